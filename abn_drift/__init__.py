@@ -1,0 +1,43 @@
+"""Drift detection for images with an Attention Branch Network: a plugin for alibi-detect."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+if TYPE_CHECKING:
+    from .cd import (
+        ABNDrift,
+        ABNDriftOnline,
+        ABNDriftTF,
+        ABNDriftTorch,
+        load_detector,
+        save_detector,
+    )
+
+__version__ = "0.1.0"
+__all__ = [
+    "ABNDrift",
+    "ABNDriftOnline",
+    "ABNDriftTF",
+    "ABNDriftTorch",
+    "load_detector",
+    "save_detector",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Public names are lazy, because importing alibi-detect takes seconds."""
+    if name in __all__:
+        return getattr(import_module(".cd", __name__), name)
+    if name in ("shifts", "networks", "distributed"):
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]
+
+
+# Importing `.cd` registers the detectors with alibi-detect's `load_detector`.
+wrapt.register_post_import_hook(lambda _: import_module(".cd", __name__), "alibi_detect")

@@ -1,0 +1,1 @@
+"""Arrays, files and loaders to checked batches."""

@@ -1,0 +1,147 @@
+"""The form of a reference's images (size, channels, range), and checks of arrays against it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+MAX_PIXELS = 150_000_000
+
+
+@dataclass(frozen=True)
+class Form:
+    """What one image looks like.
+
+    `channel_axis` is where a batch has its channels (1 or 3; None for (n, h, w)). `black` and
+    `white` bound the values. `scale` is "bytes" for whole numbers in 0-255, "unit" for fractions
+    in 0-1, and otherwise empty.
+    """
+
+    height: int
+    width: int
+    channels: int
+    channel_axis: int | None = 3
+    black: float = 0.0
+    white: float = 255.0
+    scale: str = ""
+
+    @classmethod
+    def of(cls, x: np.ndarray) -> Form:
+        """The shape of a batch. Channels are on the end that is short, or unlike the other two."""
+        if x.ndim == 2:
+            raise ValueError(
+                f"Expected images, (n, height, width[, channels]), got a table of shape {x.shape}. "
+                "For features, use alibi-detect's TabularDrift or KSDrift. Reshape flattened "
+                "images, and with a preprocess_fn that returns vectors, pass x_ref unprocessed."
+            )
+        if x.ndim not in (3, 4) or 0 in x.shape[1:]:
+            raise ValueError(
+                "Expected images of shape (n, height, width), (n, height, width, channels) or "
+                f"(n, channels, height, width), got {x.shape}. Reshape the array."
+            )
+        if x.ndim == 3:
+            return cls(x.shape[1], x.shape[2], 1, None)
+        _, a, b, c = x.shape
+        first = b == c != a if min(a, c) > 4 and b in (a, c) else a < c and c not in (3, 4)
+        return cls(b, c, a, 1) if first else cls(a, b, c, 3)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels
+
+    def fits(self, shape: Sequence[int]) -> bool:
+        """Whether `shape` is that of one such image, in any layout."""
+        h, w, c = self.shape
+        return tuple(shape) in ((h, w, c), (c, h, w)) or (c == 1 and tuple(shape) == (h, w))
+
+    def channels_last(self, x: np.ndarray) -> np.ndarray:
+        """A batch in any layout as (n, height, width, channels)."""
+        h, w, c = self.shape
+        if not self.fits(x.shape[1:]):
+            raise ValueError(
+                f"Expected images of {h}x{w} pixels with {c} channel(s), as in the reference, got "
+                f"a batch of shape {x.shape}. Resize or convert them as the reference's were."
+            )
+        if x.shape[1:] == (c, h, w) and (self.channel_axis == 1 or x.shape[1:] != (h, w, c)):
+            return x.transpose(0, 2, 3, 1)
+        return x.reshape(len(x), h, w, c)
+
+    def own_layout(self, x: np.ndarray) -> np.ndarray:
+        """The inverse of `channels_last`."""
+        return x[..., 0] if self.channel_axis is None else np.moveaxis(x, 3, self.channel_axis)
+
+    def with_range(self, seen: Range) -> Form:
+        black, white = seen.low, seen.high if seen.high > seen.low else seen.low + 1
+        for usual in (1.0, 255.0, 65535.0):
+            if seen.low >= 0 and usual / 8 < seen.high <= usual:
+                black, white = 0.0, usual
+        return replace(self, black=black, white=white, scale=seen.scale)
+
+    def check_range(self, seen: Range) -> None:
+        if {self.scale, seen.scale} == {"bytes", "unit"}:
+            words = {"bytes": "whole numbers in 0-255", "unit": "floats within 0-1"}
+            fix = "Divide" if self.scale == "unit" else "Multiply"
+            raise ValueError(
+                f"Expected pixels that are {words[self.scale]}, as in the reference, got "
+                f"{words[seen.scale]}. {fix} the images by 255."
+            )
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values in some images. Ranges add up."""
+
+    low: float = np.inf
+    high: float = -np.inf
+    whole: bool = True
+    blank: bool = True
+
+    @classmethod
+    def of(cls, x: np.ndarray, names: Sequence[Any]) -> Range:
+        """Measure a channels-last batch, and refuse one with a NaN or an infinity."""
+        low, high = x.min(axis=(1, 2, 3)), x.max(axis=(1, 2, 3))
+        limit = np.finfo(np.float32).max
+        broken = np.flatnonzero(~((low >= -limit) & (high <= limit)))
+        if len(broken):
+            raise ValueError(
+                f"Expected finite pixels, but image {names[broken[0]]} holds NaN or infinity. "
+                "Remove it, or mend the step that made it."
+            )
+        whole = x.dtype.kind != "f" or all(np.array_equal(p, np.rint(p)) for p in (x[0], x))
+        blank = all((p == p[:, :1, :1]).all() for p in (x[:1], x))
+        return cls(float(low.min()), float(high.max()), whole, blank)
+
+    def __add__(self, other: Range) -> Range:
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return Range(low, high, self.whole and other.whole, self.blank and other.blank)
+
+    @property
+    def scale(self) -> str:
+        if self.blank or self.low < 0:
+            return ""
+        if self.whole:
+            return "bytes" if 1 < self.high <= 255 else ""
+        return "unit" if self.high <= 1 else ""
+
+
+def as_array(x: Any) -> np.ndarray:
+    """An array or a framework's tensor as a NumPy array, without a copy where none is needed."""
+    if hasattr(x, "detach"):
+        x = x.detach().cpu()
+        x = x.float() if x.is_floating_point() and x.element_size() < 4 else x
+    return np.asarray(x)
+
+
+def as_pixels(x: Any) -> np.ndarray:
+    """As `as_array`, in one of the number types that the rest of the package computes with."""
+    array = as_array(x)
+    if array.dtype.kind not in "buif" and array.dtype.name != "bfloat16":
+        raise TypeError(
+            f"Expected pixels that are real numbers, got dtype {array.dtype}. Pass a numeric "
+            "array, or a list of image files."
+        )
+    with np.errstate(over="ignore"):
+        return array if array.dtype == np.uint8 else array.astype(np.float32, copy=False)

@@ -1,0 +1,201 @@
+"""Every kind of image source as a stream of chunks of bounded size."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from itertools import chain, groupby, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .files import is_picture, list_folder
+from .form import Form, as_array
+from .labels import per_image
+
+CHUNK_VALUES = 64_000_000
+
+
+class Chunk(NamedTuple):
+    """Images as an array or a list, with their labels (or None) and their names or indices."""
+
+    images: Any
+    labels: list[Any]
+    names: list[Any]
+
+
+class Source:
+    """Images that are read once, in order.
+
+    `pictures` lists them if they are files or PIL images known in advance, and `total` is their
+    number where it is known. With `opaque`, the items of a list are left for the user's
+    `preprocess_batch_fn` to interpret.
+    """
+
+    def __init__(self, x: Any, form: Form | None = None, opaque: bool = False) -> None:
+        self.form, self.opaque = form, opaque
+        self.pictures: list[Any] | None = None
+        self.names: list[Any] | None = None
+        self.labels: Any = None
+        if isinstance(x, (str, os.PathLike)):
+            x = self._open_path(Path(x))
+        elif is_picture(x):
+            x = [x]
+        if _is_array(x):
+            x = as_array(x) if hasattr(x, "iloc") else x
+            if form and form.fits(x.shape) and not form.fits(x.shape[1:]):
+                x = as_array(x)[None]
+            elif isinstance(x, np.ndarray) and x.dtype.kind in "OU" and x.ndim == 1:
+                x = x.tolist()
+        elif hasattr(x, "__getitem__") and isinstance(x, Sized) and not isinstance(x, Iterable):
+            x = map(x.__getitem__, range(len(x)))
+        if not (_is_array(x) and len(x.shape)) and (not isinstance(x, Iterable) or _is_array(x)):
+            raise TypeError(
+                "Expected images as an array, a tensor, a folder, a list, a loader or a generator, "
+                f"got {type(x).__name__}."
+            )
+        if isinstance(x, (list, tuple)) and x and all(map(is_picture, x)) and not opaque:
+            self.pictures = list(x)
+        self.total = len(x) if _is_array(x) or self.pictures else None
+        self._x = x
+
+    def _open_path(self, path: Path) -> Any:
+        if not path.exists():
+            raise FileNotFoundError(
+                f"Expected a folder or file of images, but {path} does not exist."
+            )
+        if path.is_dir():
+            self.names = list_folder(path)
+            if all("/" in name for name in self.names):
+                self.labels = [name.partition("/")[0] for name in self.names]
+            return [os.path.join(path, name) for name in self.names]
+        if path.suffix.lower() not in (".npy", ".npz"):
+            return [path]
+        images, self.labels = _load_arrays(path)
+        return images
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        """Chunks of at most `size` images, fewer if they are large."""
+        done = 0
+        for images, labels in self._array_runs(size) if _is_array(self._x) else self._runs(size):
+            span = slice(done, done + len(images))
+            if self.labels is not None:
+                labels = list(self.labels[span])
+            if self.names is not None:
+                names = self.names[span]
+            else:
+                paths = (isinstance(image, (str, os.PathLike)) for image in images)
+                names = [str(images[i]) if path else done + i for i, path in enumerate(paths)]
+            yield Chunk(images, labels, names)
+            done = span.stop
+        if not done:
+            raise ValueError(
+                "Expected at least one image, got none. A generator can be read only once."
+            )
+
+    def _array_runs(self, size: int) -> Iterator[tuple[Any, list[Any]]]:
+        size = _limited(size, self._x.shape[1:])
+        for start in range(0, len(self._x), size):
+            images = as_array(self._x[start : start + size])
+            yield images, [None] * len(images)
+
+    def _runs(self, size: int) -> Iterator[tuple[Any, list[Any]]]:
+        for shape, run in groupby(self._items(), lambda item: getattr(item[0], "shape", None)):
+            while items := list(islice(run, _limited(size, shape or ()))):
+                images, labels = map(list, zip(*items))
+                yield images if shape is None else np.stack(images), labels
+
+    def _items(self) -> Iterator[tuple[Any, Any]]:
+        """Single images with their labels, from a source of images, batches, pairs or dicts."""
+        batched = None
+        for item in self._x:
+            if self.opaque and isinstance(self._x, list):
+                yield item, None
+                continue
+            image, label = _pair(item)
+            if is_picture(image):
+                yield image, _labels(label, 1)[0]
+                continue
+            if isinstance(image, (list, tuple)) and image and is_picture(image[0]):
+                yield from zip(image, _labels(label, len(image)))
+                continue
+            # A copy, since cameras and loaders reuse their buffers.
+            image = np.array(as_array(image))
+            if batched is None:
+                batched = self._is_batch(image, label)
+            if not batched:
+                yield image, _labels(label, 1)[0]
+            elif len(image):
+                yield from zip(image, _labels(label, len(image)))
+
+    def _is_batch(self, first: np.ndarray, label: Any) -> bool:
+        if self.form and (self.form.fits(first.shape) or self.form.fits(first.shape[1:])):
+            return self.form.fits(first.shape[1:])
+        if first.ndim != 3:
+            return first.ndim > 3
+        if getattr(self._x, "batch_size", None):
+            return True
+        if label is not None and np.shape(label)[:1] != first.shape[:1]:
+            return False
+        return first.shape[2] > 4 and first.shape[0] not in (1, 3)
+
+
+def peeked(chunks: Iterator[Chunk]) -> tuple[Chunk, Iterator[Chunk]]:
+    first = next(chunks)
+    return first, chain([first], chunks)
+
+
+def _is_array(x: Any) -> bool:
+    return hasattr(x, "shape") and hasattr(x, "__array__")
+
+
+def _limited(size: int, shape: Any) -> int:
+    return max(1, min(size, CHUNK_VALUES // max(int(np.prod(shape)), 1)))
+
+
+def _pair(item: Any) -> tuple[Any, Any]:
+    if isinstance(item, Mapping):
+        return _named(item, "A dictionary")
+    if isinstance(item, (list, tuple)) and 1 <= len(item) <= 3:
+        image, label = item[0], item[1] if len(item) > 1 else None
+        if is_picture(image):  # A pair is a tuple; a list of pictures is a batch.
+            is_pair = isinstance(item, tuple) or not is_picture(label)
+        else:
+            rank = len(getattr(image, "shape", ()))
+            is_pair = rank >= 2 and len(getattr(label, "shape", ())) < rank
+        if is_pair:
+            return image, label
+    return item, None
+
+
+def _named(fields: Any, what: str) -> tuple[Any, Any]:
+    images = [
+        key for key in ("x", "image", "images", "img", "pixel_values", "arr_0") if key in fields
+    ]
+    labels = [key for key in ("y", "label", "labels") if key in fields]
+    images = images or (list(fields) if len(fields) == 1 else [])
+    if not images:
+        raise ValueError(
+            f"{what} needs its images under 'x' or 'image', and any labels under 'y' or 'label', "
+            f"but has {list(fields)}. Rename them, or pass the images alone."
+        )
+    return fields[images[0]], fields[labels[0]] if labels else None
+
+
+def _load_arrays(path: Path) -> tuple[np.ndarray, Any]:
+    try:
+        loaded = np.load(path, mmap_mode="r")
+    except Exception as error:
+        raise ValueError(
+            f"Expected a NumPy file of numbers, but could not read {path}: {error}"
+        ) from error
+    if isinstance(loaded, np.ndarray):
+        return loaded, None
+    with loaded:
+        images, labels = _named(loaded, str(path))
+    return images, _labels(labels, len(images))
+
+
+def _labels(labels: Any, n: int) -> list[Any]:
+    return [None] * n if labels is None else per_image(labels, n, "labels").tolist()
