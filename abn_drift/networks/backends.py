@@ -1,0 +1,63 @@
+"""The seam between shared logic and each framework."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Protocol, cast
+
+import numpy as np
+
+from .architecture import Architecture, Weights
+from .outputs import Outputs
+
+PACKAGES = {"tensorflow": "tensorflow", "pytorch": "torch"}
+
+
+class Backend(Protocol):
+    """A framework's package: the network, a training step, inference and weight I/O."""
+
+    build: Callable[[Architecture, Weights], Any]
+    get_weights: Callable[[Any], Weights]
+    architecture_of: Callable[[Any], Architecture | None]
+    pick_device: Callable[[Any], Any]
+    Runner: Callable[[Architecture, Weights, Any], Callable[[np.ndarray], Outputs]]
+    Trainer: Callable[[Any, Any, Any], Any]
+    Probe: Callable[[Any, Any], Any]
+
+
+def installed() -> list[str]:
+    return [name for name, package in PACKAGES.items() if find_spec(package)]
+
+
+def framework_of(model: Any) -> str | None:
+    """The framework that a model, or a name for `transformers`, belongs to."""
+    roots = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
+    if "torch" in roots or isinstance(model, (str, os.PathLike)):
+        return "pytorch"
+    return "tensorflow" if roots & {"keras", "tf_keras"} else None
+
+
+def choose(backend: str | None, model: Any = None) -> str:
+    """The one asked for, else the model's framework, else TensorFlow, else PyTorch."""
+    own = framework_of(model)
+    if model is not None and own is None:
+        raise TypeError(
+            "Expected model= to be a PyTorch module, a Keras model, or a name or folder for "
+            f"transformers, got {type(model).__name__}."
+        )
+    name = str(backend or own or next(iter(installed()), "pytorch")).lower()
+    if name not in PACKAGES:
+        raise ValueError(f"Expected backend 'tensorflow' or 'pytorch', got {backend!r}.")
+    if name not in installed():
+        raise ImportError(
+            f"The {name} backend needs its framework. Install abn-drift with the extra "
+            f"[{PACKAGES[name]}]."
+        )
+    return name
+
+
+def load(name: str) -> Backend:
+    return cast(Backend, import_module(f".{name}", __package__))

@@ -1,0 +1,154 @@
+"""Building and training ABNs and attention branches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..images.labels import encode, per_image
+from ..images.reader import Reader
+from ..images.resize import working_size
+from ..images.spool import Spool
+from . import backends
+from .architecture import Architecture, Branch, ResNet14
+from .network import Watched
+from .training import Fetch, Training
+
+Augment = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+
+ORIENTATIONS = 4
+
+
+def build_abn(
+    shape: Sequence[int], classes: int, *, backend: str | None = None, seed: int = 0
+) -> Any:
+    """Return an untrained ResNet-14 ABN, the same for a seed on both backends.
+
+    It maps pixels at face value, in its framework's usual layout, to attention logits, perception
+    logits and the attention map.
+
+    Parameters
+    ----------
+    shape : (height, width, channels)
+        A side over 128 is shrunk to 128, in proportion, as the detector shrinks images.
+    classes : int
+    backend : "tensorflow" or "pytorch", optional
+    seed : int, default 0
+    """
+    if len(shape) != 3 or min(shape) < 1 or classes < 2:
+        raise ValueError(
+            f"Expected a shape (height, width, channels) and 2 classes or more, got {shape} and {classes}."
+        )
+    architecture = ResNet14(*working_size(shape[0], shape[1]), shape[2], classes)
+    return backends.load(backends.choose(backend)).build(
+        architecture, architecture.initial_weights(seed)
+    )
+
+
+def train_abn(
+    x: Any,
+    y: Any = None,
+    *,
+    backend: str | None = None,
+    epochs: int | None = None,
+    batch_size: int = 64,
+    learning_rate: float | None = None,
+    optimizer: Any = None,
+    augment: Augment | None = None,
+    seed: int = 0,
+    device: Any = None,
+    verbose: int = 1,
+) -> Any:
+    """Train a ResNet-14 ABN, to pass as `model=` with other images as the reference.
+
+    Parameters
+    ----------
+    x : images from any source that `ABNDrift` takes
+    y : array of shape (n,), optional
+        Labels of any type; output i stands for the i-th in sorted order. The default is the
+        source's own labels. With none, the network learns to tell an image's orientation.
+    backend : "tensorflow" or "pytorch", optional
+    epochs : int, optional
+        The default is 1,000 steps or 30 epochs, whichever is less.
+    batch_size : int, default 64
+    learning_rate : float, optional
+        The peak of a one-cycle schedule: 0.1, or 0.001 with an `optimizer`.
+    optimizer : an optimizer class of the backend, optional
+        The default is SGD with Nesterov momentum 0.9 and weight decay 5e-4.
+    augment : callable(images, rng), optional
+        Changes each channels-last batch, as `crop_and_flip` does. The network learns to ignore what
+        it changes, so there is none by default.
+    seed : int, default 0
+    device : str, optional
+    verbose : int, default 1
+    """
+    name = backends.choose(backend)
+    training = Training(epochs, batch_size, learning_rate, optimizer, seed, device, verbose)
+    with Spool(seed) as spool:
+        for batch in Reader().read(x, batch_size, verbose, reference=True):
+            spool.add({"pixels": batch.views["pixels"]}, batch.labels)
+        labels = spool.notes if y is None else per_image(y, spool.seen, "y")[spool.arrived]
+        return fit_abn(spool, np.arange(len(spool)), encode(labels)[1], name, training, augment)
+
+
+def fit_abn(
+    spool: Spool,
+    indices: np.ndarray,
+    codes: np.ndarray,
+    backend: str,
+    training: Training,
+    augment: Augment | None = None,
+) -> Any:
+    """Train on the spooled images at `indices`. `codes` has the class of every spooled image."""
+    labelled = codes.max() > 0
+
+    def fetch(chosen: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        x = spool.take(indices[chosen], "pixels")
+        x = augment(x, rng) if augment else x
+        return (x, codes[indices[chosen]]) if labelled else _reoriented(x, rng)
+
+    height, width, channels = spool.take([0], "pixels").shape[1:]
+    classes = int(codes.max()) + 1 if labelled else ORIENTATIONS
+    return _trained(
+        ResNet14(height, width, channels, classes), fetch, len(indices), backend, training
+    )
+
+
+def fit_branch(network: Watched, batches: Any, codes: np.ndarray, training: Training) -> None:
+    """Train an attention branch on the classes in `codes`, or else on the model's predictions."""
+    with Spool(training.seed) as features:
+        for x in batches:
+            (logits,), feature_map, _ = network.look(x)
+            features.add({"features": feature_map}, logits.argmax(1).tolist())
+        targets = codes[features.arrived] if codes.max() > 0 else np.array(features.notes)
+        # The commonest classes keep an output each, and the rest share one.
+        common = np.argsort(-np.bincount(targets), kind="stable")
+        targets = np.argsort(common)[targets].clip(max=Branch.MAX_CLASSES - 1)
+        height, width, channels = feature_map.shape[1:]
+        branch = Branch(height, width, channels, max(int(targets.max()) + 1, 2))
+
+        def fetch(chosen: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+            return features.take(chosen, "features"), targets[chosen]
+
+        model = _trained(branch, fetch, len(features), network.backend, training)
+    network.attach(branch, backends.load(network.backend).get_weights(model))
+
+
+def _trained(
+    architecture: Architecture, fetch: Fetch, n: int, backend: str, training: Training
+) -> Any:
+    framework = backends.load(backend)
+    model = framework.build(architecture, architecture.initial_weights(training.seed))
+    training.run(framework.Trainer(model, training.optimizer, training.device), fetch, n)
+    return model
+
+
+def _reoriented(x: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Each image in one of four quarter turns, or of four mirrorings if it is not square."""
+    ways = rng.integers(ORIENTATIONS, size=len(x))
+    if x.shape[1] == x.shape[2]:
+        return np.stack([np.rot90(image, way) for image, way in zip(x, ways)]), ways
+    axes = [(), (0,), (1,), (0, 1)]
+    return np.stack([np.flip(image, axes[way]) for image, way in zip(x, ways)]), ways

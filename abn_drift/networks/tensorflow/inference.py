@@ -1,0 +1,73 @@
+"""Fast inference in TensorFlow: batch norm folded away, one trace for every batch size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..architecture import Architecture, Weights
+from ..outputs import Outputs
+from .model import pick_device
+
+
+def compiled(function: Callable[[Any], Any], shape: Any, device: str) -> Callable[..., Any]:
+    """`function` as a graph from an array of any length to arrays, without TF32's rounding."""
+    graph = tf.function(function, input_signature=[tf.TensorSpec([None, *shape])])
+
+    def run(x: np.ndarray) -> Any:
+        allowed = tf.config.experimental.tensor_float_32_execution_enabled()
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        try:
+            with tf.device(device):
+                return tf.nest.map_structure(np.asarray, graph(tf.constant(x.astype(np.float32))))
+        finally:
+            tf.config.experimental.enable_tensor_float_32_execution(allowed)
+
+    return run
+
+
+def moments(x: Any) -> Any:
+    """Each channel's mean and mean square over the frame, as (n, 2, channels)."""
+    return tf.stack([tf.reduce_mean(x, (1, 2)), tf.reduce_mean(tf.square(x), (1, 2))], 1)
+
+
+class Runner:
+    """Runs an architecture with fixed weights on channels-last arrays."""
+
+    def __init__(self, architecture: Architecture, weights: Weights, device: Any = None) -> None:
+        self.architecture, self.layers = architecture, architecture.layers()
+        self.folded = architecture.fold(weights)
+        shape = (architecture.height, architecture.width, architecture.channels)
+        self._run = compiled(self._outputs, shape, pick_device(device))
+
+    def layer(self, name: str, x: Any, relu: bool = False, add: Any = None) -> Any:
+        layer, (factor, bias) = self.layers[name], self.folded[name]
+        if not layer.kernel:
+            return x * factor + bias
+        pad = [layer.kernel // 2] * 2
+        padding = "SAME" if layer.stride == 1 else [[0, 0], pad, pad, [0, 0]]
+        x = tf.nn.bias_add(
+            tf.nn.conv2d(x, factor.transpose(2, 3, 1, 0), layer.stride, padding), bias
+        )
+        if add is not None:
+            x = tf.add_n([x, add])
+        return tf.nn.relu(x) if relu else x
+
+    def attend(self, features: Any, map_logits: Any) -> Any:
+        return features * (1 + tf.sigmoid(map_logits))
+
+    def pool(self, x: Any) -> Any:
+        return tf.reduce_mean(x, (1, 2), keepdims=True)
+
+    @tf.autograph.experimental.do_not_convert
+    def _outputs(self, x: Any) -> Outputs:
+        wired = self.architecture.wire(self, x)
+        logits = [head[:, 0, 0] for head in wired.logits]
+        early = [moments(layer) for layer in wired.early]
+        return Outputs(logits, wired.map, early, wired.embedding[:, 0, 0])
+
+    def __call__(self, x: np.ndarray) -> Outputs:
+        return self._run(x)

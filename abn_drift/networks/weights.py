@@ -1,0 +1,51 @@
+"""Moves a built-in ABN between frameworks and files."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..state import pack, unpack
+from . import backends
+from .architecture import Architecture, ResNet14, Weights
+
+
+def built_in(model: Any) -> tuple[Architecture, Weights] | None:
+    """A built-in ABN's architecture and a copy of its weights; None for any other model."""
+    name = backends.framework_of(model)
+    if name is None:
+        return None
+    architecture = backends.load(name).architecture_of(model)
+    return architecture and (architecture, backends.load(name).get_weights(model))
+
+
+def _parts(model: Any) -> tuple[Architecture, Weights]:
+    parts = built_in(model)
+    if parts is None:
+        raise TypeError(f"Expected an ABN from build_abn or train_abn, got {type(model).__name__}.")
+    return parts
+
+
+def convert_abn(model: Any, backend: str) -> Any:
+    """Return the same ABN as a model of `backend`."""
+    return backends.load(backends.choose(backend)).build(*_parts(model))
+
+
+def save_abn(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write an ABN as one safetensors file, which either backend reads."""
+    architecture, weights = _parts(model)
+    Path(path).write_bytes(
+        pack({"architecture": asdict(architecture), "weights": weights}).tobytes()
+    )
+
+
+def load_abn(path: str | os.PathLike[str], backend: str | None = None) -> Any:
+    """Read what `save_abn` wrote, as a model of `backend`."""
+    state = unpack(np.fromfile(path, np.uint8))
+    return backends.load(backends.choose(backend)).build(
+        ResNet14(**state["architecture"]), state["weights"]
+    )
