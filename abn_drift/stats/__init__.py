@@ -1,0 +1,1 @@
+"""Statistical tests on plain arrays. No framework is needed."""

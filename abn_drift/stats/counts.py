@@ -1,0 +1,26 @@
+"""Exact tests of how often each class is predicted."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .paths import SMALLEST_P
+from .tails import hypergeometric
+
+
+def p_values(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, float]:
+    """Fisher's one-sided p-value for each class's counts, in its direction, and the best adjusted.
+
+    The adjustment is Bonferroni's for discrete tests: each class and direction adds its true chance
+    of a p-value as small, so classes too rare to reach it cost nothing.
+    """
+    n, m = int(batch.sum()), int(reference.sum())
+    each, attainable = np.ones(len(batch)), []
+    for c in np.flatnonzero(reference + batch):
+        chance = hypergeometric(n, m, int(reference[c] + batch[c]))
+        fewer, more = np.cumsum(chance), np.cumsum(chance[::-1])[::-1]
+        each[c] = min(fewer[batch[c]], more[batch[c]], 1.0)
+        attainable += [fewer, more]
+    bound = each.min() * (1 + 1e-9)
+    total = sum(tail[tail <= bound].max(initial=0.0) for tail in attainable)
+    return np.maximum(each, SMALLEST_P), float(np.clip(total, SMALLEST_P, 1.0))

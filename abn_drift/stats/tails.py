@@ -1,0 +1,53 @@
+"""Exact tests of whether a batch holds too many high scores."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import gammaln
+
+from .paths import SMALLEST_P, leaving
+
+
+def at_least(reference: np.ndarray, scores: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
+    """How many of the sorted reference's values reach each score. Ties go to the reference."""
+    return len(reference) - np.searchsorted(reference, scores - np.float32(tolerance))
+
+
+def conformal(reference: np.ndarray, scores: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
+    """Each score's p-value: valid for every image drawn like the reference."""
+    return (at_least(reference, scores, tolerance) + 1) / (len(reference) + 1)
+
+
+def hypergeometric(n: int, m: int, drawn: int) -> np.ndarray:
+    """The chances that 0, 1, ... of `drawn` pooled images are from the batch."""
+    i = np.arange(min(n, drawn) + 1)
+    log = -(gammaln(i + 1) + gammaln(n - i + 1) + gammaln(drawn - i + 1))
+    log -= gammaln(np.maximum(m - drawn + i + 1, 0))
+    chance = np.exp(log - log.max())
+    return chance / chance.sum()
+
+
+@lru_cache(maxsize=32)
+def _cut_offs(n: int, m: int) -> list[tuple[int, np.ndarray]]:
+    """Sizes of the pooled top, doubling up to half, each with the chances of a count or more."""
+    tops = [max((n + m) >> halvings, 1) for halvings in range(1, (n + m).bit_length())]
+    return [(top, np.cumsum(hypergeometric(n, m, top)[::-1])[::-1]) for top in tops]
+
+
+def p_value(above: np.ndarray, m: int) -> float:
+    """Test at every cut-off, and give the exact chance that the best of them is as good.
+
+    `above` is `at_least` for each of the batch's scores.
+    """
+    n = len(above)
+    places = np.sort(above) + np.arange(1, n + 1)
+    cut_offs = _cut_offs(n, m)
+    best = min(tail[np.searchsorted(places, top, "right")] for top, tail in cut_offs)
+    if best < 1e-30:  # Bonferroni's factor is immaterial here, and it saves the longest walks.
+        return max(best * len(cut_offs), SMALLEST_P)
+    high = np.full(cut_offs[0][0], n)
+    for top, tail in cut_offs:
+        high[top - 1] = np.count_nonzero(tail > best * (1 + 1e-9)) - 1
+    return leaving(n, m, np.zeros_like(high), high)
