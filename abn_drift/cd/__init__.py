@@ -1,0 +1,19 @@
+"""The detectors. This is the only package that imports alibi-detect."""
+
+from .abn import ABNDrift
+from .abn_online import ABNDriftOnline
+from .base import ABNDriftTF, ABNDriftTorch
+from .config import register
+from .saving import load_detector, save_detector
+
+__all__ = [
+    "ABNDrift",
+    "ABNDriftOnline",
+    "ABNDriftTF",
+    "ABNDriftTorch",
+    "load_detector",
+    "save_detector",
+]
+
+register(ABNDrift)
+register(ABNDriftOnline)

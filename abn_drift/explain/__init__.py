@@ -1,0 +1,1 @@
+"""After the alarm: cause, place, harm and the report."""

@@ -1,0 +1,97 @@
+"""Where in the frame a batch differs."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from ..images.resize import resize
+from ..signals.monitor import Monitor
+from ..signals.pixels import Grids
+from ..signals.table import Signals
+from ..stats import ks
+
+
+@dataclass(frozen=True)
+class Place:
+    """Maps at the attention map's size.
+
+    `before` and `after` are mean attention. `significant` marks pixels whose attention changed, and
+    `region` where the picture itself changed most. The areas are the mean share of the map over the
+    reference's median attention.
+    """
+
+    before: np.ndarray
+    after: np.ndarray
+    significant: np.ndarray
+    region: np.ndarray
+    area_before: float
+    area_after: float
+    is_local: bool
+
+    @property
+    def difference(self) -> np.ndarray:
+        return self.after - self.before
+
+    @property
+    def marked(self) -> np.ndarray:
+        """What the plots outline: `region` for a local fault, else `significant` too."""
+        return self.region if self.is_local else self.region | self.significant
+
+    def words(self) -> str:
+        row, column = (np.argwhere(self.region).mean(0) + 0.5) / self.region.shape
+        where = f"{['top', 'middle', 'bottom'][int(3 * row)]} {['left', 'centre', 'right'][int(3 * column)]}"
+        return f"fixed at the {where.replace('middle centre', 'centre')}, within {self.region.mean():.0%} of the frame"
+
+
+def attended_area(maps: np.ndarray, reference: np.ndarray) -> float:
+    return float((maps > np.median(reference)).mean())
+
+
+def locate(monitor: Monitor, batch: Signals, sample: Signals, p_val: float) -> Place:
+    reference, size = monitor.reference, monitor.extractor.reader.size
+    assert size
+    n, m, shape = len(batch), len(reference.rows), batch["attention_map"].shape[1:]
+
+    def significant(name: str) -> np.ndarray:
+        """The KS distances that pass Bonferroni's correction within the family; 0 for the rest."""
+        distances = reference.distances(name, batch)
+        ordered = np.unique(distances).tolist()
+        first = bisect(ordered, False, key=lambda d: ks.p_value(d, n, m) * distances.size < p_val)
+        return np.where(distances >= [*ordered, 2.0][first], distances, 0)
+
+    def stretched(grid: np.ndarray) -> np.ndarray:
+        return resize(grid[None, ..., None].astype(np.float32), *shape)[0, ..., 0]
+
+    grids = Grids.of(*size)
+    _, energies, means = grids.split(significant("layout"))
+    cells = stretched(np.maximum(energies, means).reshape(grids.cells))
+    evidence = np.maximum(cells, stretched(significant("marks").reshape(grids.marks)))
+    core = evidence > 0.5 * evidence.max()
+    region = ndimage.binary_fill_holes(ndimage.binary_dilation(core, np.ones((3, 3))))
+    old, new = sample["attention_map"], batch["attention_map"]
+    return Place(
+        expit(old).mean(0),
+        expit(new).mean(0),
+        significant("attention_map") > 0,
+        region,
+        attended_area(old, old),
+        attended_area(new, old),
+        _is_local(
+            core,
+            evidence.max(),
+            max(reference.distances(k, batch).max() for k in ("spectrum", "tone")),
+        ),
+    )
+
+
+def _is_local(core: np.ndarray, strongest: float, whole_frame: float) -> bool:
+    """Whether the change is one compact patch, and plainer there than in the frame as a whole."""
+    if not core.any() or strongest < 1.1 * whole_frame:
+        return False
+    spans = np.ptp(np.argwhere(core), axis=0) + 1
+    return bool(spans.prod() <= 0.5 * core.size)

@@ -1,0 +1,1 @@
+"""From batches to per-image signals, and from signals to a verdict."""

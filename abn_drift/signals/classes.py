@@ -1,0 +1,50 @@
+"""Matches a user's labels with a model's outputs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..cautions import caution
+
+
+def match_classes(
+    values: list[Any],
+    codes: np.ndarray,
+    predicted: np.ndarray,
+    outputs: int,
+    names: list[str],
+    trained_here: bool,
+) -> tuple[list[str], dict[str, int]]:
+    """The name of each output, and the output for the text of each label.
+
+    A label may be an output's name, its index, or take its place in sorted order (as values, or as
+    folder names sort). The reading that agrees best with the model's predictions wins.
+    """
+    texts = [str(value) for value in values]
+    if trained_here:
+        return (texts, {text: i for i, text in enumerate(texts)}) if len(texts) > 1 else ([], {})
+    given = names or [f"class {i}" for i in range(outputs)]
+    if not values:
+        return given, {}
+    index = {
+        name.strip().lower(): i for i, full in enumerate(names) for name in (full, *full.split(","))
+    }
+    readings = [
+        [index.get(text.lower(), -1) for text in texts],
+        [int(float(v)) if str(v).removesuffix(".0").isdecimal() else -1 for v in values],
+        list(range(len(values))) if len(values) == outputs else [-1],
+    ]
+    valid = [np.array(r) for r in readings if min(r) >= 0 and max(r) < outputs]
+    if not valid:
+        caution(
+            f"The {len(values)} labels ({texts[0]!r}, ...) are neither names nor indices of the model's "
+            f"{outputs} outputs, so accuracy cannot be estimated. To get it, pass indices as y_ref."
+        )
+        return given, {}
+    best = max(valid, key=lambda reading: (reading[codes] == predicted).mean())
+    labels = dict(zip(texts, best.tolist()))
+    return names or [
+        {i: text for text, i in labels.items()}.get(i, name) for i, name in enumerate(given)
+    ], labels

@@ -1,0 +1,156 @@
+"""General statistics of an image's pixels. No network and no fitting is involved."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import dct
+
+_LUMA_CHROMA = [[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]]
+_EXTREME = (
+    1e9  # Values are clipped here, far outside the reference's range, so that squares stay finite.
+)
+
+
+class Grids(NamedTuple):
+    """How many bins the frame has for `layout`'s lines and cells, and for `marks`."""
+
+    lines: tuple[int, int]
+    cells: tuple[int, int]
+    marks: tuple[int, int]
+
+    @classmethod
+    def of(cls, height: int, width: int) -> Grids:
+        def bins(most: int, span: int) -> tuple[int, int]:
+            return max(min(most, height // span), 1), max(min(most, width // span), 1)
+
+        return cls(bins(32, 1), bins(8, 2), bins(16, 2))
+
+    def split(self, layout: np.ndarray) -> list[np.ndarray]:
+        """`layout`'s columns as line energies, cell energies and cell means."""
+        return np.split(
+            layout, np.cumsum([sum(self.lines), self.cells[0] * self.cells[1]]), axis=-1
+        )
+
+
+def planes(x: np.ndarray, black: float, white: float) -> np.ndarray:
+    """Channels-last images as (n, planes, h, w) on a 0-255 scale: luminance, then opponent colours."""
+    n, height, width, channels = x.shape
+    with np.errstate(over="ignore"):
+        scaled = (np.asarray(x, np.float32) - np.float32(black)) * np.float32(255 / (white - black))
+    flat = scaled.clip(-_EXTREME, _EXTREME).reshape(n, -1, channels).transpose(0, 2, 1)
+    return (_opponents(channels) @ np.ascontiguousarray(flat)).reshape(n, -1, height, width)
+
+
+def spectrum(x: np.ndarray) -> np.ndarray:
+    """Log energy by spatial frequency.
+
+    First 16 bands of each plane, over 32x32 tiles. Then the mean over 8x8 blocks of the log, which
+    listens to the quiet blocks: each coefficient of the luminance, and 16 bands of each colour.
+    """
+    n, count = x.shape[:2]
+    tiles = _energies(x, 32, cover=True).mean(2)
+    blocks = _energies(x, 8, cover=False)
+    parts = [
+        _log(_pooled(tiles, (4, 4)), 0.02),
+        _log(blocks[:, 0], 0.1).mean(1).reshape(n, -1)[:, 1:],
+    ]
+    if count > 1:
+        parts.append(_log(_pooled(blocks[:, 1:], (4, 4)), 0.02).mean(2))
+    return np.hstack([part.reshape(n, -1) for part in parts])
+
+
+def tone(x: np.ndarray, pixels: np.ndarray, black: float, white: float) -> np.ndarray:
+    """Each plane's mean and log spread, the darkest and brightest pixel, and the shares clipped."""
+    flat, raw = x.reshape(*x.shape[:2], -1), pixels.reshape(len(x), -1)
+    clipped = [
+        np.count_nonzero(beyond, axis=1) / raw.shape[1] for beyond in (raw <= black, raw >= white)
+    ]
+    ends = [flat[:, 0].min(1) / 32, flat[:, 0].max(1) / 32, *np.log(np.add(clipped, 0.003))]
+    return np.hstack([flat.mean(2) / 32, _log(flat.var(2), 0.02), np.transpose(ends)]).astype(
+        np.float32
+    )
+
+
+def layout_and_marks(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The signals that know their place in the frame, from the luminance's second differences.
+
+    Layout is their log energy in each row, column and cell, and each cell's mean luminance. Marks
+    are their signed mean on a finer grid, relative to the energy nearby: what dust or a stuck pixel
+    adds to every image.
+    """
+    luminance = x[:, 0]
+    n, height, width = luminance.shape
+    grids = Grids.of(height, width)
+    down, across = _curvature(height) @ luminance, luminance @ _curvature(width).T
+    down2, across2, both = down * down, across * across, down + across
+    rows, columns = _pooled(down2, (grids.lines[0], 1)), _pooled(across2, (1, grids.lines[1]))
+    energy = _pooled(down2 + across2, grids.cells)
+    parts = [
+        _log(rows, 0.1),
+        _log(columns, 0.1),
+        _log(energy, 0.5),
+        _pooled(luminance, grids.cells) / 32,
+    ]
+    scale = np.sqrt(_pooled(energy, grids.marks) + 4)
+    return np.hstack([p.reshape(n, -1) for p in parts]), (
+        _pooled(both, grids.marks) / scale
+    ).reshape(n, -1)
+
+
+def _log(energy: np.ndarray, floor: float) -> np.ndarray:
+    """Log amplitude. The floors are near the energy of rounding to 8 bits."""
+    return np.float32(0.5) * np.log(energy + np.float32(floor))
+
+
+def _energies(x: np.ndarray, side: int, cover: bool) -> np.ndarray:
+    """Squared DCT coefficients of square pieces, less the mean's, as (n, planes, pieces, h, w)."""
+    n, count, height, width = x.shape
+    h, w = min(side, height), min(side, width)
+    if cover and (height % h or width % w):  # The last piece overlaps its neighbour.
+        x = x[:, :, _covering(height, h)[:, None], _covering(width, w)]
+    down, across = x.shape[2] // h, x.shape[3] // w
+    strips = _dct(h) @ x[:, :, : down * h, : across * w].reshape(n, count, down, h, across * w)
+    pieces = (strips.reshape(n, count, -1, w) @ _dct(w).T).reshape(n, count, down, h, across, w)
+    energy = np.square(pieces.transpose(0, 1, 2, 4, 3, 5), order="C").reshape(n, count, -1, h, w)
+    energy[..., 0, 0] = 0
+    return energy
+
+
+def _pooled(x: np.ndarray, bins: tuple[int, int]) -> np.ndarray:
+    """Means over a grid on the last two axes."""
+    height, width = x.shape[-2:]
+    if height * width <= 64:  # One product with a small matrix beats two for every little piece.
+        matrix = np.kron(_averaging(height, bins[0]), _averaging(width, bins[1])).T
+        return (x.reshape(len(x), -1, height * width) @ matrix).reshape(*x.shape[:-2], *bins)
+    return _averaging(height, bins[0]) @ x @ _averaging(width, bins[1]).T
+
+
+def _covering(size: int, side: int) -> np.ndarray:
+    return (np.minimum(np.arange(0, size, side), size - side)[:, None] + np.arange(side)).ravel()
+
+
+@lru_cache(maxsize=64)
+def _averaging(size: int, bins: int) -> np.ndarray:
+    """The matrix that takes `size` values to `bins`, each the mean of the span that it covers."""
+    return np.eye(size, dtype=np.float32).repeat(bins, 0).reshape(bins, size, size).mean(1)
+
+
+@lru_cache(maxsize=16)
+def _dct(size: int) -> np.ndarray:
+    return dct(np.eye(size), axis=0, norm="ortho").astype(np.float32)
+
+
+@lru_cache(maxsize=16)
+def _curvature(size: int) -> np.ndarray:
+    mirrored = np.pad(np.eye(size, dtype=np.float32), ((1, 1), (0, 0)), mode="reflect")
+    return np.diff(mirrored, 2, axis=0)
+
+
+@lru_cache(maxsize=16)
+def _opponents(channels: int) -> np.ndarray:
+    if channels == 3:
+        return np.array(_LUMA_CHROMA, np.float32)
+    return (_dct(channels)[:8] / np.sqrt(channels)).astype(np.float32)
