@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from ..explain.audit import Audit, audit
@@ -197,9 +196,7 @@ class ABNDrift(Front):
 
         Labels that come with the images serve the accuracy estimate.
         """
-        detector = self._detector
-        reference = detector.monitor.as_reference(self.signals(x), groups, detector.settings.seed)
-        detector.monitor = replace(detector.monitor, reference=reference)
+        self._detector.set_reference(x, groups)
 
     def signals(self, x: Any) -> Signals:
         """Run the network once, and return the per-image signals that `predict` also takes."""

@@ -205,7 +205,11 @@ class ABNDriftOnline(Front):
 
 
 def _check(ert: Any, window_size: Any) -> None:
-    require(isinstance(ert, Real) and 1 < ert <= 1e15, "an ert above 1 and up to 1e15 frames", ert)
+    require(
+        isinstance(ert, Real) and 1 < float(ert) <= 1e15,
+        "an ert above 1 and up to 1e15 frames",
+        ert,
+    )
     require(is_count(window_size), "a whole window_size of 1 or more", window_size)
 
 

@@ -121,6 +121,10 @@ class BaseABNDrift(BaseDetector):
             self.monitor = replace(monitor, reference=updated)
         return {"meta": copy.deepcopy(self.meta), "data": data}
 
+    def set_reference(self, x: Any, groups: Any = None) -> None:
+        reference = self.monitor.as_reference(self.signals(x), groups, self.settings.seed)
+        self.monitor, self._before_update = replace(self.monitor, reference=reference), None
+
     def explain(self, x: Any, groups: Any = None) -> Explanation:
         monitor, settings = self.monitor, self.settings
         strangeness = partial(self.causes.strangeness, monitor.extractor)

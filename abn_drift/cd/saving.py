@@ -53,13 +53,13 @@ def save_detector(detector: ABNDrift | ABNDriftOnline, filepath: str | os.PathLi
             _pointed(host.read_config(staging / CONFIG), staging), staging / "interim"
         )
         for state in staging.glob(f"state/{STATE_FILES}"):
-            replace_file(folder / "state" / state.name, state.read_bytes())
-        replace_file(folder / CONFIG, (staging / "interim" / CONFIG).read_bytes())
+            replace_file(folder / "state" / state.name, state.read_bytes(), staging)
+        replace_file(folder / CONFIG, (staging / "interim" / CONFIG).read_bytes(), staging)
     except BaseException:
         shutil.rmtree(staging if existed else folder)
         raise
     for name in sorted(files, key=lambda name: name == Path(CONFIG)):
-        replace_file(folder / name, (staging / name).read_bytes())
+        replace_file(folder / name, (staging / name).read_bytes(), staging)
     for name in earlier - files:
         (folder / name).unlink(missing_ok=True)
     for leftover in folder.glob(f"{_STAGING}*"):

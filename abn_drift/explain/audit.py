@@ -73,7 +73,8 @@ class Audit:
                 row("clean", self.false_alarms),
                 *(row(name, rates) for name, rates in self.power.items()),
                 "",
-                f"{self.trials} clean and {self.power_trials} shifted batches for each rate, from {self.n_images:,} images.",
+                f"{self.trials} clean and {self.power_trials} shifted batches for each rate, "
+                f"from {self.n_images:,} images.",
             ]
         )
 

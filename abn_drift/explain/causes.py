@@ -15,6 +15,7 @@ from ..signals.pixels import Grids
 from ..signals.table import Signals
 from .simulation import CLEAN, LOOKS, simulate
 
+_REACH = 1.25
 _EXAMPLES, _VALUES, _GROUP = 720, 8_000_000, 12
 
 
@@ -29,6 +30,7 @@ class Causes:
     hidden: np.ndarray
     output: np.ndarray
     sizes: np.ndarray
+    clouds: np.ndarray
 
     @classmethod
     def fit(cls, extractor: Extractor, spool: Spool, indices: np.ndarray, seed: int) -> Causes:
@@ -59,12 +61,9 @@ class Causes:
         hidden, output = (
             np.vstack(pair).astype(np.float32) for pair in zip(model.coefs_, model.intercepts_)
         )
-        return cls(
-            looks,
-            hidden,
-            output,
-            np.array([_ridge(x[y == i], sizes[y == i]) for i in range(len(looks))]),
-        )
+        each = [(x[y == i], sizes[y == i]) for i in range(len(looks))]
+        slopes = np.array([_ridge(*examples) for examples in each])
+        return cls(looks, hidden, output, slopes, np.array([_cloud(rows) for rows, _ in each]))
 
     def log_chances(self, extractor: Extractor, signals: Signals) -> np.ndarray:
         """Each image's log probability of each look."""
@@ -87,6 +86,22 @@ class Causes:
                 )
             )
         )
+
+    def fits(self, extractor: Extractor, signals: Signals, look: str) -> bool:
+        """Whether these images lie anywhere near the simulations of a look."""
+        centre, reach = self.clouds[self.looks.index(look)]
+        return bool(
+            np.median(np.square((_features(extractor, signals) - centre) / reach).mean(1))
+            < _REACH**2
+        )
+
+
+def _cloud(x: np.ndarray) -> np.ndarray:
+    """The centre, and spreads that put 99% of the examples within a root mean square of 1."""
+    centre, spread = x.mean(0), x.std(0) + 0.1
+    return np.array(
+        [centre, spread * np.quantile(np.square((x - centre) / spread).mean(1), 0.99) ** 0.5]
+    )
 
 
 def _features(extractor: Extractor, columns: Any) -> np.ndarray:

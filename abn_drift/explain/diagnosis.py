@@ -41,21 +41,38 @@ def diagnose(
     before, after = (monitor.reference.class_counts(s) for s in (monitor.reference.rows, batch))
     each, mix_p = counts.p_values(before, after)
     mixed = [CLASS_MIX] if mix_p < 0.2 and monitor.classes else []
+    placed = [np.hstack([s["layout"], s["marks"]]).clip(-3, 3) for s in (batch, reference)]
+    beyond_classes = (
+        np.abs(_excess(placed[0], placed[1], classes[0], classes[1])[1]).max() > 1.3 * _CLEAR
+    )
+    local = [OBSTRUCTION] if place.is_local and beyond_classes else []
     kinds = [
-        *([OBSTRUCTION] if place.is_local else []),
+        *(local if place.stands_out else []),
         *clear,
+        *local,
         *([UNFAMILIAR] if novelty > 1.5 * _CLEAR else []),
         *(mixed if mix_p < 0.05 or not order else []),
         *(causes.looks[i] for i in order),
     ]
+    if kinds[:1] == ["contrast"] and _only_level_moved(monitor, batch, reference):
+        kinds.insert(0, "brightness")
+    count = max(round(share * len(batch)), 1)
+
+    def worst(kind: str) -> Signals:
+        return batch.take(np.argsort(-chances[0][:, causes.looks.index(kind)])[:count])
+
+    if (
+        kinds
+        and kinds[0] in clear
+        and kinds[0] not in local
+        and not causes.fits(monitor.extractor, worst(kinds[0]), kinds[0])
+    ):
+        kinds.insert(0, UNFAMILIAR)
     kind, *others = dict.fromkeys(kinds or [UNFAMILIAR])
     if kind == CLASS_MIX:
         words = _class_words(monitor, before / before.sum(), after / after.sum(), each)
     else:
-        worst = np.argsort(-chances[0][:, causes.looks.index(kind)])[
-            : max(round(share * len(batch)), 1)
-        ]
-        words = _words(kind, monitor, causes, batch, batch.take(worst), reference, place)
+        words = _words(kind, monitor, causes, batch, worst(kind), reference, place)
     return Diagnosis(kind, f"{kind}: {words}", others[:3])
 
 
@@ -75,6 +92,19 @@ def _excess(
     variance = by_class((old - means[old_class]) ** 2)[new_class].mean(0) + 1e-3
     gain = (new - means[new_class]).mean(0)
     return gain, gain / np.sqrt(variance * (1 / len(new) + 1 / len(old)))
+
+
+def _change(monitor: Monitor, name: str, batch: Signals, reference: Signals) -> np.ndarray:
+    """The shift of a family's means, in its raw units."""
+    undo = monitor.extractor.whitenings[name].undo
+    return undo(batch[name].mean(0)) - undo(reference[name].mean(0))
+
+
+def _only_level_moved(monitor: Monitor, batch: Signals, reference: Signals) -> bool:
+    """A lifted black is the classifier's sign of lost contrast, but a faint offset lifts it too."""
+    tone = _change(monitor, "tone", batch, reference)
+    spread = tone[(len(tone) - 4) // 2]
+    return bool(32 * abs(tone[0]) > 0.3 and abs(spread) < 0.02 and 32 * tone[-4] > 100 * -spread)
 
 
 def _class_words(
@@ -105,8 +135,7 @@ def _words(
 
     def change(name: str) -> np.ndarray:
         """Per affected image. The whole batch's mean is free of the bias of picking the worst."""
-        new, old = (extractor.whitenings[name].undo(s[name].mean(0)) for s in (batch, reference))
-        return (new - old) * len(batch) / len(worst)
+        return _change(monitor, name, batch, reference) * len(batch) / len(worst)
 
     tone, size = change("tone"), causes.strength(extractor, worst, kind)
     planes = (len(tone) - 4) // 2
@@ -119,7 +148,10 @@ def _words(
     if kind == "brightness":
         return f"{'brighter' if tone[0] > 0 else 'darker'} by about {abs(32 * tone[0]):.0f} in 255 levels"
     if kind == "contrast":
-        return f"{'higher' if tone[planes] > 0 else 'lower'}, about {np.exp(tone[planes]):.2f} times the reference's"
+        way = "higher" if tone[planes] > 0 else "lower"
+        return f"{way}, about {np.exp(tone[planes]):.2f} times the reference's"
+    if kind == "colour" and tone[planes + 1 : 2 * planes].mean() < -0.5:
+        return "washed out, with little or no saturation"
     if kind == "colour":
         hue = (
             _HUES[round(np.arctan2(tone[2], tone[1]) / np.pi * 3) % 6]

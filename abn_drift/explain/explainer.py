@@ -33,7 +33,8 @@ def explain(
     counted = judgement.counted if len(judgement.counted) else signals
     strangeness = causes.strangeness(extractor, signals)
     ranking = np.argsort(-strangeness, kind="stable")
-    share = affected_share(*(causes.strangeness(extractor, s) for s in (counted, sample)))
+    usual = causes.strangeness(extractor, sample)
+    share = affected_share(causes.strangeness(extractor, counted), usual)
     place = locate(monitor, counted, sample, p_val or 0.05)
     diagnosis = None
     if is_drift and judgement.frozen:
@@ -57,7 +58,7 @@ def explain(
         )
         for i in ranking[:KEPT_PICTURES].tolist()
     ]
-    harm = estimate(signals, rows)
+    harm = estimate(signals, strangeness > np.quantile(usual, 0.995), rows)
     named = any(isinstance(name, str) for name in signals["name"])
     confidence = [
         float(expit(s["confidence"]).mean()) if monitor.classes else None for s in (signals, rows)
@@ -97,5 +98,5 @@ def affected_share(new: np.ndarray, old: np.ndarray) -> float:
     below = np.array([0.25, 0.5, 0.75, 0.9, 0.97, 0.995])
     share = 1 - (new[:, None] <= np.quantile(old, below)).mean(0) / below
     error = np.sqrt((1 - below) / below * ((1 - share).clip(0) / len(new) + 1 / len(old)))
-    best = np.argmax(share - 2 * error)
+    best = np.argmax(share - 3.5 * error)
     return float(share[best]) if share[best] > 2 * error[best] else 0.0

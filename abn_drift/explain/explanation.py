@@ -103,7 +103,10 @@ class Explanation:
             known = "Accuracy cannot be estimated without reference labels."
             if self.confidence is None:
                 return known
-            return f"{known} Mean confidence is {self.confidence:.0%}, against {self.reference_confidence:.0%} on the reference."
+            return (
+                f"{known} Mean confidence is {self.confidence:.0%}, against "
+                f"{self.reference_confidence:.0%} on the reference."
+            )
         if before - accuracy <= HARMLESS:
             reading = "Looks harmless" if self.is_drift else "No loss seen"
         else:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ..images.labels import UNKNOWN
 from ..signals.table import Signals
+
+_NEIGHBOURS, _ANCHORS, _FAR = 5, 1500, 0.99
 
 
 class Harm(NamedTuple):
@@ -16,18 +19,43 @@ class Harm(NamedTuple):
     reference: float
 
 
-def estimate(batch: Signals, reference: Signals) -> Harm | None:
-    """Average thresholded confidence (Garg et al. 2022), with a distance check. None without labels.
+def estimate(batch: Signals, faulty: np.ndarray, reference: Signals) -> Harm | None:
+    """Average thresholded confidence (Garg et al. 2022) with two checks. None without labels.
 
     An image counts as right if its confidence passes the threshold that gives the reference its true
-    accuracy, and the network's early layers see it as they see the reference. The rest of the
-    reference's own distant images are allowed for, so a batch like it gets its accuracy.
+    accuracy, and its class scores lie near some in the reference. A fault can also drive many images,
+    confidently, into one class; so among the `faulty` images, no class is credited with much more
+    than its share of the reference.
     """
     labelled = reference.take(reference["label"] != UNKNOWN)
-    if len(labelled) < 10:
+    if len(labelled) < 2 * _NEIGHBOURS:
         return None
     accuracy = float((labelled["predicted"] == labelled["label"]).mean())
     threshold = np.quantile(labelled["confidence"], 1 - accuracy)
-    old, new = ((s["confidence"] >= threshold).mean() for s in (labelled, batch))
-    value = float(np.clip(accuracy * new / old, 0, 1))
-    return Harm(value, (value, value), accuracy)
+    anchors = labelled.take(slice(None, None, -(-len(labelled) // _ANCHORS)))["perception"]
+    far = np.quantile(_remoteness(anchors, anchors, _NEIGHBOURS), _FAR)
+    right = batch["confidence"] >= threshold - 1e-3
+    right &= _remoteness(batch["perception"], anchors, _NEIGHBOURS - 1) <= far + 1e-3
+
+    size = max(labelled["label"].max(), batch["predicted"].max()) + 1
+    shares = np.bincount(labelled["label"], minlength=size) / len(labelled)
+    expected = shares * faulty.sum()
+    claimed = np.bincount(batch["predicted"][right & faulty], minlength=size)
+    implausible = claimed > expected + 2 * np.sqrt(expected) + 2
+    credited = right.sum() - (claimed - accuracy * expected)[implausible].sum()
+    chance = np.square(shares).sum()
+    value = float(np.clip(credited / len(batch) / _FAR, min(chance, accuracy), 1))
+
+    # Sampling error, and an allowance that grows with the loss: estimates err on the hopeful side.
+    error = 2 * np.sqrt(
+        (value * (1 - value) + 1 / len(batch)) * (2 / len(batch) + 2 / len(labelled))
+    )
+    loss = max(accuracy - value, 0)
+    low, high = value - error - 0.6 * loss - 0.02 * faulty.mean(), value + error + 0.2 * loss
+    return Harm(value, (float(max(low, 0)), float(min(high, 1))), accuracy)
+
+
+def _remoteness(rows: np.ndarray, anchors: np.ndarray, rank: int) -> np.ndarray:
+    """Each row's distance to its nearest anchor but `rank`."""
+    blocks = (cdist(rows[i : i + 1000], anchors) for i in range(0, len(rows), 1000))
+    return np.concatenate([np.partition(block, rank)[:, rank] for block in blocks])

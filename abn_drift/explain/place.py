@@ -22,7 +22,8 @@ class Place:
 
     `before` and `after` are mean attention. `significant` marks pixels whose attention changed, and
     `region` where the picture itself changed most. The areas are the mean share of the map over the
-    reference's median attention.
+    reference's median attention. `is_local` says that the region is one compact patch, and
+    `stands_out` that the change is plainer there than in the frame as a whole.
     """
 
     before: np.ndarray
@@ -32,6 +33,7 @@ class Place:
     area_before: float
     area_after: float
     is_local: bool
+    stands_out: bool
 
     @property
     def difference(self) -> np.ndarray:
@@ -45,7 +47,8 @@ class Place:
     def words(self) -> str:
         row, column = (np.argwhere(self.region).mean(0) + 0.5) / self.region.shape
         where = f"{['top', 'middle', 'bottom'][int(3 * row)]} {['left', 'centre', 'right'][int(3 * column)]}"
-        return f"fixed at the {where.replace('middle centre', 'centre')}, within {self.region.mean():.0%} of the frame"
+        where = where.replace("middle centre", "centre")
+        return f"fixed at the {where}, within {self.region.mean():.0%} of the frame"
 
 
 def attended_area(maps: np.ndarray, reference: np.ndarray) -> float:
@@ -73,6 +76,7 @@ def locate(monitor: Monitor, batch: Signals, sample: Signals, p_val: float) -> P
     evidence = np.maximum(cells, stretched(significant("marks").reshape(grids.marks)))
     core = evidence > 0.5 * evidence.max()
     region = ndimage.binary_fill_holes(ndimage.binary_dilation(core, np.ones((3, 3))))
+    whole_frame = max(reference.distances(name, batch).max() for name in ("spectrum", "tone"))
     old, new = sample["attention_map"], batch["attention_map"]
     return Place(
         expit(old).mean(0),
@@ -81,17 +85,6 @@ def locate(monitor: Monitor, batch: Signals, sample: Signals, p_val: float) -> P
         region,
         attended_area(old, old),
         attended_area(new, old),
-        _is_local(
-            core,
-            evidence.max(),
-            max(reference.distances(k, batch).max() for k in ("spectrum", "tone")),
-        ),
+        bool(core.any() and (np.ptp(np.argwhere(core), axis=0) + 1).prod() <= 0.5 * core.size),
+        bool(evidence.max() > whole_frame + 1.5 * np.sqrt(1 / n + 1 / m)),
     )
-
-
-def _is_local(core: np.ndarray, strongest: float, whole_frame: float) -> bool:
-    """Whether the change is one compact patch, and plainer there than in the frame as a whole."""
-    if not core.any() or strongest < 1.1 * whole_frame:
-        return False
-    spans = np.ptp(np.argwhere(core), axis=0) + 1
-    return bool(spans.prod() <= 0.5 * core.size)

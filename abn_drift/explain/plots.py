@@ -61,7 +61,7 @@ def overview(explanation: Explanation) -> Figure:
     figure.suptitle(
         "\n".join(textwrap.fill(line, 110) for line in lines), fontsize=11, parse_math=False
     )
-    top, bottom = figure.subfigures(2, 1)
+    top, bottom = figure.subfigures(2, 1, squeeze=False)[:, 0]
     draw_maps(top, explanation.where)
     examples = explanation.worst[:8]
     axes = bottom.subplots(2, 8)

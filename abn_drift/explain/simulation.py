@@ -33,7 +33,7 @@ def simulate(
     if look == CLEAN:
         return views, 1.0
     strength, seed = _strength(look, views["pixels"].shape[3], rng), int(rng.integers(2**31))
-    sharpen = look == "blur" and rng.random() < 0.15
+    variant = rng.random()
     origin = reader.given if reader.detail == "given" and reader.given else reader.form
     shrink = views["pixels"].shape[1] / origin.height if "detail" in views else 1.0
     changed = {}
@@ -43,6 +43,10 @@ def simulate(
         weakened = name == "pixels" and look in _FINE and shrink < 1
         if look == UNFAMILIAR:
             changed[name] = _unfamiliar(x, black, white, np.random.default_rng(seed))
+        elif look in ("brightness", "colour") and variant < 0.3:
+            mixed = (x - black) @ _mixing(look, x.shape[3], np.random.default_rng(seed))
+            step = (white - black) / 255
+            changed[name] = (black + step * np.rint(mixed / step).clip(0, 255)).astype(np.float32)
         elif (weakened and look == "compression") or (
             name == "detail" and look in ("geometry", OBSTRUCTION)
         ):
@@ -52,6 +56,7 @@ def simulate(
             moved = shifts.apply(
                 x, _SHIFTS.get(look, look), level, seed=seed, value_range=(black, white)
             )
+            sharpen = look == "blur" and variant < 0.15
             changed[name] = np.clip(2 * x - moved, black, white) if sharpen else moved
     return changed, abs(strength) if isinstance(strength, float) else 1.0
 
@@ -73,10 +78,19 @@ def _strength(look: str, channels: int, rng: np.random.Generator) -> Any:
         "blur": between(0.4, 3),
         "noise": between(0.8, 110),
         "brightness": way * between(6, 100),
-        "contrast": float(np.exp(between(0.12, 1.4) * (-1 if rng.random() < 0.7 else 0.6))),
+        "contrast": float(np.exp(-between(0.12, 4) if rng.random() < 0.7 else between(0.1, 1))),
         "compression": between(5, 65),
         OBSTRUCTION: between(0.12, 0.6),
     }.get(look, 1.0)
+
+
+def _mixing(look: str, channels: int, rng: np.random.Generator) -> np.ndarray:
+    """A change of exposure; or a loss of saturation, or channels in the wrong order."""
+    same = np.eye(channels)
+    if look == "brightness":
+        return same * (rng.uniform(0.1, 0.8) if rng.random() < 0.6 else rng.uniform(1.2, 2.5))
+    kept = rng.choice([0, 0.4])
+    return same[::-1] if rng.random() < 0.4 else kept * same + (1 - kept) / channels
 
 
 def _unfamiliar(x: np.ndarray, black: float, white: float, rng: np.random.Generator) -> np.ndarray:

@@ -17,7 +17,7 @@ from ..cautions import caution
 from .form import MAX_PIXELS, Form
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM")
-_SUFFIXES = set([".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm"])
+_SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in FORMATS}
 _CLUTTER = {
     "thumbs.db",
     "ehthumbs.db",
@@ -36,7 +36,8 @@ def is_picture(item: Any) -> bool:
 
 def list_folder(folder: Path) -> list[str]:
     """The images at any depth, as relative paths in natural order: frame9 before frame10."""
-    found, other = [], []
+    found: list[str] = []
+    other: list[str] = []
     visited = set()
     for root, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
         if os.path.realpath(root) in visited:

@@ -17,7 +17,7 @@ class Form:
 
     `channel_axis` is where a batch has its channels (1 or 3; None for (n, h, w)). `black` and
     `white` bound the values. `scale` is "bytes" for whole numbers in 0-255, "unit" for fractions
-    in 0-1, and otherwise empty.
+    in 0-1, and otherwise empty. Decoded files, on a 0-255 scale, are divided by `file_unit`.
     """
 
     height: int
@@ -27,6 +27,7 @@ class Form:
     black: float = 0.0
     white: float = 255.0
     scale: str = ""
+    file_unit: float = 1.0
 
     @classmethod
     def of(cls, x: np.ndarray) -> Form:
@@ -78,7 +79,8 @@ class Form:
         for usual in (1.0, 255.0, 65535.0):
             if seen.low >= 0 and usual / 8 < seen.high <= usual:
                 black, white = 0.0, usual
-        return replace(self, black=black, white=white, scale=seen.scale)
+        unit = 255.0 if seen.scale == "unit" else 1 / 257 if seen.high > 300 else 1.0
+        return replace(self, black=black, white=white, scale=seen.scale, file_unit=unit)
 
     def check_range(self, seen: Range) -> None:
         if {self.scale, seen.scale} == {"bytes", "unit"}:

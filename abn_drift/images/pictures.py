@@ -25,9 +25,7 @@ def load(picture: Any, form: Form, name: Any) -> np.ndarray:
     pixels = decode(picture, form.channels)[None]
     if pixels.dtype != np.uint8:
         Range.of(pixels, [name])
-    if form.white in (1, 65535):
-        return pixels * np.float32(form.white) / np.float32(255)
-    return pixels
+    return pixels if form.file_unit == 1 else pixels / np.float32(form.file_unit)
 
 
 def conform(pixels: np.ndarray, form: Form, whole: bool) -> np.ndarray:

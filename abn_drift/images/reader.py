@@ -41,6 +41,10 @@ class Batch(NamedTuple):
     seen: Range
 
 
+def network_input(views: Views) -> np.ndarray:
+    return views.get("inputs", views["pixels"])
+
+
 @dataclass
 class Reader:
     """Reading the reference settles the fields.
@@ -95,12 +99,12 @@ class Reader:
                 yield batch
                 bar.update(len(batch.names))
         if not reference:
-            self.form.check_range(seen)
+            if any(preprocess) or not from_files:  # Files have been put on the reference's scale.
+                self.form.check_range(seen)
             return
-        untouched_files = from_files and not any(preprocess)
-        self.form = (
-            replace(self.form, scale="bytes") if untouched_files else self.form.with_range(seen)
-        )
+        self.form = self.form.with_range(seen)
+        if from_files and not any(preprocess):
+            self.form = replace(self.form, scale="bytes", file_unit=1.0)
         if not any(self.preprocess):
             self.given = self.form
         elif preprocessed and self.preprocess.function:
@@ -121,7 +125,8 @@ class Reader:
                     f"Expected x_ref to have the input_shape {self.given.shape}, got "
                     f"{images.shape[1:]}. Correct input_shape, or leave it out."
                 )
-            self.given = replace(Form.of(images), white=_white(images))
+            white = _white(images)
+            self.given = replace(Form.of(images), white=white, file_unit=255 / white)
             self.given_bytes = images.dtype == np.uint8
         else:
             self.given = None
@@ -138,7 +143,7 @@ class Reader:
         height, width, channels = self.form.shape
         if height * width > MAX_PIXELS:
             raise ValueError(
-                f"Expected at most {MAX_PIXELS:,} pixels in an image, got {height}x{width}. Crop or shrink it."
+                f"Expected at most {MAX_PIXELS:,} pixels, got {height}x{width}. Crop or shrink."
             )
         self.size, self.channels = (
             self.size or working_size(height, width),
@@ -158,7 +163,9 @@ class Reader:
         given = self.given or Form(*self.form.shape)
         if not preprocess.function:
             for chunk, views in pictures.decoded(chunks, given, self._views, full_size=False):
-                yield Batch(views, chunk.labels, chunk.names, Range())
+                yield Batch(
+                    views, chunk.labels, chunk.names, Range.of(views["pixels"], chunk.names)
+                )
             return
 
         def for_function(pixels: np.ndarray) -> Views:

@@ -20,7 +20,7 @@ def resize(x: np.ndarray, height: int, width: int) -> np.ndarray:
     if x.shape[1:3] == (height, width):
         return x
     out = np.zeros((len(x), height, width, x.shape[3]), np.float32)
-    _average(np.require(x, requirements="CW").reshape(*x.shape[:2], -1), out)
+    _average(np.require(x, requirements=["C", "W"]).reshape(*x.shape[:2], -1), out)
     return out
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,7 +48,7 @@ class Source:
                 x = as_array(x)[None]
             elif isinstance(x, np.ndarray) and x.dtype.kind in "OU" and x.ndim == 1:
                 x = x.tolist()
-        elif hasattr(x, "__getitem__") and isinstance(x, Sized) and not isinstance(x, Iterable):
+        elif hasattr(x, "__getitem__") and hasattr(x, "__len__") and not isinstance(x, Iterable):
             x = map(x.__getitem__, range(len(x)))
         if not (_is_array(x) and len(x.shape)) and (not isinstance(x, Iterable) or _is_array(x)):
             raise TypeError(
@@ -57,8 +57,8 @@ class Source:
             )
         if isinstance(x, (list, tuple)) and x and all(map(is_picture, x)) and not opaque:
             self.pictures = list(x)
-        self.total = len(x) if _is_array(x) or self.pictures else None
-        self._x = x
+        self.total: int | None = len(x) if _is_array(x) or self.pictures else None
+        self._x: Any = x
 
     def _open_path(self, path: Path) -> Any:
         if not path.exists():

@@ -19,6 +19,7 @@ from .training import Fetch, Training
 Augment = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 ORIENTATIONS = 4
+MAX_CLASSES = 2000
 
 
 def build_abn(
@@ -103,6 +104,11 @@ def fit_abn(
 ) -> Any:
     """Train on the spooled images at `indices`. `codes` has the class of every spooled image."""
     labelled = codes.max() > 0
+    if codes.max() >= MAX_CLASSES:
+        raise ValueError(
+            f"Expected at most {MAX_CLASSES:,} classes, got {codes.max() + 1:,}. Merge some, or leave "
+            "the labels out."
+        )
 
     def fetch(chosen: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         x = spool.take(indices[chosen], "pixels")

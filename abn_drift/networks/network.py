@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple, Union
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logit
@@ -137,8 +137,8 @@ class Watched:
                 if attention.ndim == 3
                 else attention.mean(1 if attention.shape[1] == 1 else 3)
             )
-            logits.append(_small(_log_odds(grid) if squashed[2] else grid))
-        return logits, resize(features, *working_size(*features.shape[1:3], MAX_MAP)), early
+            logits.append(_small((_log_odds(grid) if squashed[2] else grid)[..., None])[..., 0])
+        return logits, _small(features), early
 
     def __call__(self, x: np.ndarray) -> Response:
         outputs, features, early = self.look(x)
@@ -158,7 +158,7 @@ class Watched:
         return {"plan": self.plan, "named": self.named and self.named.state()}
 
 
-Network = Union[BuiltIn, Watched]
+Network = BuiltIn | Watched
 
 
 def restore(state: State, model: Any, backend: str, device: Any) -> Network:
@@ -171,7 +171,7 @@ def restore(state: State, model: Any, backend: str, device: Any) -> Network:
 
 
 def _small(maps: np.ndarray) -> np.ndarray:
-    return resize(maps[..., None], *working_size(maps.shape[1], maps.shape[2], MAX_MAP))[..., 0]
+    return resize(maps, *working_size(maps.shape[1], maps.shape[2], MAX_MAP))
 
 
 def _are_probabilities(output: np.ndarray, is_map: bool) -> bool:

@@ -49,7 +49,7 @@ def choose(
     seen: list[tuple[str, tuple[int, ...]]], size: tuple[int, int], axis: int, layer: str | None
 ) -> Taps:
     """The named layer, else the last with a grid of 4x4 or more; and three early layers."""
-    shapes = {}
+    shapes: dict[str, tuple[int, ...]] = {}
     for name, shape in seen:  # A layer that is called several times counts by its last call.
         shapes.pop(name, None)
         shapes[name] = shape[1:]

@@ -20,10 +20,10 @@ def built_in(model: Any) -> tuple[Architecture, Weights] | None:
     if name is None:
         return None
     architecture = backends.load(name).architecture_of(model)
-    return architecture and (architecture, backends.load(name).get_weights(model))
+    return (architecture, backends.load(name).get_weights(model)) if architecture else None
 
 
-def _parts(model: Any) -> tuple[Architecture, Weights]:
+def parts_of(model: Any) -> tuple[Architecture, Weights]:
     parts = built_in(model)
     if parts is None:
         raise TypeError(f"Expected an ABN from build_abn or train_abn, got {type(model).__name__}.")
@@ -32,12 +32,12 @@ def _parts(model: Any) -> tuple[Architecture, Weights]:
 
 def convert_abn(model: Any, backend: str) -> Any:
     """Return the same ABN as a model of `backend`."""
-    return backends.load(backends.choose(backend)).build(*_parts(model))
+    return backends.load(backends.choose(backend)).build(*parts_of(model))
 
 
 def save_abn(model: Any, path: str | os.PathLike[str]) -> None:
     """Write an ABN as one safetensors file, which either backend reads."""
-    architecture, weights = _parts(model)
+    architecture, weights = parts_of(model)
     Path(path).write_bytes(
         pack({"architecture": asdict(architecture), "weights": weights}).tobytes()
     )

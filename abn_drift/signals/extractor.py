@@ -11,7 +11,7 @@ import numpy as np
 
 from ..images.labels import UNKNOWN
 from ..images.preprocess import Preprocess
-from ..images.reader import Reader, Views
+from ..images.reader import Reader, Views, network_input
 from ..networks import network as networks
 from ..state import State
 from ..stats.whitening import TOLERANCE, Whitening
@@ -44,7 +44,7 @@ class Extractor:
 
     def measure(self, views: Views) -> Columns:
         """Raw signals, before anything fitted."""
-        response = self.network(views.get("inputs", views["pixels"]))
+        response = self.network(network_input(views))
         early = _finite(np.concatenate(response.early, 2))
         perception = _log_odds(response.perception)
         columns = {
@@ -81,16 +81,14 @@ class Extractor:
             typical = np.exp(np.minimum(raw["perception"], 0)).mean(0)
             self.kept = np.sort(np.argsort(-typical)[:KEPT_CLASSES])
         for name, family in FAMILIES.items():
-            if (
-                not family.whitened
-                or name not in raw.columns
-                or (name == "vectors" and not held_out)
-            ):
+            if not family.whitened or name not in raw.columns:
                 continue
             rows = raw[name]
             # These two come in units of their own.
             floor = 0.01 * (float(rows.std()) or 1.0) if name in ("embedding", "vectors") else 0.01
-            self.whitenings[name] = Whitening.fit(rows, name != "marks", floor)
+            # Scaling alone leaves KS tests as they were, so it may be fitted on tested vectors.
+            mixes = name != "marks" and (held_out or name != "vectors")
+            self.whitenings[name] = Whitening.fit(rows, mixes, floor)
             if family.scored and held_out:
                 spare = max(len(rows) // 4, 1)
                 unseen = _distance(

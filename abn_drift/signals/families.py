@@ -54,6 +54,11 @@ def resolve(signals: Any, views: Sequence[str] | None = None) -> list[str]:
     ]
 
 
+def is_ks_only(families: Sequence[str]) -> bool:
+    """The paper's rule, which a `preprocess_fn`'s vectors join as a fourth family."""
+    return set(families) <= {*PAPER, "vectors"}
+
+
 def needs_fitting(families: Sequence[str]) -> bool:
     """Whether testing these needs whitening, and so images that are never tested against."""
-    return not set(families) <= {*PAPER, "classes", "vectors"}
+    return not (is_ks_only(families) or set(families) <= {*PAPER, "classes"})

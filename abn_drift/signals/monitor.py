@@ -36,9 +36,9 @@ class Judgement(NamedTuple):
                 f"No alarm is possible at p_val={p_val} with {n} counted image(s) against a reference "
                 f"of {m}. Pass a larger batch."
             )
-        if n > m:
+        if 2 * n > m:
             yield (
-                f"The batch ({n} images) is larger than the reference ({m}). The false-alarm rate holds "
+                f"The batch ({n} images) is large beside the reference ({m}). The false-alarm rate holds "
                 "on average over references, but this one's chance quirks will show in every such batch."
             )
 

@@ -15,7 +15,14 @@ from ..images.labels import UNKNOWN
 from ..images.spool import MAX_IMAGES
 from ..stats import counts, ks, pooled, tails
 from ..stats.paths import SMALLEST_P
-from .families import COUNTS_WEIGHT, EXTREME_WEIGHT, FAMILIES, POOLED_WEIGHT, TAIL_WEIGHT
+from .families import (
+    COUNTS_WEIGHT,
+    EXTREME_WEIGHT,
+    FAMILIES,
+    POOLED_WEIGHT,
+    TAIL_WEIGHT,
+    is_ks_only,
+)
 from .table import Signals
 
 Test = tuple[str, str]  # A family, and a kind of test.
@@ -54,9 +61,8 @@ class Reference:
         self.families, self.tolerances, self.kept = families, tolerances, kept
         self.seen = seen or len(rows)
         self.ks_families = [name for name in families if FAMILIES[name].ks]
-        self._pooled = [(name, kind) for name in families for kind in FAMILIES[name].pooled]
-        if set(families) <= {"attention", "perception", "attention_map", "vectors"}:
-            self._pooled = []
+        pooling = [] if is_ks_only(families) else families
+        self._pooled = [(name, kind) for name in pooling for kind in FAMILIES[name].pooled]
         self._sorted: dict[str, np.ndarray] = {}
 
     def of(self, rows: Signals, seen: int | None = None) -> Reference:

@@ -86,7 +86,7 @@ class Scenes:
     def follow(
         self, signals: Signals, position: Position
     ) -> tuple[np.ndarray, np.ndarray, Position]:
-        """For each frame, whether it starts a scene and for how long it has been frozen; and the new position."""
+        """Whether each frame starts a scene, and how long it has been frozen; and the new position."""
         digests, anchor = signals["digest"], position.anchor.copy()
         starts = _starts(signals["fingerprint"], anchor, self.near, max(self.contrast, 1e-30))
         runs = _runs(digests, position.digest, position.run)

@@ -24,8 +24,8 @@ def _watched(reference: Reference) -> list[str]:
     return list(dict.fromkeys([*reference.ks_families, *classes, *scores]))
 
 
-def _flat(signals: Signals, names: list[str]) -> np.ndarray:
-    return np.hstack([signals[name].reshape(len(signals), -1) for name in names])
+def alarm_rows(reference: Reference, signals: Signals) -> np.ndarray:
+    return np.hstack([signals[name].reshape(len(signals), -1) for name in _watched(reference)])
 
 
 def _owners(reference: Reference) -> np.ndarray:
@@ -47,14 +47,13 @@ def fit_alarm(reference: Reference, ert: float, seed: int) -> Alarm:
         [reference.tolerances["score" if name == "outliers" else name] for name in owners]
     )
     return Alarm.fit(
-        _flat(reference.rows, _watched(reference)), is_score, weights, tolerances, ert, seed
+        alarm_rows(reference, reference.rows), is_score, weights, tolerances, ert, seed
     )
 
 
 class Stream:
     def __init__(self, monitor: Monitor, alarm: Alarm, window: int) -> None:
         self.monitor, self.alarm = monitor, alarm
-        self._columns = _watched(monitor.reference)
         self._names, self._owner = np.unique(
             _owners(monitor.reference)[alarm.column], return_inverse=True
         )
@@ -69,7 +68,7 @@ class Stream:
         """Take frames in order, and give each one's result."""
         n = len(signals)
         names = [None] * n if groups is None else list(map(str, per_image(groups, n, "groups")))
-        rows, known = _flat(signals, self._columns), self.monitor.is_known(signals)
+        rows, known = alarm_rows(self.monitor.reference, signals), self.monitor.is_known(signals)
         starts, frozen, self.position = self.monitor.scenes.follow(signals, self.position)
         steps = []
         for i, group in enumerate(names):

@@ -11,7 +11,7 @@ from scipy.optimize import brentq, minimize_scalar
 # A bet b pays in proportion to u ** (b - 1) on an upper-tail rank u: small ones wait for extremes.
 FEATURE_BETS = (0.45,)
 SCORE_BETS = (0.15, 0.4, 0.75)
-MAX_SIMULATED_ERT = 10_000
+MAX_SIMULATED_ERT = 3000
 _SIMULATED_ROWS = 10_000
 _BINS = 14
 _HEADROOM = 1e6  # CUSUMs stop this far above the threshold, so they fall back once drift ends.
@@ -66,7 +66,8 @@ class Alarm:
         # With chance 1/2 or more, no bet gains on average from this reference. The sum is then at
         # most t on average after t frames, so reaching 2 * ert takes 2 * ert frames on average.
         weight, threshold = weight / weight.sum(), 2.0 * ert
-        if ert <= MAX_SIMULATED_ERT:
+        # The reference can stand in for a stream only if it holds several run lengths' worth.
+        if ert <= min(MAX_SIMULATED_ERT, m / 3):
             # A reference row cannot pass itself, so it is binned by the next value down.
             sample = rows[np.random.default_rng(seed).permutation(m)[:_SIMULATED_ROWS]]
             factors = _factors(sample, column, sign, edges(np.minimum(ranks + 1, m)), payoffs)
@@ -105,7 +106,8 @@ def _payoffs(bet: float, ranks: np.ndarray, m: int, risk: float) -> np.ndarray:
 def _calibrate(factors: np.ndarray, weight: np.ndarray, m: int, ert: float, seed: int) -> float:
     """The lowest threshold whose simulated mean run length clears `ert` by its sampling error."""
     runs = int(np.clip(1.5e6 / ert, 150, 2000))
-    target = ert * (1.05 + 2.5 / np.sqrt(runs))
+    # The second factor allows for new frames being more varied than the rows.
+    target = ert * (1.03 + 2.5 / np.sqrt(runs)) * (1 + ert / len(factors))
     levels = np.geomspace(0.5, 2 * ert, 400)
     for count, margin in ((40, 1.6), (runs, 1.0)):  # A short pilot finds where runs may stop.
         lengths = _run_lengths(factors, weight, m, levels, count, int(10 * ert), seed)

@@ -101,6 +101,11 @@ def pick_device(device: Any) -> torch.device:
     return picked
 
 
+def upload(x: np.ndarray, device: torch.device) -> torch.Tensor:
+    """A float copy on the device, whatever the array's strides. Bytes travel as bytes."""
+    return torch.from_numpy(np.array(x, order="C")).to(device).float()
+
+
 def to_tensor(x: np.ndarray, device: torch.device) -> torch.Tensor:
     """Channels-last images as a float (n, c, h, w) tensor that keeps their memory layout."""
-    return torch.tensor(np.ascontiguousarray(x), device=device).float().permute(0, 3, 1, 2)
+    return upload(x, device).permute(0, 3, 1, 2)

@@ -13,7 +13,7 @@ import torch
 
 from ..taps import EARLY_CHANNELS, Taps, first_tensor, outputs_of
 from .inference import full_precision, moments
-from .model import pick_device
+from .model import pick_device, upload
 
 
 def frozen_copy(model: Any) -> Any:
@@ -44,7 +44,7 @@ class Probe:
             if torch.is_tensor(first_tensor(output)):
                 read(first_tensor(output))
 
-        inputs = torch.tensor(np.ascontiguousarray(x), device=self.device).float()
+        inputs = upload(x, self.device)
         with ExitStack() as hooks, full_precision(self.device):
             for name, read in readers:
                 hooks.enter_context(self.modules[name].register_forward_hook(partial(hook, read)))
