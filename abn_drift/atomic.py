@@ -7,9 +7,10 @@ import uuid
 from pathlib import Path
 
 
-def replace_file(path: Path, content: bytes) -> None:
+def replace_file(path: Path, content: bytes, scratch: Path | None = None) -> None:
+    """The unfinished file lies in `scratch`, or else beside `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    partial = (scratch or path.parent) / f".{uuid.uuid4().hex}.partial"
     try:
         with open(partial, "wb") as file:
             file.write(content)

@@ -1,0 +1,192 @@
+"""The `abn-drift` command. Heavy imports wait until the arguments are known to be good."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from .cautions import DriftWarning
+
+NO_DRIFT, DRIFT, ERROR = 0, 1, 2
+_IMAGES = "a folder of images, or a .npy or .npz file"
+
+
+def _existing(text: str) -> Path:
+    if not os.path.exists(text):
+        raise argparse.ArgumentTypeError(f"{text} does not exist")
+    return Path(text)
+
+
+def _writable(text: str) -> Path:
+    if not Path(text).parent.is_dir() or Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} must name a file in a folder that exists")
+    return Path(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="abn-drift",
+        description="Tell when images have drifted, where, why and at what cost.",
+        epilog="Exit status: 0 for success or no drift, 1 for drift, 2 for any error.",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    fit = commands.add_parser("fit", help="fit a detector to reference images")
+    fit.add_argument("reference", type=_existing, help=f"{_IMAGES}; class subfolders give labels")
+    fit.add_argument(
+        "--out", type=Path, required=True, metavar="DETECTOR", help="the folder to write"
+    )
+    fit.add_argument(
+        "--model",
+        metavar="NAME",
+        help="a transformers classifier that never trained on the reference",
+    )
+    fit.add_argument("--backend", choices=["tensorflow", "pytorch"])
+    fit.add_argument(
+        "--p-val", type=float, default=0.05, help="the false-alarm rate (default 0.05)"
+    )
+    fit.add_argument(
+        "--min-distance",
+        type=float,
+        default=0.0,
+        help="the least effect on the model worth an alarm",
+    )
+    fit.add_argument("--epochs", type=int, help="the length of training")
+    fit.add_argument("--seed", type=int, default=0)
+    fit.add_argument("--device", help="cpu, cuda or cuda:N")
+    fit.set_defaults(run=_fit)
+    check = commands.add_parser("check", help="test a batch; exit 1 on drift")
+    audit = commands.add_parser(
+        "audit", help="measure false alarms and power on clean, held-out images"
+    )
+    for command, run in ((check, _check), (audit, _audit)):
+        command.add_argument(
+            "detector", type=_existing, help="a folder written by fit or save_detector"
+        )
+        command.add_argument("images", type=_existing, help=_IMAGES)
+        command.add_argument("--json", action="store_true", help="print JSON")
+        command.add_argument(
+            "--allow-pickle",
+            action="store_true",
+            help="run code stored in a detector that you trust",
+        )
+        command.set_defaults(run=run)
+    check.add_argument(
+        "--html", type=_writable, metavar="FILE", help="write a report; it embeds the worst images"
+    )
+    check.add_argument(
+        "--no-images", action="store_true", help="leave the images out of the report"
+    )
+    check.add_argument(
+        "--ray",
+        action="store_true",
+        help="compute on the Ray cluster at RAY_ADDRESS, else on a local one",
+    )
+    return parser
+
+
+def _fit(args: argparse.Namespace) -> tuple[str, int]:
+    from .cd import ABNDrift, save_detector
+    from .cd.saving import is_saved
+
+    if (
+        args.out.exists()
+        and not is_saved(args.out)
+        and (args.out.is_file() or any(args.out.iterdir()))
+    ):
+        raise FileExistsError(
+            f"Expected --out to be new, empty or a saved detector, but {args.out} holds something else. "
+            "Choose another folder."
+        )
+    names = ("model", "backend", "p_val", "min_distance", "epochs", "seed", "device")
+    detector = ABNDrift(args.reference, **{name: getattr(args, name) for name in names})
+    save_detector(detector, args.out)
+    accuracy = "" if detector.accuracy is None else f" Held-out accuracy: {detector.accuracy:.1%}."
+    return f"Saved {args.out}, with a reference of {detector.n_ref:,} images.{accuracy}", NO_DRIFT
+
+
+def _load(args: argparse.Namespace) -> Any:
+    from .cd import ABNDrift, load_detector
+
+    detector = load_detector(args.detector, allow_pickle=args.allow_pickle)
+    if not isinstance(detector, ABNDrift):
+        raise TypeError(
+            f"Expected a batch detector, but {args.detector} is an online one. Make one with fit."
+        )
+    return detector
+
+
+def _check(args: argparse.Namespace) -> tuple[str, int]:
+    detector = _load(args)
+    explanation = detector.explain(_on_ray(detector, args.images) if args.ray else args.images)
+    if args.html:
+        explanation.to_html(args.html, images=not args.no_images)
+    text = json.dumps(explanation.to_dict()) if args.json else str(explanation)
+    return text, DRIFT if explanation.is_drift else NO_DRIFT
+
+
+def _on_ray(detector: Any, images: Path) -> Any:
+    from . import distributed
+    from .images.sources import Source
+
+    distributed.connect()
+    signals = distributed.signals(detector, distributed.from_files(images))
+    signals["name"][:] = Source(images).names or signals["name"]
+    return signals
+
+
+def _audit(args: argparse.Namespace) -> tuple[str, int]:
+    audit = _load(args).audit(args.images)
+    return json.dumps(audit.to_dict()) if args.json else str(audit), NO_DRIFT
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Keep Python's standard error, and silence what native libraries write to it."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if "RAY_ADDRESS" not in os.environ:  # A local Ray listens on the loopback address alone.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    original, copy = sys.stderr, os.dup(2)
+    with (
+        open(os.devnull, "w") as null,
+        open(copy, "w", errors="backslashreplace") as ours,
+        warnings.catch_warnings(),
+    ):
+        os.dup2(null.fileno(), 2)
+        try:
+            from . import cd  # noqa: F401  Log handlers made now keep the silenced stream.
+
+            sys.stderr = ours
+            warnings.simplefilter("ignore")
+            warnings.filterwarnings("default", category=DriftWarning)
+            warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=ours)  # type: ignore[assignment]
+            with redirect_stdout(null):
+                yield
+        finally:
+            sys.stderr = original
+            os.dup2(copy, 2)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        with _quietly():
+            text, status = args.run(args)
+        print(text, flush=True)
+        return status
+    except (ValueError, TypeError, OSError, ImportError) as error:
+        message = str(getattr(error, "cause", error)).replace("allow_pickle=True", "--allow-pickle")
+        print(f"abn-drift: error: {message}", file=sys.stderr)
+    except BaseException:  # Python's own status for a crash is 1, which would read as drift.
+        traceback.print_exc()
+    return ERROR

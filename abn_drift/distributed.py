@@ -1,0 +1,139 @@
+"""Computes signals on a Ray cluster, to be tested in one place. It needs the extra `ray`."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import shutil
+import site
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from unittest import mock
+
+import numpy as np
+import ray.data
+
+from .images.sources import Source
+from .signals.extractor import Extractor
+from .signals.reference import sample
+from .signals.table import Signals
+
+if TYPE_CHECKING:
+    from .cd import ABNDrift
+
+__all__ = ["connect", "from_files", "set_reference", "signals", "stream"]
+
+_BLOCK = 512
+
+
+class _Worker:
+    """Holds the network for as long as the actor lives. It needs no alibi-detect."""
+
+    def __init__(self, parts: Any, column: str, batch_size: int) -> None:
+        state, preprocess, model, backend = ray.get(parts)
+        self.extractor = Extractor.restore(state, preprocess, model, backend, None)
+        self.column, self.batch_size = column, batch_size
+
+    def __call__(self, block: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        if self.column not in block:
+            raise ValueError(
+                f"Expected images in a column {self.column!r}, got {list(block)}. Pass column=."
+            )
+        images = block[self.column]
+        labelled = list(zip(images, block["label"])) if "label" in block else images
+        signals = self.extractor.observe(labelled, self.batch_size)
+        return {key: value for key, value in signals.columns.items() if key != "name"}
+
+
+def connect(cpus: int | None = None) -> None:
+    """Join the cluster at RAY_ADDRESS, or else start a local Ray that reports to nobody."""
+    quiet = {"logging_level": "ERROR", "log_to_driver": False}
+    if "RAY_ADDRESS" in os.environ:
+        ray.init(**quiet)
+        return
+    # Even with usage statistics off, Ray's head asks cloud providers' metadata addresses where it is
+    # running, unless it finds a cluster config in its home folder. So it is lent a home with one.
+    home = tempfile.mkdtemp(prefix="abn-drift-")
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+    lent = {"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}
+    with mock.patch.dict(os.environ, lent, RAY_USAGE_STATS_ENABLED="0"):
+        ray.init("local", num_cpus=cpus, include_dashboard=False, **quiet)
+
+
+def from_files(x: str | os.PathLike[str]) -> ray.data.Dataset:
+    """A data set for a folder, or a .npy or .npz file, in the order that `predict` reads it.
+
+    For a folder it holds paths, which every worker must be able to open.
+    """
+    source = Source(os.path.abspath(x))
+    if source.pictures is None:
+        return ray.data.from_numpy(
+            [chunk.images for chunk in source.chunks(_BLOCK)]
+        ).rename_columns({"data": "image"})
+    labels = [
+        {} if source.labels is None else {"label": source.labels[i]}
+        for i in range(len(source.pictures))
+    ]
+    rows = [{"image": str(path), **label} for path, label in zip(source.pictures, labels)]
+    return ray.data.from_items(rows, override_num_blocks=-(-len(rows) // _BLOCK))
+
+
+def stream(
+    detector: ABNDrift,
+    dataset: ray.data.Dataset,
+    *,
+    column: str = "image",
+    workers: int | None = None,
+    gpus: float = 0,
+) -> Iterator[Signals]:
+    """Yield the data set's signals block by block, in its order. Ray retries a dead worker's blocks.
+
+    Parameters
+    ----------
+    detector : ABNDrift
+    dataset : ray.data.Dataset
+        `column` holds arrays or paths. A column "label" gives labels.
+    column : str, default "image"
+    workers : int, optional
+        How many actors each load the network once. By default Ray scales their number.
+    gpus : float, default 0
+        GPUs for each worker.
+    """
+    extractor = detector._detector.monitor.extractor
+    parts = (
+        extractor.state(),
+        extractor.reader.preprocess,
+        extractor.network.own_model,
+        extractor.network.backend,
+    )
+    mapped = dataset.map_batches(
+        _Worker,
+        fn_constructor_args=(ray.put(parts), column, detector._detector.settings.batch_size),
+        batch_size=None,
+        compute=ray.data.ActorPoolStrategy(size=workers),
+        num_cpus=1,
+        num_gpus=gpus,
+    )
+    mapped.context.execution_options.preserve_order = True
+    done = 0
+    for block in mapped.iter_batches(batch_size=None):
+        names = np.arange(done, done + len(block["digest"])).astype(object)
+        yield Signals({**{key: np.array(value) for key, value in block.items()}, "name": names})
+        done += len(names)
+    if not done:
+        raise ValueError("Expected at least one image, got an empty data set.")
+
+
+def signals(detector: ABNDrift, dataset: ray.data.Dataset, **options: Any) -> Signals:
+    """All of `stream`'s signals, for `predict`, `score` or `explain`."""
+    return Signals.concatenate(stream(detector, dataset, **options))
+
+
+def set_reference(detector: ABNDrift, dataset: ray.data.Dataset, **options: Any) -> None:
+    """Make the data set the reference: a uniform sample of it, if it has over 100,000 images."""
+    detector.set_reference(
+        sample(stream(detector, dataset, **options), detector._detector.settings.seed)
+    )
