@@ -1,0 +1,58 @@
+import os
+
+# Tests run in parallel processes, so each keeps to one thread. No library may report home.
+for name, value in {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "TF_NUM_INTRAOP_THREADS": "1",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "MPLBACKEND": "Agg",
+}.items():
+    os.environ.setdefault(name, value)
+
+import hypothesis  # noqa: E402
+import pytest  # noqa: E402
+from support import digits, scenes  # noqa: E402
+
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=40, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", params=["pytorch", "tensorflow"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def abn():
+    from abn_drift.networks import train_abn
+
+    return train_abn(*digits("train"), backend="pytorch", epochs=8, verbose=0)
+
+
+@pytest.fixture(scope="session")
+def cd(abn):
+    """On real digits. Tests must leave it as it is."""
+    from abn_drift import ABNDrift
+
+    x, y = digits("reference")
+    return ABNDrift(x, y_ref=y, model=abn, verbose=0)
+
+
+@pytest.fixture(scope="session")
+def scene_cd():
+    """On made-up colour scenes, of which there is no end."""
+    from abn_drift import ABNDrift
+
+    x, y = scenes(1600, seed=0)
+    return ABNDrift(x, "pytorch", y_ref=y, epochs=3, verbose=0)
+
+
+@pytest.fixture(scope="session")
+def scene_pool(scene_cd):
+    return scene_cd.signals(scenes(5000, seed=1)[0])

@@ -1,0 +1,86 @@
+"""Against a real local Ray with two workers."""
+
+import json
+import os
+import re
+import signal
+
+import numpy as np
+import pytest
+from support import ROOT, digits, write_folder
+from test_cli import run
+
+from abn_drift import ABNDrift, save_detector, shifts
+from abn_drift.signals.reference import sample
+
+ray = pytest.importorskip("ray")
+distributed = pytest.importorskip("abn_drift.distributed")
+NEW = shifts.apply(digits("new")[0], "blur", 0.4, share=0.05)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    distributed.connect(cpus=3)
+    yield
+    ray.shutdown()
+
+
+def dataset(x):
+    return ray.data.from_numpy(np.array_split(x, 12))
+
+
+def test_the_command_line_on_ray(cd, tmp_path):
+    save_detector(cd, tmp_path / "detector")
+    folder = write_folder(tmp_path / "new", NEW)
+    done = run("check", tmp_path / "detector", folder, "--ray", "--json")
+    result, expected = json.loads(done.stdout), cd.explain(folder)
+    assert done.returncode == expected.is_drift
+    assert result["p_val"] == pytest.approx(expected.p_val)
+    assert result["ranked_names"][:3] == expected.ranked_names[:3]
+
+
+def test_the_same_result_as_one_process_for_batch_and_reference(cluster, cd):
+    assert cd.score(
+        distributed.signals(cd, dataset(NEW), column="data", workers=2)
+    ) == pytest.approx(cd.score(NEW))
+    here, there = (ABNDrift.from_config(cd.get_config()) for _ in range(2))
+    here.set_reference(NEW[:300])
+    distributed.set_reference(there, dataset(NEW[:300]), column="data", workers=2)
+    assert there.n_ref == 300 and there.score(NEW[300:]) == pytest.approx(here.score(NEW[300:]))
+
+
+def test_the_same_result_when_a_worker_is_killed(cluster, abn, tmp_path):
+    driver, marker, fatal = os.getpid(), str(tmp_path / "killed"), NEW[250].copy()
+
+    def die_once(x):
+        if os.getpid() != driver and (x == fatal).all((1, 2)).any() and not os.path.exists(marker):
+            open(marker, "w").close()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return x
+
+    cd = ABNDrift(digits("reference")[0], model=abn, preprocess_fn=die_once, verbose=0)
+    signals = distributed.signals(cd, dataset(NEW), column="data", workers=2)
+    assert os.path.exists(marker)
+    np.testing.assert_array_equal(signals["digest"], cd.signals(NEW)["digest"])
+    assert cd.score(signals) == pytest.approx(cd.score(NEW))
+
+
+def test_a_long_stream_leaves_a_bounded_uniform_sample(scene_pool):
+    kept = sample((scene_pool.take(slice(i, i + 100)) for i in range(0, 5000, 100)), 0, size=400)
+    places = np.flatnonzero(np.isin(scene_pool["digest"], kept["digest"]))
+    assert np.array_equal(scene_pool["digest"][places], kept["digest"])
+    assert len(kept) == 400 and 2300 < places.mean() < 2700
+
+
+def test_the_code_in_the_docs(cluster, cd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_folder("archive", NEW[:300])
+    write_folder("today", NEW[300:])
+    names = {"cd": ABNDrift.from_config(cd.get_config())}
+    exec(
+        "\n".join(
+            re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "scaling.md").read_text(), re.S)
+        ),
+        names,
+    )
+    assert names["cd"].n_ref == 300 and names["result"]["data"]["n_images"] == len(NEW) - 300

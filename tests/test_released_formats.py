@@ -1,0 +1,45 @@
+"""Detectors saved by a released version must open, and give their recorded results, for ever."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from abn_drift import ABNDriftOnline, load_detector
+
+SAVED = sorted(path.parent for path in Path(__file__).parent.glob("fixtures/*/*/config.toml"))
+
+
+def results(detector, folder):
+    found = {"n_ref": detector.n_ref, "accuracy": detector.accuracy}
+    for name, x in np.load(folder / "batches.npz").items():
+        if isinstance(detector, ABNDriftOnline):
+            data = {
+                k: v[-1].item() for k, v in detector.predict_many(x)["data"].items() if k != "ert"
+            }
+            explanation = detector.explain()
+            found |= {
+                f"{name} time": data["time"],
+                f"{name} log statistic": np.log(data["test_stat"]),
+            }
+        else:
+            data, explanation = detector.predict(x)["data"], detector.explain(x)
+            found |= {f"{name} distance": data["distance"], f"{name} log p": np.log(data["p_val"])}
+        found |= {
+            f"{name} is_drift": data["is_drift"],
+            f"{name} cause": explanation.cause_kind,
+            f"{name} estimated accuracy": explanation.estimated_accuracy,
+        }
+    return found
+
+
+@pytest.mark.parametrize("folder", SAVED, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_released_save_gives_its_recorded_results(folder):
+    detector = load_detector(folder, allow_pickle=folder.name == "pytorch")
+    recorded = json.loads((folder.parent / "results.json").read_text())[folder.name]
+    assert results(detector, folder.parent) == pytest.approx(recorded, rel=0.01, abs=0.01)
+
+
+def test_every_kind_has_a_fixture():
+    assert {folder.name for folder in SAVED} == {"built-in", "pytorch", "keras", "named", "online"}

@@ -1,0 +1,102 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from support import assert_rate
+
+from abn_drift.stats import counts, ks, pooled, tails
+from abn_drift.stats.whitening import Whitening
+
+samples = st.lists(st.integers(-6, 6), min_size=1, max_size=70).map(
+    lambda v: np.array(v, np.float32)[:, None]
+)
+
+
+@given(samples, samples)
+def test_ks_equals_scipy_with_ties(a, b):
+    (distance,) = ks.distances(ks.presort(a), b)
+    expected = stats.ks_2samp(a[:, 0], b[:, 0], method="exact")
+    assert distance == pytest.approx(expected.statistic, abs=1e-12)
+    assert ks.p_value(distance, len(b), len(a)) == pytest.approx(expected.pvalue, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "n, m, shift", [(1, 5000, 3), (700, 3000, 0), (700, 3000, 0.8), (3000, 50, 1)]
+)
+def test_ks_equals_scipy_on_large_samples(n, m, shift):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(m, 4)), rng.normal(shift, size=(n, 4))
+    distances, expected = ks.distances(ks.presort(a), b), stats.ks_2samp(a, b, method="exact")
+    np.testing.assert_allclose(distances, expected.statistic, atol=1e-12)
+    np.testing.assert_allclose(ks.p_values(distances, n, m), expected.pvalue, rtol=1e-6)
+
+
+@given(samples, samples)
+def test_tolerance_never_adds_distance(a, b):
+    assert ks.distances(ks.presort(a), b, 1.5) <= ks.distances(ks.presort(a), b)
+
+
+def test_a_hair_under_a_tie_is_no_distance():
+    tied = ks.presort(np.ones((100, 1), np.float32))
+    hair = np.full((100, 1), 1.00001, np.float32)
+    assert (ks.distances(tied, hair), ks.distances(tied, hair, 1e-3)) == (1, 0)
+
+
+def test_full_separation_has_a_p_value_above_zero():
+    assert 0 < ks.p_value(1.0, 500, 500) < 1e-200
+    assert ks.p_value(1.0, 100, 100) == pytest.approx(2 / 9.054851465610328e58)
+
+
+@pytest.mark.parametrize("n, m", [(1, 12), (3, 11), (5, 8)])
+def test_tail_p_values_are_exact_over_every_order(n, m):
+    found = np.array(
+        [
+            tails.p_value(np.array(places) - np.arange(n), m)
+            for places in combinations(range(n + m), n)
+        ]
+    )
+    for p in np.unique(found):
+        assert (found <= p * (1 + 1e-9)).mean() == pytest.approx(p)
+
+
+def test_class_counts_match_fisher():
+    each, _ = counts.p_values(np.array([100, 300, 0]), np.array([1, 39, 0]))
+    assert each[0] == pytest.approx(stats.fisher_exact([[1, 39], [100, 300]], "less").pvalue)
+    assert each[2] == 1
+
+
+@pytest.mark.parametrize("classes", [2, 200])
+def test_class_counts_keep_their_level(classes):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(classes))
+    assert_rate(
+        [
+            counts.p_values(rng.multinomial(300, shares), rng.multinomial(40, shares))[1] < 0.05
+            for _ in range(200)
+        ]
+    )
+
+
+@pytest.mark.parametrize("n, m", [(1, 100), (37, 600), (400, 120)])
+def test_pooled_test_keeps_its_level_and_finds_a_spread_out_shift(n, m):
+    rng = np.random.default_rng(n)
+    statistics = [pooled.Statistic(0, 30, False, 1e-3), pooled.Statistic(10, 40, True, 1e-3)]
+
+    def p(shift):
+        rows = rng.standard_t(3, (n + m, 40)).astype(np.float32)
+        return pooled.Pool(rows[n:], statistics).p_values(rows[:n] + np.float32(shift), 0).min()
+
+    found = np.array([p(0) for _ in range(600)])
+    assert_rate(found <= 0.05)
+    assert_rate(found <= 0.5, 0.5)
+    assert np.mean([p(5 / np.sqrt(min(n, m))) <= 0.05 for _ in range(20)]) >= 0.8
+
+
+def test_whitening_decorrelates_and_can_be_undone():
+    rows = np.random.default_rng(0).normal(size=(4000, 3)) @ [[1, 2, 0], [0, 1, 1], [0, 0, 3]]
+    whitening = Whitening.fit(rows)
+    np.testing.assert_allclose(np.cov(whitening(rows).T), np.eye(3), atol=0.02)
+    np.testing.assert_allclose(whitening.undo(whitening(rows)), rows, atol=1e-4)
