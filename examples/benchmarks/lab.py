@@ -1,0 +1,164 @@
+"""What the benchmarks share: arguments, and a cache of networks, detectors, signals and results.
+
+Everything is cached under `--out` once it is whole, so an interrupted run resumes.
+"""
+
+import argparse
+import io
+import json
+import zlib
+from functools import cache
+from pathlib import Path
+
+import corpora
+import numpy as np
+from scipy.stats import binomtest
+
+from abn_drift import ABNDrift, load_detector, save_detector, shifts
+from abn_drift.atomic import replace_file
+from abn_drift.networks import crop_and_flip, load_abn, save_abn, train_abn
+from abn_drift.signals.table import Signals
+
+ALPHA = 0.05
+SHARES = (0.1, 0.5, 1.0)
+MAIN_KINDS = ("blur", "noise", "geometry")
+LEVELS = [(strength, share) for strength in shifts.STRENGTHS for share in SHARES]
+TITLES = {"cifar10": "CIFAR-10", "mnist": "MNIST"}
+EPOCHS = {"cifar10": 10, "mnist": 2}
+
+
+def camera(x, seed=0):
+    """What a camera adds to any scene: sensor noise, then JPEG."""
+    return shifts.apply(shifts.apply(x, "noise", 2, seed=seed), "jpeg", 90)
+
+
+def open_lab(description, *extra):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", required=True, type=Path, help="see docs/benchmarks.md")
+    parser.add_argument(
+        "--out", required=True, type=Path, help="a cache folder outside the checkout"
+    )
+    parser.add_argument("--quick", action="store_true", help="everything, at toy size")
+    parser.add_argument("--size", type=int, help="with --quick, the images in each part")
+    parser.add_argument("--datasets", nargs="+", default=corpora.NAMES, choices=corpora.NAMES)
+    parser.add_argument("--epochs", type=int, help=f"default: {EPOCHS}")
+    parser.add_argument("--device")
+    for name, options in extra:
+        parser.add_argument(name, **options)
+    return Lab(parser.parse_args())
+
+
+class Lab:
+    def __init__(self, args):
+        self.args, self.quick, self.names = args, args.quick, args.datasets
+        self.size = (args.size or 600) if args.quick else None
+        run = [f"quick-{self.size}"] * args.quick + [f"epochs-{args.epochs}"] * bool(args.epochs)
+        self.out = args.out / ("-".join(run) or "full")
+        self.out.mkdir(parents=True, exist_ok=True)
+        for method in ("data", "abn", "detector", "signals"):
+            setattr(self, method, cache(getattr(self, method)))
+
+    def trials(self, full, quick):
+        return quick if self.quick else full
+
+    def epochs(self, name, defaults=EPOCHS):
+        return self.args.epochs or (1 if self.quick else defaults[name])
+
+    def data(self, name):
+        return corpora.load(name, self.args.data, self.args.out, self.size)
+
+    def abn(self, name):
+        path = self.out / f"{name}-abn.safetensors"
+        if not path.exists():
+            model = train_abn(
+                *self.data(name).train,
+                backend="pytorch",
+                epochs=self.epochs(name),
+                batch_size=128,
+                augment=crop_and_flip if name == "cifar10" else None,
+                device=self.args.device,
+            )
+            save_abn(model, path.with_suffix(".partial"))
+            path.with_suffix(".partial").replace(path)
+        return load_abn(path, "pytorch")
+
+    def detector(self, name, variant="plain"):
+        """The default detector on the validation images, through a save and a load."""
+        path = self.out / f"{name}-{variant}-detector"
+        if not (path / "config.toml").exists():
+            x, y = self.data(name).validation
+            x = camera(x) if variant == "camera" else x
+            options = {"model": self.abn(name), "device": self.args.device, "verbose": 0}
+            save_detector(ABNDrift(x, y_ref=y, **options), path)
+        return load_detector(path)
+
+    def images(self, name, shift=None, count=None, variant="plain"):
+        """Test images. `shift` is None, "validation", (kind, strength) or a function."""
+        x = (self.data(name).validation if shift == "validation" else self.data(name).test).x[
+            :count
+        ]
+        seed = zlib.crc32(_key(shift).encode())
+        if callable(shift):
+            x = shift(x)
+        elif isinstance(shift, tuple):
+            x = shifts.apply(x, *shift, seed=seed)
+        return camera(x, seed + 1) if variant == "camera" else x
+
+    def signals(self, name, shift=None, count=None, variant="plain"):
+        def compute():
+            found = self.detector(name, variant).signals(self.images(name, shift, count, variant))
+            part = self.data(name).validation if shift == "validation" else self.data(name).test
+            return {**found.columns, "label": part.y[:count], "name": np.arange(len(found))}
+
+        return Signals(self.arrays(f"{name}-{variant}-{_key(shift)}-{count}", compute))
+
+    def arrays(self, key, compute):
+        path = self.out / "signals" / f"{key}.npz"
+        if not path.exists():
+            buffer = io.BytesIO()
+            np.savez(buffer, **compute())
+            replace_file(path, buffer.getvalue())
+        with np.load(path) as saved:
+            return dict(saved)
+
+    def result(self, key, compute):
+        """`compute` gets a generator seeded by the key, and returns something that JSON can hold."""
+        path = self.out / "results" / f"{key}.json"
+        if not path.exists():
+            value = compute(np.random.default_rng(zlib.crc32(key.encode())))
+            replace_file(path, json.dumps(value, default=lambda v: v.tolist()).encode())
+        return json.loads(path.read_text())
+
+
+def _key(shift):
+    return (
+        shift.__name__
+        if callable(shift)
+        else "-".join(map(str, shift))
+        if isinstance(shift, tuple)
+        else str(shift)
+    )
+
+
+def mix(clean, shifted, pool, n, share, rng):
+    """Draw n from the indices in `pool`, of which a share is shifted. Takes arrays or signals."""
+    picks = rng.permutation(pool)[:n]
+    hit = round(share * len(pool))
+    count = rng.hypergeometric(hit, len(pool) - hit, len(picks))
+    if isinstance(clean, Signals):
+        return Signals.concatenate([clean.take(picks[count:]), shifted.take(picks[:count])])
+    return np.concatenate([clean[picks[count:]], shifted[picks[:count]]])
+
+
+def percent(hits, interval=True):
+    """A rate in percent, with its 95% Wilson interval."""
+    if not len(hits):
+        return "-"
+    low, high = binomtest(int(np.sum(hits)), len(hits)).proportion_ci(method="wilson")
+    return f"{100 * np.mean(hits):.1f}" + f" ({100 * low:.0f}-{100 * high:.0f})" * interval
+
+
+def table(title, header, rows):
+    print(f"\n### {title}\n")
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

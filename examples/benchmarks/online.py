@@ -1,0 +1,279 @@
+"""The online detector's run lengths and delays, beside alibi-detect's; and both detectors on video."""
+
+import time
+import tracemalloc
+
+import numpy as np
+import torch
+from alibi_detect.cd import LSDDDriftOnline, MMDDriftOnline
+from lab import MAIN_KINDS, TITLES, open_lab, percent, table
+
+from abn_drift import ABNDrift, ABNDriftOnline, shifts
+from abn_drift.signals.stream import alarm_rows, fit_alarm
+from abn_drift.signals.table import Signals
+
+WARM_UP, LONGEST_DELAY = 25, 200
+
+
+def watcher(alarm):
+    """A function that starts a fresh stream and gives the time of its first alarm, or its length."""
+
+    def watch(rows):
+        sums, began = np.zeros(len(alarm.weight)), np.zeros(len(alarm.weight), int)
+        for t, row in enumerate(rows, 1):
+            alarm.step(row, sums, began, t)
+            if alarm.weight @ sums > alarm.threshold:
+                break
+        return t
+
+    return watch
+
+
+def rival_watcher(detector):
+    def watch(rows):
+        detector.reset_state()
+        for row in rows:
+            if detector.predict(row)["data"]["is_drift"]:
+                break
+        return detector.t
+
+    return watch
+
+
+def draws(rows, count, rng):
+    return (rows[i] for i in rng.integers(len(rows), size=count))
+
+
+def mean(values):
+    return f"{np.mean(values):,.1f} ± {1.96 * np.std(values) / np.sqrt(len(values)):,.1f}"
+
+
+def run_lengths(lab, name, rng):
+    """The cached images are the population, from which references and streams are both drawn."""
+    own = lab.detector(name)._detector.monitor.reference
+    population = Signals.concatenate(
+        [own.rows.only(set(own.rows.columns) - {"group"}), lab.signals(name)]
+    )
+    rows, found = alarm_rows(own, population), []
+    for m, ert, references, runs in [
+        (10_000, 100, 20, 40),
+        (10_000, 1000, 20, 20),
+        (10_000, 10_000, 10, 1),
+        (500, 100, 20, 20),
+    ]:
+        m, ert = (m // 20, ert // 10) if lab.quick else (m, ert)
+        lengths, horizon = [], 30 * ert if ert < m else 5 * ert
+        for seed in range(lab.trials(references, 1)):
+            watch = watcher(
+                fit_alarm(own.of(population.take(rng.integers(len(rows), size=m))), ert, seed)
+            )
+            lengths.append(np.mean([watch(draws(rows, horizon, rng)) for _ in range(runs)]))
+        found.append(
+            [
+                TITLES[name],
+                f"{m:,}",
+                f"{ert:,}",
+                mean(lengths),
+                f"{len(lengths)} x {runs}",
+                f"{horizon:,}",
+            ]
+        )
+    return found
+
+
+def delays(lab, name, rng):
+    """On the camera control. Every detector has the same reference of 2,000."""
+    monitor = lab.detector(name, "camera")._detector.monitor
+    clean = lab.signals(name, variant="camera")
+    size = len(clean) // 5
+    old, rest = clean.take(slice(-size, None)), clean.take(slice(-size))
+    sets = [rest, *(lab.signals(name, (kind, "medium"), size, "camera") for kind in MAIN_KINDS)]
+
+    def embedding(signals):
+        return monitor.extractor.whitenings["embedding"].undo(signals["embedding"]).astype("f")
+
+    ours = watcher(fit_alarm(monitor.reference.of(old), 200, 0))
+    field = {"ABNDriftOnline": (ours, [alarm_rows(monitor.reference, s) for s in sets])}
+    torch.manual_seed(0)
+    for cls in (MMDDriftOnline, LSDDDriftOnline):
+        for window in (10, 25):
+            options = {
+                "backend": "pytorch",
+                "device": "cpu",
+                "verbose": False,
+                "n_bootstraps": lab.trials(2500, 500),
+            }
+            detector = cls(embedding(old), 200, window, **options)
+            field[f"{cls.__name__}, window {window}"] = (
+                rival_watcher(detector),
+                list(map(embedding, sets)),
+            )
+    found = []
+    for method, (watch, (quiet, *shifted)) in field.items():
+        lengths = [watch(draws(quiet, 3000, rng)) for _ in range(lab.trials(60, 2))]
+        each = []
+        for rows in shifted:
+            times = (
+                watch([*draws(quiet, WARM_UP, rng), *draws(rows, LONGEST_DELAY, rng)])
+                for _ in range(lab.trials(40, 4))
+            )
+            each.append(np.mean([t - WARM_UP for t in times if t > WARM_UP]))
+        found.append(
+            [
+                TITLES[name],
+                method,
+                mean(lengths),
+                *(f"{delay:.1f}" for delay in (*each, np.mean(each))),
+            ]
+        )
+    return found
+
+
+def defocus(lab, name, rng):
+    """Sigma rises by 0.1 every 100 frames, on the camera control."""
+    reference, count = (
+        lab.detector(name, "camera")._detector.monitor.reference,
+        lab.trials(600, 100),
+    )
+    sigmas = np.arange(11) / 10
+    steps = [lab.signals(name, ("blur", sigma), count, "camera") for sigma in sigmas]
+    accuracy = np.array([(s["predicted"] == s["label"]).mean() for s in steps])
+    watch, rows = (
+        watcher(fit_alarm(reference, 10_000, 0)),
+        [alarm_rows(reference, s) for s in steps],
+    )
+    at = np.array(
+        [
+            (watch(row for step in rows for row in draws(step, 100, rng)) - 1) // 100
+            for _ in range(30)
+        ]
+    )
+    harmful = sigmas[accuracy < accuracy[0] - 0.05]
+    return [
+        [
+            TITLES[name],
+            f"{sigmas[at].min()} to {sigmas[at].max()}",
+            f"{100 * (accuracy[0] - accuracy[at]).max():.1f}",
+            harmful[0] if len(harmful) else "over 1",
+        ]
+    ]
+
+
+def video(lab, name, rng):
+    """Scenes held for 25 frames, and pans along a strip of images, under sensor noise."""
+    x, found = lab.data(name).test.x, []
+    strip, width = np.hstack(x), x.shape[2]
+    old, batches = lab.trials(3000, 500), lab.trials(30, 2)
+    for title, speed in {
+        "held for 25 frames": 0,
+        "pan, 1 pixel in 4 frames": 0.25,
+        "pan, 2 pixels a frame": 2,
+    }.items():
+        t = np.arange(old + 100 * batches)
+        starts = (t * speed).astype(int) if speed else t // 25 * width
+        frames = shifts.apply(np.stack([strip[:, s : s + width] for s in starts]), "noise", 2)
+        cd = ABNDrift(frames[:old], model=lab.abn(name), verbose=0)
+        signals = cd.signals(frames[old:])
+        results = [
+            cd.predict(signals.take(slice(i, i + 100)))["data"] for i in range(0, len(signals), 100)
+        ]
+        online, alarms = ABNDriftOnline.from_detector(cd, 100), 0
+        for i in range(len(signals)):
+            if online.predict_many(signals.take([i]))["data"]["is_drift"][0]:
+                alarms += 1
+                online.reset_state()
+        counted = np.mean([r["n_counted"] for r in results])
+        found.append(
+            [
+                TITLES[name],
+                title,
+                f"{counted:.0f}",
+                percent([r["is_drift"] for r in results]),
+                f"{alarms} in {len(signals):,} frames",
+            ]
+        )
+    clean = lab.signals(name)
+    counted = lab.detector(name).predict(clean.take(np.argsort(clean["label"])))["data"][
+        "n_counted"
+    ]
+    return [
+        *found,
+        [
+            TITLES[name],
+            "separate images, sorted by class",
+            f"{100 * counted / len(clean):.1f}",
+            "-",
+            "-",
+        ],
+    ]
+
+
+def endurance(lab, name, rng):
+    start = time.perf_counter()
+    online, clean = ABNDriftOnline.from_detector(lab.detector(name), 1e7), lab.signals(name)
+    found = [["set an ert of 10 million", f"{time.perf_counter() - start:.1f} s", "-"]]
+    rounds = lab.trials(1_000_000, 5000) // len(clean)
+    for i in range(rounds):
+        if i in (1, rounds - 1):
+            tracemalloc.start()
+            online.predict_many(clean.take(slice(500)))
+            held = tracemalloc.get_traced_memory()[0]
+            tracemalloc.stop()
+        start = time.perf_counter()
+        online.predict_many(clean)
+        if i in (1, rounds - 1):
+            found.append(
+                [
+                    f"a frame, after {online.t:,}",
+                    f"{1e6 * (time.perf_counter() - start) / len(clean):.0f} µs",
+                    f"{held / 2**20:.1f} MiB",
+                ]
+            )
+    return found
+
+
+def main():
+    lab = open_lab(__doc__)
+    for part, names, header in [
+        (
+            run_lengths,
+            lab.names,
+            ["data", "reference", "ert", "mean run length", "references x runs", "cut off at"],
+        ),
+        (delays, lab.names, ["data", "detector", "run length", *MAIN_KINDS, "mean delay"]),
+        (
+            defocus,
+            lab.names,
+            [
+                "data",
+                "sigma at the alarm, 30 runs",
+                "most accuracy lost by then",
+                "sigma that costs 5 points",
+            ],
+        ),
+        (
+            video,
+            lab.names[:1],
+            [
+                "data",
+                "stream",
+                "counted, of 100",
+                "% alarms on batches of 100",
+                "online alarms, ert=100",
+            ],
+        ),
+        (endurance, lab.names[:1], ["on cached signals", "time", "memory held"]),
+    ]:
+        results = (
+            lab.result(f"online-{part.__name__}-{name}", lambda rng, p=part, n=name: p(lab, n, rng))
+            for name in names
+        )
+        table(
+            part.__name__.replace("_", " ").capitalize(),
+            header,
+            [row for rows in results for row in rows],
+        )
+
+
+if __name__ == "__main__":
+    main()

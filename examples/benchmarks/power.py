@@ -1,0 +1,313 @@
+"""The default signals' power and false alarms, beside the paper's and KS on raw pixels."""
+
+import faults
+import numpy as np
+import torch
+from baseline import as_tensor
+from lab import ALPHA, MAIN_KINDS, SHARES, TITLES, mix, open_lab, percent, table
+from scipy.stats import kstwo
+
+from abn_drift import shifts
+from abn_drift.signals.families import PAPER
+from abn_drift.signals.reference import Reference
+from abn_drift.stats import ks
+
+METHODS = ("all", "paper", "raw pixels")
+FAILING_LOUDLY = {10: 22, 20: 29, 50: 47, 100: 47, 200: 51, 500: 65, 1000: 70, 10_000: 88}
+
+
+class Bench:
+    """The test set: a fifth supplies the batches, and the rest is the reference.
+
+    The validation images fit the whitening, and are never tested here.
+    """
+
+    def __init__(self, lab, name, variant):
+        self.lab, self.name, self.variant = lab, name, variant
+        self.clean = lab.signals(name, variant=variant)
+        self.pixels = lab.images(name, variant=variant).reshape(len(self.clean), -1)
+        self.default = lab.detector(name, variant)._detector.monitor.reference
+        self.pool = np.arange(len(self.clean) // 5)
+        self.sizes = [n for n in (10, 100, 1000) if 2 * n <= len(self.pool)]
+        self.title = TITLES[name] + (", camera control" if variant == "camera" else "")
+        self._own = None
+
+    def references(self, rows):
+        return self.default.of(rows), Reference(rows, PAPER, self.default.tolerances)
+
+    def decide(self, signals, pixels):
+        """Raw pixels get KSDrift's rule (Bonferroni, asymptotic p) from a faster kernel."""
+        if self._own is None:
+            rest = slice(len(self.pool), None)
+            self._own = (
+                *self.references(self.clean.take(rest)),
+                ks.presort(self.pixels[rest].astype("f")),
+            )
+        everything, paper, raw = self._own
+        verdict, n, m = everything.test(signals), len(signals), raw.shape[1]
+        raw_p = kstwo.sf(ks.distances(raw, pixels.astype("f")).max(), round(n * m / (n + m))) * len(
+            raw
+        )
+        p_values = verdict.p_val, paper.test(signals).p_val, raw_p
+        fired = [family for family, p in verdict.families.items() if p < ALPHA]
+        return {**{method: int(p < ALPHA) for method, p in zip(METHODS, p_values)}, "fired": fired}
+
+    def shifted(self, shift):
+        count = None if self.variant == "plain" and isinstance(shift, tuple) else len(self.pool)
+        pixels = self.lab.images(self.name, shift, count, self.variant)
+        return self.lab.signals(self.name, shift, count, self.variant), pixels.reshape(
+            len(pixels), -1
+        )
+
+    def trials(self, kind):
+        """By batch size, a list of decisions for one kind of shift or one unseen fault."""
+
+        def compute(rng):
+            found = {n: [] for n in self.sizes}
+            for level in [kind] if callable(kind) else shifts.STRENGTHS:
+                if kind != "imbalance":
+                    signals, pixels = self.shifted(kind if callable(kind) else (kind, level))
+                for n in self.sizes:
+                    repeats = self.lab.trials(
+                        20 if not callable(kind) else 10 if n < 1000 else 3, 1
+                    )
+                    for share in SHARES * repeats:
+                        seed = rng.integers(2**32)
+                        if kind == "imbalance":
+                            kept = shifts.imbalance(
+                                self.clean["label"][self.pool], level, seed=seed
+                            )
+                            picks = rng.permutation(kept)[:n]
+                            batch = self.clean.take(picks), self.pixels[picks]
+                        else:
+                            pairs = (self.clean, signals), (self.pixels, pixels)
+                            batch = [
+                                mix(*pair, self.pool, n, share, np.random.default_rng(seed))
+                                for pair in pairs
+                            ]
+                        found[n].append(self.decide(*batch))
+            return found
+
+        found = self.lab.result(
+            f"power-{self.name}-{self.variant}-{getattr(kind, '__name__', kind)}", compute
+        )
+        return {int(n): decisions for n, decisions in found.items()}
+
+    def false_alarms(self):
+        """By batch size and method, each fresh reference's alarms on 50 clean batches."""
+
+        def compute(rng):
+            found = {n: {method: [] for method in METHODS[:2]} for n in self.sizes}
+            for _ in range(self.lab.trials(40, 2)):
+                new, old = np.split(rng.permutation(len(self.clean)), [len(self.pool)])
+                references = self.references(self.clean.take(old))
+                for n in self.sizes:
+                    batches = [
+                        self.clean.take(rng.permutation(new)[:n])
+                        for _ in range(self.lab.trials(50, 5))
+                    ]
+                    for method, reference in zip(METHODS, references):
+                        found[n][method].append(
+                            [int(reference.test(b).p_val < ALPHA) for b in batches]
+                        )
+            return found
+
+        found = self.lab.result(f"false-alarms-{self.name}-{self.variant}", compute)
+        return {
+            int(n): {k: np.array(v) for k, v in methods.items()} for n, methods in found.items()
+        }
+
+    def raw_false_alarms(self, n):
+        def compute(rng):
+            picks = (rng.permutation(self.pool)[:n] for _ in range(self.lab.trials(100, 3)))
+            return [self.decide(self.clean.take(i), self.pixels[i])["raw pixels"] for i in picks]
+
+        return self.lab.result(f"raw-false-alarms-{self.name}-{self.variant}-{n}", compute)
+
+
+def report(bench):
+    cells = {kind: bench.trials(kind) for kind in (*MAIN_KINDS, "imbalance")}
+    clean, rows = bench.false_alarms(), []
+    for n in bench.sizes:
+        for method in METHODS:
+            hits = {kind: [d[method] for d in cell[n]] for kind, cell in cells.items()}
+            alarms = (
+                clean[n][method] if method in clean[n] else np.array([bench.raw_false_alarms(n)])
+            )
+            spread = (
+                "{:.0f}-{:.0f}".format(*100 * np.quantile(alarms.mean(1), [0.05, 0.95]))
+                if len(alarms) > 1
+                else "-"
+            )
+            mean = percent([hit for kind in MAIN_KINDS for hit in hits[kind]])
+            rows.append(
+                [
+                    f"{n:,}",
+                    method,
+                    *(percent(h, False) for h in hits.values()),
+                    mean,
+                    percent(alarms.ravel()),
+                    spread,
+                ]
+            )
+    header = ["n", "signals", *cells, "mean of the first three", "false alarms", "by reference"]
+    table(f"{bench.title}: % detected", header, rows)
+
+
+def unseen(benches):
+    rows = []
+    for bench in benches:
+        for fault in faults.UNSEEN:
+            weighted = [
+                np.mean([np.mean([d[m] for d in ds]) for ds in bench.trials(fault).values()])
+                for m in METHODS
+            ]
+            rows.append(
+                [
+                    bench.title,
+                    fault.__name__.replace("_", " "),
+                    *(f"{100 * rate:.0f}" for rate in weighted),
+                ]
+            )
+        rows.append(
+            [
+                bench.title,
+                "**mean**",
+                *(
+                    f"{np.mean([float(r[i]) for r in rows[-len(faults.UNSEEN) :]]):.1f}"
+                    for i in (2, 3, 4)
+                ),
+            ]
+        )
+    table(
+        "Unseen faults: % detected, mean over shares and batch sizes",
+        ["data", "fault", *METHODS],
+        rows,
+    )
+
+
+def contributions(benches):
+    groups = {
+        "blur, noise, geometry": MAIN_KINDS,
+        "imbalance": ["imbalance"],
+        "unseen": faults.UNSEEN,
+    }
+    fired = {
+        title: [
+            d["fired"]
+            for b in benches
+            for kind in kinds
+            for n, cell in b.trials(kind).items()
+            if n <= 100
+            for d in cell
+        ]
+        for title, kinds in groups.items()
+    }
+
+    def rates(family, each):
+        return " / ".join(
+            percent(hits, False)
+            for hits in ([family in f for f in each], [f == [family] for f in each])
+        )
+
+    rows = [
+        [family, *(rates(family, each) for each in fired.values())]
+        for family in benches[0].default.families
+    ]
+    table(
+        "Each family, n of 10 and 100: % of batches on which it fires / fires alone",
+        ["family", *groups],
+        rows,
+    )
+
+
+def failing_loudly(lab, name):
+    """By batch size, the decisions on the ten shifts at three shares, and on clean batches.
+
+    Both sides come from the test set, so the largest size is really half of it against the other half.
+    """
+
+    def adversarial(x):
+        model, labels, step, out = (
+            lab.abn(name),
+            lab.data(name).test.y,
+            4 if name == "cifar10" else 25,
+            [],
+        )
+        for i in range(0, len(x), 100):
+            images = as_tensor(x[i : i + 100]).requires_grad_()
+            loss = torch.nn.functional.cross_entropy(
+                model(images)[1], torch.tensor(labels[i : i + 100])
+            )
+            out.append(images + step * torch.autograd.grad(loss, images)[0].sign())
+        return torch.cat(out).detach().clip(0, 255).permute(0, 2, 3, 1).byte().numpy()
+
+    def compute(rng):
+        clean, default = lab.signals(name), lab.detector(name)._detector.monitor.reference
+        size, labels, moved = len(clean), clean["label"], lab.signals(name, ("geometry", "medium"))
+        everyone, few = np.arange(size), np.arange(size // 5)
+        cases = [
+            (lab.signals(name, (k, s)), None)
+            for k in ("noise", "geometry")
+            for s in shifts.STRENGTHS
+        ]
+        cases += [
+            (lab.signals(name, adversarial, len(few)), "adversarial"),
+            (clean, "out"),
+            (moved, "both"),
+            (moved, "only"),
+        ]
+        found = {}
+        for n in [n for n in FAILING_LOUDLY if n <= size]:
+            found[n] = {"shifted": [], "clean": []}
+            for share in SHARES * lab.trials(5 if n <= 1000 else 1, 1):
+                for shifted, how in [*cases, (clean, "clean"), (clean, "clean")]:
+                    pool = {"adversarial": few, "only": np.flatnonzero(labels == 0)}.get(
+                        how, everyone
+                    )
+                    if how in ("out", "both"):
+                        pool = shifts.imbalance(labels, share, seed=rng.integers(2**32))
+                    old = rng.permutation(size)[: min(n, size // 2)]
+                    batch = mix(
+                        clean,
+                        shifted,
+                        np.setdiff1d(pool, old),
+                        len(old),
+                        0.5 if how == "both" else share,
+                        rng,
+                    )
+                    found[n]["clean" if how == "clean" else "shifted"].append(
+                        int(default.of(clean.take(old)).test(batch).p_val < ALPHA)
+                    )
+        return found
+
+    return lab.result(f"failing-loudly-{name}", compute)
+
+
+def main():
+    lab = open_lab(__doc__)
+    benches = [Bench(lab, name, variant) for variant in ("plain", "camera") for name in lab.names]
+    for bench in benches:
+        report(bench)
+    cameras = benches[len(lab.names) :]
+    unseen(cameras)
+    contributions(cameras)
+    suites = [failing_loudly(lab, name) for name in lab.names]
+    rows = [
+        [
+            f"{int(n):,}",
+            *(
+                percent([hit for suite in suites for hit in suite[n][key]])
+                for key in ("shifted", "clean")
+            ),
+            FAILING_LOUDLY[int(n)],
+        ]
+        for n in suites[0]
+    ]
+    table(
+        "Failing Loudly, n against n", ["n", "% detected", "% false alarms", "best published"], rows
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,215 @@
+"""Times the product beside its yardsticks, in one run. Use an idle machine."""
+
+import logging
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+import torch
+from alibi_detect.cd import ClassifierDrift, KSDrift, SpotTheDiffDrift
+from lab import open_lab, table
+from PIL import Image
+from rivals import convolutions, unit
+
+from abn_drift import ABNDrift, ABNDriftOnline
+from abn_drift.networks import backends, convert_abn, train_abn
+from abn_drift.signals.families import PAPER
+from abn_drift.signals.reference import Reference
+
+
+def race(*functions, rounds=5, warm=True):
+    """Each function's median seconds. They take turns, so that a slow spell hits all alike."""
+    times = []
+    for _ in range(rounds + warm):
+        times.append([])
+        for function in functions:
+            start = time.perf_counter()
+            function()
+            times[-1].append(time.perf_counter() - start)
+    return np.median(times[warm:], axis=0)
+
+
+def forward(model, x):
+    """The bare eager forward pass, in batches of 128, on input that is already in its form."""
+    is_torch = isinstance(model, torch.nn.Module)
+    x = (
+        torch.tensor(x).float().permute(0, 3, 1, 2).contiguous()
+        if is_torch
+        else tf.constant(x.astype("f"))
+    )
+
+    def run():
+        with torch.no_grad():
+            for i in range(0, len(x), 128):
+                model(x[i : i + 128])
+
+    return run
+
+
+def eager_epoch(model, x, y):
+    if isinstance(model, torch.nn.Module):
+        optimizer = torch.optim.SGD(
+            model.train().parameters(), 0.01, 0.9, weight_decay=5e-4, nesterov=True
+        )
+    else:
+        optimizer = tf.keras.optimizers.SGD(0.01, 0.9, nesterov=True)
+    for images, labels in zip(np.split(x.astype("f"), len(x) // 64), np.split(y, len(x) // 64)):
+        if isinstance(model, torch.nn.Module):
+            heads = model(torch.tensor(images).permute(0, 3, 1, 2).contiguous())[:2]
+            optimizer.zero_grad()
+            sum(
+                torch.nn.functional.cross_entropy(head, torch.tensor(labels)) for head in heads
+            ).backward()
+            optimizer.step()
+        else:
+            with tf.GradientTape() as tape:
+                heads = model(images, training=True)[:2]
+                loss = tf.reduce_mean(
+                    sum(
+                        tf.nn.sparse_softmax_cross_entropy_with_logits(labels, head)
+                        for head in heads
+                    )
+                )
+            optimizer.apply_gradients(
+                zip(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
+            )
+
+
+def learners(backend, old, new):
+    """SpotTheDiffDrift and ClassifierDrift as their docs set them up, each with its batch."""
+    if backend == "pytorch":
+        old, new, model = unit(old), unit(new), convolutions(old.shape[1:], (8, 16, 32), 2)
+    else:
+        old, new, layers = old.astype("f") / 255, new.astype("f") / 255, tf.keras.layers
+        body = [layers.Conv2D(width, 4, 2, activation="relu") for width in (8, 16, 32)]
+        model = tf.keras.Sequential(
+            [tf.keras.Input(old.shape[1:]), *body, layers.Flatten(), layers.Dense(2)]
+        )
+    spot = SpotTheDiffDrift(old, backend, l1_reg=1e-4, epochs=5, learning_rate=1e-2, batch_size=64)
+    classifier = ClassifierDrift(
+        old, model, backend, preds_type="logits", train_size=0.75, epochs=3
+    )
+    return {
+        "SpotTheDiffDrift": lambda: spot.predict(new),
+        "ClassifierDrift": lambda: classifier.predict(new),
+    }
+
+
+def on_backend(lab, name, backend):
+    """By row of the table, (our seconds, the yardstick's seconds)."""
+    data, found = lab.data(name), {}
+    x, model = data.test.x, convert_abn(lab.abn(name), backend)
+    cd = ABNDrift.from_config({**lab.detector(name).get_config(), "framework": backend})
+    small = x[:100]
+    found["predict, 100 images / forward pass"] = race(
+        lambda: cd.predict(small), forward(model, small), rounds=15
+    )
+    found[f"predict, {len(x):,} images / forward pass"] = race(
+        lambda: cd.predict(x), forward(model, x), rounds=1, warm=False
+    )
+    each = race(
+        lambda: [cd.predict(b) for b in np.split(x[:500], 5)],
+        lambda: cd.predict(x[:4000]),
+        rounds=2,
+        warm=False,
+    )
+    found["an image in a batch of 100 / in one of 4,000"] = each / [500, len(x[:4000])]
+    ours = race(lambda: cd.predict(small))[0]
+    for rival, run in learners(backend, data.validation.x[: cd.n_ref], small).items():
+        found[f"predict, 100 images / {rival}"] = ours, race(run, rounds=1, warm=False)[0]
+    online, frames = ABNDriftOnline.from_detector(cd, 1e6), iter(x)
+    found["online step / forward pass of one image"] = race(
+        lambda: online.predict(next(frames)), forward(model, x[:1]), rounds=99
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{i}.jpg") for i in range(len(x[:1000]))]
+        for path, image in zip(paths, x):
+            Image.fromarray(image.squeeze()).save(path)
+        found["a folder of JPEGs / decoding, then predict"] = race(
+            lambda: cd.predict(folder),
+            lambda: cd.predict(np.stack([np.asarray(Image.open(p)) for p in paths])),
+            rounds=3,
+        )
+    x, y = (part[: lab.trials(5120, 128)] for part in data.train)
+    found[f"an epoch of {len(x):,} images / an eager loop"] = race(
+        lambda: train_abn(x, y, backend=backend, epochs=1, verbose=0),
+        lambda: eager_epoch(model, x, y),
+        rounds=1,
+        warm=False,
+    )
+    return found
+
+
+def tests_alone(lab, name):
+    own = lab.detector(name)._detector.monitor.reference
+    old, new = lab.signals(name, "validation"), lab.signals(name)
+
+    def flat(signals):
+        return np.hstack([signals[family].reshape(len(signals), -1) for family in PAPER])
+
+    ours, theirs, rows = Reference(old, PAPER, own.tolerances), KSDrift(flat(old)), []
+    for batch in (new.take(slice(n)) for n in (100, 1000, 10_000)):
+        a, b = race(lambda b=batch: ours.test(b), lambda b=flat(batch): theirs.predict(b), rounds=3)  # noqa: B008
+        rows.append([f"{len(batch):,}", f"{1000 * a:.1f}", f"{1000 * b:.0f}", f"{b / a:.0f}x"])
+    table(
+        f"The paper's tests against {len(old):,} rows",
+        ["batch", "ours, ms", "KSDrift, ms", "faster by"],
+        rows,
+    )
+    rng, rows = np.random.default_rng(0), []
+    for m, n in (
+        (len(old), len(old) // 10),
+        (10 * len(old), len(old) // 10),
+        (10 * len(old), len(old)),
+    ):
+        signals = old.take(rng.integers(len(old), size=m + n))
+        reference, batch = own.of(signals.take(slice(m))), signals.take(slice(m, None))
+        first, later = (
+            race(lambda r=reference, b=batch: r.test(b), rounds=k, warm=False)[0] for k in (1, 3)
+        )
+        arrays = [
+            *reference.rows.columns.values(),
+            *reference._sorted.values(),
+            reference._pool.rows,
+        ]
+        rows.append(
+            [
+                f"{m:,}",
+                f"{n:,}",
+                f"{first:.2f}",
+                f"{later:.3f}",
+                f"{sum(a.nbytes for a in arrays) / 2**20:.0f}",
+            ]
+        )
+    table(
+        "Growth of the default tests",
+        ["reference", "batch", "first test, s", "later tests, s", "memory, MiB"],
+        rows,
+    )
+    size = sum(column[0].nbytes for key, column in new.columns.items() if key != "name")
+    print(f"\nSignals take {size:,} bytes for each image.")
+
+
+def main():
+    logging.getLogger("alibi_detect").setLevel(logging.ERROR)
+    lab = open_lab(__doc__, ("--backends", {"nargs": "+", "default": backends.installed()}))
+    name = lab.names[0]
+    tests_alone(lab, name)
+    results = {backend: on_backend(lab, name, backend) for backend in lab.args.backends}
+    rows = [
+        [
+            row,
+            *(
+                f"{a / b:.3g} ({1000 * a:,.1f} / {1000 * b:,.1f} ms)"
+                for a, b in (found[row] for found in results.values())
+            ),
+        ]
+        for row in next(iter(results.values()))
+    ]
+    table("Our time over the yardstick's", ["work / yardstick", *results], rows)
+
+
+if __name__ == "__main__":
+    main()

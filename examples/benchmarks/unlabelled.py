@@ -1,0 +1,62 @@
+"""Compares tasks for training with no labels, on validation images under the camera control."""
+
+import numpy as np
+from lab import LEVELS, MAIN_KINDS, TITLES, camera, mix, open_lab, percent, table
+from sklearn.cluster import KMeans
+
+from abn_drift import ABNDrift, shifts
+from abn_drift.networks import build_abn
+
+
+def measure(lab, name, rng):
+    x, y = lab.data(name).validation
+    size = min(len(x) // 2, 2000)
+    old, new, labels = camera(x[:size]), x[size : size + size // 4], y[size : size + size // 4]
+    pool, training = np.arange(len(new)), {"epochs": lab.trials(5, 1)}
+    clusters = KMeans(10, n_init=1, random_state=0).fit_predict(old.reshape(size, -1))
+    tasks = {
+        "labels": {"y_ref": y[:size], **training},
+        "orientation (the default)": training,
+        "k-means clusters": {"y_ref": clusters, **training},
+        "untrained": {"model": build_abn(x.shape[1:], 10, backend="pytorch"), "train_size": 0.5},
+    }
+    rows = []
+    for task, options in tasks.items():
+        cd = ABNDrift(old, "pytorch", verbose=0, **options)
+        clean = cd.signals(camera(new, 1))
+        shifted = {
+            (k, s): cd.signals(camera(shifts.apply(new, k, s), 2))
+            for k in MAIN_KINDS
+            for s in shifts.STRENGTHS
+        }
+        row, draw = [TITLES[name], task], np.random.default_rng(0)
+        for n in (10, len(pool) // 5):
+            cases = [(k, *level) for k in MAIN_KINDS for level in LEVELS] * lab.trials(8, 1)
+            batches = (
+                mix(clean, shifted[kind, strength], pool, n, share, draw)
+                for kind, strength, share in cases
+            )
+            row.append(percent([cd.predict(batch)["data"]["is_drift"] for batch in batches]))
+        for kept in (np.flatnonzero(labels > 0), pool):
+            batches = (clean.take(draw.permutation(kept)[:n]) for _ in range(lab.trials(100, 5)))
+            row.append(percent([cd.predict(batch)["data"]["is_drift"] for batch in batches], False))
+        rows.append(row)
+    return rows
+
+
+def main():
+    lab = open_lab(__doc__)
+    rows = [
+        row
+        for name in lab.names
+        for row in lab.result(f"tasks-{name}", lambda rng, n=name: measure(lab, n, rng))
+    ]
+    table(
+        "% detected, by training task",
+        ["data", "task", "n=10", "n=100", "class 0 removed, n=100", "false alarms, n=100"],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    main()
