@@ -317,3 +317,13 @@ def test_vectors_from_alibi_detects_own_functions_are_one_more_family(abn):
         assert dict(zip(data["families"], data["family_p_vals"]))["vectors"] < 1e-6
         assert data["vectors_p_vals"].shape == (5,) and p_of(cd, NEW) > 0.05
     assert encoder.training and not encoder[1].running_mean.any()
+
+
+def test_updates_keep_the_class_mix_and_the_accuracy_of_a_sorted_reference(abn):
+    order = np.argsort(Y)
+    cd = quick(X[order], y_ref=Y[order], model=abn, update_x_ref={"last": 200})
+    accuracy = cd.accuracy
+    cd.predict(NEW)
+    assert set(cd._detector.monitor.reference.rows["label"]) == {-1, *range(10)}
+    cd.predict(digits("new")[0][60:])
+    assert cd.accuracy == accuracy and cd.explain(NEW).estimated_accuracy > 0.8

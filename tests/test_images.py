@@ -109,7 +109,7 @@ def test_twelve_bit_files_match_a_reference_of_arrays_or_of_files(tmp_path):
     )
     for reference in (x[:100], write_folder(tmp_path / "reference", x[:100])):
         cd = ABNDrift(reference, "pytorch", epochs=1, verbose=0)
-        assert p_of(cd, new) > 0.05 > p_of(cd, soft)
+        assert p_of(cd, new) == p_of(cd, x[100:]) > 0.05 > p_of(cd, soft)
 
 
 def test_a_truncated_file_is_named(scene_cd, tmp_path):
@@ -207,3 +207,45 @@ def test_imbalance_removes_part_of_one_class():
         [50, 100, 100],
         [0, 100, 100],
     ]
+
+
+@pytest.mark.parametrize("shape", [(4, 16, 16), (2, 16, 16), (16, 16, 6)])
+def test_a_list_of_many_band_images_is_not_cut_into_grey_ones(shape):
+    ((images, _, _),) = Source(list(np.zeros((30, *shape)))).chunks(64)
+    assert images.shape == (30, *shape)
+
+
+def test_an_ambiguous_generator_is_refused():
+    with pytest.raises(ValueError, match="input_shape"):
+        list(Source(image for image in np.zeros((30, 4, 16, 16))).chunks(64))
+
+
+def test_targets_that_are_not_classes_are_ignored(cd):
+    x = torch.tensor(digits("new")[0][:40])
+    for targets in (x // 128, torch.ones(40, 5)):
+        pairs = TensorDataset(x, targets)
+        assert cd.score(pairs) == cd.score(DataLoader(pairs, 16)) == cd.score(x)
+
+
+def test_a_keras_iterator_is_read_once(cd):
+    x, y = (part[:50] for part in digits("new"))
+    flow = tf.keras.preprocessing.image.ImageDataGenerator().flow(
+        x[..., None], y, 20, shuffle=False
+    )
+    assert cd.score(flow) == cd.score(x)
+
+
+def test_files_reach_the_users_functions_as_arrays_would(abn, tmp_path):
+    framed, new = (np.pad(x, ((0, 0), (2, 2), (2, 2))) for x in (X, digits("new")[0][:30]))
+    framed[0] = 0
+    folder = write_folder(tmp_path, new)
+
+    def crop(x):
+        return x[:, 2:10, 2:10]
+
+    for cd in (
+        ABNDrift(X, model=abn, preprocess_fn=crop, x_ref_preprocessed=True, verbose=0),
+        ABNDrift(framed.astype("f"), model=abn, preprocess_fn=crop, batch_size=1, verbose=0),
+        ABNDrift(framed, model=abn, preprocess_batch_fn=crop, verbose=0),
+    ):
+        assert cd.score(folder) == cd.score(new)

@@ -253,3 +253,10 @@ def test_named_models_bring_their_preprocessing_and_save_whole(make, tmp_path):
         p_of(watch(model, REFERENCE.repeat(2, 1).repeat(2, 2)), NEW.repeat(2, 1).repeat(2, 2))
         > 0.05
     )
+
+
+def test_a_model_that_also_returns_features_is_refused():
+    model = torch_classifier()
+    model.register_forward_hook(lambda _, x, logits: (x[0].flatten(1), logits))
+    with pytest.raises(ValueError, match="class scores alone"):
+        watch(model)

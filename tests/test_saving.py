@@ -146,10 +146,38 @@ def test_functions_are_saved_by_the_hosts_rules(abn, tmp_path):
     )
     save_detector(registered, tmp_path)
     assert load_detector(tmp_path).score(NEW[:40]) == registered.score(NEW[:40])
-    functions = {"preprocess_fn": lambda x: x // 2, "preprocess_batch_fn": partial(np.flip, axis=1)}
+    functions = {
+        "preprocess_fn": partial(np.multiply, 0.5),
+        "preprocess_batch_fn": partial(np.flip, axis=1),
+    }
     pickled = ABNDrift(X, model=abn, verbose=0, **functions)
     save_detector(pickled, tmp_path)
     assert "preprocess_fn/model/model.h5" not in contents(tmp_path)
     with pytest.raises(ValueError, match="allow_pickle"):
         load_detector(tmp_path)
     assert load_detector(tmp_path, allow_pickle=True).score(NEW[:40]) == pickled.score(NEW[:40])
+
+
+def test_code_from_a_script_loads_in_another(tmp_path):
+    write = """
+import numpy as np, torch, torch.nn.functional as F, abn_drift
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(1, 6, 3)
+    def forward(self, x):
+        return F.relu(self.conv(x)).mean((2, 3))
+def preprocess(x):
+    return np.sqrt(x)
+x = np.random.default_rng(0).random((50, 8, 8))
+cd = abn_drift.ABNDrift(x, model=Net(), preprocess_fn=preprocess, epochs=1)
+abn_drift.save_detector(cd, sys.argv[1])
+print(cd.score(np.eye(8)))
+"""
+    read = """
+import numpy, abn_drift
+print(abn_drift.load_detector(sys.argv[1], allow_pickle=True).score(numpy.eye(8)))
+"""
+    assert python(write, tmp_path, without=["tensorflow"]) == python(
+        read, tmp_path, without=["tensorflow"]
+    )

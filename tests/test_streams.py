@@ -146,3 +146,31 @@ def test_a_frozen_feed_is_an_alarm_with_that_reason(scene_cd, online):
         21,
     )
     assert not scene_cd.predict(X[:20].repeat(2, 0))["data"]["is_drift"]
+
+
+@pytest.mark.parametrize("kind", ["an empty belt between parts", "few long scenes"])
+def test_video_in_which_random_pairs_are_often_alike(scene_cd, kind):
+    shown, frames = X[:120].copy(), 10
+    if kind == "few long scenes":
+        shown, frames = shown[:20], 60
+    else:
+        shown[1::4] = X[399]
+    video = held(shown, frames)
+    cd = ABNDrift(video[: len(video) * 3 // 4], model=scene_cd.model, verbose=0)
+    data = cd.predict(video[len(video) * 3 // 4 :])["data"]
+    assert (data["is_drift"], data["n_counted"]) == (0, len(shown) // 4)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_look_alike_parts_of_a_few_kinds_all_count(scene_cd, ordered):
+    order = np.arange(300) if ordered else np.random.default_rng(0).permutation(300)
+    cd = ABNDrift(held(X[:3], 100)[order], model=scene_cd.model, verbose=0)
+    assert cd.n_ref == 210 and cd.predict(held(X[:3], 10, 1))["data"]["n_counted"] == 30
+
+
+def test_a_blocked_camera_is_an_alarm_though_it_is_one_scene(scene_cd):
+    online = ABNDriftOnline.from_detector(scene_cd, 5000)
+    wall = np.indices((16, 16, 3))[:2].sum(0) // 4 % 2 * 200 + 20
+    data = online.predict_many(held(np.stack([X[0], wall]), 150))["data"]
+    assert not data["is_drift"][:150].any() and data["n_counted"][-1] == 2
+    assert "stalled" in data["families"][-1] and data["change_time"][-1] <= 151

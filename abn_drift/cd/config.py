@@ -8,13 +8,13 @@ The host writes only fields that it knows by name, so three of them carry other 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, Optional
 
 import alibi_detect.cd
 import numpy as np
-from alibi_detect.saving import schemas
+from alibi_detect.saving import registry, schemas
 from alibi_detect.saving._typing import VALID_DETECTORS
 from alibi_detect.version import __version__ as host_version
 
@@ -70,13 +70,6 @@ def register(cls: type) -> None:
     setattr(alibi_detect.cd, cls.__name__, cls)
 
 
-@dataclass
-class _Whole:
-    """Hides a `partial` from the host, which would drop its arguments in this field."""
-
-    function: Callable[..., Any]
-
-
 def write_config(name: str, detector: BaseABNDrift, own: State) -> dict[str, Any]:
     extractor, settings = detector.monitor.extractor, detector.settings
     network, preprocess = extractor.network, extractor.reader.preprocess
@@ -113,14 +106,19 @@ def write_config(name: str, detector: BaseABNDrift, own: State) -> dict[str, Any
         "input_shape": extractor.reader.given and list(extractor.reader.given.shape),
         "x_ref": x_ref,
         "c_ref": c_ref,
-        "preprocess_fn": preprocess.function,
+        "preprocess_fn": _whole(preprocess.function, host_keeps_keywords=True),
         "reg_loss_fn": _whole(preprocess.batch_function),
         "model": model,
     }
 
 
-def _whole(function: Any) -> Any:
-    return _Whole(function) if hasattr(function, "keywords") else function
+def _whole(function: Any, host_keeps_keywords: bool = False) -> Any:
+    """Hide a `partial` in a plain function, unless the host is known to save all its arguments."""
+    if not isinstance(function, partial):
+        return function
+    if host_keeps_keywords and not function.args and function.func in registry.get_all().values():
+        return function
+    return lambda x: function(x)
 
 
 def read_config(config: dict[str, Any]) -> tuple[BaseABNDrift, State]:
@@ -145,10 +143,7 @@ def read_config(config: dict[str, Any]) -> tuple[BaseABNDrift, State]:
         device=_available(state["device"], backend),
         data_type=state["data_type"],
     )
-    batch_function = config["reg_loss_fn"]
-    if isinstance(batch_function, _Whole):
-        batch_function = batch_function.function
-    preprocess = as_preprocess(config["preprocess_fn"], batch_function)
+    preprocess = as_preprocess(config["preprocess_fn"], config["reg_loss_fn"])
     monitor = Monitor.restore(
         {**state["monitor"], "reference": reference},
         preprocess,

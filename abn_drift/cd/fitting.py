@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
+from ..cautions import caution
 from ..explain.causes import Causes
 from ..images.form import Form
 from ..images.labels import UNKNOWN, encode, per_image
@@ -83,7 +84,7 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Fitted:
         identities, values, codes, groups, tested = _survey(
             x_ref, reader, network, spool, settings, recipe
         )
-        scenes = Scenes.fit(identities, seed)
+        scenes = Scenes.fit(identities, len(values), seed)
         trains = network is None or network.needs_branch
         share = recipe.train_size or (
             0.5 if trains else 0.3 if families.needs_fitting(tested) else 0
@@ -107,9 +108,7 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Fitted:
             )
 
         # With nothing held out, the fit serves explanations alone, and no test depends on it.
-        examples = (fitted if len(fitted) else np.random.default_rng(seed).permutation(held))[
-            :MAX_FITTED
-        ]
+        examples = (fitted if len(fitted) else held)[:MAX_FITTED]
         extractor = Extractor(reader, network)
         raw = _measured(spool, examples, extractor.measure, "Fitting", settings)
         extractor.fit(raw, held_out=len(fitted) > 0)
@@ -164,6 +163,11 @@ def _survey(
     labels, digests, fingerprints = zip(*spool.notes)
     if recipe.y_ref is not None:
         labels = per_image(recipe.y_ref, spool.seen, "y_ref")[spool.arrived]
+    elif network is None and len(set(labels)) > max(len(labels) / 2, 10):
+        caution(
+            "Most images have a label of their own, so the source's labels are taken as names and ignored."
+        )
+        labels = (None,) * len(labels)
     groups = group_codes(recipe.groups, spool.seen)
     identities = Signals({"digest": np.array(digests), "fingerprint": np.array(fingerprints)})
     return _Survey(

@@ -9,7 +9,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
+import dill
 from alibi_detect import saving as host
 
 from ..atomic import replace_file
@@ -69,12 +71,17 @@ def save_detector(detector: ABNDrift | ABNDriftOnline, filepath: str | os.PathLi
 def _stage(detector: Any, staging: Path, folder: Path) -> tuple[set[Path], set[Path]]:
     """Save into `staging`. Return the new save's files and the earlier save's, as relative paths."""
     try:
-        host.save_detector(detector, staging)
+        # With `recurse`, a function or class from a script is saved with the names that it uses.
+        with mock.patch.dict(dill.settings, recurse=True):
+            host.save_detector(detector, staging)
     except RuntimeError as error:  # The host's own message hides the cause.
         staging.mkdir(exist_ok=True)
         raise error.__cause__ or error from None
     if isinstance(detector, ABNDriftOnline):
         detector.save_state(staging / "state")
+    extractor = detector._detector.monitor.extractor
+    if any(extractor.reader.preprocess) or extractor.network.own_model is not None:
+        load_detector(staging, allow_pickle=True)  # What cannot be loaded must replace nothing.
     files, earlier = _files(staging), _files(folder) if is_saved(folder) else set()
     for name in files - earlier:
         if (folder / name).exists():

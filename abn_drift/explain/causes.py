@@ -41,16 +41,17 @@ class Causes:
         keys = ["pixels", "detail"] if reader.detail else ["pixels"]
         looks = [look for look in LOOKS if look != "colour" or reader.form.channels > 1]
         values = sum(spool.take([0], key).size for key in keys)
-        groups = max(min(_EXAMPLES, _VALUES // values, 2 * len(indices)) // _GROUP, 4)
+        examples = max(min(_EXAMPLES, _VALUES // values, 2 * len(indices)), 48)
+        group = min(examples // 16, _GROUP)  # Images that share one strength.
         rows, labels, strengths = [], [], []
-        for look in [CLEAN, *looks] * groups:
-            chosen = rng.choice(indices, _GROUP)
+        for look in [CLEAN, *looks] * (examples // group):
+            chosen = rng.choice(indices, group)
             views, strength = simulate(
                 look, {key: spool.take(chosen, key) for key in keys}, reader, rng
             )
             rows.append(_features(extractor, extractor.whiten(extractor.measure_pixels(views))))
-            labels += [looks.index(look)] * _GROUP
-            strengths += [np.log(strength)] * _GROUP
+            labels += [looks.index(look)] * group
+            strengths += [np.log(strength)] * group
         x, y, sizes = np.concatenate(rows), np.array(labels), np.array(strengths)
         model = MLPClassifier(
             96, alpha=0.1, batch_size=128, learning_rate_init=3e-3, max_iter=15, random_state=seed

@@ -58,7 +58,7 @@ def explain(
         )
         for i in ranking[:KEPT_PICTURES].tolist()
     ]
-    harm = estimate(signals, strangeness > np.quantile(usual, 0.995), rows)
+    harm = estimate(signals, strangeness > np.quantile(usual, 0.995), monitor.reference.labelled)
     named = any(isinstance(name, str) for name in signals["name"])
     confidence = [
         float(expit(s["confidence"]).mean()) if monitor.classes else None for s in (signals, rows)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..images.labels import UNKNOWN
 from ..signals.table import Signals
 
 _NEIGHBOURS, _ANCHORS, _FAR = 5, 1500, 0.99
@@ -19,7 +18,7 @@ class Harm(NamedTuple):
     reference: float
 
 
-def estimate(batch: Signals, faulty: np.ndarray, reference: Signals) -> Harm | None:
+def estimate(batch: Signals, faulty: np.ndarray, labelled: Signals) -> Harm | None:
     """Average thresholded confidence (Garg et al. 2022) with two checks. None without labels.
 
     An image counts as right if its confidence passes the threshold that gives the reference its true
@@ -27,7 +26,6 @@ def estimate(batch: Signals, faulty: np.ndarray, reference: Signals) -> Harm | N
     confidently, into one class; so among the `faulty` images, no class is credited with much more
     than its share of the reference.
     """
-    labelled = reference.take(reference["label"] != UNKNOWN)
     if len(labelled) < 2 * _NEIGHBOURS:
         return None
     accuracy = float((labelled["predicted"] == labelled["label"]).mean())

@@ -102,14 +102,19 @@ def _opened(picture: Any) -> Iterator[Image.Image]:
 
 
 def common_form(pictures: Sequence[Any]) -> Form:
-    """The commonest upright size among up to 200 of the pictures, in colour if any of them is."""
-    sizes, colour = Counter[tuple[int, int]](), False
+    """The commonest upright size among up to 200 of the pictures, in colour if any of them is.
+
+    If all are 16-bit, their values count at face value, as an array's would.
+    """
+    sizes, colour, deep = Counter[tuple[int, int]](), False, True
     for picture in pictures[:: -(-len(pictures) // 200)]:
         with _opened(picture) as image:
             turned = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
             sizes[image.size if turned else (image.height, image.width)] += 1
             colour |= Image.getmodebase(image.mode) != "L"
-    return Form(*max(sizes, key=lambda size: (sizes[size], size)), 3 if colour else 1)
+            deep &= image.mode[0] == "I"
+    height, width = max(sizes, key=lambda size: (sizes[size], size))
+    return Form(height, width, 3 if colour else 1, file_unit=1 / 257 if deep else 1.0)
 
 
 def decode(picture: Any, channels: int) -> np.ndarray:

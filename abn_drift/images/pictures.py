@@ -25,7 +25,10 @@ def load(picture: Any, form: Form, name: Any) -> np.ndarray:
     pixels = decode(picture, form.channels)[None]
     if pixels.dtype != np.uint8:
         Range.of(pixels, [name])
-    return pixels if form.file_unit == 1 else pixels / np.float32(form.file_unit)
+    if form.file_unit == 1:
+        return pixels
+    scaled = pixels / np.float32(form.file_unit)
+    return np.rint(scaled) if form.file_unit < 1 else scaled
 
 
 def conform(pixels: np.ndarray, form: Form, whole: bool) -> np.ndarray:

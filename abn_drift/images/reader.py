@@ -24,7 +24,7 @@ unknown. Pass a function from a batch of files, a uint8 array (n, height, width,
 model's input:
 
     def preprocess_fn(x):
-        return np.stack([np.asarray(Image.fromarray(i).resize((224, 224))) for i in x]) / 255"""
+        return np.stack([Image.fromarray(i.squeeze()).resize((224, 224)) for i in x]) / 255"""
 
 
 class Batch(NamedTuple):
@@ -74,22 +74,27 @@ class Reader:
         preprocessed: bool = False,
     ) -> Iterator[Batch]:
         """Yield batches. The range is judged on the whole source, so its error comes last."""
-        preprocess = self.preprocess._replace(function=None) if preprocessed else self.preprocess
+        preprocess, skipping = (
+            self.preprocess,
+            preprocessed and self.preprocess.function is not None,
+        )
+        if skipping:  # Such a reference says nothing of how images come; only `input_shape` does.
+            preprocess, stated, self.given = preprocess._replace(function=None), self.given, None
         source = Source(x, self.given or self.form, opaque=bool(preprocess.batch_function))
         first, chunks = peeked(source.chunks(batch_size))
-        from_files = (
-            isinstance(first.images, list) and is_picture(first.images[0]) and not source.opaque
+        listed = isinstance(first.images, list) and not source.opaque
+        files = (
+            (source.pictures or first.images) if listed and is_picture(first.images[0]) else None
         )
-        if from_files and self.own_model and not (self.prepare or self.preprocess.function):
+        if files and self.own_model and not (self.prepare or any(self.preprocess)):
             raise ValueError(_NEEDS_PREPROCESSING)
         if reference:
-            self._settle(
-                first, (source.pictures or first.images) if from_files else None, preprocess
-            )
-        if from_files:
-            batches = self._from_files(chunks, preprocess)
+            self._settle(first, files, preprocess)
+        if files:
+            batches = self._from_files(chunks, self.given or common_form(files), preprocess)
         else:
-            batches = (self._from_array(chunk, preprocess) for chunk in chunks)
+            arrays = map(self._noting_scale, chunks) if reference and any(preprocess) else chunks
+            batches = (self._from_array(chunk, preprocess) for chunk in arrays)
         seen = Range()
         with tqdm(
             total=source.total, desc="Reading", unit="image", delay=1, disable=not verbose
@@ -98,23 +103,40 @@ class Reader:
                 seen += batch.seen
                 yield batch
                 bar.update(len(batch.names))
-        if not reference:
-            if any(preprocess) or not from_files:  # Files have been put on the reference's scale.
-                self.form.check_range(seen)
-            return
-        self.form = self.form.with_range(seen)
-        if from_files and not any(preprocess):
-            self.form = replace(self.form, scale="bytes", file_unit=1.0)
+        untouched_files = bool(files) and not any(preprocess)  # These are on the reference's scale.
+        if reference:
+            self._close(seen, untouched_files)
+        elif not untouched_files:
+            self.form.check_range(seen)
+        if skipping:
+            self.given = stated
+
+    def _close(self, seen: Range, untouched_files: bool) -> None:
+        unit, self.form = self.form.file_unit, self.form.with_range(seen)
+        if untouched_files:
+            self.form = replace(self.form, scale="bytes" if unit == 1 else "", file_unit=unit)
         if not any(self.preprocess):
             self.given = self.form
-        elif preprocessed and self.preprocess.function:
-            self.given = None
+        if self.prepare and _white(np.array([seen.high])) > self.prepared_white:
+            raise ValueError(
+                f"Expected pixels up to {self.prepared_white:g}, as in the first images, got up to "
+                f"{seen.high:g}. Pass the reference as uint8."
+            )
+
+    def _noting_scale(self, chunk: Chunk) -> Chunk:
+        """Learn the scale on which a user's function takes images, so that files can be put on it."""
+        if self.given and isinstance(chunk.images, np.ndarray):
+            white = max(self.given.white, _white(chunk.images))
+            self.given = replace(self.given, white=white, file_unit=255 / white)
+        return chunk
 
     def _settle(self, first: Chunk, files: list[Any] | None, preprocess: Preprocess) -> None:
         images = first.images
         if files:
             self.given = self.given or common_form(files)
-            if self.channels and not preprocess.function:
+            if any(self.preprocess) or self.own_model:  # Functions and models are given bytes.
+                self.given = replace(self.given, file_unit=1.0)
+            if self.channels and not any(preprocess):
                 self.given = replace(self.given, channels=self.channels)
             images = pictures.conform(
                 pictures.load(images[0], self.given, first.names[0]), self.given, True
@@ -125,19 +147,13 @@ class Reader:
                     f"Expected x_ref to have the input_shape {self.given.shape}, got "
                     f"{images.shape[1:]}. Correct input_shape, or leave it out."
                 )
-            white = _white(images)
-            self.given = replace(Form.of(images), white=white, file_unit=255 / white)
+            self.given = replace(Form.of(images), white=_white(images))
             self.given_bytes = images.dtype == np.uint8
         else:
             self.given = None
         processed, _ = preprocess(images)
         self.form = Form.of(processed)
-        if (
-            files
-            and self.given
-            and self.given.fits(processed.shape[1:])
-            and not preprocess.function
-        ):
+        if files and self.given and self.given.fits(processed.shape[1:]) and not any(preprocess):
             self.form = self.given
         self.prepared_white = _white(processed)
         height, width, channels = self.form.shape
@@ -157,16 +173,19 @@ class Reader:
         # A file's own pixels say more about focus and noise than what a preprocess_fn leaves of them.
         origin = self.given if files and self.given else self.form
         if max(origin.height, origin.width) > max(self.size):
-            self.detail = "given" if files and preprocess.function else "form"
+            self.detail = "given" if files and any(preprocess) else "form"
 
-    def _from_files(self, chunks: Iterator[Chunk], preprocess: Preprocess) -> Iterator[Batch]:
-        given = self.given or Form(*self.form.shape)
-        if not preprocess.function:
+    def _from_files(
+        self, chunks: Iterator[Chunk], given: Form, preprocess: Preprocess
+    ) -> Iterator[Batch]:
+        if not any(preprocess):
             for chunk, views in pictures.decoded(chunks, given, self._views, full_size=False):
                 yield Batch(
                     views, chunk.labels, chunk.names, Range.of(views["pixels"], chunk.names)
                 )
             return
+
+        given = self.given or replace(given, file_unit=1.0)
 
         def for_function(pixels: np.ndarray) -> Views:
             views = {"given": pictures.conform(pixels, given, self.given_bytes or not self.given)}

@@ -34,7 +34,10 @@ class Source:
     """
 
     def __init__(self, x: Any, form: Form | None = None, opaque: bool = False) -> None:
-        self.form, self.opaque = form, opaque
+        self.form, self.opaque = form, opaque and isinstance(x, list)
+        indexed = hasattr(x, "__getitem__") and hasattr(x, "__len__")
+        # A loader's items are batches; a list's or a data set's are images. Others must be guessed.
+        self._batched = True if getattr(x, "batch_size", None) else False if indexed else None
         self.pictures: list[Any] | None = None
         self.names: list[Any] | None = None
         self.labels: Any = None
@@ -48,14 +51,15 @@ class Source:
                 x = as_array(x)[None]
             elif isinstance(x, np.ndarray) and x.dtype.kind in "OU" and x.ndim == 1:
                 x = x.tolist()
-        elif hasattr(x, "__getitem__") and hasattr(x, "__len__") and not isinstance(x, Iterable):
+        elif indexed and (hasattr(x, "__next__") or not hasattr(x, "__iter__")):
+            # Keras's iterators would go round for ever.
             x = map(x.__getitem__, range(len(x)))
         if not (_is_array(x) and len(x.shape)) and (not isinstance(x, Iterable) or _is_array(x)):
             raise TypeError(
                 "Expected images as an array, a tensor, a folder, a list, a loader or a generator, "
                 f"got {type(x).__name__}."
             )
-        if isinstance(x, (list, tuple)) and x and all(map(is_picture, x)) and not opaque:
+        if isinstance(x, (list, tuple)) and x and all(map(is_picture, x)) and not self.opaque:
             self.pictures = list(x)
         self.total: int | None = len(x) if _is_array(x) or self.pictures else None
         self._x: Any = x
@@ -110,10 +114,10 @@ class Source:
         """Single images with their labels, from a source of images, batches, pairs or dicts."""
         batched = None
         for item in self._x:
-            if self.opaque and isinstance(self._x, list):
+            if self.opaque:
                 yield item, None
                 continue
-            image, label = _pair(item)
+            image, label = _pair(item, bool(self._batched))
             if is_picture(image):
                 yield image, _labels(label, 1)[0]
                 continue
@@ -134,11 +138,18 @@ class Source:
             return self.form.fits(first.shape[1:])
         if first.ndim != 3:
             return first.ndim > 3
-        if getattr(self._x, "batch_size", None):
-            return True
-        if label is not None and np.shape(label)[:1] != first.shape[:1]:
+        if self._batched is not None:
+            return self._batched
+        count, height, width = first.shape
+        unmatched = label is not None and np.shape(label)[:1] != (count,)
+        if unmatched or width <= 4 or count in (1, 3) or count == height != width:
             return False
-        return first.shape[2] > 4 and first.shape[0] not in (1, 3)
+        if count <= 4:
+            raise ValueError(
+                f"Expected to tell images from batches, but an item of shape {first.shape} could be "
+                "either. Pass the shape of one image as input_shape=."
+            )
+        return True
 
 
 def peeked(chunks: Iterator[Chunk]) -> tuple[Chunk, Iterator[Chunk]]:
@@ -154,7 +165,7 @@ def _limited(size: int, shape: Any) -> int:
     return max(1, min(size, CHUNK_VALUES // max(int(np.prod(shape)), 1)))
 
 
-def _pair(item: Any) -> tuple[Any, Any]:
+def _pair(item: Any, collated: bool) -> tuple[Any, Any]:
     if isinstance(item, Mapping):
         return _named(item, "A dictionary")
     if isinstance(item, (list, tuple)) and 1 <= len(item) <= 3:
@@ -163,7 +174,8 @@ def _pair(item: Any) -> tuple[Any, Any]:
             is_pair = isinstance(item, tuple) or not is_picture(label)
         else:
             rank = len(getattr(image, "shape", ()))
-            is_pair = rank >= 2 and len(getattr(label, "shape", ())) < rank
+            alike = getattr(label, "shape", None) == getattr(image, "shape", None)
+            is_pair = rank >= 2 and (isinstance(item, tuple) or collated or rank > 3 or not alike)
         if is_pair:
             return image, label
     return item, None
@@ -194,8 +206,18 @@ def _load_arrays(path: Path) -> tuple[np.ndarray, Any]:
         return loaded, None
     with loaded:
         images, labels = _named(loaded, str(path))
-    return images, _labels(labels, len(images))
+    return images, None if labels is None else per_image(
+        labels, len(images), f"{path}'s y"
+    ).tolist()
 
 
-def _labels(labels: Any, n: int) -> list[Any]:
-    return [None] * n if labels is None else per_image(labels, n, "labels").tolist()
+def _labels(targets: Any, n: int) -> list[Any]:
+    """A source's targets as class labels. Masks, boxes and the like give none."""
+    try:
+        return (
+            [None] * n
+            if targets is None or isinstance(targets, Mapping)
+            else per_image(targets, n, "labels").tolist()
+        )
+    except (ValueError, TypeError):
+        return [None] * n

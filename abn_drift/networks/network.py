@@ -81,7 +81,7 @@ class Watched:
 
     def survey(self, x: np.ndarray, layer: str | None) -> None:
         """Find how the model takes channels-last images like `x`, and where to read it."""
-        errors = []
+        x, errors = x if len(x) > 1 else x.repeat(2, 0), []  # A model may squeeze a batch of one.
         for axis in (self.probe.channel_axis, 4 - self.probe.channel_axis, None):
             form = Form(x.shape[1], x.shape[2], x.shape[3], axis)
             try:

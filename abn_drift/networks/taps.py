@@ -42,6 +42,12 @@ def outputs_of(result: Any) -> list[Any]:
         return [result["logits"]]
     parts = result if isinstance(result, (list, tuple)) else []
     ranks = [len(getattr(part, "shape", ())) for part in parts]
+    widths = {part.shape[1] for part, rank in zip(parts, ranks) if rank == 2}
+    if len(widths) > 1:
+        raise TypeError(
+            f"Expected one output of class scores, got outputs of widths {sorted(widths)}. Wrap the "
+            "model in one that returns its class scores alone."
+        )
     return list(parts) if ranks in ([2, 2, 3], [2, 2, 4]) else [first_tensor(result)]
 
 

@@ -181,24 +181,29 @@ class Extractor:
 
         None if their functions cannot take that image, or do not give the same answer twice.
         """
-        first, second = self._sing(), self._sing()
-        return first if first is not None and second is not None and _agree(first, second) else None
+        try:
+            first, second = self._sing(), self._sing()
+        except Exception:  # The user's code may raise anything.
+            return None
+        return first if _agree(first, second) else None
 
     def check_canary(self, expected: np.ndarray) -> None:
-        answer = self._sing()
-        if answer is None or not _agree(answer, expected):
+        try:
+            answer = self._sing()
+        except Exception as error:
+            raise ValueError(
+                f"Expected the saved model and preprocess_fn to run, but they raised {error!r}. Define "
+                "them in a module that can be imported here, or save with abn_drift.save_detector."
+            ) from error
+        if not _agree(answer, expected):
             raise ValueError(
                 "Expected the model and preprocess_fn that the detector was saved with, but they answer "
                 "differently: the save is mixed, or they did not survive it. Restore the folder, or "
                 "fit and save again."
             )
 
-    def _sing(self) -> np.ndarray | None:
-        image = self.reader.made_up_image()
-        try:
-            (batch,) = self.reader.read(image, 1)
-        except Exception:  # The user's functions may raise anything.
-            return None
+    def _sing(self) -> np.ndarray:
+        (batch,) = self.reader.read(self.reader.made_up_image(), 1)
         raw = self.measure(batch.views)
         return np.hstack([raw[key] for key in ("perception", "tone", "vectors") if key in raw])
 

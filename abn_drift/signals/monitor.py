@@ -90,6 +90,7 @@ class Monitor:
                 "Expected at least 2 separate images that the detector was not fitted on, got "
                 f"{len(indices)}. Pass more, from other scenes or groups."
             )
+        indices = np.random.default_rng(seed).permutation(indices)
         group = np.full(len(indices), UNKNOWN) if codes is None else codes[indices]
         return self.reference.of(
             sample([Signals({**signals.take(indices).columns, "group": group})], seed)
@@ -104,6 +105,7 @@ class Monitor:
                 "rows": reference.rows.columns,
                 "families": reference.families,
                 "seen": reference.seen,
+                "labelled": reference.labelled.columns,
             },
             "known": self.known,
             "classes": self.classes,
@@ -121,6 +123,7 @@ class Monitor:
             extractor.tolerances,
             extractor.kept,
             saved["seen"],
+            Signals(saved["labelled"]),
         )
         return cls(
             extractor, Scenes(**state["scenes"]), reference, state["known"], state["classes"]

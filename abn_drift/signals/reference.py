@@ -25,6 +25,8 @@ from .families import (
 )
 from .table import Signals
 
+_LABELLED = ("label", "predicted", "confidence", "perception")
+
 Test = tuple[str, str]  # A family, and a kind of test.
 
 
@@ -47,7 +49,10 @@ class Verdict(NamedTuple):
 
 
 class Reference:
-    """Never changes: an update gives a new one. `seen` counts all images ever offered to it."""
+    """Never changes: an update gives a new one. `seen` counts all images ever offered to it.
+
+    `labelled` holds what the accuracy estimate needs of the labelled rows, and outlives updates.
+    """
 
     def __init__(
         self,
@@ -56,6 +61,7 @@ class Reference:
         tolerances: dict[str, float],
         kept: np.ndarray | None = None,
         seen: int | None = None,
+        labelled: Signals | None = None,
     ) -> None:
         self.rows = rows.only(name for name in rows.columns if name not in ("name", "fingerprint"))
         self.families, self.tolerances, self.kept = families, tolerances, kept
@@ -64,19 +70,21 @@ class Reference:
         pooling = [] if is_ks_only(families) else families
         self._pooled = [(name, kind) for name in pooling for kind in FAMILIES[name].pooled]
         self._sorted: dict[str, np.ndarray] = {}
+        if labelled is None:
+            known = rows["label"] != UNKNOWN if "label" in rows.columns else slice(0)
+            labelled = rows.only(name for name in _LABELLED if name in rows.columns).take(known)
+        self.labelled = labelled
 
-    def of(self, rows: Signals, seen: int | None = None) -> Reference:
+    def of(
+        self, rows: Signals, seen: int | None = None, labelled: Signals | None = None
+    ) -> Reference:
         """The same tests against other rows."""
-        return Reference(rows, self.families, self.tolerances, self.kept, seen)
+        return Reference(rows, self.families, self.tolerances, self.kept, seen, labelled)
 
-    @cached_property
+    @property
     def accuracy(self) -> float | None:
-        labelled = self.rows["label"] != UNKNOWN
-        return (
-            float((self.rows["predicted"] == self.rows["label"])[labelled].mean())
-            if labelled.any()
-            else None
-        )
+        rows = self.labelled
+        return float((rows["predicted"] == rows["label"]).mean()) if len(rows) else None
 
     def test(self, batch: Signals, seed: int = 0) -> Verdict:
         """A weighted Bonferroni combination of exact tests."""
@@ -213,10 +221,12 @@ class Reference:
         unknown = np.full(len(batch), UNKNOWN)
         batch = Signals({**batch.columns, "label": unknown, "group": unknown})
         if name == "last":
+            # Shuffled, so that a batch sorted by class does not leave class by class.
+            batch = batch.take(np.random.default_rng([seed, self.seen]).permutation(len(batch)))
             rows = Signals.concatenate([self.rows, batch]).take(slice(-size, None))
         else:
             rows = _merged(self.rows, self.seen, batch, size, seed)
-        return self.of(rows, self.seen + len(batch))
+        return self.of(rows, self.seen + len(batch), self.labelled)
 
 
 def _merged(kept: Signals, seen: int, new: Signals, size: int, seed: int) -> Signals:

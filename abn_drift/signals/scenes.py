@@ -12,6 +12,7 @@ from numba import njit
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ..cautions import caution
 from ..images.reader import Views
 from ..images.resize import resize, working_size
 from ..stats.whitening import project
@@ -19,6 +20,7 @@ from .table import Signals
 
 FINGERPRINT = 32
 FROZEN_RUN = 5
+FEWEST_SCENES = 8
 
 
 def identify(views: Views) -> dict[str, np.ndarray]:
@@ -69,7 +71,7 @@ class Scenes:
     repeats: np.ndarray
 
     @classmethod
-    def fit(cls, identities: Signals, seed: int) -> Scenes:
+    def fit(cls, identities: Signals, classes: int, seed: int) -> Scenes:
         prints, n = identities["fingerprint"].astype(float), len(identities)
         # Pairs lie far apart in the order, so that few are from one scene.
         lag = max(n // 20, min(50, n // 4), 1)
@@ -78,6 +80,10 @@ class Scenes:
         second = (first + rng.integers(lag, n - lag + 1, size=len(first))) % n
         apart = np.linalg.norm(prints[first, 1:] - prints[second, 1:], axis=1)
         near = min(0.3 * np.median(apart), 0.5 * np.quantile(apart, 0.01))
+        near = max(
+            near,
+            _held_scale(np.linalg.norm(np.diff(prints[:, 1:], axis=0), axis=1), apart, classes),
+        )
         digests, counts = np.unique(identities["digest"], return_counts=True)
         longest = _runs(identities["digest"], -1, 0).max()
         frozen_run = max(FROZEN_RUN, 3 * int(longest))
@@ -109,6 +115,25 @@ class Scenes:
             order = np.lexsort((signals["digest"], unit))
             counted = order[np.unique(unit[order], return_index=True)[1]]
         return Units(unit, counted, bool(frozen.any()))
+
+
+def _held_scale(steps: np.ndarray, apart: np.ndarray, classes: int) -> float:
+    """A scale for video whose scenes are long or recur, so that even random pairs are often alike.
+
+    It is 0 unless alike frames follow each other far more often than chance would have them, and
+    something other than an order by class explains that.
+    """
+    alike = 0.3 * np.quantile(apart, 0.9)
+    cuts = steps >= alike
+    if not len(steps) or cuts.mean() >= 0.5 * (apart >= alike).mean() or cuts.sum() < 2 * classes:
+        return 0.0
+    if cuts.sum() + 1 < FEWEST_SCENES:
+        caution(
+            f"The reference is {cuts.sum() + 1} runs of near-identical images. They are taken as separate "
+            "parts sorted by kind. If they are held scenes, clean batches will alarm: record more scenes."
+        )
+        return 0.0
+    return float(np.clip(3 * np.median(steps[~cuts]), 0.01 * alike, alike))
 
 
 class Units(NamedTuple):

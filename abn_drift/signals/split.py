@@ -10,7 +10,7 @@ from .scenes import Units
 def split(
     units: Units, codes: np.ndarray, share: float, most: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The images to fit on, shuffled, and one image of each other unit, in order. Stratified."""
+    """The images to fit on, and one image of each other unit. Both are stratified and shuffled."""
     rng, total = np.random.default_rng(seed), len(units.counted)
     count = min(max(round(share * total), 1), most) if share else 0
     if total - count < 2:
@@ -22,6 +22,6 @@ def split(
     order = order[np.argsort(codes[units.counted[order]], kind="stable")]
     is_fitted = np.zeros(total, bool)
     is_fitted[order[((np.arange(count) + rng.random()) * total / max(count, 1)).astype(int)]] = True
-    return rng.permutation(np.flatnonzero(is_fitted[units.of_image])), np.sort(
+    return rng.permutation(np.flatnonzero(is_fitted[units.of_image])), rng.permutation(
         units.counted[~is_fitted]
     )

@@ -16,6 +16,8 @@ from .reference import Reference
 from .scenes import Position
 from .table import Signals
 
+SHORTEST_STALL = 50
+
 
 def _watched(reference: Reference) -> list[str]:
     """The columns that the alarm reads, in order."""
@@ -62,6 +64,11 @@ class Stream:
         self.sums, self.began = np.zeros(len(alarm.column)), np.zeros(len(alarm.column), np.int64)
         self.position = Position()
         self.group: str | None = None
+        self.strange_for = 0
+        # A held scene counts once, which is too little for a blocked camera to alarm. So a scene
+        # stranger than the whole reference alarms if it lasts. One in m + 1 clean scenes is that
+        # strange, so this wait keeps such false alarms 20 * ert frames apart on average.
+        self._stall = max(SHORTEST_STALL, 10 * alarm.threshold / len(monitor.reference.rows))
         self._recent: deque[tuple[Signals, np.ndarray | None]] = deque(maxlen=window)
 
     def advance(self, signals: Signals, groups: Any, pictures: Pictures) -> list[dict[str, Any]]:
@@ -70,6 +77,7 @@ class Stream:
         names = [None] * n if groups is None else list(map(str, per_image(groups, n, "groups")))
         rows, known = alarm_rows(self.monitor.reference, signals), self.monitor.is_known(signals)
         starts, frozen, self.position = self.monitor.scenes.follow(signals, self.position)
+        strange = self.monitor.reference.conformal(signals) * len(self.monitor.reference.rows) < 1
         steps = []
         for i, group in enumerate(names):
             self.time += 1
@@ -77,6 +85,9 @@ class Stream:
                 self.alarm.step(rows[i], self.sums, self.began, self.time)
                 self.counted += 1
             self.group = group
+            self.strange_for = (
+                int(strange[i]) if starts[i] else self.strange_for + bool(self.strange_for)
+            )
             steps.append(self._result(int(frozen[i])))
         for i in range(max(n - (self._recent.maxlen or 0), 0), n):
             self._recent.append((signals if n == 1 else signals.take([i]), pictures.get(i)))
@@ -94,6 +105,11 @@ class Stream:
                 if totals[f] >= min(threshold / 4, totals.max())
             ]
             self.change_time = int(self.began[shares.argmax()])
+        if self.strange_for >= self._stall:
+            fired, self.change_time = (
+                [*fired, "stalled"],
+                self.change_time or self.time - self.strange_for + 1,
+            )
         if frozen_for:
             fired, self.change_time = ["frozen", *fired], self.time - frozen_for + 1
         return {
@@ -125,7 +141,16 @@ class Stream:
         recent = (
             Signals.concatenate(part for part, _ in self._recent).columns if self._recent else {}
         )
-        plain = ("time", "counted", "change_time", "sums", "began", "position", "group")
+        plain = (
+            "time",
+            "counted",
+            "change_time",
+            "sums",
+            "began",
+            "position",
+            "group",
+            "strange_for",
+        )
         return {
             **{key: getattr(self, key) for key in plain},
             "recent": {key: value for key, value in recent.items() if key != "name"},
