@@ -19,22 +19,24 @@ rng = np.random.default_rng(0)
 with np.load(args.path) as data:
     order = rng.permutation(len(data["x_train"]))
     x, y = data["x_train"][order], data["y_train"][order]
-pool = x[20_000:28_000]
+pool = x[12_000:19_000]
 
 
-def alarm_rate(cd, old, new, n):
+def false_alarms(cd, signals):
     """The promise is over the reference too, so a fresh one is drawn for every 50 batches."""
-    alarms = []
+    alarms = {(source, n): [] for source in signals for n in (1, 10, 100, 1000)}
     for trial in range(args.trials):
         if trial % 50 == 0:
-            reference, rest = np.split(rng.permutation(len(pool)), [5000])
-            cd.set_reference(old.take(reference))
-        alarms.append(cd.predict(new.take(rng.permutation(rest)[:n]))["data"]["is_drift"])
-    return f"{np.mean(alarms):.1%}"
+            reference, rest = np.split(rng.permutation(len(pool)), [3500])
+            cd.set_reference(signals[cd.meta["backend"]].take(reference))
+        for (source, n), found in alarms.items():
+            batch = signals[source].take(rng.permutation(rest)[:n])
+            found.append(cd.predict(batch)["data"]["is_drift"])
+    return alarms
 
 
 for backend in backends.installed():
-    cd = ABNDrift(x[:20_000], backend, y_ref=y[:20_000], signals=args.signals)
+    cd = ABNDrift(x[:12_000], backend, y_ref=y[:12_000], signals=args.signals)
     print(f"{backend}: held-out accuracy {cd.accuracy:.2%}")
     with tempfile.TemporaryDirectory() as folder:
         save_detector(cd, folder)
@@ -42,17 +44,17 @@ for backend in backends.installed():
             "  p-value before and after a save:",
             *(d.score(pool[:100])[0] for d in (cd, load_detector(folder))),
         )
-    moved = cd.signals(shifts.apply(pool[:2000], "geometry", "medium"))
+    moved = cd.signals(shifts.apply(pool[:1000], "geometry", "medium"))
     caught = [
-        cd.predict(moved.take(rng.permutation(2000)[:100]))["data"]["is_drift"] for _ in range(200)
+        cd.predict(moved.take(rng.permutation(1000)[:100]))["data"]["is_drift"] for _ in range(200)
     ]
     print(f"  medium geometry caught in {np.mean(caught):.1%} of 200 batches of 100")
     signals = {
         b: ABNDrift.from_config({**cd.get_config(), "framework": b}).signals(pool)
         for b in backends.installed()
     }
-    for source, new in signals.items():
-        rates = {n: alarm_rate(cd, signals[backend], new, n) for n in (1, 10, 100, 1000)}
+    for (source, n), found in false_alarms(cd, signals).items():
         print(
-            f"  false alarms in {args.trials} batches from {source}, by size: {rates}", flush=True
+            f"  alarms on {len(found)} clean batches of {n} from {source}: {np.mean(found):.1%}",
+            flush=True,
         )

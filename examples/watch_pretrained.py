@@ -18,7 +18,7 @@ from abn_drift import ABNDrift, load_detector, save_detector
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", nargs="?", type=Path)
 parser.add_argument("--model", default="microsoft/resnet-50")
-parser.add_argument("--images", type=int, default=600, help="how many to make")
+parser.add_argument("--images", type=int, default=400, help="how many to make")
 args = parser.parse_args()
 rng = np.random.default_rng(0)
 

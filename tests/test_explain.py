@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 from support import digits, scenes, write_folder
 
@@ -42,6 +43,12 @@ def test_causes(scene_cd, kind, strength, words):
 def test_sizes(scene_cd, kind, size):
     cause = scene_cd.explain(shifts.apply(X, kind, size)).cause
     assert float(re.search(r"about ([\d.]+)", cause)[1]) == pytest.approx(size, rel=0.25)
+
+
+def test_motion_blur_and_impulse_noise(scene_cd):
+    assert scene_cd.explain(ndimage.uniform_filter1d(X, 3, axis=1)).cause_kind == "blur"
+    speckled = np.where(np.random.default_rng(0).random(X.shape) < 0.02, 255, X)
+    assert scene_cd.explain(speckled).cause_kind == "noise"
 
 
 def test_class_mix_names_the_class(cd):

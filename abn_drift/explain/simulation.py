@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from .. import shifts
 from ..images.reader import Reader, Views
@@ -33,7 +34,7 @@ def simulate(
     if look == CLEAN:
         return views, 1.0
     strength, seed = _strength(look, views["pixels"].shape[3], rng), int(rng.integers(2**31))
-    variant = rng.random()
+    variant = _VARIANTS.get(look) if look == UNFAMILIAR or rng.random() < 0.4 else None
     origin = reader.given if reader.detail == "given" and reader.given else reader.form
     shrink = views["pixels"].shape[1] / origin.height if "detail" in views else 1.0
     changed = {}
@@ -41,23 +42,19 @@ def simulate(
         black, white = reader.range_of(name)
         # Shrinking weakens fine faults, and native crops mostly miss the coarse ones.
         weakened = name == "pixels" and look in _FINE and shrink < 1
-        if look == UNFAMILIAR:
-            changed[name] = _unfamiliar(x, black, white, np.random.default_rng(seed))
-        elif look in ("brightness", "colour") and variant < 0.3:
-            mixed = (x - black) @ _mixing(look, x.shape[3], np.random.default_rng(seed))
-            step = (white - black) / 255
-            changed[name] = (black + step * np.rint(mixed / step).clip(0, 255)).astype(np.float32)
-        elif (weakened and look == "compression") or (
+        level = strength * shrink if weakened else strength
+        if (weakened and look == "compression") or (
             name == "detail" and look in ("geometry", OBSTRUCTION)
         ):
             changed[name] = x
+        elif variant:
+            step = (white - black) / 255
+            levels = variant((x - black) / step, level, np.random.default_rng(seed))
+            changed[name] = (black + step * np.rint(levels).clip(0, 255)).astype(np.float32)
         else:
-            level = strength * shrink if weakened else strength
-            moved = shifts.apply(
+            changed[name] = shifts.apply(
                 x, _SHIFTS.get(look, look), level, seed=seed, value_range=(black, white)
             )
-            sharpen = look == "blur" and variant < 0.15
-            changed[name] = np.clip(2 * x - moved, black, white) if sharpen else moved
     return changed, abs(strength) if isinstance(strength, float) else 1.0
 
 
@@ -84,21 +81,43 @@ def _strength(look: str, channels: int, rng: np.random.Generator) -> Any:
     }.get(look, 1.0)
 
 
-def _mixing(look: str, channels: int, rng: np.random.Generator) -> np.ndarray:
-    """A change of exposure; or a loss of saturation, or channels in the wrong order."""
-    same = np.eye(channels)
-    if look == "brightness":
-        return same * (rng.uniform(0.1, 0.8) if rng.random() < 0.6 else rng.uniform(1.2, 2.5))
+# Other forms that a fault takes. Each maps channels-last images on a 0-255 scale to the same.
+
+
+def _smeared(x: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
+    """Blur along one direction, as motion leaves it; or now and then, sharpening."""
+    if rng.random() < 0.25:
+        return 2 * x - ndimage.gaussian_filter(x, (0, sigma, sigma, 0))
+    angle = rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
+    reach = int(2.2 * sigma) + 1
+    path = np.outer([np.sin(angle), np.cos(angle)], np.linspace(-2.2, 2.2, 25) * sigma)
+    kernel = np.histogram2d(path[0], path[1], 2 * reach + 1, [[-reach - 0.5, reach + 0.5]] * 2)[0]
+    return ndimage.convolve(x, kernel[None, ..., None] / kernel.sum())
+
+
+def _impulses(x: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
+    """Noise of about the same energy, in few pixels."""
+    shape = (*x.shape[:3], rng.choice([1, x.shape[3]]))
+    hit = rng.random(shape) < np.clip((sigma / 150) ** 2, 0.003, 0.3)
+    return x + hit * rng.normal(0, 250, shape)
+
+
+def _exposed(x: np.ndarray, _: Any, rng: np.random.Generator) -> np.ndarray:
+    return x * (rng.uniform(0.1, 0.8) if rng.random() < 0.6 else rng.uniform(1.2, 2.5))
+
+
+def _remixed(x: np.ndarray, _: Any, rng: np.random.Generator) -> np.ndarray:
+    """Channels in the wrong order, or a loss of saturation."""
     kept = rng.choice([0, 0.4])
-    return same[::-1] if rng.random() < 0.4 else kept * same + (1 - kept) / channels
+    return x[..., ::-1] if rng.random() < 0.4 else kept * x + (1 - kept) * x.mean(3, keepdims=True)
 
 
-def _unfamiliar(x: np.ndarray, black: float, white: float, rng: np.random.Generator) -> np.ndarray:
+def _unfamiliar(x: np.ndarray, _: Any, rng: np.random.Generator) -> np.ndarray:
     """Pictures with no camera fault, of things that the reference does not show."""
-    n, height, width, channels = x.shape
+    n, height, width, _ = x.shape
     way = rng.integers(4)
     if way == 0:
-        return black + white - x
+        return 255 - x
     if way == 1:
         return np.maximum(x, np.roll(x, 1, 0)[:, ::-1])
     frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width)) + 1 / max(
@@ -107,5 +126,15 @@ def _unfamiliar(x: np.ndarray, black: float, white: float, rng: np.random.Genera
     noise = rng.normal(size=(n, height, width, 1)) + rng.uniform(0, 0.5) * rng.normal(size=x.shape)
     spectrum = np.fft.rfft2(noise, axes=(1, 2)) / frequency[..., None] ** rng.uniform(1, 2.2)
     field = np.fft.irfft2(spectrum, (height, width), axes=(1, 2))
-    field = rng.uniform(0, 0.7) + field / field.std() * (rng.uniform(0.1, 0.3) if way == 2 else 1)
-    return (black + (white - black) * np.rint(255 * field.clip(0, 1)) / 255).astype(np.float32)
+    return 255 * (
+        rng.uniform(0, 0.7) + field / field.std() * (rng.uniform(0.1, 0.3) if way == 2 else 1)
+    )
+
+
+_VARIANTS = {
+    "blur": _smeared,
+    "noise": _impulses,
+    "brightness": _exposed,
+    "colour": _remixed,
+    UNFAMILIAR: _unfamiliar,
+}

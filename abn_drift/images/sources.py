@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby, islice
@@ -162,7 +163,7 @@ def _is_array(x: Any) -> bool:
 
 
 def _limited(size: int, shape: Any) -> int:
-    return max(1, min(size, CHUNK_VALUES // max(int(np.prod(shape)), 1)))
+    return max(1, min(size, CHUNK_VALUES // max(math.prod(shape), 1)))
 
 
 def _pair(item: Any, collated: bool) -> tuple[Any, Any]:

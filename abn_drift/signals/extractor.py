@@ -240,7 +240,7 @@ def _finite(x: np.ndarray) -> np.ndarray:
 
 def _distance(whitened: np.ndarray) -> np.ndarray:
     """A Mahalanobis distance on a log scale."""
-    return np.float32(0.5) * np.log1p(np.square(whitened).mean(1))
+    return np.float32(0.5) * np.log1p(np.einsum("ij,ij->i", whitened, whitened) / whitened.shape[1])
 
 
 def _log_odds(logits: np.ndarray) -> np.ndarray:

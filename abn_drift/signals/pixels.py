@@ -123,7 +123,7 @@ def _pooled(x: np.ndarray, bins: tuple[int, int]) -> np.ndarray:
     """Means over a grid on the last two axes."""
     height, width = x.shape[-2:]
     if height * width <= 64:  # One product with a small matrix beats two for every little piece.
-        matrix = np.kron(_averaging(height, bins[0]), _averaging(width, bins[1])).T
+        matrix = _grid_averaging(height, width, bins)
         return (x.reshape(len(x), -1, height * width) @ matrix).reshape(*x.shape[:-2], *bins)
     return _averaging(height, bins[0]) @ x @ _averaging(width, bins[1]).T
 
@@ -136,6 +136,11 @@ def _covering(size: int, side: int) -> np.ndarray:
 def _averaging(size: int, bins: int) -> np.ndarray:
     """The matrix that takes `size` values to `bins`, each the mean of the span that it covers."""
     return np.eye(size, dtype=np.float32).repeat(bins, 0).reshape(bins, size, size).mean(1)
+
+
+@lru_cache(maxsize=64)
+def _grid_averaging(height: int, width: int, bins: tuple[int, int]) -> np.ndarray:
+    return np.kron(_averaging(height, bins[0]), _averaging(width, bins[1])).T
 
 
 @lru_cache(maxsize=16)

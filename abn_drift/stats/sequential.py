@@ -9,7 +9,7 @@ from numba import njit
 from scipy.optimize import brentq, minimize_scalar
 
 # A bet b pays in proportion to u ** (b - 1) on an upper-tail rank u: small ones wait for extremes.
-FEATURE_BETS = (0.45,)
+FEATURE_BETS = (0.65,)
 SCORE_BETS = (0.15, 0.4, 0.75)
 MAX_SIMULATED_ERT = 3000
 _SIMULATED_ROWS = 10_000
@@ -107,7 +107,7 @@ def _calibrate(factors: np.ndarray, weight: np.ndarray, m: int, ert: float, seed
     """The lowest threshold whose simulated mean run length clears `ert` by its sampling error."""
     runs = int(np.clip(1.5e6 / ert, 150, 2000))
     # The second factor allows for new frames being more varied than the rows.
-    target = ert * (1.03 + 2.5 / np.sqrt(runs)) * (1 + ert / len(factors))
+    target = ert * (1.03 + 2.5 / np.sqrt(runs)) * (1 + 0.65 * ert / len(factors))
     levels = np.geomspace(0.5, 2 * ert, 400)
     for count, margin in ((40, 1.6), (runs, 1.0)):  # A short pilot finds where runs may stop.
         lengths = _run_lengths(factors, weight, m, levels, count, int(10 * ert), seed)

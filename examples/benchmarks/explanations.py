@@ -11,10 +11,13 @@ from abn_drift import shifts
 from abn_drift.signals.table import Signals
 
 CAUSES = {"jpeg": "compression", "occlusion": "local obstruction", "imbalance": "class mix"}
-UNSEEN = {
-    faults.motion_blur: "blur",
-    faults.salt_and_pepper: "noise",
-    faults.smudge: "local obstruction",
+VARIANTS = {
+    faults.motion_blur: ("related", "blur"),
+    faults.salt_and_pepper: ("related", "noise"),
+    faults.disc_defocus: ("unseen", "blur"),
+    faults.shot_noise: ("unseen", "noise"),
+    faults.haze: ("unseen", "contrast"),
+    faults.smudge: ("unseen", "local obstruction"),
 }
 COLUMNS = [
     "blur",
@@ -50,12 +53,12 @@ def measure(lab, name, rng):
     aurocs = {}
     for shift, kind, strength, expected in [
         *cases,
-        *((f, f.__name__, "unseen", cause) for f, cause in UNSEEN.items()),
+        *((f, f.__name__, *about) for f, about in VARIANTS.items()),
     ]:
         shifted = lab.signals(name, shift, None if kind in MAIN_KINDS else len(pool))
         for share in SHARES * lab.trials(2 if strength == "small" else 4, 1):
             record(mix(clean, shifted, pool, n, share, rng), kind, strength, expected)
-        if strength in ("medium", "unseen"):
+        if strength not in ("small", "large"):
             hit = len(pool) // 10
             ranking = cd.explain(
                 Signals.concatenate([shifted.take(pool[:hit]), clean.take(pool[hit:])])
@@ -98,6 +101,9 @@ def main():
                     for r in detected
                     if r["strength"] in ("medium", "large")
                 ]
+            ),
+            "right cause, motion blur and salt and pepper, %": percent(
+                [r["found"] == r["expected"] for r in detected if r["strength"] == "related"]
             ),
             "right cause, unseen faults, %": percent(
                 [r["found"] == r["expected"] for r in detected if r["strength"] == "unseen"]

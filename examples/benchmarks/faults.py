@@ -1,4 +1,7 @@
-"""Faults that played no part in the design of the signals or of the explanations."""
+"""Faults that played no part in the design of the signals.
+
+The classifier of causes simulates faults like the first two; it has seen nothing like the rest.
+"""
 
 import numpy as np
 from scipy import ndimage
@@ -53,6 +56,19 @@ def tilt(x):
 def ghost(x):
     """A tenth of the previous frame lingers."""
     return _bytes(0.9 * x + 0.1 * np.roll(x, 1, 0))
+
+
+def disc_defocus(x):
+    disc = np.hypot(*np.mgrid[-2:3, -2:3]) <= 2
+    return _bytes(ndimage.convolve(x.astype("f"), disc[None, ..., None] / disc.sum()))
+
+
+def shot_noise(x):
+    return _bytes(np.random.default_rng(0).poisson(x))
+
+
+def haze(x):
+    return _bytes(0.6 * x + 0.4 * 150)
 
 
 def smudge(x):

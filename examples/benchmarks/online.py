@@ -2,6 +2,8 @@
 
 import time
 import tracemalloc
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -58,7 +60,7 @@ def run_lengths(lab, name, rng):
     for m, ert, references, runs in [
         (10_000, 100, 20, 40),
         (10_000, 1000, 20, 20),
-        (10_000, 10_000, 10, 1),
+        (10_000, 10_000, 8, 1),
         (500, 100, 20, 20),
     ]:
         m, ert = (m // 20, ert // 10) if lab.quick else (m, ert)
@@ -92,41 +94,43 @@ def delays(lab, name, rng):
     def embedding(signals):
         return monitor.extractor.whitenings["embedding"].undo(signals["embedding"]).astype("f")
 
-    ours = watcher(fit_alarm(monitor.reference.of(old), 200, 0))
-    field = {"ABNDriftOnline": (ours, [alarm_rows(monitor.reference, s) for s in sets])}
-    torch.manual_seed(0)
-    for cls in (MMDDriftOnline, LSDDDriftOnline):
-        for window in (10, 25):
-            options = {
-                "backend": "pytorch",
-                "device": "cpu",
-                "verbose": False,
-                "n_bootstraps": lab.trials(2500, 500),
-            }
-            detector = cls(embedding(old), 200, window, **options)
-            field[f"{cls.__name__}, window {window}"] = (
-                rival_watcher(detector),
-                list(map(embedding, sets)),
-            )
-    found = []
-    for method, (watch, (quiet, *shifted)) in field.items():
-        lengths = [watch(draws(quiet, 3000, rng)) for _ in range(lab.trials(60, 2))]
-        each = []
-        for rows in shifted:
-            times = (
-                watch([*draws(quiet, WARM_UP, rng), *draws(rows, LONGEST_DELAY, rng)])
+    def ours(rng):
+        """One reference has a run length of its own, so the threshold is moved to bring it to 200."""
+        alarm, rows = (
+            fit_alarm(monitor.reference.of(old), 200, 0),
+            [alarm_rows(monitor.reference, s) for s in sets],
+        )
+        length = np.mean(
+            [watcher(alarm)(draws(rows[0], 3000, rng)) for _ in range(lab.trials(200, 5))]
+        )
+        return race(
+            watcher(replace(alarm, threshold=alarm.threshold * 200 / length)), rows, 200, rng
+        )
+
+    def rival(cls, window, rng):
+        torch.manual_seed(0)
+        options = {"device": "cpu", "verbose": False, "n_bootstraps": lab.trials(2500, 500)}
+        detector = cls(embedding(old), 200, window, backend="pytorch", **options)
+        return race(rival_watcher(detector), list(map(embedding, sets)), 60, rng)
+
+    def race(watch, rows, runs, rng):
+        (quiet, *shifted), each = rows, []
+        lengths = [watch(draws(quiet, 3000, rng)) for _ in range(lab.trials(runs, 2))]
+        for changed in shifted:
+            streams = (
+                [*draws(quiet, WARM_UP, rng), *draws(changed, LONGEST_DELAY, rng)]
                 for _ in range(lab.trials(40, 4))
             )
-            each.append(np.mean([t - WARM_UP for t in times if t > WARM_UP]))
-        found.append(
-            [
-                TITLES[name],
-                method,
-                mean(lengths),
-                *(f"{delay:.1f}" for delay in (*each, np.mean(each))),
-            ]
-        )
-    return found
+            each.append(np.mean([t - WARM_UP for t in map(watch, streams) if t > WARM_UP]))
+        return [mean(lengths), *(f"{delay:.1f}" for delay in (*each, np.mean(each)))]
+
+    field = {"ABNDriftOnline": ours}
+    for cls in (MMDDriftOnline, LSDDDriftOnline):
+        field |= {f"{cls.__name__}, window {w}": partial(rival, cls, w) for w in (10, 25)}
+    return [
+        [TITLES[name], method, *lab.result(f"delay-{name}-{method}", run)]
+        for method, run in field.items()
+    ]
 
 
 def defocus(lab, name, rng):

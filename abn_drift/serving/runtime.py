@@ -1,4 +1,4 @@
-"""An MLServer runtime for both detectors. It needs the extra `serve`."""
+"""The MLServer runtime: requests in, responses and metrics out."""
 
 from __future__ import annotations
 
@@ -16,31 +16,11 @@ from mlserver.codecs.numpy import to_dtype
 from mlserver.errors import InferenceError
 from mlserver.types import InferenceRequest, InferenceResponse, Parameters
 from mlserver.utils import get_model_uri
-from prometheus_client import Counter, Gauge
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from .cd import ABNDrift, ABNDriftOnline, load_detector
-from .signals.table import Signals
-
-Columns = dict[str, np.ndarray]
-
-_LABELS = ["model_name", "model_version"]
-_IMAGES = Counter("abn_drift_images", "Images accepted", _LABELS, registry=None)
-_ALARMS = Counter("abn_drift_alarms", "Windows or frames with an alarm", _LABELS, registry=None)
-_P_VALUE = Gauge(
-    "abn_drift_p_value",
-    "The last window's p-value",
-    _LABELS,
-    registry=None,
-    multiprocess_mode="livemax",
-)
-_STATISTIC = Gauge(
-    "abn_drift_statistic",
-    "The online statistic over its threshold",
-    _LABELS,
-    registry=None,
-    multiprocess_mode="livemax",
-)
+from ..cd import ABNDriftOnline, load_detector
+from . import metrics
+from .feeds import Columns, Frames, Windows
 
 
 class RuntimeSettings(BaseModel):
@@ -56,66 +36,6 @@ class RuntimeSettings(BaseModel):
     allow_pickle: bool = False
 
 
-class _Windows:
-    """Tests every `size` images, however the requests divide them."""
-
-    def __init__(self, detector: ABNDrift, size: int) -> None:
-        self.detector, self.size = detector, size
-        self.pending: list[Signals] = []
-        self.seen = 0
-
-    def take(self, images: np.ndarray) -> Columns:
-        signals = self.detector.signals(images)
-        self.pending.append(signals)
-        self.seen += len(signals)
-        results = []
-        if sum(map(len, self.pending)) >= self.size:
-            waiting = Signals.concatenate(self.pending)
-            starts = range(0, len(waiting) - self.size + 1, self.size)
-            results = [
-                self.detector.predict(waiting.take(slice(i, i + self.size)))["data"] for i in starts
-            ]
-            self.pending = [waiting.take(slice(starts[-1] + self.size, None))]
-        kinds = {
-            "is_drift": int,
-            "p_val": float,
-            "threshold": float,
-            "distance": float,
-            "n_counted": int,
-        }
-        columns: Columns = {
-            key: np.array([r[key] for r in results], kind) for key, kind in kinds.items()
-        }
-        return {**columns, "family": np.array([r["family"] or "" for r in results], str)}
-
-    def checkpoint(self) -> None:
-        """Nothing outlives a restart: a part-filled window starts again."""
-
-
-class _Frames:
-    """Feeds an online detector, and keeps its state on disk."""
-
-    def __init__(self, detector: ABNDriftOnline, folder: Path, every: int) -> None:
-        self.detector, self.folder, self.every = detector, folder, every
-        if folder.is_dir() and any(folder.iterdir()):
-            detector.load_state(folder)
-        self.checkpoint()  # A folder that cannot be written fails the load, not a later request.
-
-    @property
-    def seen(self) -> int:
-        return self.detector.t
-
-    def take(self, images: np.ndarray) -> Columns:
-        data = self.detector.predict_many(images)["data"]
-        if self.seen - self.saved >= self.every:
-            self.checkpoint()
-        return {key: np.atleast_1d(value) for key, value in data.items()}
-
-    def checkpoint(self) -> None:
-        self.detector.save_state(self.folder)
-        self.saved = self.seen
-
-
 class ABNDriftRuntime(MLModel):
     """Serves the saved detector at `parameters.uri` over the V2 protocol."""
 
@@ -125,7 +45,7 @@ class ABNDriftRuntime(MLModel):
         # One thread takes requests in turn: each image counts once, and the server stays responsive.
         self._thread = ThreadPoolExecutor(1)
         await self._in_turn(self._open, Path(await get_model_uri(self.settings)))
-        for counter in (_IMAGES, _ALARMS):
+        for counter in (metrics.IMAGES, metrics.ALARMS):
             counter.labels(*self._labels)
         return True
 
@@ -162,25 +82,25 @@ class ABNDriftRuntime(MLModel):
             self._options,
             load_detector(folder, allow_pickle=self._options.allow_pickle),
         )
-        self._feed: _Windows | _Frames
+        self._feed: Windows | Frames
         if isinstance(detector, ABNDriftOnline):
-            self._feed = _Frames(
+            self._feed = Frames(
                 detector, Path(options.state_dir or folder / "state"), options.state_save_freq
             )
         else:
-            self._feed = _Windows(detector, options.batch_size)
+            self._feed = Windows(detector, options.batch_size)
 
     def _take(self, payload: InferenceRequest) -> Columns:
         before = self._feed.seen
         columns = self._feed.take(_decode(payload, self._options))
-        _IMAGES.labels(*self._labels).inc(self._feed.seen - before)
-        _ALARMS.labels(*self._labels).inc(int(columns["is_drift"].sum()))
+        metrics.IMAGES.labels(*self._labels).inc(self._feed.seen - before)
+        metrics.ALARMS.labels(*self._labels).inc(int(columns["is_drift"].sum()))
         if "test_stat" in columns:
-            _STATISTIC.labels(*self._labels).set(
+            metrics.STATISTIC.labels(*self._labels).set(
                 columns["test_stat"][-1] / columns["threshold"][-1]
             )
         elif len(columns["p_val"]):
-            _P_VALUE.labels(*self._labels).set(columns["p_val"][-1])
+            metrics.P_VALUE.labels(*self._labels).set(columns["p_val"][-1])
         return {**columns, "images_seen": np.array([self._feed.seen])}
 
 
