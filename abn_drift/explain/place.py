@@ -21,7 +21,7 @@ class Place:
     """Maps at the attention map's size.
 
     `before` and `after` are mean attention. `significant` marks pixels whose attention changed, and
-    `region` where the picture itself changed most. The areas are the mean share of the map over the
+    `region` where the picture itself changed most, unless that is everywhere. The areas are the mean share of the map over the
     reference's median attention. `is_local` says that the region is one compact patch, and
     `stands_out` that the change is plainer there than in the frame as a whole.
     """
@@ -41,7 +41,7 @@ class Place:
 
     @property
     def marked(self) -> np.ndarray:
-        """What the plots outline: `region` for a local fault, else `significant` too."""
+        """What the plots mark: `region` for a local fault, else `significant` too."""
         return self.region if self.is_local else self.region | self.significant
 
     def words(self) -> str:
@@ -76,6 +76,7 @@ def locate(monitor: Monitor, batch: Signals, sample: Signals, p_val: float) -> P
     evidence = np.maximum(cells, stretched(significant("marks").reshape(grids.marks)))
     core = evidence > 0.5 * evidence.max()
     region = ndimage.binary_fill_holes(ndimage.binary_dilation(core, np.ones((3, 3))))
+    region &= region.mean() < 0.75  # A change everywhere has no place.
     whole_frame = max(reference.distances(name, batch).max() for name in ("spectrum", "tone"))
     old, new = sample["attention_map"], batch["attention_map"]
     return Place(
@@ -85,6 +86,6 @@ def locate(monitor: Monitor, batch: Signals, sample: Signals, p_val: float) -> P
         region,
         attended_area(old, old),
         attended_area(new, old),
-        bool(core.any() and (np.ptp(np.argwhere(core), axis=0) + 1).prod() <= 0.5 * core.size),
+        bool(region.any() and (np.ptp(np.argwhere(core), axis=0) + 1).prod() <= 0.5 * core.size),
         bool(evidence.max() > whole_frame + 1.5 * np.sqrt(1 / n + 1 / m)),
     )

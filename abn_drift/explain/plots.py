@@ -14,7 +14,7 @@ from .place import Place
 
 
 def draw_maps(figure: Any, place: Place) -> None:
-    """Mean attention before and after, and their difference with the changed part outlined."""
+    """Mean attention before and after, and their difference with the changed part marked."""
     axes = figure.subplots(1, 3, subplot_kw={"xticks": [], "yticks": []})
     both = np.stack([place.before, place.after])
     titles = (

@@ -106,8 +106,10 @@ def _payoffs(bet: float, ranks: np.ndarray, m: int, risk: float) -> np.ndarray:
 def _calibrate(factors: np.ndarray, weight: np.ndarray, m: int, ert: float, seed: int) -> float:
     """The lowest threshold whose simulated mean run length clears `ert` by its sampling error."""
     runs = int(np.clip(1.5e6 / ert, 150, 2000))
-    # The second factor allows for new frames being more varied than the rows.
-    target = ert * (1.03 + 2.5 / np.sqrt(runs)) * (1 + 0.65 * ert / len(factors))
+    # New frames are more varied than the rows, the more so the longer a run is beside them. The
+    # allowance for that is empirical.
+    stretch = ert / len(factors)
+    target = ert * (1.03 + 2.5 / np.sqrt(runs)) * (1 + 6.5 * stretch * max(stretch, 0.1))
     levels = np.geomspace(0.5, 2 * ert, 400)
     for count, margin in ((40, 1.6), (runs, 1.0)):  # A short pilot finds where runs may stop.
         lengths = _run_lengths(factors, weight, m, levels, count, int(10 * ert), seed)

@@ -56,31 +56,34 @@ def run_lengths(lab, name, rng):
     population = Signals.concatenate(
         [own.rows.only(set(own.rows.columns) - {"group"}), lab.signals(name)]
     )
-    rows, found = alarm_rows(own, population), []
-    for m, ert, references, runs in [
-        (10_000, 100, 20, 40),
-        (10_000, 1000, 20, 20),
-        (10_000, 10_000, 8, 1),
-        (500, 100, 20, 20),
-    ]:
+    rows = alarm_rows(own, population)
+
+    def measure(m, ert, references, runs, rng):
         m, ert = (m // 20, ert // 10) if lab.quick else (m, ert)
         lengths, horizon = [], 30 * ert if ert < m else 5 * ert
         for seed in range(lab.trials(references, 1)):
-            watch = watcher(
-                fit_alarm(own.of(population.take(rng.integers(len(rows), size=m))), ert, seed)
-            )
+            reference = own.of(population.take(rng.integers(len(rows), size=m)))
+            watch = watcher(fit_alarm(reference, ert, seed))
             lengths.append(np.mean([watch(draws(rows, horizon, rng)) for _ in range(runs)]))
-        found.append(
-            [
-                TITLES[name],
-                f"{m:,}",
-                f"{ert:,}",
-                mean(lengths),
-                f"{len(lengths)} x {runs}",
-                f"{horizon:,}",
-            ]
-        )
-    return found
+        return [
+            TITLES[name],
+            f"{m:,}",
+            f"{ert:,}",
+            mean(lengths),
+            f"{len(lengths)} x {runs}",
+            f"{horizon:,}",
+        ]
+
+    cases = [
+        (10_000, 100, 20, 40),
+        (10_000, 1000, 20, 20),
+        (10_000, 10_000, 8, 1),
+        (500, 100, 40, 10),
+    ]
+    return [
+        lab.result(f"run-length-{name}-{case[0]}-{case[1]}", partial(measure, *case))
+        for case in cases
+    ]
 
 
 def delays(lab, name, rng):
