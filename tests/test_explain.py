@@ -12,7 +12,9 @@ from sklearn.metrics import roc_auc_score
 from support import digits, scenes, write_folder
 
 from abn_drift import ABNDrift, shifts
+from abn_drift.explain.harm import estimate
 from abn_drift.networks import train_abn
+from abn_drift.signals.table import Signals
 
 X, Y = scenes(200, seed=9)
 
@@ -203,3 +205,13 @@ def test_audit_blames_a_model_that_trained_on_the_reference():
     x, y = scenes(200, 0)[0], np.arange(200) % 4
     cd = ABNDrift(x, model=train_abn(x, y, backend="pytorch", verbose=0), verbose=0)
     assert "trained on the reference" in cd.audit(X, batch_sizes=[50], trials=10).reason
+
+
+def test_a_model_that_is_always_sure_gets_its_reference_accuracy():
+    def rows(n):
+        same = {"predicted": np.zeros(n, int), "confidence": np.full(n, 60.0)}
+        return Signals({**same, "perception": np.zeros((n, 2)), "label": np.arange(n) % 4 // 3})
+
+    assert estimate(rows(40), np.zeros(40, bool), rows(100)).accuracy == pytest.approx(
+        0.75, abs=0.01
+    )

@@ -39,7 +39,7 @@ class ABNDriftOnline(Front):
     ----------
     x_ref : images, as for `ABNDrift`
     ert : float
-        Without drift, the mean number of counted frames to an alarm is at least this, averaged over
+        Without drift, the mean number of frames to an alarm is at least this, averaged over
         references.
     window_size : int, default 200
         How many recent frames are kept for `explain`. The test itself needs no window.

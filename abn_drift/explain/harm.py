@@ -41,6 +41,8 @@ def estimate(batch: Signals, faulty: np.ndarray, labelled: Signals) -> Harm | No
     claimed = np.bincount(batch["predicted"][right & faulty], minlength=size)
     implausible = claimed > expected + 2 * np.sqrt(expected) + 2
     credited = right.sum() - (claimed - accuracy * expected)[implausible].sum()
+    # The reference passes at the rate of its accuracy, unless its confidences are tied.
+    credited *= accuracy / (labelled["confidence"] >= threshold - 1e-3).mean()
     chance = np.square(shares).sum()
     value = float(np.clip(credited / len(batch) / _FAR, min(chance, accuracy), 1))
 

@@ -21,9 +21,9 @@ class Place:
     """Maps at the attention map's size.
 
     `before` and `after` are mean attention. `significant` marks pixels whose attention changed, and
-    `region` where the picture itself changed most, unless that is everywhere. The areas are the mean share of the map over the
-    reference's median attention. `is_local` says that the region is one compact patch, and
-    `stands_out` that the change is plainer there than in the frame as a whole.
+    `region` where the picture itself changed most, unless that is everywhere. The areas are the
+    mean share of the map over the reference's median attention. `is_local` says that the region is
+    one compact patch, and `stands_out` that the change is plainer there than in the whole frame.
     """
 
     before: np.ndarray

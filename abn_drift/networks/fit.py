@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from .training import Fetch, Training
 Augment = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 ORIENTATIONS = 4
+UNLABELLED_STEPS = 200
 MAX_CLASSES = 2000
 
 
@@ -72,7 +74,7 @@ def train_abn(
         source's own labels. With none, the network learns to tell an image's orientation.
     backend : "tensorflow" or "pytorch", optional
     epochs : int, optional
-        The default is 1,000 steps or 30 epochs, whichever is less.
+        The default is 1,000 steps (200 with no labels) or 30 epochs, whichever is less.
     batch_size : int, default 64
     learning_rate : float, optional
         The peak of a one-cycle schedule: 0.1, or 0.001 with an `optimizer`.
@@ -117,6 +119,7 @@ def fit_abn(
 
     height, width, channels = spool.take([0], "pixels").shape[1:]
     classes = int(codes.max()) + 1 if labelled else ORIENTATIONS
+    training = training if labelled else replace(training, budget=UNLABELLED_STEPS)
     return _trained(
         ResNet14(height, width, channels, classes), fetch, len(indices), backend, training
     )

@@ -12,7 +12,6 @@ from tqdm.auto import tqdm
 
 MOMENTUM = 0.9
 WEIGHT_DECAY = 5e-4
-STEP_BUDGET = 1000
 MAX_EPOCHS = 30
 WARM_UP = 0.25
 
@@ -30,6 +29,7 @@ class Training:
     seed: int = 0
     device: Any = None
     verbose: int = 1
+    budget: int = 1000  # The most steps, where `epochs` is not given.
 
     def __post_init__(self) -> None:
         if self.epochs is not None and (self.epochs < 1 or self.epochs != int(self.epochs)):
@@ -40,7 +40,7 @@ class Training:
     def run(self, trainer: Any, fetch: Fetch, n: int) -> None:
         """Train on `n` examples under a one-cycle schedule. `fetch` gives them by index."""
         per_epoch = math.ceil(n / self.batch_size)
-        steps = int(self.epochs or 0) * per_epoch or min(STEP_BUDGET, MAX_EPOCHS * per_epoch)
+        steps = int(self.epochs or 0) * per_epoch or min(self.budget, MAX_EPOCHS * per_epoch)
         peak = self.learning_rate or (0.1 if self.optimizer is None else 1e-3)
         rng = np.random.default_rng(self.seed)
         with tqdm(range(steps), desc="Training", unit="step", disable=not self.verbose) as bar:
