@@ -97,6 +97,7 @@ def affected_share(new: np.ndarray, old: np.ndarray) -> float:
     """
     below = np.array([0.25, 0.5, 0.75, 0.9, 0.97, 0.995])
     share = 1 - (new[:, None] <= np.quantile(old, below)).mean(0) / below
-    error = np.sqrt((1 - below) / below * ((1 - share).clip(0) / len(new) + 1 / len(old)))
+    clean = (1 - share).clip(1 / len(new))
+    error = np.sqrt((1 - below) / below * (clean / len(new) + clean**2 / len(old)))
     best = np.argmax(share - 3.5 * error)
     return float(share[best]) if share[best] > 2 * error[best] else 0.0

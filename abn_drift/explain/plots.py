@@ -35,7 +35,9 @@ def draw_maps(figure: Any, place: Place) -> None:
         f"Difference\n{'changed part marked' if place.marked.any() else 'no part stands out'}",
         fontsize=10,
     )
-    axes[2].scatter(*np.nonzero(place.marked)[::-1], s=5, c="black", linewidths=0)
+    axes[2].scatter(
+        *np.nonzero(place.marked)[::-1], s=14, c="black", edgecolors="white", linewidths=0.6
+    )
 
 
 def as_rgb(image: np.ndarray) -> np.ndarray:
