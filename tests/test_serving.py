@@ -154,7 +154,7 @@ def test_concurrent_clients_are_each_counted_once(server, cd):
 def test_bad_requests_get_a_400_and_change_nothing(server, model):
     seen = server.metric("abn_drift_images_total", model)
     for x, changes, cause in [
-        (NEW[:2], {"datatype": "FP32", "data": [0.0] * 127 + [float("nan")]}, "image 1 holds NaN"),
+        (NEW[:2], {"datatype": "FP32", "data": [0.0] * 127 + [None]}, "image 1 holds NaN"),
         (NEW[:2], {"data": [300] * 128}, "UINT8 can hold"),
         (NEW[:2], {"data": [1, 2]}, "128 values"),
         (NEW[:2], {"data": ["a"] * 128}, "convert"),
@@ -163,6 +163,8 @@ def test_bad_requests_get_a_400_and_change_nothing(server, model):
     ]:
         response = server.post(model, x, **changes)
         assert response.status_code == 400 and cause in response.text
+    # A bare NaN is not JSON, so MLServer refuses it before the runtime is asked.
+    assert server.post(model, NEW[:2] * np.nan, datatype="FP32").status_code == 422
     assert server.metric("abn_drift_images_total", model) == seen
 
 
