@@ -1,6 +1,6 @@
 """Faults that played no part in the design of the signals.
 
-The classifier of causes simulates faults like the first two; it has seen nothing like the rest.
+The classifier of causes simulates faults like the first two, and none of the rest.
 """
 
 import numpy as np

@@ -237,7 +237,7 @@ def failing_loudly(lab, name):
         for i in range(0, len(x), 100):
             images = as_tensor(x[i : i + 100]).requires_grad_()
             loss = torch.nn.functional.cross_entropy(
-                model(images)[1], torch.tensor(labels[i : i + 100])
+                model(images)[1], torch.tensor(labels[i : i + len(images)])
             )
             out.append(images + step * torch.autograd.grad(loss, images)[0].sign())
         return torch.cat(out).detach().clip(0, 255).permute(0, 2, 3, 1).byte().numpy()
