@@ -34,7 +34,8 @@ def explain(
     strangeness = causes.strangeness(extractor, signals)
     ranking = np.argsort(-strangeness, kind="stable")
     usual = causes.strangeness(extractor, sample)
-    share = affected_share(causes.strangeness(extractor, counted), usual)
+    of_counted = strangeness if counted is signals else causes.strangeness(extractor, counted)
+    share = affected_share(of_counted, usual)
     place = locate(monitor, counted, sample, p_val or 0.05)
     diagnosis = None
     if is_drift and judgement.frozen:
