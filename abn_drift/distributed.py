@@ -10,12 +10,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from unittest import mock
 
 import numpy as np
 import ray.data
 
 from .images.sources import Source
+from .overrides import overridden
 from .signals.extractor import Extractor
 from .signals.reference import sample
 from .signals.table import Signals
@@ -59,7 +59,7 @@ def connect(cpus: int | None = None) -> None:
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
     lent = {"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}
-    with mock.patch.dict(os.environ, lent, RAY_USAGE_STATS_ENABLED="0"):
+    with overridden(os.environ, {**lent, "RAY_USAGE_STATS_ENABLED": "0"}):
         ray.init("local", num_cpus=cpus, include_dashboard=False, **quiet)
 
 
@@ -105,7 +105,7 @@ def stream(
     extractor = detector._detector.monitor.extractor
     parts = (
         extractor.state(),
-        extractor.reader.preprocess,
+        extractor.spec.preprocess,
         extractor.network.own_model,
         extractor.network.backend,
     )

@@ -124,13 +124,13 @@ class ABNDriftOnline(Front):
             `family`, the strongest, `families`, all that fired, joined by commas, and `change_time`,
             the `time` at which the change probably began.
         """
-        reader = self._detector.monitor.extractor.reader
+        spec = self._detector.monitor.extractor.spec
         shape = tuple(getattr(x_t, "shape", ()))
-        if reader.given and reader.given.fits(shape[1:]) and not reader.given.fits(shape):
+        if spec.given and spec.given.fits(shape[1:]) and not spec.given.fits(shape):
             if shape[0] != 1:
                 raise ValueError(_batch_given(shape[0]))
             x_t = x_t[0]
-        elif isinstance(x_t, (list, tuple)) and x_t and reader.is_one_image(x_t[0]):
+        elif isinstance(x_t, (list, tuple)) and x_t and spec.is_one_image(x_t[0]):
             raise ValueError(_batch_given(len(x_t)))
         (step,) = self._advance([x_t], None if group is None else [group])
         data = {**step, "ert": self.ert, "distance": None, "p_val": None}

@@ -72,7 +72,7 @@ def register(cls: type) -> None:
 
 def write_config(name: str, detector: BaseABNDrift, own: State) -> dict[str, Any]:
     extractor, settings = detector.monitor.extractor, detector.settings
-    network, preprocess = extractor.network, extractor.reader.preprocess
+    network, preprocess = extractor.network, extractor.spec.preprocess
     model = network.own_model
     if isinstance(network, Watched):
         network.probe.check_savable()
@@ -103,7 +103,7 @@ def write_config(name: str, detector: BaseABNDrift, own: State) -> dict[str, Any
             for key, value in asdict(replace(settings, device=None)).items()
             if key in _EDITABLE
         },
-        "input_shape": extractor.reader.given and list(extractor.reader.given.shape),
+        "input_shape": extractor.spec.given and list(extractor.spec.given.shape),
         "x_ref": x_ref,
         "c_ref": c_ref,
         "preprocess_fn": _whole(preprocess.function, host_keeps_keywords=True),

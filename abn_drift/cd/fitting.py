@@ -15,9 +15,12 @@ from tqdm.auto import tqdm
 from ..cautions import caution
 from ..explain.causes import Causes
 from ..images.form import Form
+from ..images.inference import infer_spec
 from ..images.labels import UNKNOWN, encode, per_image
+from ..images.pictures import Views
 from ..images.preprocess import Preprocess
-from ..images.reader import Reader, Views, network_input
+from ..images.reading import Batch
+from ..images.spec import ImageSpec, network_input
 from ..images.spool import Spool
 from ..networks import backends
 from ..networks.fit import fit_abn, fit_branch
@@ -58,6 +61,7 @@ def as_preprocess(
 class _Survey(NamedTuple):
     """What one pass over the reference tells. `codes` index the distinct label `values`."""
 
+    spec: ImageSpec
     identities: Signals
     values: list[Any]
     codes: np.ndarray
@@ -79,10 +83,9 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Fitted:
         settings.verbose,
     )
     network = _given_network(recipe, backend, settings.device)
-    reader = _reader(recipe, network)
     with Spool(seed) as spool:
-        identities, values, codes, groups, tested = _survey(
-            x_ref, reader, network, spool, settings, recipe
+        spec, identities, values, codes, groups, tested = _survey(
+            x_ref, network, spool, settings, recipe
         )
         scenes = Scenes.fit(identities, len(values), seed)
         trains = network is None or network.needs_branch
@@ -109,7 +112,7 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Fitted:
 
         # With nothing held out, the fit serves explanations alone, and no test depends on it.
         examples = (fitted if len(fitted) else held)[:MAX_FITTED]
-        extractor = Extractor(reader, network)
+        extractor = Extractor(spec, network)
         raw = _measured(spool, examples, extractor.measure, "Fitting", settings)
         extractor.fit(raw, held_out=len(fitted) > 0)
         rows = _measured(
@@ -142,24 +145,29 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Fitted:
 
 def _survey(
     x_ref: Any,
-    reader: Reader,
     network: Network | None,
     spool: Spool,
     settings: Settings,
     recipe: Recipe,
 ) -> _Survey:
     """Read the reference into the spool. Mistakes that the first batch can show are raised there."""
-    for batch in reader.read(
-        x_ref, settings.batch_size, settings.verbose, True, recipe.x_ref_preprocessed
-    ):
+    tested: list[str] = []
+
+    def take(batch: Batch) -> None:
+        views = {name: view for name, view in batch.views.items() if name != "frame"}
         if not spool.seen:
-            tested = families.resolve(recipe.signals, list(batch.views))
+            tested.extend(families.resolve(recipe.signals, list(views)))
             if isinstance(network, Watched):
-                network.survey(network_input(batch.views)[:8], recipe.layer)
+                network.survey(network_input(views)[:8], recipe.layer)
                 if not network.needs_branch:
                     recipe.refuse(_TRAINING, "the ABN is already trained")
-        found = identify(batch.views)
-        spool.add(batch.views, list(zip(batch.labels, found["digest"], found["fingerprint"])))
+        found = identify(views)
+        spool.add(views, list(zip(batch.context["label"], found["digest"], found["fingerprint"])))
+
+    wanted = _wanted(recipe, network)
+    spec = infer_spec(
+        x_ref, wanted, take, settings.batch_size, settings.verbose, recipe.x_ref_preprocessed
+    )
     labels, digests, fingerprints = zip(*spool.notes)
     if recipe.y_ref is not None:
         labels = per_image(recipe.y_ref, spool.seen, "y_ref")[spool.arrived]
@@ -171,7 +179,7 @@ def _survey(
     groups = group_codes(recipe.groups, spool.seen)
     identities = Signals({"digest": np.array(digests), "fingerprint": np.array(fingerprints)})
     return _Survey(
-        identities, *encode(labels), None if groups is None else groups[spool.arrived], tested
+        spec, identities, *encode(labels), None if groups is None else groups[spool.arrived], tested
     )
 
 
@@ -211,13 +219,11 @@ def _given_network(recipe: Recipe, backend: str, device: Any) -> Network | None:
     )
 
 
-def _reader(recipe: Recipe, network: Network | None) -> Reader:
-    reader = Reader(as_preprocess(recipe.preprocess_fn, recipe.preprocess_batch_fn))
+def _wanted(recipe: Recipe, network: Network | None) -> ImageSpec:
+    spec = ImageSpec(as_preprocess(recipe.preprocess_fn, recipe.preprocess_batch_fn))
     if recipe.input_shape is not None:
-        reader.given = Form.of(np.empty((0, *recipe.input_shape)))
+        spec = replace(spec, given=Form.of(np.empty((0, *recipe.input_shape))))
     if isinstance(network, BuiltIn):
         shape = network.architecture
-        reader = replace(reader, size=(shape.height, shape.width), channels=shape.channels)
-    elif network:
-        reader = replace(reader, own_model=True, prepare=network.prepare)
-    return reader
+        return replace(spec, size=(shape.height, shape.width), channels=shape.channels)
+    return replace(spec, own_model=True, prepare=network.prepare) if network else spec

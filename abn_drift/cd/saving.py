@@ -9,12 +9,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import dill
 from alibi_detect import saving as host
 
 from ..atomic import replace_file
+from ..overrides import overridden
 from .abn import ABNDrift
 from .abn_online import STATE_FILES, ABNDriftOnline
 
@@ -72,7 +72,7 @@ def _stage(detector: Any, staging: Path, folder: Path) -> tuple[set[Path], set[P
     """Save into `staging`. Return the new save's files and the earlier save's, as relative paths."""
     try:
         # With `recurse`, a function or class from a script is saved with the names that it uses.
-        with mock.patch.dict(dill.settings, recurse=True):
+        with overridden(dill.settings, {"recurse": True}):
             host.save_detector(detector, staging)
     except RuntimeError as error:  # The host's own message hides the cause.
         staging.mkdir(exist_ok=True)
@@ -80,7 +80,7 @@ def _stage(detector: Any, staging: Path, folder: Path) -> tuple[set[Path], set[P
     if isinstance(detector, ABNDriftOnline):
         detector.save_state(staging / "state")
     extractor = detector._detector.monitor.extractor
-    if any(extractor.reader.preprocess) or extractor.network.own_model is not None:
+    if any(extractor.spec.preprocess) or extractor.network.own_model is not None:
         load_detector(staging, allow_pickle=True)  # What cannot be loaded must replace nothing.
     files, earlier = _files(staging), _files(folder) if is_saved(folder) else set()
     for name in files - earlier:

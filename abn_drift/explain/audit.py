@@ -12,7 +12,8 @@ from tqdm.auto import tqdm
 
 from .. import shifts
 from ..images.labels import per_image
-from ..images.reader import Views
+from ..images.pictures import Views
+from ..images.reading import read
 from ..images.spool import Spool
 from ..signals.extractor import Extractor
 from ..signals.monitor import Monitor
@@ -98,8 +99,8 @@ def audit(
         return float(np.mean([v.is_drift(settings.p_val, settings.min_distance) for v in found]))
 
     with Spool(settings.seed, MAX_IMAGES) as spool:
-        for batch in extractor.reader.read(x, settings.batch_size, settings.verbose):
-            spool.add(batch.views, batch.labels)
+        for batch in read(x, extractor.spec, settings.batch_size, settings.verbose):
+            spool.add(batch.views, batch.context["label"])
         everything = extractor.of_views(spool.batches(np.arange(len(spool)), settings.batch_size))
         groups = None if groups is None else per_image(groups, spool.seen, "groups")[spool.arrived]
         usable = monitor.count(everything, groups)[0]
@@ -115,7 +116,7 @@ def audit(
         power = {}
         cases = [
             (k, s)
-            for k in shifts.kinds_for(extractor.reader.form.channels)
+            for k in shifts.kinds_for(extractor.spec.form.channels)
             for s in ("small", "medium")
         ]
         some = rng.permutation(usable)[: max(3 * sizes[-1] // 2, 100)]
@@ -161,8 +162,8 @@ def _shifted(
     """Each view is shifted at its own scale. A `preprocess_fn`'s vectors cannot be, and stay clean."""
     for i, views in enumerate(batches):
         seed = 0 if kind == "occlusion" else i
-        ranges = {name: extractor.reader.range_of(name) for name in views}
-        if extractor.reader.prepare:
+        ranges = {name: extractor.spec.range_of(name) for name in views}
+        if extractor.spec.prepare:
             ranges["inputs"] = float(views["inputs"].min()), float(views["inputs"].max()) + 1e-6
         yield {
             name: x

@@ -37,9 +37,9 @@ class Causes:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 
-        rng, reader = np.random.default_rng(seed), extractor.reader
-        keys = ["pixels", "detail"] if reader.detail else ["pixels"]
-        looks = [look for look in LOOKS if look != "colour" or reader.form.channels > 1]
+        rng, spec = np.random.default_rng(seed), extractor.spec
+        keys = ["pixels", "detail"] if spec.detail else ["pixels"]
+        looks = [look for look in LOOKS if look != "colour" or spec.form.channels > 1]
         values = sum(spool.take([0], key).size for key in keys)
         examples = max(min(_EXAMPLES, _VALUES // values, 2 * len(indices)), 48)
         group = min(examples // 16, _GROUP)  # Images that share one strength.
@@ -47,7 +47,7 @@ class Causes:
         for look in [CLEAN, *looks] * (examples // group):
             chosen = rng.choice(indices, group)
             views, strength = simulate(
-                look, {key: spool.take(chosen, key) for key in keys}, reader, rng
+                look, {key: spool.take(chosen, key) for key in keys}, spec, rng
             )
             rows.append(_features(extractor, extractor.whiten(extractor.measure_pixels(views))))
             labels += [looks.index(look)] * group
@@ -107,13 +107,12 @@ def _cloud(x: np.ndarray) -> np.ndarray:
 
 def _features(extractor: Extractor, columns: Any) -> np.ndarray:
     """Cells enter by their extremes, so that a patch looks the same wherever it lies."""
-    assert extractor.reader.size
-    lines, *cells = Grids.of(*extractor.reader.size).split(columns["layout"])
+    lines, *cells = Grids.of(*extractor.spec.size).split(columns["layout"])
     extremes = [
         np.sort(part)[:, np.clip([0, 1, 3, -4, -2, -1], -part.shape[1], part.shape[1] - 1)]
         for part in cells
     ]
-    names = ["spectrum", "tone", "detail"] if extractor.reader.detail else ["spectrum", "tone"]
+    names = ["spectrum", "tone", "detail"] if extractor.spec.detail else ["spectrum", "tone"]
     return np.arcsinh(np.hstack([*(columns[name] for name in names), lines, *extremes]) / 2)
 
 

@@ -140,7 +140,7 @@ def _words(
     tone, size = change("tone"), causes.strength(extractor, worst, kind)
     planes = (len(tone) - 4) // 2
     if kind == "blur":
-        if change("detail" if extractor.reader.detail else "spectrum")[[5, 6, 9, 10]].mean() > 0:
+        if change("detail" if extractor.spec.detail else "spectrum")[[5, 6, 9, 10]].mean() > 0:
             return "less of it, the images are sharper than the reference"
         return f"softer than the reference, as if smoothed over about {size:.1f} pixels"
     if kind == "noise":
@@ -155,7 +155,7 @@ def _words(
     if kind == "colour":
         hue = (
             _HUES[round(np.arctan2(tone[2], tone[1]) / np.pi * 3) % 6]
-            if extractor.reader.form.channels == 3
+            if extractor.spec.form.channels == 3
             else "some channels"
         )
         return (
@@ -164,8 +164,7 @@ def _words(
     if kind == "compression":
         return f"heavier than the reference's, like JPEG at a quality of about {min(size, 95):.0f}"
     if kind == "geometry":
-        assert extractor.reader.size
-        moved = np.abs(Grids.of(*extractor.reader.size).split(worst["layout"])[2]).mean()
+        moved = np.abs(Grids.of(*extractor.spec.size).split(worst["layout"])[2]).mean()
         return f"moved, turned, zoomed or mirrored, {'by a lot' if moved > 1.5 else 'slightly to moderately'}"
     if kind == OBSTRUCTION:
         return (

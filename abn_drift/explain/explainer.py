@@ -47,7 +47,7 @@ def explain(
     if diagnosis and diagnosis.kind == CLASS_MIX:
         before, after = (monitor.reference.class_counts(s) / len(s) for s in (rows, counted))
         share = float(np.abs(after - before).sum() / 2)
-    black, white = extractor.reader.range_of("pixels")
+    black, white = extractor.spec.range_of("pixels")
     examples = [
         Example(
             str(signals["name"][i]) if isinstance(signals["name"][i], str) else f"image {i}",

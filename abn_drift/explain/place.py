@@ -56,8 +56,7 @@ def attended_area(maps: np.ndarray, reference: np.ndarray) -> float:
 
 
 def locate(monitor: Monitor, batch: Signals, sample: Signals, p_val: float) -> Place:
-    reference, size = monitor.reference, monitor.extractor.reader.size
-    assert size
+    reference, size = monitor.reference, monitor.extractor.spec.size
     n, m, shape = len(batch), len(reference.rows), batch["attention_map"].shape[1:]
 
     def significant(name: str) -> np.ndarray:

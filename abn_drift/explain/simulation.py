@@ -8,7 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 from .. import shifts
-from ..images.reader import Reader, Views
+from ..images.pictures import Views
+from ..images.spec import ImageSpec
 
 CLEAN, UNFAMILIAR, OBSTRUCTION = "clean", "unfamiliar content", "local obstruction"
 LOOKS = [
@@ -28,18 +29,18 @@ _FINE = ("blur", "noise", "compression")
 
 
 def simulate(
-    look: str, views: Views, reader: Reader, rng: np.random.Generator
+    look: str, views: Views, spec: ImageSpec, rng: np.random.Generator
 ) -> tuple[Views, float]:
     """The views as the fault would leave them, and its strength where that is one number."""
     if look == CLEAN:
         return views, 1.0
     strength, seed = _strength(look, views["pixels"].shape[3], rng), int(rng.integers(2**31))
     variant = _VARIANTS.get(look) if look == UNFAMILIAR or rng.random() < 0.4 else None
-    origin = reader.given if reader.detail == "given" and reader.given else reader.form
+    origin = spec.given if spec.detail == "given" and spec.given else spec.form
     shrink = views["pixels"].shape[1] / origin.height if "detail" in views else 1.0
     changed = {}
     for name, x in views.items():
-        black, white = reader.range_of(name)
+        black, white = spec.range_of(name)
         # Shrinking weakens fine faults, and native crops mostly miss the coarse ones.
         weakened = name == "pixels" and look in _FINE and shrink < 1
         level = strength * shrink if weakened else strength

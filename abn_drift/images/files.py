@@ -14,6 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from ..cautions import caution
+from . import times
 from .form import MAX_PIXELS, Form
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM")
@@ -117,19 +118,27 @@ def common_form(pictures: Sequence[Any]) -> Form:
     return Form(height, width, 3 if colour else 1, file_unit=1 / 257 if deep else 1.0)
 
 
-def decode(picture: Any, channels: int) -> np.ndarray:
-    """The upright picture as (height, width, channels) on a 0-255 scale; floats if it is deep."""
+def decode(picture: Any, channels: int) -> tuple[np.ndarray, float]:
+    """The upright picture as (height, width, channels), and its time by its EXIF.
+
+    The pixels are on a 0-255 scale, and floats if the picture is deep.
+    """
     if channels not in _MODES:
         raise ValueError(
             f"Expected arrays of {channels} channels, as in the reference, got an image file."
         )
     with _opened(picture) as image:
-        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-            image = ImageOps.exif_transpose(image) or image
-        if image.mode[0] in "IF":
-            deep = np.asarray(image, np.float32) / (257 if image.mode[0] == "I" else 1)
-            return np.dstack([deep] * min(channels, 3) + [np.full_like(deep, 255)] * (channels > 3))
-        if image.mode == "P":
-            image = image.convert("RGBA")
-        mode = _MODES[channels]
-        return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+        time = times.from_exif(image)
+        return _pixels(image, channels), time
+
+
+def _pixels(image: Image.Image, channels: int) -> np.ndarray:
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image) or image
+    if image.mode[0] in "IF":
+        deep = np.asarray(image, np.float32) / (257 if image.mode[0] == "I" else 1)
+        return np.dstack([deep] * min(channels, 3) + [np.full_like(deep, 255)] * (channels > 3))
+    if image.mode == "P":
+        image = image.convert("RGBA")
+    mode = _MODES[channels]
+    return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))

@@ -18,17 +18,18 @@ from .sources import CHUNK_VALUES, Chunk
 Views = dict[str, np.ndarray]
 
 
-def load(picture: Any, form: Form, name: Any) -> np.ndarray:
-    """A batch of one at its own size, with the form's channels and scale."""
+def load(picture: Any, form: Form, name: Any) -> tuple[np.ndarray, float]:
+    """A batch of one at its own size, with the form's channels and scale; and its EXIF time."""
     if not is_picture(picture):
         raise TypeError("Expected arrays alone or image files alone, got both. Pass one kind.")
-    pixels = decode(picture, form.channels)[None]
+    pixels, time = decode(picture, form.channels)
+    pixels = pixels[None]
     if pixels.dtype != np.uint8:
         Range.of(pixels, [name])
     if form.file_unit == 1:
-        return pixels
+        return pixels, time
     scaled = pixels / np.float32(form.file_unit)
-    return np.rint(scaled) if form.file_unit < 1 else scaled
+    return np.rint(scaled) if form.file_unit < 1 else scaled, time
 
 
 def conform(pixels: np.ndarray, form: Form, whole: bool) -> np.ndarray:
@@ -44,7 +45,10 @@ def as_bytes(x: np.ndarray) -> np.ndarray:
 def decoded(
     chunks: Iterator[Chunk], form: Form, reduce: Callable[[np.ndarray], Views], full_size: bool
 ) -> Iterator[tuple[Chunk, Views]]:
-    """Load and `reduce` each picture, a chunk ahead. `full_size` views make for smaller chunks."""
+    """Load and `reduce` each picture, a chunk ahead, and add its "time" to its views.
+
+    `full_size` views make for smaller chunks.
+    """
     affordable = max(1, CHUNK_VALUES // int(np.prod(form.shape)))
     workers = min(os.cpu_count() or 1, 16, max(affordable, 2))
     if full_size:
@@ -52,7 +56,8 @@ def decoded(
     pending: deque[tuple[Chunk, list[Future[list[Views]]]]] = deque()
 
     def work(part: Chunk) -> list[Views]:
-        return [reduce(load(picture, form, name)) for picture, name in zip(part.images, part.names)]
+        loaded = (load(picture, form, name) for picture, name in zip(part.images, part.names))
+        return [{**reduce(pixels), "time": np.array([time])} for pixels, time in loaded]
 
     def finish() -> tuple[Chunk, Views]:
         chunk, jobs = pending.popleft()

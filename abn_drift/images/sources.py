@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import times
 from .files import is_picture, list_folder
 from .form import Form, as_array
 from .labels import per_image
@@ -72,7 +73,8 @@ class Source:
             )
         if path.is_dir():
             self.names = list_folder(path)
-            if all("/" in name for name in self.names):
+            # Folders that are named by date hold runs, not classes.
+            if all("/" in name for name in self.names) and not all(map(_is_dated, self.names)):
                 self.labels = [name.partition("/")[0] for name in self.names]
             return [os.path.join(path, name) for name in self.names]
         if path.suffix.lower() not in (".npy", ".npz"):
@@ -156,6 +158,13 @@ class Source:
 def peeked(chunks: Iterator[Chunk]) -> tuple[Chunk, Iterator[Chunk]]:
     first = next(chunks)
     return first, chain([first], chunks)
+
+
+def _is_dated(name: str) -> bool:
+    """Whether a date begins in a relative path's first folder, as in 2024-05-17/ or 2024/05/17/."""
+    folders = name.split("/")[:-1]
+    stamps = folders[0], "/".join(folders[:3]) if folders[0].isdecimal() else ""
+    return any(np.isfinite(times.from_path(stamp)) for stamp in stamps)
 
 
 def _is_array(x: Any) -> bool:

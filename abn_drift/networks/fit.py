@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..images.inference import infer_spec
 from ..images.labels import encode, per_image
-from ..images.reader import Reader
+from ..images.reading import Batch
 from ..images.resize import working_size
+from ..images.spec import ImageSpec
 from ..images.spool import Spool
 from . import backends
 from .architecture import Architecture, Branch, ResNet14
@@ -90,8 +92,11 @@ def train_abn(
     name = backends.choose(backend)
     training = Training(epochs, batch_size, learning_rate, optimizer, seed, device, verbose)
     with Spool(seed) as spool:
-        for batch in Reader().read(x, batch_size, verbose, reference=True):
-            spool.add({"pixels": batch.views["pixels"]}, batch.labels)
+
+        def take(batch: Batch) -> None:
+            spool.add({"pixels": batch.views["pixels"]}, batch.context["label"].tolist())
+
+        infer_spec(x, ImageSpec(), take, batch_size, verbose)
         labels = spool.notes if y is None else per_image(y, spool.seen, "y")[spool.arrived]
         return fit_abn(spool, np.arange(len(spool)), encode(labels)[1], name, training, augment)
 

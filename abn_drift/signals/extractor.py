@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ..images.form import Form
 from ..images.labels import UNKNOWN
+from ..images.pictures import Views
 from ..images.preprocess import Preprocess
-from ..images.reader import Reader, Views, network_input
+from ..images.reading import read
+from ..images.spec import ImageSpec, network_input
 from ..networks import network as networks
 from ..state import State
 from ..stats.whitening import TOLERANCE, Whitening
@@ -35,7 +38,7 @@ class Extractor:
     the spread of each scored family's distances; without it, an image's score is the model's doubt.
     """
 
-    reader: Reader
+    spec: ImageSpec
     network: networks.Network
     kept: np.ndarray | None = None
     labels: dict[str, int] = field(default_factory=dict)
@@ -62,7 +65,7 @@ class Extractor:
         return columns
 
     def measure_pixels(self, views: Views) -> Columns:
-        black, white = self.reader.range_of("pixels")
+        black, white = self.spec.range_of("pixels")
         planes = pixels.planes(views["pixels"], black, white)
         columns = {
             "spectrum": pixels.spectrum(planes),
@@ -71,7 +74,7 @@ class Extractor:
         columns["layout"], columns["marks"] = pixels.layout_and_marks(planes)
         if "detail" in views:
             columns["detail"] = pixels.spectrum(
-                pixels.planes(views["detail"], *self.reader.range_of("detail"))
+                pixels.planes(views["detail"], *self.spec.range_of("detail"))
             )
         return columns
 
@@ -137,10 +140,10 @@ class Extractor:
         self, x: Any, batch_size: int, verbose: int = 0
     ) -> Iterator[tuple[Signals, np.ndarray]]:
         """Each batch's signals, and its images at the working size."""
-        for batch in self.reader.read(x, batch_size, verbose):
+        for batch in read(x, self.spec, batch_size, verbose):
             signals = self.of_views([batch.views])
             signals.columns.update(
-                label=self.codes(batch.labels), name=np.array(batch.names, object)
+                label=self.codes(batch.context["label"]), name=batch.context["name"]
             )
             yield signals, batch.views["pixels"]
 
@@ -203,13 +206,13 @@ class Extractor:
             )
 
     def _sing(self) -> np.ndarray:
-        (batch,) = self.reader.read(self.reader.made_up_image(), 1)
+        (batch,) = read(self.spec.made_up_image(), self.spec, 1)
         raw = self.measure(batch.views)
         return np.hstack([raw[key] for key in ("perception", "tone", "vectors") if key in raw])
 
     def state(self) -> State:
         return {
-            "reader": self.reader.state(),
+            "reader": _spec_state(self.spec),
             "network": self.network.state(),
             "kept": self.kept,
             "labels": list(self.labels.items()),
@@ -222,11 +225,21 @@ class Extractor:
         cls, state: State, preprocess: Preprocess, model: Any, backend: str, device: Any
     ) -> Extractor:
         network = networks.restore(state["network"], model, backend, device)
-        reader = Reader.restore(state["reader"], preprocess, network.prepare)
+        saved = state["reader"]
+        forms = {key: saved[key] and Form(**saved[key]) for key in ("given", "form")}
+        spec = ImageSpec(
+            preprocess, prepare=network.prepare, **{**saved, **forms, "size": tuple(saved["size"])}
+        )
         whitenings = {name: Whitening(**parts) for name, parts in state["whitenings"].items()}
         return cls(
-            reader, network, state["kept"], dict(state["labels"]), whitenings, state["score_scale"]
+            spec, network, state["kept"], dict(state["labels"]), whitenings, state["score_scale"]
         )
+
+
+def _spec_state(spec: ImageSpec) -> State:
+    plain = ("own_model", "size", "channels", "detail", "given_bytes", "prepared_white")
+    forms = {"given": spec.given and asdict(spec.given), "form": asdict(spec.form)}
+    return {**forms, **{key: getattr(spec, key) for key in plain}}
 
 
 def _agree(a: np.ndarray, b: np.ndarray) -> bool:

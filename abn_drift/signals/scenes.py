@@ -13,7 +13,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ..cautions import caution
-from ..images.reader import Views
+from ..images.pictures import Views
 from ..images.resize import resize, working_size
 from ..stats.whitening import project
 from .table import Signals

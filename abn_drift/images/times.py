@@ -1,0 +1,70 @@
+"""When each image was taken, as seconds since 1970 on the camera's own clock. NaN is unknown."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from .labels import per_image
+
+DAY = 86_400
+_EPOCH = datetime(1970, 1, 1)
+# Six bare digits after a date are a time only in the forms that cameras write, for they might as
+# well be a frame's number.
+_STAMP = re.compile(
+    r"""(?<!\d) (?P<year>(?:19|20)\d\d) (?P<mark>[-_./]?) (?P<month>\d\d) (?P=mark) (?P<day>\d\d)
+    (?: [T_ /-] (\d\d) [-_:.h] (\d\d) (?: [-_:.m] (\d\d) )?
+      | (?: T | (?<=\d{8}) [_ -]? ) (\d\d) (\d\d) (\d\d) \d{0,6} )? (?!\d)""",
+    re.VERBOSE,
+)
+
+
+def from_path(path: Any) -> float:
+    """The last date in a path, year first, with the time of day if that follows it."""
+    found = np.nan
+    for match in _STAMP.finditer(path.replace("\\", "/")) if isinstance(path, str) else ():
+        year, _, month, day, *clock = match.groups()
+        parts = [int(part) for part in (year, month, day, *clock) if part]
+        for moment in (parts[:3], parts):
+            with suppress(ValueError):
+                found = _seconds(datetime(*moment))  # type: ignore[arg-type]
+    return found
+
+
+def from_exif(image: Image.Image) -> float:
+    try:
+        text = image.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
+        return _seconds(datetime.strptime(text[:19], "%Y:%m:%d %H:%M:%S"))
+    except Exception:  # Metadata can be absent, or broken in any way.
+        return np.nan
+
+
+def finest(in_path: np.ndarray, in_exif: np.ndarray) -> np.ndarray:
+    """The path's time, unless it has none, or only a date where the EXIF has a time."""
+    return np.where((in_path % DAY > 0) | np.isnan(in_exif), in_path, in_exif)
+
+
+def stated(times: Any, n: int) -> np.ndarray:
+    """A user's `times=`: datetimes, ISO 8601 texts or numbers of seconds."""
+    import pandas
+
+    values = per_image(times, n, "times")
+    if values.dtype.kind in "iuf":
+        return values.astype(float)
+    try:
+        moments = pandas.to_datetime(values, utc=True, format="ISO8601")
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            "Expected times as datetimes, ISO 8601 texts or numbers of seconds, got such as "
+            f"{values[0]!r}. Convert them, or leave times= out."
+        ) from error
+    return np.array((moments - pandas.Timestamp(0, tz="UTC")).total_seconds())
+
+
+def _seconds(moment: datetime) -> float:
+    return (moment - _EPOCH).total_seconds()
