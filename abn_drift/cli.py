@@ -15,7 +15,7 @@ from typing import Any
 
 from .cautions import DriftWarning
 
-NO_DRIFT, DRIFT, ERROR = 0, 1, 2
+NO_DRIFT, DRIFT, ERROR, UNKNOWN = 0, 1, 2, 3
 _IMAGES = "a folder of images, or a .npy or .npz file"
 
 
@@ -35,7 +35,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="abn-drift",
         description="Tell when images have drifted, where, why and at what cost.",
-        epilog="Exit status: 0 for success or no drift, 1 for drift, 2 for any error.",
+        epilog="Exit status: 0 for success or no drift, 1 for drift, 2 for any error, "
+        "3 if check could test nothing.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     fit = commands.add_parser("fit", help="fit a detector to reference images")
@@ -109,7 +110,8 @@ def _fit(args: argparse.Namespace) -> tuple[str, int]:
     detector = ABNDrift(args.reference, **{name: getattr(args, name) for name in names})
     save_detector(detector, args.out)
     accuracy = "" if detector.accuracy is None else f" Held-out accuracy: {detector.accuracy:.1%}."
-    return f"Saved {args.out}, with a reference of {detector.n_ref:,} images.{accuracy}", NO_DRIFT
+    saved = f"Saved {args.out}, with a reference of {detector.n_ref:,} images."
+    return f"{saved} {detector.dependence}{accuracy}", NO_DRIFT
 
 
 def _load(args: argparse.Namespace) -> Any:
@@ -129,6 +131,8 @@ def _check(args: argparse.Namespace) -> tuple[str, int]:
     if args.html:
         explanation.to_html(args.html, images=not args.no_images)
     text = json.dumps(explanation.to_dict()) if args.json else str(explanation)
+    if explanation.status == "unknown":
+        return text, UNKNOWN
     return text, DRIFT if explanation.is_drift else NO_DRIFT
 
 

@@ -16,9 +16,8 @@ import ray.data
 
 from .images.sources import Source
 from .overrides import overridden
-from .signals.extractor import Extractor
-from .signals.reference import sample
 from .signals.table import Signals
+from .store import schema
 
 if TYPE_CHECKING:
     from .cd import ABNDrift
@@ -33,7 +32,7 @@ class _Worker:
 
     def __init__(self, parts: Any, column: str, batch_size: int) -> None:
         state, preprocess, model, backend = ray.get(parts)
-        self.extractor = Extractor.restore(state, preprocess, model, backend, None)
+        self.encoder = schema.load_encoder(state, preprocess, model, backend, None)
         self.column, self.batch_size = column, batch_size
 
     def __call__(self, block: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -43,7 +42,7 @@ class _Worker:
             )
         images = block[self.column]
         labelled = list(zip(images, block["label"])) if "label" in block else images
-        signals = self.extractor.observe(labelled, self.batch_size)
+        signals = self.encoder.observe(labelled, self.batch_size)
         return {key: value for key, value in signals.columns.items() if key != "name"}
 
 
@@ -102,16 +101,16 @@ def stream(
     gpus : float, default 0
         GPUs for each worker.
     """
-    extractor = detector._detector.monitor.extractor
+    encoder = detector._core.encoder
     parts = (
-        extractor.state(),
-        extractor.spec.preprocess,
-        extractor.network.own_model,
-        extractor.network.backend,
+        schema.dump_encoder(encoder),
+        encoder.spec.preprocess,
+        encoder.network.own_model,
+        encoder.network.backend,
     )
     mapped = dataset.map_batches(
         _Worker,
-        fn_constructor_args=(ray.put(parts), column, detector._detector.settings.batch_size),
+        fn_constructor_args=(ray.put(parts), column, detector._core.settings.batch_size),
         batch_size=None,
         compute=ray.data.ActorPoolStrategy(size=workers),
         num_cpus=1,
@@ -121,7 +120,8 @@ def stream(
     done = 0
     for block in mapped.iter_batches(batch_size=None):
         names = np.arange(done, done + len(block["digest"])).astype(object)
-        yield Signals({**{key: np.array(value) for key, value in block.items()}, "name": names})
+        columns = {key: np.array(value) for key, value in block.items()}
+        yield Signals({**columns, "name": names}, encoder.identity)
         done += len(names)
     if not done:
         raise ValueError("Expected at least one image, got an empty data set.")
@@ -134,6 +134,4 @@ def signals(detector: ABNDrift, dataset: ray.data.Dataset, **options: Any) -> Si
 
 def set_reference(detector: ABNDrift, dataset: ray.data.Dataset, **options: Any) -> None:
     """Make the data set the reference: a uniform sample of it, if it has over 100,000 images."""
-    detector.set_reference(
-        sample(stream(detector, dataset, **options), detector._detector.settings.seed)
-    )
+    detector._core.set_reference(stream(detector, dataset, **options))

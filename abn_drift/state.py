@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from typing import Any
 
@@ -36,3 +37,7 @@ def unpack(data: np.ndarray) -> State:
         return arrays[node["$array"]] if "$array" in node else node
 
     return json.loads(arrays["tree"].tobytes(), object_hook=fetch)
+
+
+def checksum(state: State) -> str:
+    return hashlib.sha256(pack(state).tobytes()).hexdigest()

@@ -13,7 +13,7 @@ from test_own_models import keras_functional, small_resnet, torch_classifier
 from test_released_formats import results
 
 from abn_drift import ABNDrift, ABNDriftOnline, save_detector, shifts
-from abn_drift.cd.config import FORMAT
+from abn_drift.store.schema import FORMAT
 
 folder = Path(__file__).parent / "fixtures" / f"format-{FORMAT}"
 folder.mkdir(parents=True)

@@ -1,7 +1,9 @@
 """Images, and ways of counting, that several test files use."""
 
+import io
 import subprocess
 import sys
+import tarfile
 from functools import cache
 from pathlib import Path
 
@@ -27,6 +29,16 @@ def _digits():
 def digits(part):
     rows = {"train": slice(600), "reference": slice(600, 1300), "new": slice(1300, None)}[part]
     return tuple(array[rows].copy() for array in _digits())
+
+
+def cifar10(n):
+    """The test images, shuffled."""
+    with tarfile.open(DATA / "cifar10-jpeg.tar.xz") as tar:
+        files = {
+            m.name: tar.extractfile(m).read() for m in tar if "/test/" in m.name and m.isfile()
+        }
+    names = np.random.default_rng(0).permutation(sorted(files))[:n]
+    return np.stack([Image.open(io.BytesIO(files[name])).convert("RGB") for name in names])
 
 
 def scenes(n, seed, height=16, width=16):

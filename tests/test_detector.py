@@ -256,13 +256,13 @@ def test_batch_size_and_train_mode_change_nothing(abn):
 
 def test_the_split_is_stratified_and_keeps_groups_whole(abn):
     order = np.argsort(Y)
-    rows = quick(
-        X[order], y_ref=Y[order], model=abn, train_size=0.5
-    )._detector.monitor.reference.rows
+    rows = quick(X[order], y_ref=Y[order], model=abn, train_size=0.5)._core.baseline.rows
     assert np.abs(np.bincount(rows["label"]) - np.bincount(Y) / 2).max() <= 1
     groups = np.arange(len(X)) % 100
-    monitor = quick(X, groups=groups, model=abn, train_size=0.5)._detector.monitor
-    assert len(monitor.reference.rows) == len(set(monitor.reference.rows["group"])) == 50
+    cd = quick(X, groups=groups, model=abn, train_size=0.5)
+    rows = cd._core.baseline.rows
+    held_out = np.isin(cd.signals(X)["digest"], rows["digest"][rows["held_out"]])
+    assert len(set(groups[held_out])) == len(set(groups[~held_out])) == 50
 
 
 @pytest.mark.parametrize("rule", ["last", "reservoir_sampling"])
@@ -271,9 +271,9 @@ def test_updates_take_in_new_images(abn, rule):
     batch = digits("new")[0][:200]
     cd.score(batch)
     digests = cd.signals(batch)["digest"]
-    assert not np.isin(cd._detector.monitor.reference.rows["digest"], digests).any()
+    assert not np.isin(cd._core.baseline.rows["digest"], digests).any()
     cd.predict(batch)
-    share = np.isin(cd._detector.monitor.reference.rows["digest"], digests).mean()
+    share = np.isin(cd._core.baseline.rows["digest"], digests).mean()
     assert cd.n_ref == 200 and share == pytest.approx(1 if rule == "last" else 0.5, abs=0.1)
 
 
@@ -324,6 +324,6 @@ def test_updates_keep_the_class_mix_and_the_accuracy_of_a_sorted_reference(abn):
     cd = quick(X[order], y_ref=Y[order], model=abn, update_x_ref={"last": 200})
     accuracy = cd.accuracy
     cd.predict(NEW)
-    assert set(cd._detector.monitor.reference.rows["label"]) == {-1, *range(10)}
+    assert set(cd._core.baseline.rows["label"]) == {-1, *range(10)}
     cd.predict(digits("new")[0][60:])
     assert cd.accuracy == accuracy and cd.explain(NEW).estimated_accuracy > 0.8

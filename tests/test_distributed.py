@@ -11,7 +11,7 @@ from support import ROOT, digits, write_folder
 from test_cli import run
 
 from abn_drift import ABNDrift, save_detector, shifts
-from abn_drift.signals.reference import sample
+from abn_drift.detect.references import sample
 
 ray = pytest.importorskip("ray")
 distributed = pytest.importorskip("abn_drift.distributed")
@@ -66,10 +66,12 @@ def test_the_same_result_when_a_worker_is_killed(cluster, abn, tmp_path):
 
 
 def test_a_long_stream_leaves_a_bounded_uniform_sample(scene_pool):
-    kept = sample((scene_pool.take(slice(i, i + 100)) for i in range(0, 5000, 100)), 0, size=400)
+    kept, seen = sample(
+        (scene_pool.take(slice(i, i + 100)) for i in range(0, 5000, 100)), 0, size=400
+    )
     places = np.flatnonzero(np.isin(scene_pool["digest"], kept["digest"]))
     assert np.array_equal(scene_pool["digest"][places], kept["digest"])
-    assert len(kept) == 400 and 2300 < places.mean() < 2700
+    assert (len(kept), seen) == (400, 5000) and 2300 < places.mean() < 2700
 
 
 def test_the_code_in_the_docs(cluster, cd, tmp_path, monkeypatch):

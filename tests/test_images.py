@@ -90,7 +90,7 @@ def test_a_folder_as_users_keep_it_reads_as_a_clean_one(scene_cd, tmp_path):
     for clutter in (".DS_Store", "Thumbs.db", "._0.png", "__MACOSX/1.png"):
         (tmp_path / clutter).parent.mkdir(exist_ok=True)
         (tmp_path / clutter).write_bytes(b"\0\1")
-    ((_, pixels),) = scene_cd._detector.monitor.extractor.batches(tmp_path, 64)
+    ((_, pixels),) = scene_cd._core.encoder.batches(tmp_path, 64)
     np.testing.assert_allclose(pixels[:8], x[:8], atol=1e-3)
     np.testing.assert_allclose(pixels[8], x[8].astype(float), atol=4)
 

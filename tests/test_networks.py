@@ -111,7 +111,7 @@ for model in (None, own):
 
 def test_networks_and_stats_need_no_alibi_detect():
     code = """
-import numpy as np, abn_drift.stats.ks, abn_drift.signals.monitor
+import numpy as np, abn_drift.stats.ks, abn_drift.store.schema
 from abn_drift.networks import train_abn
 print(type(train_abn(np.ones((4, 8, 8)), [0, 1, 0, 1], epochs=1)).__module__)
 """

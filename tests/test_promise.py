@@ -5,19 +5,19 @@ import pytest
 from support import assert_rate, digits, p_of, scenes
 
 from abn_drift import ABNDrift, shifts
+from abn_drift.detect.exact import ExactTest
 from abn_drift.networks import build_abn
 from abn_drift.signals.families import PAPER
-from abn_drift.signals.reference import Reference
 from abn_drift.signals.table import Signals
 
 
 def clean_p_values(detector, pool, m, n, trials, families=None, replace=False):
-    rng, own = np.random.default_rng([m, n]), detector._detector.monitor.reference
-    found = []
+    rng, own = np.random.default_rng([m, n]), detector._core.baseline
+    pool, found = own.scale(pool), []
     for _ in range(trials):
         order = rng.choice(len(pool), m + n, replace)
-        reference = Reference(pool.take(order[:m]), families or own.families, own.tolerances)
-        found.append(reference.test(pool.take(order[m:])).p_val)
+        test = ExactTest(pool.take(order[:m]), families or own.families, own.scaling.tolerances)
+        found.append(min(test.p_values(pool.take(order[m:])).values()))
     return np.array(found)
 
 
@@ -88,8 +88,8 @@ def stuck_pixel(x):
     ids=["faint", "a tenth", "local"],
 )
 def test_default_signals_find_what_the_paper_misses(scene_cd, scene_pool, shift, share):
-    own = scene_cd._detector.monitor.reference
-    paper = Reference(own.rows, PAPER, own.tolerances)
+    own = scene_cd._core.baseline
+    paper = ExactTest(own.rows, PAPER, own.scaling.tolerances)
     shifted, hit = scene_cd.signals(shift(scenes(600, seed=4)[0])), round(30 * share)
     batches = [
         Signals.concatenate(
@@ -97,8 +97,10 @@ def test_default_signals_find_what_the_paper_misses(scene_cd, scene_pool, shift,
         )
         for i in range(0, 600, 30)
     ]
-    assert np.mean([own.test(batch).p_val < 0.05 for batch in batches]) >= 0.9
-    assert np.mean([paper.test(batch).p_val < 0.05 for batch in batches]) <= 0.5
+    assert np.mean([p_of(scene_cd, batch) < 0.05 for batch in batches]) >= 0.9
+    assert (
+        np.mean([min(paper.p_values(own.scale(batch)).values()) < 0.05 for batch in batches]) <= 0.5
+    )
 
 
 def test_alarms_are_possible_at_one_in_a_million(scene_cd):

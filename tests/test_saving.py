@@ -86,7 +86,7 @@ def test_torn_mixed_and_newer_saves_are_refused(cd, other, tmp_path, load):
         ),
         ("c_ref.npy", lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "torn or mixed"),
         ("c_ref.npy", lambda data: data[:5000], None),
-        ("config.toml", lambda data: data.replace(b"format = 1", b"format = 2"), "Upgrade"),
+        ("config.toml", lambda data: data.replace(b"format = 2", b"format = 3"), "Upgrade"),
     ]:
         save_detector(cd, folder)
         (folder / name).write_bytes(damage((folder / name).read_bytes()))

@@ -6,8 +6,6 @@ from alibi_detect import saving as host
 from support import assert_rate, digits, held, python, scenes
 
 from abn_drift import ABNDrift, ABNDriftOnline, shifts
-from abn_drift.signals.stream import Stream, fit_alarm
-from abn_drift.state import pack
 
 X = scenes(400, seed=7)[0]
 
@@ -25,15 +23,15 @@ def online(fitted):
 
 @pytest.mark.parametrize("m, ert, most", [(30, 20, np.inf), (300, 50, np.inf), (2500, 30, 1.5)])
 def test_the_mean_run_length_over_references_is_at_least_ert(scene_cd, scene_pool, m, ert, most):
-    monitor, rng, lengths = scene_cd._detector.monitor, np.random.default_rng(m), []
-    for seed in range(6):
+    cd, rng, lengths = ABNDrift.from_config(scene_cd.get_config()), np.random.default_rng(m), []
+    for _ in range(6):
         old, new = np.split(rng.permutation(len(scene_pool)), [m])
-        alarm = fit_alarm(monitor.reference.of(scene_pool.take(old)), ert, seed)
+        cd.set_reference(scene_pool.take(old))
+        online = ABNDriftOnline.from_detector(cd, ert, window_size=1)
         for _ in range(25):
-            steps = Stream(monitor, alarm, 1).advance(
-                scene_pool.take(rng.permutation(new)[: 6 * ert]), None, {}
-            )
-            lengths.append(next((s["time"] for s in steps if s["is_drift"]), len(steps)))
+            online.reset_state()
+            alarms = online.predict_many(scene_pool.take(rng.permutation(new)[: 6 * ert]))["data"]
+            lengths.append(next(iter(alarms["time"][alarms["is_drift"] > 0]), 6 * ert))
     assert ert <= np.mean(lengths) + 2 * np.std(lengths) / np.sqrt(len(lengths))
     assert np.mean(lengths) <= most * ert
 
@@ -71,11 +69,12 @@ def test_bad_frames_change_nothing(online, x, message):
     assert online.t == 0
 
 
-def test_the_state_does_not_grow(online, scene_pool):
+def test_the_state_does_not_grow(online, scene_pool, tmp_path):
     sizes = []
     for part in (slice(100), slice(100, 5000)):
         online.predict_many(scene_pool.take(part))
-        sizes.append(len(pack(online._stream.state())))
+        online.save_state(tmp_path)
+        sizes.append(next(tmp_path.iterdir()).stat().st_size)
     assert sizes[1] < sizes[0] + 100
 
 

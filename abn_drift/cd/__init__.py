@@ -1,8 +1,7 @@
 """The detectors. This is the only package that imports alibi-detect."""
 
-from .abn import ABNDrift
+from .abn import ABNDrift, ABNDriftTF, ABNDriftTorch
 from .abn_online import ABNDriftOnline
-from .base import ABNDriftTF, ABNDriftTorch
 from .config import register
 from .saving import load_detector, save_detector
 

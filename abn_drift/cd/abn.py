@@ -1,25 +1,23 @@
-"""`ABNDrift`: the batch detector's public face."""
+"""`ABNDrift` and its two backends."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from ..explain.audit import Audit, audit
-from ..explain.explanation import Explanation
-from ..networks import backends
-from ..signals.table import Signals
-from .base import BACKENDS, Result
-from .front import Front
+from .batch import BatchFace
+from .face import fitted
 
 
-class ABNDrift(Front):
+class ABNDrift(BatchFace):
     """Tests whether a batch of images is drawn like a reference.
 
     With `model=`, `x_ref` must be images that the model never trained on. A model is surer of its
     training images, so beside them clean data looks drifted.
 
-    On images drawn like the reference, the chance of an alarm is at most `p_val`.
+    On images drawn like the reference, the chance of an alarm is at most `p_val`. Give a camera's
+    frames in their real order: the detector finds whether they come in periods, such as days or lots,
+    and then compares each batch with the reference's own runs.
 
     Parameters
     ----------
@@ -38,7 +36,10 @@ class ABNDrift(Front):
     y_ref : array of shape (n,), optional
         Labels of any type. The default is the source's own, such as class subfolders.
     groups : array of shape (n,), optional
-        Which images belong together. No group straddles the split, and each counts once.
+        Which images belong together, such as by day, lot or clip. They are the reference's periods.
+    times : array of shape (n,), optional
+        Each image's time: datetimes, ISO 8601 texts or seconds. It gives the order, and the days. The
+        default is a date in the image's path, or its EXIF's.
     model : optional
         A trained ABN, a PyTorch or Keras classifier, or a hub name or folder for `transformers`. It
         is left as it is. By default an ABN is trained on a part of `x_ref`.
@@ -48,10 +49,11 @@ class ABNDrift(Front):
     min_distance : float, default 0
         An alarm also needs this `distance`: for those who care only for drift that moves the model.
     update_x_ref : {"last": N} or {"reservoir_sampling": N}, optional
-        How `predict` adds each batch to the reference.
+        How `predict` adds each batch to the reference. It never adds a fault.
     train_size : float, optional
         The part of `x_ref` that is fitted on and never tested against. The default is half when
         anything is trained, and 30% for a trained ABN; with `model=`, at most 2,000 images.
+        With periods it is only the network's part, since all else is cross-fitted.
     epochs, learning_rate, optimizer : optional
         As in `train_abn`, for the ABN or the attention branch.
     batch_size : int, default 64
@@ -62,7 +64,7 @@ class ABNDrift(Front):
     device : str, optional
         "cpu", "cuda" or "cuda:N" ("gpu" too). The default is a GPU where there is one.
     verbose : int, default 1
-        0 turns off the progress bars and the report of held-out accuracy.
+        0 turns off the progress bars and the reports of periods and held-out accuracy.
     input_shape : tuple, optional
         The shape of one image. Files are brought to it; arrays must have it.
     data_type : str, optional
@@ -93,6 +95,7 @@ class ABNDrift(Front):
         *,
         y_ref: Any = None,
         groups: Any = None,
+        times: Any = None,
         model: Any = None,
         layer: str | None = None,
         signals: str | Sequence[str] = "all",
@@ -110,94 +113,44 @@ class ABNDrift(Front):
         input_shape: tuple[int, ...] | None = None,
         data_type: str | None = None,
     ) -> None:
-        arguments = {k: v for k, v in locals().items() if k not in ("self", "backend")}
-        self._adopt(BACKENDS[backends.choose(backend, model)](**arguments))
+        arguments = {
+            k: v for k, v in locals().items() if k not in ("self", "x_ref", "backend", "__class__")
+        }
+        super().__init__(fitted(x_ref, backend, arguments))
+        # As in alibi-detect's own detectors. The two share one fit, and the same `meta`.
+        self._detector = BACKENDS[self._core.encoder.network.backend](self._core)
+        self.meta = self._detector.meta
 
-    def predict(
+
+class _OnBackend(BatchFace):
+    """Takes `ABNDrift`'s arguments, less `backend`."""
+
+    backend: ClassVar[str]
+
+    def __init__(
         self,
-        x: Any,
-        return_p_val: bool = True,
-        return_distance: bool = True,
-        return_probs: bool = False,
-        return_model: bool = False,
-        *,
-        groups: Any = None,
-        return_tests: bool = False,
-        return_attention: bool = False,
-        return_instance_score: bool = False,
-    ) -> Result:
-        """Test a batch, then add it to the reference if `update_x_ref` says so.
-
-        Parameters
-        ----------
-        x : images from any source, or their `signals`
-        return_p_val, return_distance : bool, default True
-        return_probs : bool, default False
-            Adds `probs_ref` and `probs_test`, the model's class probabilities.
-        return_model : bool, default False
-            Adds `model`.
-        groups : array of shape (n,), optional
-            Which images belong together; each group counts once.
-        return_tests : bool, default False
-            Adds `<family>_distances` and `<family>_p_vals`: every class's, pixel's or feature's own
-            KS test, unadjusted.
-        return_attention : bool, default False
-            Adds `attention_maps`, (n, height, width) within 0-1.
-        return_instance_score : bool, default False
-            Adds each image's `instance_score` (higher is stranger) and conformal `instance_p_val`.
-
-        Returns
-        -------
-        dict
-            `meta`, and `data` with `is_drift`; `p_val`, adjusted for every test, and `threshold`;
-            `distance`, the largest KS distance among the model's class probabilities; `family`, the
-            one that fired most strongly, or None; `families` and their adjusted `family_p_vals`;
-            `n_images`, and `n_counted`, how many of them counted as separate evidence.
-        """
-        return self._detector.predict(**{k: v for k, v in locals().items() if k != "self"})
-
-    def score(self, x: Any, groups: Any = None) -> tuple[float, float]:
-        """Return the p-value and the distance, with no decision and no reference update."""
-        return self._detector.score(x, groups)
-
-    def explain(self, x: Any, groups: Any = None) -> Explanation:
-        """Say what changed in a batch, where, in which images and at what cost.
-
-        Straight after `predict(x)`, it uses the reference as it was before that call's update.
-        """
-        return self._detector.explain(x, groups)
-
-    def audit(
-        self,
-        x: Any,
-        *,
-        batch_sizes: Sequence[int] = (10, 100, 1000),
-        trials: int = 100,
-        groups: Any = None,
-    ) -> Audit:
-        """Measure the false-alarm rate, and the power by shift and batch size, on held-out images.
-
-        Parameters
-        ----------
-        x : images from any source
-            Clean images that were not in `x_ref`. At most 2,000 are used.
-        batch_sizes : sequence of int, default (10, 100, 1000)
-            Sizes over half the number of images are left out.
-        trials : int, default 100
-            Batches for each false-alarm rate. Each rate of detection gets a fifth as many.
-        groups : array of shape (n,), optional
-        """
-        return audit(
-            self._detector.monitor, x, groups, batch_sizes, trials, self._detector.settings
+        x_ref: Any,
+        p_val: float = 0.05,
+        x_ref_preprocessed: bool = False,
+        preprocess_fn: Callable[..., Any] | None = None,
+        **options: Any,
+    ) -> None:
+        options.update(
+            p_val=p_val, x_ref_preprocessed=x_ref_preprocessed, preprocess_fn=preprocess_fn
         )
+        super().__init__(fitted(x_ref, self.backend, options))
 
-    def set_reference(self, x: Any, groups: Any = None) -> None:
-        """Replace the reference with other images, or their `signals`, and keep all that is fitted.
 
-        Labels that come with the images serve the accuracy estimate.
-        """
-        self._detector.set_reference(x, groups)
+class ABNDriftTF(_OnBackend):
+    """`ABNDrift` on TensorFlow."""
 
-    def signals(self, x: Any) -> Signals:
-        """Run the network once, and return the per-image signals that `predict` also takes."""
-        return self._detector.signals(x)
+    backend = "tensorflow"
+
+
+class ABNDriftTorch(_OnBackend):
+    """`ABNDrift` on PyTorch."""
+
+    backend = "pytorch"
+
+
+BACKENDS = {cls.backend: cls for cls in (ABNDriftTF, ABNDriftTorch)}

@@ -2,35 +2,29 @@
 
 from __future__ import annotations
 
-import copy
-import hashlib
 import os
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..atomic import replace_file
 from ..cautions import caution
-from ..explain.explainer import explain
+from ..detect.alarms import fit_alarm
+from ..detect.detector import Detector
+from ..detect.options import is_count, require
+from ..detect.stream import Stream
+from ..explain.explainer import explain_stream
 from ..explain.explanation import Explanation
-from ..networks import backends
-from ..signals.stream import Stream, fit_alarm
-from ..state import State, pack, unpack
-from ..stats.sequential import Alarm
+from ..images import context
+from ..store import streams
 from .abn import ABNDrift
-from .base import BACKENDS, BaseABNDrift, Result
-from .fitting import Fitted
-from .front import Front
-from .options import is_count, require
-
-STATE_FILES = "stream-*.safetensors"
+from .face import Face, Result, fitted
 
 
-class ABNDriftOnline(Front):
+class ABNDriftOnline(Face):
     """Watches a stream one frame at a time, with a bounded rate of false alarms.
 
     With `model=`, `x_ref` must be images that the model never trained on.
@@ -47,6 +41,8 @@ class ABNDriftOnline(Front):
         As for `ABNDrift`, less `p_val`, `min_distance` and `update_x_ref`.
     """
 
+    _stream: Stream
+
     def __init__(
         self,
         x_ref: Any,
@@ -62,40 +58,31 @@ class ABNDriftOnline(Front):
             raise TypeError(
                 f"{name}= is for ABNDrift; the online detector takes ert alone. Leave it out."
             )
-        cls = BACKENDS[backends.choose(backend, options.get("model"))]
-        detector = cls(
-            x_ref, x_ref_preprocessed=x_ref_preprocessed, preprocess_fn=preprocess_fn, **options
-        )
-        self._watch(detector, ert, window_size)
+        # Only a load has an alarm to pass, with the detector that it belongs to.
+        alarm = options.pop("alarm", None) if isinstance(x_ref, Detector) else None
+        options.update(x_ref_preprocessed=x_ref_preprocessed, preprocess_fn=preprocess_fn)
+        core = fitted(x_ref, backend, options)
+        if not core.baseline.periods:
+            alarm = alarm or fit_alarm(core.baseline, ert, core.settings.seed)
+        self._stream = Stream(core.baseline, ert, window_size, alarm)
+        self._state_file = streams.file_name(self._stream)
+        self.ert, self.window_size = ert, window_size
+        super().__init__(core)
+        if self._stream.rule.is_blind:
+            caution(
+                (core.baseline.periods and core.baseline.periods.shortfall)
+                or f"A reference of {self.n_ref} images is too small for any online alarm but a frozen "
+                "feed. Use a few hundred or more."
+            )
 
     @classmethod
     def from_detector(
         cls, detector: ABNDrift, ert: float, window_size: int = 200
     ) -> ABNDriftOnline:
         """Share a fitted `ABNDrift`'s network and present reference, with no retraining."""
-        _check(ert, window_size)
-        inner = detector._detector
-        settings = replace(inner.settings, min_distance=0.0, update_x_ref=None)
-        online = object.__new__(cls)
-        online._watch(
-            BaseABNDrift.of(Fitted(inner.monitor, inner.causes), settings), ert, window_size
-        )
-        return online
-
-    def _watch(
-        self, detector: BaseABNDrift, ert: float, window_size: int, alarm: Alarm | None = None
-    ) -> None:
-        self._adopt(detector)
-        self.meta["online"] = True
-        self.ert, self.window_size = ert, window_size
-        self._alarm = alarm or fit_alarm(detector.monitor.reference, ert, detector.settings.seed)
-        self._state_file = STATE_FILES.replace("*", _checksum(asdict(self._alarm))[:16])
-        self.reset_state()
-        if self._alarm.payoffs.max() < 1.1:
-            caution(
-                f"A reference of {self.n_ref} images is too small for any online alarm but a frozen "
-                "feed. Use a few hundred or more."
-            )
+        core = detector._core
+        settings = replace(core.settings, min_distance=0.0, update_x_ref=None)
+        return cls(Detector(core.encoder, core.baseline, settings), ert, window_size)
 
     @property
     def t(self) -> int:
@@ -104,7 +91,7 @@ class ABNDriftOnline(Front):
 
     def reset_state(self) -> None:
         """Forget every frame seen. Call it once an alarm has been dealt with."""
-        self._stream = Stream(self._detector.monitor, self._alarm, self.window_size)
+        self._stream.reset()
 
     def predict(self, x_t: Any, return_test_stat: bool = True, *, group: Any = None) -> Result:
         """Take the next frame.
@@ -114,17 +101,17 @@ class ABNDriftOnline(Front):
         x_t : one image: an array with no batch axis, a path or a PIL image
         return_test_stat : bool, default True
         group : optional
-            Consecutive frames of one group count once.
+            Consecutive frames of one group are one draw, and any of them can alarm.
 
         Returns
         -------
         dict
-            `meta`, and `data` with `is_drift`, `time`, `ert`, `test_stat` and `threshold`;
-            `n_counted`, the frames so far that counted as separate evidence; and on an alarm,
+            `meta`, and `data` with `is_drift`, `status`, `calibration`, `time`, `ert`, `test_stat`
+            and `threshold`; `n_counted`, the separate draws so far; and on an alarm,
             `family`, the strongest, `families`, all that fired, joined by commas, and `change_time`,
             the `time` at which the change probably began.
         """
-        spec = self._detector.monitor.extractor.spec
+        spec = self._core.encoder.spec
         shape = tuple(getattr(x_t, "shape", ()))
         if spec.given and spec.given.fits(shape[1:]) and not spec.given.fits(shape):
             if shape[0] != 1:
@@ -137,7 +124,7 @@ class ABNDriftOnline(Front):
         if not return_test_stat:
             del data["test_stat"]
             data["threshold"] = None
-        return {"meta": copy.deepcopy(self.meta), "data": data}
+        return self._result(data)
 
     def predict_many(self, x: Any, *, groups: Any = None) -> Result:
         """Take many frames, or their signals, as `predict` would one by one, but faster.
@@ -148,60 +135,46 @@ class ABNDriftOnline(Front):
         steps = self._advance(x, groups)
         blank = {"family": "", "families": "", "change_time": 0}
         data = {k: np.array([blank[k] if s[k] is None else s[k] for s in steps]) for k in steps[0]}
-        return {"meta": copy.deepcopy(self.meta), "data": {**data, "ert": self.ert}}
+        return self._result({**data, "ert": self.ert})
 
     def score(self, x_t: Any) -> float:
         """Take the next frame and return the test statistic, as alibi-detect's online detectors do."""
         return self.predict(x_t)["data"]["test_stat"]
 
     def _advance(self, x: Any, groups: Any) -> list[dict[str, Any]]:
-        extractor, settings = self._detector.monitor.extractor, self._detector.settings
-        signals, pictures = extractor.observe_keeping(
-            x, settings.batch_size, 0, self.window_size, None
-        )
-        return self._stream.advance(signals, groups, pictures)
+        encoder, batch_size = self._core.encoder, self._core.settings.batch_size
+        signals, pictures = encoder.observe_keeping(x, batch_size, 0, self.window_size, None)
+        signals = signals.with_columns(context.stated(len(signals), groups))
+        verdicts = self._stream.advance(signals, pictures)
+        for message in {message for verdict in verdicts for message in verdict.cautions}:
+            caution(message)
+        return [
+            {
+                "is_drift": int(verdict.is_drift),
+                "status": verdict.status,
+                "calibration": verdict.calibration,
+                "time": verdict.n_images,
+                "test_stat": verdict.statistic,
+                "threshold": verdict.threshold,
+                "n_counted": verdict.n_counted,
+                "family": verdict.family,
+                "families": ",".join(verdict.fired) or None,
+                "change_time": verdict.change_time,
+            }
+            for verdict in verdicts
+        ]
 
     def explain(self) -> Explanation:
         """Explain the frames since the change began, or all recent ones if no alarm stands."""
-        detector = self._detector
-        signals, pictures = self._stream.recent()
-        judgement = detector.monitor.judge(signals, None, detector.settings.seed)
-        alarmed = self._stream.change_time is not None
-        return explain(
-            detector.monitor, detector.causes, signals, pictures, judgement, alarmed, None
-        )
+        return explain_stream(self._core, self._stream)
 
     def save_state(self, filepath: str | os.PathLike[str]) -> None:
         """Write the stream's state into a folder, whole or not at all. It holds no images."""
-        state = self._stream.state()
-        replace_file(
-            Path(filepath) / self._state_file,
-            pack({"stream": state, "checksum": _checksum(state)}).tobytes(),
-        )
+        streams.write(self._stream, Path(filepath) / self._state_file)
 
     def load_state(self, filepath: str | os.PathLike[str]) -> None:
         """Continue from what this detector's `save_state` wrote into a folder."""
-        path = Path(filepath) / self._state_file
-        if not path.is_file():
-            raise FileNotFoundError(
-                f"Expected this detector's state, {path}, but it is absent. State belongs to the "
-                "detector and ert that wrote it: remove the folder to start afresh."
-            )
-        saved = unpack(np.fromfile(path, np.uint8))
-        if _checksum(saved["stream"]) != saved["checksum"]:
-            raise ValueError(
-                f"Expected a whole state file, but {path} is damaged. Restore or remove it."
-            )
-        self._stream.load(saved["stream"])
-
-    def _own_state(self) -> State:
-        return {"ert": self.ert, "window_size": self.window_size, "alarm": asdict(self._alarm)}
-
-    @classmethod
-    def _from_parts(cls, detector: BaseABNDrift, state: State) -> ABNDriftOnline:
-        online = object.__new__(cls)
-        online._watch(detector, state["ert"], state["window_size"], Alarm(**state["alarm"]))
-        return online
+        streams.read(self._stream, Path(filepath) / self._state_file, self._core.encoder.kept)
 
 
 def _check(ert: Any, window_size: Any) -> None:
@@ -217,7 +190,3 @@ def _batch_given(n: int) -> str:
     return (
         f"Expected one image, got a batch of {n}. Pass its frames one by one, or call predict_many."
     )
-
-
-def _checksum(state: State) -> str:
-    return hashlib.sha256(pack(state).tobytes()).hexdigest()

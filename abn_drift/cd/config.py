@@ -1,14 +1,14 @@
 """A detector as an alibi-detect config, and the registration that lets the host save and load it.
 
 The host writes only fields that it knows by name, so three of them carry other things:
-`x_ref` the reference's signals, `c_ref` all that is fitted, and `reg_loss_fn` the
+`x_ref` the baseline, `c_ref` the encoder, and `reg_loss_fn` the
 `preprocess_batch_fn`. docs/saving.md describes the format.
 """
 
 from __future__ import annotations
 
+import copy
 import hashlib
-from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Optional
 
@@ -19,16 +19,16 @@ from alibi_detect.saving._typing import VALID_DETECTORS
 from alibi_detect.version import __version__ as host_version
 
 from ..cautions import caution
-from ..explain.causes import Causes
+from ..detect.detector import Detector
+from ..detect.options import Settings
+from ..detect.stream import Stream
+from ..images.preprocess import Preprocess
 from ..networks import backends
 from ..networks.network import Watched
-from ..signals.monitor import Monitor
-from ..state import State, pack, unpack
-from .base import BaseABNDrift
-from .fitting import Fitted, as_preprocess
-from .options import Settings
+from ..state import pack, unpack
+from ..store import canary, migration, schema
+from ..store.schema import FORMAT
 
-FORMAT = 1
 _EDITABLE = ("p_val", "min_distance", "update_x_ref", "batch_size", "verbose")
 
 
@@ -70,40 +70,38 @@ def register(cls: type) -> None:
     setattr(alibi_detect.cd, cls.__name__, cls)
 
 
-def write_config(name: str, detector: BaseABNDrift, own: State) -> dict[str, Any]:
-    extractor, settings = detector.monitor.extractor, detector.settings
-    network, preprocess = extractor.network, extractor.spec.preprocess
+def write_config(
+    name: str, detector: Detector, stream: Stream | None, version_warning: bool
+) -> dict[str, Any]:
+    encoder, settings = detector.encoder, detector.settings
+    network, preprocess = encoder.network, encoder.spec.preprocess
     model = network.own_model
     if isinstance(network, Watched):
         network.probe.check_savable()
-    state = detector.monitor.state()
-    x_ref = pack(state.pop("reference"))
+    x_ref = pack(schema.BASELINE.dump(detector.baseline))
     c_ref = pack(
         {
-            "monitor": state,
-            "causes": asdict(detector.causes),
-            "canary": extractor.canary() if model is not None or preprocess.function else None,
+            "encoder": schema.dump_encoder(encoder),
+            "stream": stream
+            and {
+                "ert": stream.ert,
+                "window_size": stream.window,
+                "alarm": schema.ALARM.dump(stream.alarm),
+            },
+            "canary": canary.record(encoder) if model is not None or preprocess.function else None,
             "seed": settings.seed,
             "device": settings.device and str(settings.device),
             "data_type": settings.data_type,
-            "own": own,
         }
     )
     return {
         "name": name,
-        "meta": {
-            "version": host_version,
-            "version_warning": detector.meta.get("version_warning", False),
-        },
+        "meta": {"version": host_version, "version_warning": version_warning},
         "format": FORMAT,
         "digest": _digest(x_ref, c_ref),
-        "framework": detector.backend,
-        **{
-            key: value
-            for key, value in asdict(replace(settings, device=None)).items()
-            if key in _EDITABLE
-        },
-        "input_shape": extractor.spec.given and list(extractor.spec.given.shape),
+        "framework": network.backend,
+        **{key: copy.copy(getattr(settings, key)) for key in _EDITABLE},
+        "input_shape": encoder.spec.given and list(encoder.spec.given.shape),
         "x_ref": x_ref,
         "c_ref": c_ref,
         "preprocess_fn": _whole(preprocess.function, host_keeps_keywords=True),
@@ -121,11 +119,12 @@ def _whole(function: Any, host_keeps_keywords: bool = False) -> Any:
     return lambda x: function(x)
 
 
-def read_config(config: dict[str, Any]) -> tuple[BaseABNDrift, State]:
-    """The detector inside, and the front class's own state."""
-    if config["format"] != FORMAT:
+def read_config(config: dict[str, Any]) -> tuple[Detector, dict[str, Any]]:
+    """The fitted detector, and for an online one the other arguments of its constructor."""
+    if not 1 <= config["format"] <= FORMAT:
         raise ValueError(
-            f"Expected a detector saved in format {FORMAT}, got format {config['format']}. Upgrade abn-drift."
+            f"Expected a detector saved in format {FORMAT} or earlier, got format {config['format']}. "
+            "Upgrade abn-drift."
         )
     arrays = config["x_ref"], config["c_ref"]
     if not all(isinstance(a, np.ndarray) for a in arrays) or _digest(*arrays) != config["digest"]:
@@ -133,8 +132,10 @@ def read_config(config: dict[str, Any]) -> tuple[BaseABNDrift, State]:
             "Expected x_ref.npy, c_ref.npy and config.toml from one whole save, but they do not match "
             "its digest: the save is torn or mixed. Restore the folder, or save the detector again."
         )
-    reference, state = map(unpack, arrays)
-    built_in = "architecture" in state["monitor"]["extractor"]["network"]
+    baseline, state = map(unpack, arrays)
+    if config["format"] == 1:
+        baseline, state = migration.from_1(baseline, state, config["digest"])
+    built_in = "architecture" in state["encoder"]["network"]
     absent = config["framework"] not in backends.installed()
     backend = backends.choose(None if built_in and absent else config["framework"])
     settings = Settings(
@@ -143,20 +144,17 @@ def read_config(config: dict[str, Any]) -> tuple[BaseABNDrift, State]:
         device=_available(state["device"], backend),
         data_type=state["data_type"],
     )
-    preprocess = as_preprocess(config["preprocess_fn"], config["reg_loss_fn"])
-    monitor = Monitor.restore(
-        {**state["monitor"], "reference": reference},
-        preprocess,
-        config["model"],
-        backend,
-        settings.device,
+    preprocess = Preprocess(backends.frozen(config["preprocess_fn"]), config["reg_loss_fn"])
+    encoder = schema.load_encoder(
+        state["encoder"], preprocess, config["model"], backend, settings.device
     )
     if state["canary"] is not None:
-        monitor.extractor.check_canary(state["canary"])
-    detector = BaseABNDrift.of(Fitted(monitor, Causes(**state["causes"])), settings)
-    if (config.get("meta") or {}).get("version_warning"):
-        detector.meta["version_warning"] = True
-    return detector, state["own"]
+        canary.check(encoder, state["canary"])
+    stream = state["stream"] and {
+        **state["stream"],
+        "alarm": schema.ALARM.load(state["stream"]["alarm"]),
+    }
+    return Detector(encoder, schema.BASELINE.load(baseline), settings), stream or {}
 
 
 def _available(device: str | None, backend: str) -> str | None:

@@ -15,8 +15,9 @@ from alibi_detect import saving as host
 
 from ..atomic import replace_file
 from ..overrides import overridden
+from ..store.streams import STATE_FILES
 from .abn import ABNDrift
-from .abn_online import STATE_FILES, ABNDriftOnline
+from .abn_online import ABNDriftOnline
 
 DETECTORS: dict[str, Any] = {cls.__name__: cls for cls in (ABNDrift, ABNDriftOnline)}
 CONFIG = "config.toml"
@@ -79,8 +80,8 @@ def _stage(detector: Any, staging: Path, folder: Path) -> tuple[set[Path], set[P
         raise error.__cause__ or error from None
     if isinstance(detector, ABNDriftOnline):
         detector.save_state(staging / "state")
-    extractor = detector._detector.monitor.extractor
-    if any(extractor.spec.preprocess) or extractor.network.own_model is not None:
+    encoder = detector._core.encoder
+    if any(encoder.spec.preprocess) or encoder.network.own_model is not None:
         load_detector(staging, allow_pickle=True)  # What cannot be loaded must replace nothing.
     files, earlier = _files(staging), _files(folder) if is_saved(folder) else set()
     for name in files - earlier:

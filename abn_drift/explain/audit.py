@@ -7,20 +7,23 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest, mannwhitneyu
+from scipy.stats import binom, binomtest, mannwhitneyu
 from tqdm.auto import tqdm
 
 from .. import shifts
-from ..images.labels import per_image
+from ..detect.detector import Detector
+from ..detect.periods import arrange
+from ..detect.verdict import Verdict
+from ..images import context
 from ..images.pictures import Views
 from ..images.reading import read
+from ..images.spec import ImageSpec
 from ..images.spool import Spool
-from ..signals.extractor import Extractor
-from ..signals.monitor import Monitor
-from ..signals.reference import Verdict
+from ..signals.families import SPECTRUM, TONE
 from ..signals.table import Signals
+from ..table import Table
 
-MAX_IMAGES = 2000
+MAX_SHIFTED = 2000
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,21 +38,28 @@ class Audit:
         For each shift, such as "small blur", the rate of alarms when it hits a whole batch.
     trials, power_trials : int
         The batches behind each rate. They are drawn from the same `n_images`, so they overlap.
-    trustworthy : bool
-        False if clean images alarm clearly more often than `p_val`.
+    separate : dict
+        How many batches that share no image, and no period, those are worth.
+    in_order : bool
+        Whether the images come in runs, which were replayed as they came.
+    trustworthy : bool or None
+        False if clean images alarm clearly more often than `p_val`. None if there is not enough data
+        to rule out even alarms on half of all batches.
     reason : str or None
-        Then, the likely reason,
+        Then, the likely reason or what is lacking,
     suggested_min_distance : float or None
-        and a `min_distance` that would have quietened them.
+        and after too many alarms, a `min_distance` that would have quietened them.
     """
 
     n_images: int
     p_val: float
     trials: int
     power_trials: int
+    separate: dict[int, int]
+    in_order: bool
     false_alarms: dict[int, float]
     power: dict[str, dict[int, float]]
-    trustworthy: bool
+    trustworthy: bool | None
     reason: str | None
     suggested_min_distance: float | None
 
@@ -57,11 +67,13 @@ class Audit:
         return asdict(self)
 
     def __repr__(self) -> str:
-        def row(name: str, rates: dict[int, float]) -> str:
-            return f"{name:<24}" + "".join(f"{rate:>8.0%}" for rate in rates.values())
+        def row(name: str, values: Any, form: str = ".0%") -> str:
+            return f"{name:<24}" + "".join(f"{value:>8{form}}" for value in values)
 
-        verdict = f"Clean images alarm at a rate consistent with p_val={self.p_val:g}."
-        if not self.trustworthy:
+        verdict = (
+            self.reason or f"Clean images alarm at a rate consistent with p_val={self.p_val:g}."
+        )
+        if self.trustworthy is False:
             verdict = (
                 f"Clean images alarm too often. {self.reason}\nTo alarm only on drift that moves the "
                 f"model more than these images do, set min_distance={self.suggested_min_distance:g}."
@@ -70,119 +82,159 @@ class Audit:
             [
                 verdict,
                 "",
-                f"{'Alarms, by batch size':<24}" + "".join(f"{n:>8,}" for n in self.false_alarms),
-                row("clean", self.false_alarms),
-                *(row(name, rates) for name, rates in self.power.items()),
+                row("Alarms, by batch size", self.false_alarms, ","),
+                row("clean", self.false_alarms.values()),
+                *(row(name, rates.values()) for name, rates in self.power.items()),
+                row("separate clean batches", self.separate.values(), ","),
                 "",
                 f"{self.trials} clean and {self.power_trials} shifted batches for each rate, "
-                f"from {self.n_images:,} images.",
+                f"from {self.n_images:,} images{', as runs in their order' * self.in_order}.",
             ]
         )
 
 
 def audit(
-    monitor: Monitor, x: Any, groups: Any, batch_sizes: Sequence[int], trials: int, settings: Any
+    detector: Detector, x: Any, groups: Any, times: Any, batch_sizes: Sequence[int], trials: int
 ) -> Audit:
-    """`settings` has the detector's `p_val`, `min_distance`, `batch_size`, `seed` and `verbose`."""
     if trials < 1 or min(batch_sizes, default=0) < 1:
         raise ValueError(
             f"Expected trials and batch_sizes of 1 or more, got {trials} and {batch_sizes}."
         )
-    extractor, rng = monitor.extractor, np.random.default_rng(settings.seed)
-    power_trials = max(trials // 5, 1)
+    encoder, baseline, settings = detector.encoder, detector.baseline, detector.settings
+    rng, power_trials = np.random.default_rng(settings.seed), max(trials // 5, 1)
 
     def verdicts(pool: Signals, n: int, count: int) -> list[Verdict]:
-        picks = (rng.permutation(len(pool))[:n] for _ in range(count))
-        return [monitor.reference.test(pool.take(pick), settings.seed) for pick in picks]
+        n = min(n, len(pool))
+        if arranged:
+            starts = np.linspace(0, len(pool) - n, count).round().astype(int)
+            picks = [np.arange(start, start + n) for start in starts]
+        else:
+            picks = [rng.permutation(len(pool))[:n] for _ in range(count)]
+        return [baseline.test(pool.take(pick), settings) for pick in picks]
 
     def rate(found: list[Verdict]) -> float:
-        return float(np.mean([v.is_drift(settings.p_val, settings.min_distance) for v in found]))
+        return float(np.mean([verdict.is_drift for verdict in found]))
 
-    with Spool(settings.seed, MAX_IMAGES) as spool:
-        for batch in read(x, extractor.spec, settings.batch_size, settings.verbose):
-            spool.add(batch.views, batch.context["label"])
-        everything = extractor.of_views(spool.batches(np.arange(len(spool)), settings.batch_size))
-        groups = None if groups is None else per_image(groups, spool.seen, "groups")[spool.arrived]
-        usable = monitor.count(everything, groups)[0]
-        usable = usable[~np.isin(everything["digest"][usable], monitor.reference.rows["digest"])]
+    with Spool(settings.seed, MAX_SHIFTED) as spool:
+        parts = []
+        for batch in read(x, encoder.spec, settings.batch_size, settings.verbose):
+            spool.add(batch.views, [None] * len(batch.context))
+            parts.append(encoder.encode(batch.views, batch.context))
+        raw = Signals.concatenate(parts)
+        raw = raw.with_columns(context.stated(len(raw), groups, times))
+        new = np.flatnonzero(
+            ~baseline.is_known(raw) & ~np.isin(raw["digest"], baseline.rows["digest"])
+        )
+        arranged, usable = None, new
+        if len(new) > 1:
+            unseen = raw.take(new)
+            arranged = arrange(
+                unseen, baseline.scenes, lambda: unseen["predicted"], 1, settings.seed
+            )
+            usable = new[
+                arranged.order if arranged else np.sort(baseline.scenes.draws(unseen).counted)
+            ]
         sizes = [n for n in sorted(batch_sizes) if 2 * n <= len(usable)]
         if not sizes:
             raise ValueError(
                 f"Expected at least {2 * min(batch_sizes)} separate images that were not in x_ref, got "
-                f"{len(usable)}. Pass more held-out images."
+                f"{len(usable)}: not enough data. Pass more held-out images."
             )
-        clean = everything.take(usable)
+        clean = baseline.scale(raw.take(usable))
         quiet = {n: verdicts(clean, n, trials) for n in sizes}
-        power = {}
-        cases = [
-            (k, s)
-            for k in shifts.kinds_for(extractor.spec.form.channels)
-            for s in ("small", "medium")
-        ]
-        some = rng.permutation(usable)[: max(3 * sizes[-1] // 2, 100)]
-        for kind, strength in tqdm(
-            cases, desc="Auditing", unit="shift", disable=not settings.verbose
-        ):
-            pool = extractor.of_views(
-                _shifted(spool.batches(some, settings.batch_size), kind, strength, extractor)
+
+        some = _some(usable[np.isin(usable, spool.arrived)], sizes[-1], bool(arranged), rng)
+        places, power = np.searchsorted(spool.arrived, some), {}
+        kinds = shifts.kinds_for(encoder.spec.channels)
+        cases = [(kind, strength) for kind in kinds for strength in ("small", "medium")]
+        for kind, strength in tqdm(cases, "Auditing", unit="shift", disable=not settings.verbose):
+            views = _shifted(
+                spool.batches(places, settings.batch_size), kind, strength, encoder.spec
             )
+            pool = Signals.concatenate(encoder.encode(part, _unnamed(part)) for part in views)
+            pool = baseline.scale(pool.with_columns(raw.only(context.CONTEXT).take(some).columns))
             power[f"{strength} {kind}"] = {n: rate(verdicts(pool, n, power_trials)) for n in sizes}
+
     false_alarms = {n: rate(found) for n, found in quiet.items()}
-    # Overlapping batches are worth no more than the separate ones that the images could make.
-    worth = {n: min(trials, len(clean) // n) for n in sizes}
-    excess = min(
-        binomtest(round(false_alarms[n] * k), k, settings.p_val, "greater").pvalue
-        for n, k in worth.items()
-    )
-    reason = suggestion = None
-    if excess < 0.01:
-        reason = _reason(clean, monitor.reference.rows)
+    span = arranged.periods.span if arranged else 1
+    separate = {n: min(trials, max(int(len(clean) / max(n, span)), 1)) for n in sizes}
+    alarms = [(round(false_alarms[n] * count), count) for n, count in separate.items()]
+    trustworthy, reason, suggestion = True, None, None
+    if min(binomtest(*counts, settings.p_val, "greater").pvalue for counts in alarms) < 0.01:
+        trustworthy, reason = (
+            False,
+            _reason(clean, baseline.exact.rows, bool(arranged and not baseline.periods)),
+        )
         noisy = [n for n in sizes if false_alarms[n] > 2 * settings.p_val]
-        moved = [
-            v.distance if v.p_val < settings.p_val else 0
-            for v in quiet[max(noisy, default=sizes[-1])]
-        ]
+        moved = [v.distance * bool(v.fired) for v in quiet[max(noisy, default=sizes[-1])]]
         suggestion = float(np.ceil(100 * np.quantile(moved, 1 - settings.p_val / 2)) / 100)
+    elif baseline.is_too_short or min(binom.cdf(*counts, 0.5) for counts in alarms) > 0.05:
+        trustworthy = None  # type: ignore[assignment]
+        lacking = baseline.periods and baseline.is_too_short and baseline.periods.shortfall
+        reason = "There is not enough data to tell how often clean images alarm. " + (
+            lacking or f"These are worth {separate[sizes[0]]} separate batch(es): pass 20 or more."
+        )
     return Audit(
         len(clean),
         settings.p_val,
         trials,
         power_trials,
+        separate,
+        bool(arranged),
         false_alarms,
         power,
-        reason is None,
+        trustworthy,
         reason,
         suggestion,
     )
 
 
+def _some(usable: np.ndarray, largest: int, in_order: bool, rng: np.random.Generator) -> np.ndarray:
+    """The images to shift: a random few, or a few whole runs."""
+    count = max(3 * largest // 2, 100)
+    if not in_order:
+        return rng.permutation(usable)[:count]
+    runs = np.array_split(usable, max(len(usable) // largest, 1))
+    return np.concatenate(runs[:: max(len(usable) // (2 * count), 1)])
+
+
+def _unnamed(views: Views) -> Table:
+    blanks = [None] * len(views["pixels"])
+    return context.found(blanks, blanks)
+
+
 def _shifted(
-    batches: Iterator[Views], kind: str, strength: str, extractor: Extractor
+    batches: Iterator[Views], kind: str, strength: str, spec: ImageSpec
 ) -> Iterator[Views]:
     """Each view is shifted at its own scale. A `preprocess_fn`'s vectors cannot be, and stay clean."""
     for i, views in enumerate(batches):
         seed = 0 if kind == "occlusion" else i
-        ranges = {name: extractor.spec.range_of(name) for name in views}
-        if extractor.spec.prepare:
+        ranges = {name: spec.range_of(name) for name in views}
+        if spec.prepare:
             ranges["inputs"] = float(views["inputs"].min()), float(views["inputs"].max()) + 1e-6
         yield {
-            name: x
-            if name == "vectors"
-            else shifts.apply(x, kind, strength, seed=seed, value_range=ranges[name])
+            name: shifts.apply(x, kind, strength, seed=seed, value_range=ranges[name])
+            if x.ndim == 4
+            else x
             for name, x in views.items()
         }
 
 
-def _reason(clean: Signals, reference: Signals) -> str:
+def _reason(clean: Table, reference: Table, only_these_in_runs: bool) -> str:
     """A model that trained on the reference is surer of it, while the pixels themselves are alike."""
+    if only_these_in_runs:
+        return (
+            "These images come in runs, such as days or lots, and the reference's do not: it is shuffled, "
+            "or spans too few days or lots. Fit on many of them, in their real order."
+        )
     surer = (
         mannwhitneyu(reference["confidence"], clean["confidence"], alternative="greater").pvalue
         < 1e-3
     )
     shift = np.hstack(
         [
-            clean[k].clip(-4, 4).mean(0) - reference[k].clip(-4, 4).mean(0)
-            for k in ("spectrum", "tone")
+            family.of(clean).clip(-4, 4).mean(0) - family.of(reference).clip(-4, 4).mean(0)
+            for family in (SPECTRUM, TONE)
         ]
     )
     pixels_alike = np.square(shift).mean() < 2.5 * (1 / len(clean) + 1 / len(reference))

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-import numpy as np
-from scipy.special import expit
+from dataclasses import replace
+from typing import Any
 
-from ..signals.extractor import Pictures
-from ..signals.monitor import Judgement, Monitor
-from ..signals.table import Signals
-from .causes import Causes
-from .diagnosis import CLASS_MIX, FROZEN, Diagnosis, diagnose
-from .explanation import Example, Explanation
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from ..detect.baseline import Baseline
+from ..detect.detector import Detector
+from ..detect.stream import Stream
+from ..detect.verdict import FROZEN, Verdict
+from ..images import context
+from ..signals.encoder import Encoder, Pictures
+from ..signals.families import ATTENTION_MAP, OUTLIERS
+from ..table import Table
+from .diagnosis import CLASS_MIX, FROZEN_FEED, Diagnosis, diagnose
+from .explanation import Explanation
+from .findings import Example
 from .harm import estimate
 from .place import locate
 
@@ -18,62 +26,94 @@ KEPT_PICTURES = 12
 _SAMPLE = 5000
 
 
-def explain(
-    monitor: Monitor,
-    causes: Causes,
-    signals: Signals,
+def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explanation:
+    settings, latest = detector.settings, detector.baseline
+    signals, pictures = detector.encoder.observe_keeping(
+        x,
+        settings.batch_size,
+        settings.verbose,
+        KEPT_PICTURES,
+        lambda part: strangeness_of(latest, latest.scaling(part)),
+    )
+    baseline = detector.baseline_for(signals)
+    scaled = baseline.scale(signals.with_columns(context.stated(len(signals), groups, times)))
+    verdict = detector.test(baseline, scaled)
+    return _explain(detector.encoder, baseline, scaled, pictures, verdict, tested=True)
+
+
+def explain_stream(detector: Detector, stream: Stream) -> Explanation:
+    """The alarm chose these frames, so they have no fair p-value."""
+    scaled, pictures = stream.since_change()
+    verdict = replace(
+        stream.baseline.test(scaled, detector.settings),
+        is_drift=stream.change_time is not None,
+        status=stream.status,
+        evidence=np.arange(len(scaled)),
+        cautions=[],
+    )
+    return _explain(detector.encoder, stream.baseline, scaled, pictures, verdict, tested=False)
+
+
+def strangeness_of(baseline: Baseline, scaled: Table) -> np.ndarray:
+    """What ranks images: the odds of a known fault, and the outlier score for any other."""
+    chances = baseline.causes.log_chances(scaled)
+    odds = logsumexp(chances[:, 1:], 1) - chances[:, 0]
+    return odds + 3 * OUTLIERS.tested(scaled)[:, 0] if baseline.scaling.score_scale else odds
+
+
+def _explain(
+    encoder: Encoder,
+    baseline: Baseline,
+    signals: Table,
     pictures: Pictures,
-    judgement: Judgement,
-    is_drift: bool,
-    p_val: float | None,
+    verdict: Verdict,
+    tested: bool,
 ) -> Explanation:
-    """`p_val` is None for a stream, whose frames were chosen by its alarm and have no fair p-value."""
-    extractor, rows = monitor.extractor, monitor.reference.rows
+    rows = baseline.exact.rows
     sample = rows.take(slice(None, None, -(-len(rows) // _SAMPLE)))
-    counted = judgement.counted if len(judgement.counted) else signals
-    strangeness = causes.strangeness(extractor, signals)
+    evidence = verdict.evidence if len(verdict.evidence) else np.arange(len(signals))
+    counted = signals.take(evidence)
+    strangeness, usual = (strangeness_of(baseline, part) for part in (signals, sample))
     ranking = np.argsort(-strangeness, kind="stable")
-    usual = causes.strangeness(extractor, sample)
-    of_counted = strangeness if counted is signals else causes.strangeness(extractor, counted)
-    share = affected_share(of_counted, usual)
-    place = locate(monitor, counted, sample, p_val or 0.05)
+    share = affected_share(strangeness[evidence], usual)
+    place = locate(baseline, counted, sample, verdict.threshold)
     diagnosis = None
-    if is_drift and judgement.frozen:
-        diagnosis = Diagnosis(
-            FROZEN, f"{FROZEN}: consecutive frames are identical, bit for bit", []
-        )
-    elif is_drift:
-        diagnosis = diagnose(monitor, causes, counted, sample, place, share or 1.0)
+    if verdict.is_drift and FROZEN in verdict.fired:
+        diagnosis = Diagnosis(FROZEN_FEED, f"{FROZEN_FEED}: the picture has stopped changing", [])
+    elif verdict.is_drift:
+        diagnosis = diagnose(encoder, baseline, counted, sample, place, share or 1.0)
     if diagnosis and diagnosis.kind == CLASS_MIX:
-        before, after = (monitor.reference.class_counts(s) / len(s) for s in (rows, counted))
+        before, after = (baseline.exact.class_counts(s) / len(s) for s in (rows, counted))
         share = float(np.abs(after - before).sum() / 2)
-    black, white = extractor.spec.range_of("pixels")
+    black, white = encoder.spec.range_of("pixels")
     examples = [
         Example(
             str(signals["name"][i]) if isinstance(signals["name"][i], str) else f"image {i}",
-            monitor.classes[signals["predicted"][i]] if monitor.classes else None,
+            encoder.classes[signals["predicted"][i]] if encoder.classes else None,
             ((pictures[i] - np.float64(black)) / (white - black)).clip(0, 1)
             if i in pictures
             else None,
-            expit(signals["attention_map"][i]),
+            expit(ATTENTION_MAP.of(signals)[i]),
         )
         for i in ranking[:KEPT_PICTURES].tolist()
     ]
-    harm = estimate(signals, strangeness > np.quantile(usual, 0.995), monitor.reference.labelled)
+    harm = estimate(signals, strangeness > np.quantile(usual, 0.995), baseline.labelled)
     named = any(isinstance(name, str) for name in signals["name"])
     confidence = [
-        float(expit(s["confidence"]).mean()) if monitor.classes else None for s in (signals, rows)
+        float(expit(s["confidence"]).mean()) if encoder.classes else None for s in (signals, rows)
     ]
     return Explanation(
-        is_drift=is_drift,
-        p_val=judgement.verdict.p_val if p_val else None,
-        threshold=p_val,
-        distance=judgement.verdict.distance,
-        families=judgement.verdict.families,
+        is_drift=verdict.is_drift,
+        status=verdict.status,
+        calibration=verdict.calibration,
+        p_val=verdict.p_val if tested else None,
+        threshold=verdict.threshold if tested else None,
+        distance=verdict.distance,
+        families=verdict.families,
         n_images=len(signals),
-        n_counted=len(judgement.counted),
-        n_ref=len(rows),
-        cautions=list(judgement.cautions(p_val)) if p_val else [],
+        n_counted=verdict.n_counted,
+        n_ref=len(baseline.rows),
+        cautions=verdict.cautions,
         cause=diagnosis.words if diagnosis else None,
         cause_kind=diagnosis.kind if diagnosis else None,
         runners_up=diagnosis.runners_up if diagnosis else [],

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..signals.table import Signals
+from ..signals.families import PERCEPTION
+from ..table import Table
 
 _NEIGHBOURS, _ANCHORS, _FAR = 5, 1500, 0.99
 
@@ -18,7 +19,7 @@ class Harm(NamedTuple):
     reference: float
 
 
-def estimate(batch: Signals, faulty: np.ndarray, labelled: Signals) -> Harm | None:
+def estimate(batch: Table, faulty: np.ndarray, labelled: Table) -> Harm | None:
     """Average thresholded confidence (Garg et al. 2022) with two checks. None without labels.
 
     An image counts as right if its confidence passes the threshold that gives the reference its true
@@ -30,10 +31,10 @@ def estimate(batch: Signals, faulty: np.ndarray, labelled: Signals) -> Harm | No
         return None
     accuracy = float((labelled["predicted"] == labelled["label"]).mean())
     threshold = np.quantile(labelled["confidence"], 1 - accuracy)
-    anchors = labelled.take(slice(None, None, -(-len(labelled) // _ANCHORS)))["perception"]
+    anchors = PERCEPTION.of(labelled)[:: -(-len(labelled) // _ANCHORS)]
     far = np.quantile(_remoteness(anchors, anchors, _NEIGHBOURS), _FAR)
     right = batch["confidence"] >= threshold - 1e-3
-    right &= _remoteness(batch["perception"], anchors, _NEIGHBOURS - 1) <= far + 1e-3
+    right &= _remoteness(PERCEPTION.of(batch), anchors, _NEIGHBOURS - 1) <= far + 1e-3
 
     size = max(labelled["label"].max(), batch["predicted"].max()) + 1
     shares = np.bincount(labelled["label"], minlength=size) / len(labelled)

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
+from ..detect.baseline import Baseline
 from ..images.resize import resize
-from ..signals.monitor import Monitor
-from ..signals.pixels import Grids
-from ..signals.table import Signals
+from ..signals.families import ATTENTION_MAP, LAYOUT, MARKS, SPECTRUM, TONE, Family
 from ..stats import ks
+from ..table import Table
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,13 @@ def attended_area(maps: np.ndarray, reference: np.ndarray) -> float:
     return float((maps > np.median(reference)).mean())
 
 
-def locate(monitor: Monitor, batch: Signals, sample: Signals, p_val: float) -> Place:
-    reference, size = monitor.reference, monitor.extractor.spec.size
-    n, m, shape = len(batch), len(reference.rows), batch["attention_map"].shape[1:]
+def locate(baseline: Baseline, batch: Table, sample: Table, p_val: float) -> Place:
+    reference, frame = baseline.exact, baseline.scaling.shape
+    n, m, shape = len(batch), len(reference.rows), ATTENTION_MAP.of(batch).shape[1:]
 
-    def significant(name: str) -> np.ndarray:
+    def significant(family: Family) -> np.ndarray:
         """The KS distances that pass Bonferroni's correction within the family; 0 for the rest."""
-        distances = reference.distances(name, batch)
+        distances = reference.distances(family, batch)
         ordered = np.unique(distances).tolist()
         first = bisect(ordered, False, key=lambda d: ks.p_value(d, n, m) * distances.size < p_val)
         return np.where(distances >= [*ordered, 2.0][first], distances, 0)
@@ -69,19 +69,18 @@ def locate(monitor: Monitor, batch: Signals, sample: Signals, p_val: float) -> P
     def stretched(grid: np.ndarray) -> np.ndarray:
         return resize(grid[None, ..., None].astype(np.float32), *shape)[0, ..., 0]
 
-    grids = Grids.of(*size)
-    _, energies, means = grids.split(significant("layout"))
-    cells = stretched(np.maximum(energies, means).reshape(grids.cells))
-    evidence = np.maximum(cells, stretched(significant("marks").reshape(grids.marks)))
+    layout = LAYOUT.named(significant(LAYOUT), frame)
+    cells = stretched(np.maximum(layout["energies"], layout["means"]))
+    evidence = np.maximum(cells, stretched(MARKS.named(significant(MARKS), frame)["cells"]))
     core = evidence > 0.5 * evidence.max()
     region = ndimage.binary_fill_holes(ndimage.binary_dilation(core, np.ones((3, 3))))
     region &= region.mean() < 0.75  # A change everywhere has no place.
-    whole_frame = max(reference.distances(name, batch).max() for name in ("spectrum", "tone"))
-    old, new = sample["attention_map"], batch["attention_map"]
+    whole_frame = max(reference.distances(family, batch).max() for family in (SPECTRUM, TONE))
+    old, new = ATTENTION_MAP.of(sample), ATTENTION_MAP.of(batch)
     return Place(
         expit(old).mean(0),
         expit(new).mean(0),
-        significant("attention_map") > 0,
+        significant(ATTENTION_MAP) > 0,
         region,
         attended_area(old, old),
         attended_area(new, old),

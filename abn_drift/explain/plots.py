@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from .explanation import Example, Explanation
+from .findings import Example, Findings
 from .place import Place
 
 
@@ -51,7 +51,7 @@ def attention_colours(examples: list[Example]) -> list[np.ndarray]:
     return list(colormaps["viridis"]((maps - low) / max(high - low, 1e-6))[..., :3])
 
 
-def overview(explanation: Explanation) -> Figure:
+def overview(explanation: Findings) -> Figure:
     from matplotlib import pyplot
 
     figure = pyplot.figure(figsize=(10, 7.2), layout="constrained")

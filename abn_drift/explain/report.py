@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from .explanation import Explanation
+from .findings import Findings
 from .plots import as_rgb, attention_colours, draw_maps
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
@@ -31,7 +31,7 @@ _ADVICE = {
 }
 
 
-def render(explanation: Explanation, images: bool) -> str:
+def render(explanation: Findings, images: bool) -> str:
     figure, buffer = Figure(figsize=(9, 3), layout="constrained"), io.BytesIO()
     draw_maps(figure, explanation.where)
     figure.savefig(buffer, format="png", dpi=130)
@@ -51,7 +51,7 @@ def render(explanation: Explanation, images: bool) -> str:
     )
 
 
-def framed(explanation: Explanation) -> str:
+def framed(explanation: Findings) -> str:
     """For a notebook: the frame keeps the page's styles to itself."""
     page = html.escape(render(explanation, True))
     return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:900px;border:0"></iframe>'

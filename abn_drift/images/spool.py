@@ -20,8 +20,8 @@ class Spool:
     arrival, and `arrived` gives each one's place in the source.
     """
 
-    def __init__(self, seed: int = 0, most: int = MAX_IMAGES) -> None:
-        self.seen, self._most = 0, most
+    def __init__(self, seed: int = 0, most: int = MAX_IMAGES, most_bytes: int = MAX_BYTES) -> None:
+        self.seen, self._most, self._most_bytes = 0, most, most_bytes
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         self._rng = np.random.default_rng(seed)
         self._arrival: list[int] = []
@@ -40,7 +40,7 @@ class Spool:
     def add(self, views: dict[str, np.ndarray], notes: Sequence[Any]) -> None:
         """Keep a batch, with one small value for each image that stays in memory."""
         self._record = np.dtype([(key, np.float32, view.shape[1:]) for key, view in views.items()])
-        capacity = min(self._most, max(MAX_BYTES // self._record.itemsize, 100))
+        capacity = min(self._most, max(self._most_bytes // self._record.itemsize, 100))
         records = np.empty(len(notes), self._record)
         for key, view in views.items():
             records[key] = view

@@ -62,6 +62,10 @@ class Architecture:
     channels: int
     classes: int
 
+    def sizes(self) -> dict[str, int]:
+        """What a save holds of it."""
+        return {name: getattr(self, name) for name in ("height", "width", "channels", "classes")}
+
     def layers(self) -> dict[str, Layer]:
         raise NotImplementedError
 

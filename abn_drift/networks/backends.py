@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Protocol, cast
@@ -57,6 +58,15 @@ def choose(backend: str | None, model: Any = None) -> str:
             f"[{PACKAGES[name]}]."
         )
     return name
+
+
+def frozen(function: Callable[..., Any] | None) -> Callable[..., Any] | None:
+    """A PyTorch model inside `preprocess_drift` is swapped for a copy in evaluation mode."""
+    if isinstance(function, partial) and hasattr(function.keywords.get("model"), "named_modules"):
+        from .pytorch import frozen_copy
+
+        return partial(function, model=frozen_copy(function.keywords["model"]))
+    return function
 
 
 def load(name: str) -> Backend:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,12 +46,15 @@ class BuiltIn:
         (attention, perception), maps, early, embedding = self._run(x)
         return Response(attention, perception, maps[..., 0], early, embedding)
 
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        return self(x).perception
+
     @property
     def model(self) -> Any:
         return backends.load(self.backend).build(self.architecture, self.weights)
 
     def state(self) -> State:
-        return {"architecture": asdict(self.architecture), "weights": self.weights}
+        return {"architecture": self.architecture.sizes(), "weights": self.weights}
 
 
 class Watched:
@@ -104,7 +107,9 @@ class Watched:
             )
         chosen = taps.choose(seen, (form.height, form.width), self.probe.channel_axis, layer)
         self.plan = {
-            "form": asdict(form),
+            "form": {
+                key: getattr(form, key) for key in ("height", "width", "channels", "channel_axis")
+            },
             "taps": [*chosen.early, chosen.features],
             "own_attention": len(outputs) == 3,
             "probabilities": [_are_probabilities(o, i == 2) for i, o in enumerate(outputs)],
@@ -123,7 +128,7 @@ class Watched:
             self._branch = runner(architecture, self.plan["weights"], self.device)
 
     def attach(self, branch: Architecture, weights: Weights) -> None:
-        self.plan.update(branch=asdict(branch), weights=weights)
+        self.plan.update(branch=branch.sizes(), weights=weights)
         self._connect()
 
     def look(self, x: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, list[np.ndarray]]:
@@ -139,6 +144,10 @@ class Watched:
             )
             logits.append(_small((_log_odds(grid) if squashed[2] else grid)[..., None])[..., 0])
         return logits, _small(features), early
+
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        """The model's own class scores, which need no branch."""
+        return self.look(x)[0][:2][-1]
 
     def __call__(self, x: np.ndarray) -> Response:
         outputs, features, early = self.look(x)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +38,7 @@ def save_abn(model: Any, path: str | os.PathLike[str]) -> None:
     """Write an ABN as one safetensors file, which either backend reads."""
     architecture, weights = parts_of(model)
     Path(path).write_bytes(
-        pack({"architecture": asdict(architecture), "weights": weights}).tobytes()
+        pack({"architecture": architecture.sizes(), "weights": weights}).tobytes()
     )
 
 

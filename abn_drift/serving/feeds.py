@@ -42,7 +42,10 @@ class Windows:
         columns: Columns = {
             key: np.array([r[key] for r in results], kind) for key, kind in kinds.items()
         }
-        return {**columns, "family": np.array([r["family"] or "" for r in results], str)}
+        texts = {
+            key: np.array([r[key] or "" for r in results], str) for key in ("family", "status")
+        }
+        return {**columns, **texts}
 
     def checkpoint(self) -> None:
         """Nothing outlives a restart: a part-filled window starts again."""

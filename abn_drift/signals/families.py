@@ -1,64 +1,187 @@
-"""The named families of signals, and the share of the false-alarm rate that each test gets."""
+"""The families of signals: what each needs, what its columns are called, and how it is tested."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from ..table import Table
+from .pixels import Grids, plane_count
+
+Shape = tuple[int, int, int]  # The working height, width and channels.
+Parts = dict[str, tuple[int, ...]]
 
 
-class Family(NamedTuple):
-    """`ks` weighs its KS tests. `pooled` names its statistics in the permutation test."""
+@dataclass(frozen=True, eq=False)
+class Family:
+    """One kind of signal. A change to what it computes needs a new `version`.
 
-    ks: float = 0.0
+    `source` is what computes it: the "network", the "pixels" of `view`, the user's "function" or the
+    "baseline". `parts` names its columns, in order, with their shapes.
+
+    `exact` and `runs` are its shares of the false-alarm rate, by kind of exact test and against
+    periods. Real periods have heavier tails than a normal law, however many they are; `tail_degrees`
+    is the Student's t that kept the design feeds' false alarms under `p_val`.
+
+    `pooled` names its statistics in the permutation test, which `transform` prepares. A
+    `whitened` family has its columns `mixed`, or only scaled, and may come in `own_units` rather than
+    on a log scale. A `scored` family adds to the outlier score. `is_score` says that only high values
+    are drift, and `is_fault` that they mean a fault.
+    """
+
+    name: str
+    source: str
+    version: int = 1
+    view: str = "pixels"
+    column: str = ""
+    parts: Callable[[Shape], Parts] | None = None
+    exact: dict[str, float] = field(default_factory=dict)
     pooled: tuple[str, ...] = ()
+    runs: float = 0.0
+    tail_degrees: float = 20
+    transform: Callable[[np.ndarray], np.ndarray] = np.asarray
     whitened: bool = False
+    mixed: bool = True
+    own_units: bool = False
     scored: bool = False
+    is_score: bool = False
+    is_fault: bool = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle is the family itself, since they are told apart by identity."""
+        return _named, (self.name,)
+
+    @property
+    def sees_network(self) -> bool:
+        """Whether images that the network trained on look different in it."""
+        return self.source == "network" or self is OUTLIERS
+
+    def of(self, signals: Table) -> np.ndarray:
+        return signals[self.column or self.name]
+
+    def tested(self, signals: Table) -> np.ndarray:
+        """What the batch tests read, as (n, columns)."""
+        values = self.transform(self.of(signals))
+        return values.reshape(len(values), math.prod(values.shape[1:]))
+
+    def named(self, values: np.ndarray, shape: Shape) -> dict[str, np.ndarray]:
+        """The last axis of the family's values, as its parts."""
+        assert self.parts
+        parts = self.parts(shape)
+        stops = np.cumsum([np.prod(size, dtype=int) for size in parts.values()])[:-1]
+        pieces = zip(parts.items(), np.split(values, stops, axis=-1))
+        return {name: x.reshape((*values.shape[:-1], *size)) for (name, size), x in pieces}
 
 
-FAMILIES = {
-    "attention": Family(0.015),
-    "perception": Family(0.015),
-    "attention_map": Family(0.015),
-    "classes": Family(pooled=("peak",)),
-    "embedding": Family(0.01, ("sum",), whitened=True, scored=True),
-    "layers": Family(0.015, ("sum",), whitened=True, scored=True),
-    "spectrum": Family(0.02, ("sum",), whitened=True, scored=True),
-    "tone": Family(0.01, ("sum",), whitened=True),
-    "layout": Family(0.02, ("sum", "peak"), whitened=True, scored=True),
-    "marks": Family(0.02, ("peak",), whitened=True),
-    "detail": Family(0.02, ("sum",), whitened=True, scored=True),
-    "vectors": Family(0.015, ("sum",), whitened=True, scored=True),
-    "outliers": Family(),
-}
-PAPER = ["attention", "perception", "attention_map"]
-
-POOLED_WEIGHT = 0.065  # For each statistic.
-COUNTS_WEIGHT = 0.19
-TAIL_WEIGHT = 0.05
-EXTREME_WEIGHT = 0.10
+def _named(name: str) -> Family:
+    return FAMILIES[name]
 
 
-def resolve(signals: Any, views: Sequence[str] | None = None) -> list[str]:
-    """The families to test. `views` are the reader's, which decide if "detail" and "vectors" exist."""
-    available = [
-        n for n in FAMILIES if views is None or n not in ("detail", "vectors") or n in views
-    ]
-    presets = {"all": available, "paper": PAPER}
+def _spectrum(shape: Shape) -> Parts:
+    return {"tiles": (plane_count(shape[2]), 4, 4), "blocks": (-1,)}
+
+
+def _tone(shape: Shape) -> Parts:
+    each = (plane_count(shape[2]),)
+    return {"means": each, "spreads": each, "darkest": (), "brightest": (), "clipped": (2,)}
+
+
+def _layout(shape: Shape) -> Parts:
+    (rows, columns), cells, _ = Grids.of(*shape[:2])
+    return {"rows": (rows,), "columns": (columns,), "energies": cells, "means": cells}
+
+
+def _marks(shape: Shape) -> Parts:
+    return {"cells": Grids.of(*shape[:2]).marks}
+
+
+def _whitened(name: str, source: str, ks: float, runs: float, **options: Any) -> Family:
+    options = {"pooled": ("sum",), "scored": True, **options}
+    return Family(name, source, exact={"ks": ks}, runs=runs, whitened=True, **options)
+
+
+# The shares were chosen on validation images and on the design part of the real feeds, by what each
+# family finds that the others miss. They are scaled to add up to 1 among the families in use.
+POOLED_SHARE = 0.065  # For each statistic of the permutation test.
+
+ATTENTION = Family("attention", "network", exact={"ks": 0.015}, runs=0.01)
+PERCEPTION = Family("perception", "network", exact={"ks": 0.015}, runs=0.01)
+ATTENTION_MAP = Family("attention_map", "network", exact={"ks": 0.015}, runs=0.01)
+CLASSES = Family(
+    "classes",
+    "network",
+    column="perception",
+    exact={"counts": 0.19},
+    pooled=("peak",),
+    runs=0.03,
+    transform=lambda odds: 3 * expit(odds),  # Probabilities, spread about as widely as the rest.
+)
+EMBEDDING = _whitened("embedding", "network", 0.01, 0.02, own_units=True)
+LAYERS = _whitened("layers", "network", 0.015, 0.02)
+SPECTRUM = _whitened("spectrum", "pixels", 0.02, 0.04, parts=_spectrum)
+TONE = _whitened("tone", "pixels", 0.01, 0.04, parts=_tone, scored=False)
+LAYOUT = _whitened("layout", "pixels", 0.02, 0.05, parts=_layout, pooled=("sum", "peak"))
+MARKS = _whitened(
+    "marks", "pixels", 0.02, 0.04, parts=_marks, pooled=("peak",), scored=False, mixed=False
+)
+DETAIL = _whitened("detail", "pixels", 0.02, 0.04, parts=_spectrum, view="detail")
+VECTORS = _whitened("vectors", "function", 0.015, 0.03, view="vectors", own_units=True)
+OUTLIERS = Family(
+    "outliers",
+    "baseline",
+    column="scores",
+    exact={"tail": 0.05, "extreme": 0.10},
+    runs=0.02,
+    transform=lambda scores: scores.max(1),
+    is_score=True,
+)
+FAULTS = Family(
+    "faults",
+    "baseline",
+    exact={"ks": 0.03, "tail": 0.09},
+    runs=0.55,
+    tail_degrees=60,
+    is_score=True,
+    is_fault=True,
+)
+# These are not chosen by name. The first joins `faults` against periods, and the others feed it.
+PATCHES = Family("patches", "baseline", runs=0.17, is_score=True, is_fault=True)
+TEXTURE = Family("texture", "pixels", whitened=True)
+LEVELS = Family("levels", "pixels", whitened=True)
+
+PAPER = [ATTENTION, PERCEPTION, ATTENTION_MAP]
+_CHOICES = [*PAPER, CLASSES, EMBEDDING, LAYERS, SPECTRUM, TONE, LAYOUT, MARKS, DETAIL, VECTORS]
+_CHOICES += [OUTLIERS, FAULTS]
+FAMILIES = {family.name: family for family in (*_CHOICES, PATCHES, TEXTURE, LEVELS)}
+
+
+def measurable(views: Collection[str]) -> list[Family]:
+    """The families that an encoder computes from these views."""
+    return [f for f in FAMILIES.values() if f.source != "baseline" and f.view in views]
+
+
+def resolve(signals: Any, views: Collection[str] | None = None) -> list[Family]:
+    """The families to test. A `preprocess_fn`'s vectors always are. By default, any view may come."""
+    available = {f.name: f for f in _CHOICES if views is None or f.view in views}
+    presets = {"all": list(available), "paper": [f.name for f in PAPER]}
     names = presets.get(signals, [signals]) if isinstance(signals, str) else list(signals)
     if not names or not set(names) <= set(available):
         raise ValueError(
-            f"Expected signals to be 'all', 'paper' or a list from {available}, got {signals!r}."
+            f"Expected signals to be 'all', 'paper' or a list from {list(available)}, got {signals!r}."
         )
-    return [
-        name for name in available if name in names or (name == "vectors" and views is not None)
-    ]
+    return [f for f in available.values() if f.name in names or (f is VECTORS and views)]
 
 
-def is_ks_only(families: Sequence[str]) -> bool:
+def is_ks_only(families: Sequence[Family]) -> bool:
     """The paper's rule, which a `preprocess_fn`'s vectors join as a fourth family."""
-    return set(families) <= {*PAPER, "vectors"}
+    return set(families) <= {*PAPER, VECTORS}
 
 
-def needs_fitting(families: Sequence[str]) -> bool:
+def needs_fitting(families: Sequence[Family]) -> bool:
     """Whether testing these needs whitening, and so images that are never tested against."""
-    return not (is_ks_only(families) or set(families) <= {*PAPER, "classes"})
+    return not (is_ks_only(families) or set(families) <= {*PAPER, CLASSES})

@@ -12,6 +12,10 @@ _LUMA_CHROMA = [[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.0
 _EXTREME = (
     1e9  # Values are clipped here, far outside the reference's range, so that squares stay finite.
 )
+_QUIET_TO_BUSY = np.array(
+    [0, 4, 13, 29, 48, 60, 64]
+)  # In 64ths: the ends are resolved most finely.
+_QUANTILES = np.array([0.005, 0.03, 0.15, 0.5, 0.85, 0.97, 0.995])
 
 
 class Grids(NamedTuple):
@@ -28,11 +32,9 @@ class Grids(NamedTuple):
 
         return cls(bins(32, 1), bins(8, 2), bins(16, 2))
 
-    def split(self, layout: np.ndarray) -> list[np.ndarray]:
-        """`layout`'s columns as line energies, cell energies and cell means."""
-        return np.split(
-            layout, np.cumsum([sum(self.lines), self.cells[0] * self.cells[1]]), axis=-1
-        )
+
+def plane_count(channels: int) -> int:
+    return len(_opponents(channels))
 
 
 def planes(x: np.ndarray, black: float, white: float) -> np.ndarray:
@@ -100,6 +102,37 @@ def layout_and_marks(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     ).reshape(n, -1)
 
 
+def texture(x: np.ndarray) -> np.ndarray:
+    """Log energy of 4x4 blocks in three bands, from the quietest blocks to the busiest.
+
+    The quiet ones show the sensor's noise whatever the scene, and the busy ones the focus. The
+    colours give two more bands.
+    """
+    blocks = _energies(x, 4, cover=False)
+    n, count, pieces, height, width = blocks.shape
+    energy = blocks.reshape(n, count, pieces, -1) @ _bands(height, width)
+    bands = np.concatenate([energy[:, 0], *[energy[:, 1:, :, :2].sum(1)] * (count > 1)], 2)
+    ranked = np.sort(bands.transpose(0, 2, 1))[..., (2 * np.arange(64) + 1) * pieces // 128]
+    sums = np.add.reduceat(_log(ranked, 0.05), _QUIET_TO_BUSY[:-1], 2)
+    return (sums / np.diff(_QUIET_TO_BUSY)).reshape(n, -1).astype(np.float32)
+
+
+def levels(pixels: np.ndarray, black: float, white: float) -> np.ndarray:
+    """Log quantiles of each pixel's darkest channel, its brightest, and their difference.
+
+    Haze lifts the first and narrows the last.
+    """
+    step = -(-max(pixels.shape[1:3]) // 64)
+    sample = np.moveaxis(pixels[:, ::step, ::step], 3, 0).astype(np.float32, order="C")
+    low, high = (
+        (x.reshape(len(pixels), -1).astype(np.float64) - black) * (255 / (white - black))
+        for x in (sample.min(0), sample.max(0))
+    )
+    each = np.stack([low, high, high - low] if len(sample) > 1 else [low], 1)
+    ranked = np.sort(each.clip(0, _EXTREME).astype(np.float32))
+    return np.log(ranked[..., (_QUANTILES * low.shape[1]).astype(int)] + 8).reshape(len(pixels), -1)
+
+
 def _log(energy: np.ndarray, floor: float) -> np.ndarray:
     """Log amplitude. The floors are near the energy of rounding to 8 bits."""
     return np.float32(0.5) * np.log(energy + np.float32(floor))
@@ -141,6 +174,14 @@ def _averaging(size: int, bins: int) -> np.ndarray:
 @lru_cache(maxsize=64)
 def _grid_averaging(height: int, width: int, bins: tuple[int, int]) -> np.ndarray:
     return np.kron(_averaging(height, bins[0]), _averaging(width, bins[1])).T
+
+
+@lru_cache(maxsize=16)
+def _bands(height: int, width: int) -> np.ndarray:
+    """The matrix that averages a block's low, middle and high frequencies."""
+    frequency = np.add.outer(np.arange(height), np.arange(width)).ravel()
+    member = np.array([frequency == 1, np.isin(frequency, (2, 3)), frequency > 3], np.float32).T
+    return member / member.sum(0).clip(1)
 
 
 @lru_cache(maxsize=16)

@@ -1,4 +1,4 @@
-"""Exact tests of whether a batch holds too many high scores."""
+"""Tests of whether a batch holds too many high scores."""
 
 from __future__ import annotations
 
@@ -20,6 +20,30 @@ def conformal(reference: np.ndarray, scores: np.ndarray, tolerance: float = 0.0)
     return (at_least(reference, scores, tolerance) + 1) / (len(reference) + 1)
 
 
+def extrapolated(reference: np.ndarray, scores: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
+    """As `conformal`, but it goes on falling beyond the reference's largest value.
+
+    There it takes the tail to be exponential, with the scale of the reference's top 2% (10 values
+    at least) and that scale's sampling error, which gives a Lomax distribution.
+    """
+    m = len(reference)
+    count = min(max(m // 50, 10), m - 1)
+    top = reference[-count - 1 :].astype(float)
+    scale = max(np.mean(top[1:] - top[0]), tolerance, 1e-12)
+    beyond = np.maximum(scores.astype(float) - tolerance - top[-1], 0)
+    falling = (1 + beyond / (count * scale)) ** -count
+    return np.maximum((at_least(reference, scores, tolerance) + falling) / (m + 1), SMALLEST_P)
+
+
+def simes(p_values: np.ndarray) -> np.ndarray:
+    """The p-value that any of the tests on the first axis is a true one (Simes 1986).
+
+    It holds for tests that are independent or tend to agree, as those of neighbouring frames do.
+    """
+    ordered, count = np.sort(p_values, axis=0), len(p_values)
+    return np.min(ordered.T * count / np.arange(1, count + 1), axis=-1)
+
+
 def hypergeometric(n: int, m: int, drawn: int) -> np.ndarray:
     """The chances that 0, 1, ... of `drawn` pooled images are from the batch."""
     i = np.arange(min(n, drawn) + 1)
@@ -39,15 +63,17 @@ def _cut_offs(n: int, m: int) -> list[tuple[int, np.ndarray]]:
 def p_value(above: np.ndarray, m: int) -> float:
     """Test at every cut-off, and give the exact chance that the best of them is as good.
 
-    `above` is `at_least` for each of the batch's scores.
+    `above` is `at_least` for each of the batch's scores. If it has a row for each of several kinds of
+    score, Bonferroni's correction covers those.
     """
-    n = len(above)
+    above = np.atleast_2d(above)
+    kinds, n = above.shape
     places = np.sort(above) + np.arange(1, n + 1)
     cut_offs = _cut_offs(n, m)
-    best = min(tail[np.searchsorted(places, top, "right")] for top, tail in cut_offs)
+    best = min(tail[(places <= top).sum(1).max()] for top, tail in cut_offs)
     if best < 1e-30:  # Bonferroni's factor is immaterial here, and it saves the longest walks.
-        return max(best * len(cut_offs), SMALLEST_P)
+        return max(kinds * best * len(cut_offs), SMALLEST_P)
     high = np.full(cut_offs[0][0], n)
     for top, tail in cut_offs:
         high[top - 1] = np.count_nonzero(tail > best * (1 + 1e-9)) - 1
-    return leaving(n, m, np.zeros_like(high), high)
+    return min(kinds * leaving(n, m, np.zeros_like(high), high), 1.0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -20,16 +21,29 @@ class Whitening:
     matrix: np.ndarray
 
     @classmethod
-    def fit(cls, rows: np.ndarray, decorrelate: bool = True, floor: float = 0.01) -> Whitening:
-        """`floor` is the least spread of a column. Few rows shrink the correlations toward none."""
+    def fit(
+        cls,
+        rows: np.ndarray,
+        decorrelate: bool = True,
+        floor: float = 0.01,
+        noise: Any = 0.0,
+        count: int = 0,
+    ) -> Whitening:
+        """`floor` is the least spread of a column. Few rows shrink the correlations toward none.
+
+        The rows are taken to vary by `noise` too, in each column on its own, and to be worth
+        `count` if that is given.
+        """
         rows = rows.astype(np.float64)
         n, d = rows.shape
-        mean, spread = rows.mean(0), np.sqrt(rows.var(0) + floor**2)
+        mean, spread = rows.mean(0), np.sqrt(rows.var(0) + floor**2 + noise**2)
         matrix = 1 / spread
         if decorrelate and d <= _MAX_COLUMNS:
             standard = (rows - mean) / spread
-            values, vectors = np.linalg.eigh(standard.T @ standard / n)
-            shrinkage = 1e-3 + min(0.3 * (d / n) ** 2, 1.0)
+            values, vectors = np.linalg.eigh(
+                standard.T @ standard / n + np.diag((noise / spread) ** 2)
+            )
+            shrinkage = 1e-3 + min(0.3 * (d / (count or n)) ** 2, 1.0)
             matrix = matrix[:, None] * (vectors / np.sqrt(values.clip(0) + shrinkage)) @ vectors.T
         return cls(mean.astype(np.float32), np.ascontiguousarray(matrix, np.float32))
 

@@ -1,6 +1,7 @@
 """Faults that played no part in the design of the signals.
 
-The classifier of causes simulates faults like the first two, and none of the rest.
+Lengths and places are for a width of 32 pixels, and grow with the frame. Fitting simulates faults like
+those in `SIMULATED`, and none of the rest.
 """
 
 import numpy as np
@@ -13,8 +14,12 @@ def _bytes(x):
     return np.rint(x).clip(0, 255).astype(np.uint8)
 
 
+def _scale(x):
+    return max(x.shape[2] // 32, 1)
+
+
 def motion_blur(x):
-    return _bytes(ndimage.uniform_filter1d(x.astype("f"), 3, axis=2))
+    return _bytes(ndimage.uniform_filter1d(x.astype("f"), 3 * _scale(x), axis=2))
 
 
 def salt_and_pepper(x):
@@ -23,11 +28,11 @@ def salt_and_pepper(x):
 
 
 def dead_column(x):
-    return x * (np.arange(x.shape[2]) != 17)[:, None].astype(np.uint8)
+    return x * (np.arange(x.shape[2]) // _scale(x) != 17)[:, None].astype(np.uint8)
 
 
 def glare_spot(x):
-    rows, columns = np.mgrid[: x.shape[1], : x.shape[2]]
+    rows, columns = np.mgrid[: x.shape[1], : x.shape[2]] / _scale(x)
     return _bytes(x + 50 * np.exp(-((rows - 9) ** 2 + (columns - 19) ** 2) / 8)[..., None])
 
 
@@ -42,7 +47,7 @@ def gamma(x):
 
 def banding(x):
     phases = np.random.default_rng(0).uniform(0, 2 * np.pi, (len(x), 1, 1, 1))
-    return _bytes(x + 4 * np.sin(np.arange(x.shape[1])[:, None, None] + phases))
+    return _bytes(x + 4 * np.sin(np.arange(x.shape[1])[:, None, None] / _scale(x) + phases))
 
 
 def posterise(x):
@@ -77,6 +82,7 @@ def smudge(x):
     return out
 
 
+SIMULATED = (motion_blur, salt_and_pepper, tilt)
 UNSEEN = (
     motion_blur,
     salt_and_pepper,

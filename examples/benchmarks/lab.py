@@ -16,6 +16,7 @@ from scipy.stats import binomtest
 
 from abn_drift import ABNDrift, load_detector, save_detector, shifts
 from abn_drift.atomic import replace_file
+from abn_drift.detect.exact import ExactTest
 from abn_drift.networks import crop_and_flip, load_abn, save_abn, train_abn
 from abn_drift.signals.table import Signals
 
@@ -32,7 +33,7 @@ def camera(x, seed=0):
     return shifts.apply(shifts.apply(x, "noise", 2, seed=seed), "jpeg", 90)
 
 
-def open_lab(description, *extra):
+def open_lab(description, *extra, names=corpora.NAMES):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", required=True, type=Path, help="see docs/benchmarks.md")
     parser.add_argument(
@@ -40,7 +41,7 @@ def open_lab(description, *extra):
     )
     parser.add_argument("--quick", action="store_true", help="everything, at toy size")
     parser.add_argument("--size", type=int, help="with --quick, the images in each part")
-    parser.add_argument("--datasets", nargs="+", default=corpora.NAMES, choices=corpora.NAMES)
+    parser.add_argument("--datasets", nargs="+", default=names, choices=names)
     parser.add_argument("--epochs", type=int, help=f"default: {EPOCHS}")
     parser.add_argument("--device")
     for name, options in extra:
@@ -55,7 +56,7 @@ class Lab:
         run = [f"quick-{self.size}"] * args.quick + [f"epochs-{args.epochs}"] * bool(args.epochs)
         self.out = args.out / ("-".join(run) or "full")
         self.out.mkdir(parents=True, exist_ok=True)
-        for method in ("data", "abn", "detector", "signals"):
+        for method in ("data", "abn", "detector", "signals", "scaled"):
             setattr(self, method, cache(getattr(self, method)))
 
     def trials(self, full, quick):
@@ -112,6 +113,18 @@ class Lab:
 
         return Signals(self.arrays(f"{name}-{variant}-{_key(shift)}-{count}", compute))
 
+    def scaled(self, name, shift=None, count=None, variant="plain"):
+        """The same as the tests read them."""
+        return self.baseline(name, variant).scale(self.signals(name, shift, count, variant))
+
+    def baseline(self, name, variant="plain"):
+        return self.detector(name, variant)._core.baseline
+
+    def test(self, name, rows, families=None, variant="plain"):
+        """The exact test against other scaled rows, with the default families or others."""
+        own = self.baseline(name, variant)
+        return ExactTest(rows, families or own.families, own.scaling.tolerances)
+
     def arrays(self, key, compute):
         path = self.out / "signals" / f"{key}.npz"
         if not path.exists():
@@ -148,6 +161,10 @@ def mix(clean, shifted, pool, n, share, rng):
     if isinstance(clean, Signals):
         return Signals.concatenate([clean.take(picks[count:]), shifted.take(picks[:count])])
     return np.concatenate([clean[picks[count:]], shifted[picks[:count]]])
+
+
+def p_val(test, batch):
+    return min(test.p_values(batch).values())
 
 
 def percent(hits, interval=True):

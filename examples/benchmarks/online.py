@@ -11,8 +11,9 @@ from alibi_detect.cd import LSDDDriftOnline, MMDDriftOnline
 from lab import MAIN_KINDS, TITLES, open_lab, percent, table
 
 from abn_drift import ABNDrift, ABNDriftOnline, shifts
-from abn_drift.signals.stream import alarm_rows, fit_alarm
-from abn_drift.signals.table import Signals
+from abn_drift.detect.alarms import alarm_rows, fit_alarm
+from abn_drift.signals.families import EMBEDDING
+from abn_drift.table import Table
 
 WARM_UP, LONGEST_DELAY = 25, 200
 
@@ -52,17 +53,15 @@ def mean(values):
 
 def run_lengths(lab, name, rng):
     """The cached images are the population, from which references and streams are both drawn."""
-    own = lab.detector(name)._detector.monitor.reference
-    population = Signals.concatenate(
-        [own.rows.only(set(own.rows.columns) - {"group"}), lab.signals(name)]
-    )
+    own = lab.baseline(name)
+    population = Table.concatenate([own.rows, lab.scaled(name)])
     rows = alarm_rows(own, population)
 
     def measure(m, ert, references, runs, rng):
         m, ert = (m // 20, ert // 10) if lab.quick else (m, ert)
         lengths, horizon = [], 30 * ert if ert < m else 5 * ert
         for seed in range(lab.trials(references, 1)):
-            reference = own.of(population.take(rng.integers(len(rows), size=m)))
+            reference = replace(own, rows=population.take(rng.integers(len(rows), size=m)))
             watch = watcher(fit_alarm(reference, ert, seed))
             lengths.append(np.mean([watch(draws(rows, horizon, rng)) for _ in range(runs)]))
         return [
@@ -88,20 +87,20 @@ def run_lengths(lab, name, rng):
 
 def delays(lab, name, rng):
     """On the camera control. Every detector has the same reference of 2,000."""
-    monitor = lab.detector(name, "camera")._detector.monitor
-    clean = lab.signals(name, variant="camera")
+    own = lab.baseline(name, "camera")
+    clean = lab.scaled(name, variant="camera")
     size = len(clean) // 5
     old, rest = clean.take(slice(-size, None)), clean.take(slice(-size))
-    sets = [rest, *(lab.signals(name, (kind, "medium"), size, "camera") for kind in MAIN_KINDS)]
+    sets = [rest, *(lab.scaled(name, (kind, "medium"), size, "camera") for kind in MAIN_KINDS)]
 
     def embedding(signals):
-        return monitor.extractor.whitenings["embedding"].undo(signals["embedding"]).astype("f")
+        return own.scaling.whitenings[EMBEDDING.name].undo(EMBEDDING.of(signals)).astype("f")
 
     def ours(rng):
         """One reference has a run length of its own, so the threshold is moved to bring it to 200."""
         alarm, rows = (
-            fit_alarm(monitor.reference.of(old), 200, 0),
-            [alarm_rows(monitor.reference, s) for s in sets],
+            fit_alarm(replace(own, rows=old), 200, 0),
+            [alarm_rows(own, s) for s in sets],
         )
         length = np.mean(
             [watcher(alarm)(draws(rows[0], 3000, rng)) for _ in range(lab.trials(200, 5))]
@@ -139,11 +138,11 @@ def delays(lab, name, rng):
 def defocus(lab, name, rng):
     """Sigma rises by 0.1 every 100 frames, on the camera control."""
     reference, count = (
-        lab.detector(name, "camera")._detector.monitor.reference,
+        lab.baseline(name, "camera"),
         lab.trials(600, 100),
     )
     sigmas = np.arange(11) / 10
-    steps = [lab.signals(name, ("blur", sigma), count, "camera") for sigma in sigmas]
+    steps = [lab.scaled(name, ("blur", sigma), count, "camera") for sigma in sigmas]
     accuracy = np.array([(s["predicted"] == s["label"]).mean() for s in steps])
     watch, rows = (
         watcher(fit_alarm(reference, 10_000, 0)),

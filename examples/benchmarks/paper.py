@@ -9,13 +9,12 @@ import numpy as np
 import paper_plots
 import rivals
 from alibi_detect.cd import MMDDrift
-from lab import ALPHA, LEVELS, MAIN_KINDS, TITLES, mix, open_lab, percent, table
+from lab import ALPHA, LEVELS, MAIN_KINDS, TITLES, mix, open_lab, p_val, percent, table
 from scipy.special import expit, logit
 
 from abn_drift import shifts
 from abn_drift.explain.place import attended_area
 from abn_drift.signals.families import PAPER
-from abn_drift.signals.reference import Reference
 from abn_drift.signals.table import Signals
 
 KINDS = (*MAIN_KINDS, "imbalance")
@@ -39,14 +38,13 @@ class Study:
         self.sets = ["validation", None, *SHIFTS]
         self.size = len(lab.data(name).test.x)
         self.model = baseline.trained(lab, name)
-        parts = [lab.signals(name, shift) for shift in self.sets]
+        parts = [lab.scaled(name, shift) for shift in self.sets]
         self.everything = Signals.concatenate(parts)
-        self.rows = self.everything.only([*PAPER, "label", "predicted"])
+        self.rows = self.everything.only([*(f.name for f in PAPER), "label", "predicted"])
         probabilities = np.concatenate(
             [self._softmax(i, shift) for i, shift in enumerate(self.sets)]
         )
         self.baseline = Signals({"perception": logit(probabilities.clip(1e-300, 1 - 1e-16))})
-        self.default = lab.detector(name)._detector.monitor.reference
         self.whole = self.reference(self.rows, np.arange(self.size))
         self.images = cache(
             lambda: np.concatenate([lab.images(name, shift) for shift in self.sets])
@@ -59,9 +57,7 @@ class Study:
         return self.lab.arrays(f"{self.name}-resnet18-{i}", compute)["p"]
 
     def reference(self, rows, indices):
-        return Reference(
-            rows.take(indices), [f for f in PAPER if f in rows.columns], self.default.tolerances
-        )
+        return self.lab.test(self.name, rows.take(indices), [f for f in PAPER if f.name in rows])
 
     def draw(self, kind, n, trial):
         """The reference's and the batch's numbers in one trial, the same for every method."""
@@ -88,13 +84,13 @@ class Study:
 
         def compute(rng):
             found = {method: [] for method in (*METHODS, "family")}
-            sizes = np.array([self.rows[family][0].size for family in PAPER])
+            sizes = np.array([family.of(self.rows)[0].size for family in PAPER])
             whole = self.whole
             for trial in range(self.count(kind, n)):
                 old, new = self.draw(kind, n, trial)
                 batch = self.rows.take(new)
-                verdict = self.reference(self.rows, old).test(batch)
-                split = np.array([verdict.families[family] for family in PAPER])
+                each = self.reference(self.rows, old).p_values(batch)
+                split = np.array([each[family.name] for family in PAPER])
                 against_whole = batch
                 if kind == "clean":  # A fresh whole reference for every 25 small batches.
                     if trial % 25 == 0 or n > 1000:
@@ -102,16 +98,16 @@ class Study:
                         whole = self.reference(self.rows, order[: self.size])
                     against_whole = self.rows.take(rng.permutation(order[self.size :])[:n])
                 p_values = [
-                    self.reference(self.baseline, old).test(self.baseline.take(new)).p_val,
-                    verdict.families["perception"] / 3,
+                    p_val(self.reference(self.baseline, old), self.baseline.take(new)),
+                    each["perception"] / 3,
                     split.min() / 3,
                     split.min(),
                     (split / (3 * sizes)).min() * sizes.sum(),
-                    whole.test(against_whole).p_val,
+                    p_val(whole, against_whole),
                 ]
                 for method, p in zip(METHODS, p_values):
                     found[method].append(int(p < ALPHA))
-                found["family"].append(verdict.strongest)
+                found["family"].append(min(each, key=each.get))
             return found
 
         return self.lab.result(f"paper-{self.name}-{kind}-{n}", compute)
@@ -147,7 +143,7 @@ class Study:
 
         def decide(kind, trial):
             old, new = (self.everything.take(i) for i in self.draw(kind, n, trial))
-            return int(self.default.of(old).test(new).p_val < ALPHA)
+            return int(p_val(self.lab.test(self.name, old), new) < ALPHA)
 
         def compute(rng):
             detector, images = (
@@ -170,8 +166,8 @@ class Study:
             found, maps = {"KS": [], "MMD": []}, self.rows["attention_map"]
             for trial in range(self.lab.trials(200 if n < 1000 else 27, 3)):
                 old, new = self.draw("clean", n, trial)
-                verdict = self.reference(self.rows, old).test(self.rows.take(new))
-                found["KS"].append(int(verdict.families["attention_map"] / 3 < ALPHA))
+                each = self.reference(self.rows, old).p_values(self.rows.take(new))
+                found["KS"].append(int(each["attention_map"] / 3 < ALPHA))
                 old, new = (expit(maps[i]).reshape(n, -1) for i in (old, new))
                 mmd = MMDDrift(old, backend="pytorch", device="cpu", n_permutations=100)
                 found["MMD"].append(int(mmd.predict(new)["data"]["is_drift"]))

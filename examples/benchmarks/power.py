@@ -4,12 +4,11 @@ import faults
 import numpy as np
 import torch
 from baseline import as_tensor
-from lab import ALPHA, MAIN_KINDS, SHARES, TITLES, mix, open_lab, percent, table
+from lab import ALPHA, MAIN_KINDS, SHARES, TITLES, mix, open_lab, p_val, percent, table
 from scipy.stats import kstwo
 
 from abn_drift import shifts
 from abn_drift.signals.families import PAPER
-from abn_drift.signals.reference import Reference
 from abn_drift.stats import ks
 
 METHODS = ("all", "paper", "raw pixels")
@@ -24,16 +23,18 @@ class Bench:
 
     def __init__(self, lab, name, variant):
         self.lab, self.name, self.variant = lab, name, variant
-        self.clean = lab.signals(name, variant=variant)
+        self.clean = lab.scaled(name, variant=variant)
         self.pixels = lab.images(name, variant=variant).reshape(len(self.clean), -1)
-        self.default = lab.detector(name, variant)._detector.monitor.reference
+        self.default = lab.baseline(name, variant)
         self.pool = np.arange(len(self.clean) // 5)
         self.sizes = [n for n in (10, 100, 1000) if 2 * n <= len(self.pool)]
         self.title = TITLES[name] + (", camera control" if variant == "camera" else "")
         self._own = None
 
     def references(self, rows):
-        return self.default.of(rows), Reference(rows, PAPER, self.default.tolerances)
+        return [
+            self.lab.test(self.name, rows, families, self.variant) for families in (None, PAPER)
+        ]
 
     def decide(self, signals, pixels):
         """Raw pixels get KSDrift's rule (Bonferroni, asymptotic p) from a faster kernel."""
@@ -44,18 +45,18 @@ class Bench:
                 ks.presort(self.pixels[rest].astype("f")),
             )
         everything, paper, raw = self._own
-        verdict, n, m = everything.test(signals), len(signals), raw.shape[1]
+        found, n, m = everything.p_values(signals), len(signals), raw.shape[1]
         raw_p = kstwo.sf(ks.distances(raw, pixels.astype("f")).max(), round(n * m / (n + m))) * len(
             raw
         )
-        p_values = verdict.p_val, paper.test(signals).p_val, raw_p
-        fired = [family for family, p in verdict.families.items() if p < ALPHA]
+        p_values = min(found.values()), p_val(paper, signals), raw_p
+        fired = [family for family, p in found.items() if p < ALPHA]
         return {**{method: int(p < ALPHA) for method, p in zip(METHODS, p_values)}, "fired": fired}
 
     def shifted(self, shift):
         count = None if self.variant == "plain" and isinstance(shift, tuple) else len(self.pool)
         pixels = self.lab.images(self.name, shift, count, self.variant)
-        return self.lab.signals(self.name, shift, count, self.variant), pixels.reshape(
+        return self.lab.scaled(self.name, shift, count, self.variant), pixels.reshape(
             len(pixels), -1
         )
 
@@ -107,9 +108,7 @@ class Bench:
                         for _ in range(self.lab.trials(50, 5))
                     ]
                     for method, reference in zip(METHODS, references):
-                        found[n][method].append(
-                            [int(reference.test(b).p_val < ALPHA) for b in batches]
-                        )
+                        found[n][method].append([int(p_val(reference, b) < ALPHA) for b in batches])
             return found
 
         found = self.lab.result(f"false-alarms-{self.name}-{self.variant}", compute)
@@ -211,7 +210,7 @@ def contributions(benches):
         )
 
     rows = [
-        [family, *(rates(family, each) for each in fired.values())]
+        [family.name, *(rates(family.name, each) for each in fired.values())]
         for family in benches[0].default.families
     ]
     table(
@@ -243,16 +242,16 @@ def failing_loudly(lab, name):
         return torch.cat(out).detach().clip(0, 255).permute(0, 2, 3, 1).byte().numpy()
 
     def compute(rng):
-        clean, default = lab.signals(name), lab.detector(name)._detector.monitor.reference
-        size, labels, moved = len(clean), clean["label"], lab.signals(name, ("geometry", "medium"))
+        clean = lab.scaled(name)
+        size, labels, moved = len(clean), clean["label"], lab.scaled(name, ("geometry", "medium"))
         everyone, few = np.arange(size), np.arange(size // 5)
         cases = [
-            (lab.signals(name, (k, s)), None)
+            (lab.scaled(name, (k, s)), None)
             for k in ("noise", "geometry")
             for s in shifts.STRENGTHS
         ]
         cases += [
-            (lab.signals(name, adversarial, len(few)), "adversarial"),
+            (lab.scaled(name, adversarial, len(few)), "adversarial"),
             (clean, "out"),
             (moved, "both"),
             (moved, "only"),
@@ -277,7 +276,7 @@ def failing_loudly(lab, name):
                         rng,
                     )
                     found[n]["clean" if how == "clean" else "shifted"].append(
-                        int(default.of(clean.take(old)).test(batch).p_val < ALPHA)
+                        int(p_val(lab.test(name, clean.take(old)), batch) < ALPHA)
                     )
         return found
 

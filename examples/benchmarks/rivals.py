@@ -7,10 +7,13 @@ from functools import partial
 
 import numpy as np
 import torch
-from alibi_detect.cd import ClassifierDrift, KSDrift, MMDDrift, SpotTheDiffDrift
+from alibi_detect.cd import ClassifierDrift, ContextMMDDrift, KSDrift, MMDDrift, SpotTheDiffDrift
 from alibi_detect.cd.pytorch import preprocess_drift
 from baseline import softmax
+from sklearn.decomposition import PCA
 from torch import nn
+
+KERNEL_ROWS = 400  # The kernel tests' cost grows with the square, or the cube, of the reference.
 
 
 def unit(x):
@@ -63,3 +66,37 @@ def build(shape, classifier):
             )
         ),
     }
+
+
+def for_feed(reference, hours):
+    """A function from frames to 32 principal components; and by name, tests of those and their hours."""
+
+    def thumbnails(x):
+        step = max(x.shape[2] // 64, 1)
+        return nn.functional.avg_pool2d(torch.tensor(unit(x)), step).flatten(1).numpy()
+
+    def on_clock(hour):
+        return np.column_stack([np.sin(hour * np.pi / 12), np.cos(hour * np.pi / 12)]).astype("f")
+
+    pca = PCA(32, random_state=0).fit(thumbnails(reference))
+    x = pca.transform(thumbnails(reference))
+    some = np.sort(np.random.default_rng(0).permutation(len(x))[:KERNEL_ROWS])
+    options = {"backend": "pytorch", "device": "cpu", "n_permutations": 100}
+    ks, mmd = KSDrift(x), MMDDrift(x[some], **options)
+    torch.manual_seed(0)
+    np.random.seed(0)
+    tests = {
+        "KSDrift": lambda new, _: float(ks.predict(new)["data"]["p_val"].min() * x.shape[1]),
+        "MMDDrift": lambda new, _: float(mmd.predict(new)["data"]["p_val"]),
+    }
+    if hours is not None:
+        aware = ContextMMDDrift(x[some], on_clock(hours[some]), **options)
+
+        def in_context(new, hour):
+            try:
+                return float(aware.predict(new, on_clock(hour))["data"]["p_val"])
+            except (ValueError, RuntimeError):  # A short day leaves its folds empty.
+                return np.nan
+
+        tests["ContextMMDDrift"] = in_context
+    return lambda frames: pca.transform(thumbnails(frames)), tests

@@ -16,7 +16,6 @@ from rivals import convolutions, unit
 from abn_drift import ABNDrift, ABNDriftOnline
 from abn_drift.networks import backends, convert_abn, train_abn
 from abn_drift.signals.families import PAPER
-from abn_drift.signals.reference import Reference
 
 
 def race(*functions, rounds=5, warm=True):
@@ -143,15 +142,14 @@ def on_backend(lab, name, backend):
 
 
 def tests_alone(lab, name):
-    own = lab.detector(name)._detector.monitor.reference
-    old, new = lab.signals(name, "validation"), lab.signals(name)
+    old, new = lab.scaled(name, "validation"), lab.scaled(name)
 
     def flat(signals):
-        return np.hstack([signals[family].reshape(len(signals), -1) for family in PAPER])
+        return np.hstack([family.tested(signals) for family in PAPER])
 
-    ours, theirs, rows = Reference(old, PAPER, own.tolerances), KSDrift(flat(old)), []
+    ours, theirs, rows = lab.test(name, old, PAPER), KSDrift(flat(old)), []
     for batch in (new.take(slice(n)) for n in (100, 1000, 10_000)):
-        a, b = race(lambda b=batch: ours.test(b), lambda b=flat(batch): theirs.predict(b), rounds=3)  # noqa: B008
+        a, b = race(partial(ours.p_values, batch), partial(theirs.predict, flat(batch)), rounds=3)
         rows.append([f"{len(batch):,}", f"{1000 * a:.1f}", f"{1000 * b:.0f}", f"{b / a:.0f}x"])
     table(
         f"The paper's tests against {len(old):,} rows",
@@ -165,9 +163,10 @@ def tests_alone(lab, name):
         (10 * len(old), len(old)),
     ):
         signals = old.take(rng.integers(len(old), size=m + n))
-        reference, batch = own.of(signals.take(slice(m))), signals.take(slice(m, None))
+        reference, batch = lab.test(name, signals.take(slice(m))), signals.take(slice(m, None))
         first, later = (
-            race(lambda r=reference, b=batch: r.test(b), rounds=k, warm=False)[0] for k in (1, 3)
+            race(lambda r=reference, b=batch: r.p_values(b), rounds=k, warm=False)[0]
+            for k in (1, 3)
         )
         arrays = [
             *reference.rows.columns.values(),
@@ -188,7 +187,9 @@ def tests_alone(lab, name):
         ["reference", "batch", "first test, s", "later tests, s", "memory, MiB"],
         rows,
     )
-    size = sum(column[0].nbytes for key, column in new.columns.items() if key != "name")
+    size = sum(
+        column[0].nbytes for key, column in lab.signals(name).columns.items() if key != "name"
+    )
     print(f"\nSignals take {size:,} bytes for each image.")
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from ..images.spool import MAX_IMAGES
 
+TRAINING = ["epochs", "learning_rate", "optimizer"]
+
 
 def require(holds: Any, expected: str, got: Any) -> None:
     if not holds:
@@ -65,6 +67,7 @@ class Recipe:
     preprocess_batch_fn: Callable[..., Any] | None = None
     y_ref: Any = None
     groups: Any = None
+    times: Any = None
     model: Any = None
     layer: str | None = None
     signals: Any = "all"

@@ -1,0 +1,82 @@
+"""What the public detectors share: alibi-detect's base classes around a fitted detector."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, TypeVar
+
+from alibi_detect.base import BaseDetector, DriftConfigMixin
+
+from ..detect.detector import Detector
+from ..detect.fitting import fit
+from ..detect.options import sort_out
+from ..detect.periods import describe
+from ..detect.stream import Stream
+from ..networks import backends
+from .config import read_config, write_config
+
+Result = dict[str, dict[str, Any]]
+Self = TypeVar("Self", bound="Face")
+
+
+def fitted(x_ref: Any, backend: str | None, arguments: dict[str, Any]) -> Detector:
+    """Fit a detector to images. One that a load has rebuilt passes through."""
+    if isinstance(x_ref, Detector):
+        return x_ref
+    return fit(x_ref, backends.choose(backend, arguments.get("model")), *sort_out(arguments))
+
+
+class Face(DriftConfigMixin, BaseDetector):
+    _stream: Stream | None = None
+
+    def __init__(self, core: Detector) -> None:
+        super().__init__()
+        self._core = core
+        self.meta.update(
+            online=self._stream is not None,
+            detector_type="drift",
+            data_type=core.settings.data_type,
+            backend=core.encoder.network.backend,
+        )
+
+    @property
+    def accuracy(self) -> float | None:
+        """The model's accuracy on the held-out reference, or None without labels."""
+        return self._core.baseline.accuracy
+
+    @property
+    def calibration(self) -> str:
+        """Either "independent" or "periods": how the reference's images depend on each other."""
+        return self._core.baseline.calibration
+
+    @property
+    def dependence(self) -> str:
+        """The same in a sentence, with the number and the length of any periods."""
+        return describe(self._core.baseline.periods)
+
+    @property
+    def model(self) -> Any:
+        """The network, as a model of the backend's framework."""
+        return self._core.encoder.network.model
+
+    @property
+    def n_ref(self) -> int:
+        """How many images the tests compare with."""
+        return len(self._core.baseline.rows)
+
+    def get_config(self) -> dict[str, Any]:
+        """Return the whole fitted detector, in the form that `save_detector` writes."""
+        warned = self.meta.get("version_warning", False)
+        return write_config(type(self).__name__, self._core, self._stream, warned)
+
+    @classmethod
+    def from_config(cls: type[Self], config: dict[str, Any]) -> Self:
+        """Rebuild a detector from `get_config`'s result, with no training."""
+        core, stream = read_config(config)
+        detector = cls(core, **stream)
+        if (config.get("meta") or {}).get("version_warning"):
+            detector.meta["version_warning"] = True
+        return detector
+
+    def _result(self, data: dict[str, Any]) -> Result:
+        return {"meta": copy.deepcopy(self.meta), "data": data}

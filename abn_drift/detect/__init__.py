@@ -1,0 +1,1 @@
+"""Fitting a feed's baseline, and testing batches and streams against it."""

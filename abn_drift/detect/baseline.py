@@ -1,0 +1,196 @@
+"""One feed's normal, and the way from a batch's signals to a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..images.labels import UNKNOWN
+from ..signals.families import CLASSES, FAMILIES, FAULTS, PERCEPTION, Family
+from ..signals.table import Signals
+from ..stats import tails
+from ..stats.paths import SMALLEST_P
+from ..table import Table
+from .causes import Causes
+from .exact import ExactTest
+from .options import Settings
+from .periods import FEWEST_PERIODS, Periods, real_order
+from .runs import RunTest
+from .scaling import Scaling
+from .scenes import Draws, Scenes
+from .verdict import FROZEN, Calibration, Status, Verdict
+
+_PLAIN_SHARE = 0.03  # Of a batch: this many plainly faulty images make any alarm a fault.
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """It never changes: an update gives a new one.
+
+    `rows` are the reference's scaled signals, in order where there are `periods`. `labelled` holds
+    what the accuracy estimate needs of them, and outlives updates. `seen` counts all images ever
+    offered, and `known` holds the sorted digests of those that were fitted on. An image with a fault
+    score over its `ceiling` is plainly faulty; updates do not move that.
+    """
+
+    rows: Table
+    families: Sequence[Family]
+    periods: Periods | None
+    scaling: Scaling
+    scenes: Scenes
+    causes: Causes
+    ceiling: np.ndarray
+    labelled: Table
+    known: np.ndarray
+    seen: int
+
+    @property
+    def calibration(self) -> Calibration:
+        return "periods" if self.periods else "independent"
+
+    @property
+    def accuracy(self) -> float | None:
+        rows = self.labelled
+        return float((rows["predicted"] == rows["label"]).mean()) if len(rows) else None
+
+    @property
+    def is_too_short(self) -> bool:
+        return self.periods is not None and self.periods.count < FEWEST_PERIODS
+
+    @cached_property
+    def exact(self) -> ExactTest:
+        """On the rows that the network never saw. With periods, it only describes."""
+        rows = self.rows.take(self.rows["held_out"]) if self.periods else self.rows
+        return ExactTest(rows, self.families, self.scaling.tolerances)
+
+    @cached_property
+    def runs(self) -> RunTest:
+        assert self.periods
+        return RunTest(self.rows, self.families, self.periods)
+
+    def relabelled(self, labels: np.ndarray) -> Baseline:
+        rows = self.rows.with_columns({"label": labels})
+        return replace(self, rows=rows, labelled=labelled_of(rows))
+
+    def scale(self, signals: Signals) -> Signals:
+        """An encoder's signals as every other method takes them."""
+        return self.scaling(signals, patches=self.periods is not None)
+
+    def is_known(self, signals: Table) -> np.ndarray:
+        digests = signals["digest"]
+        if not len(self.known):
+            return np.zeros(len(digests), bool)
+        place = np.searchsorted(self.known, digests).clip(max=len(self.known) - 1)
+        return self.known[place] == digests
+
+    def is_faulty(self, scaled: Table) -> np.ndarray:
+        return (FAULTS.of(scaled) > self.ceiling).any(1)
+
+    def status(self, fired: Sequence[str], faulty: np.ndarray) -> Status:
+        """Where some families fired, on frames that are plainly `faulty` or not.
+
+        Another mix of classes can move a fault score.
+        """
+        scored = any(name in FAMILIES and FAMILIES[name].is_fault for name in fired)
+        plain = FROZEN in fired or faulty.mean() >= _PLAIN_SHARE
+        return "fault" if plain or (scored and CLASSES.name not in fired) else "changed"
+
+    def test(self, scaled: Table, settings: Settings) -> Verdict:
+        draws, known = self.scenes.draws(scaled), self.is_known(scaled)
+        counted = np.sort(draws.counted[~known[draws.counted]])
+        if known.all() or not (self.periods or len(counted)):
+            found, evidence = dict.fromkeys((f.name for f in self.families), 1.0), counted[:0]
+        elif self.periods:
+            evidence = real_order(scaled, self.scenes)
+            evidence = evidence[~known[evidence]]
+            found = self.runs.p_values(scaled.take(evidence), draws.scene[evidence])
+        else:
+            found, evidence = self._test_draws(scaled, draws, counted, known, settings)
+        if draws.frozen:
+            found = {FROZEN: SMALLEST_P, **found}
+        fired = sorted((k for k, p in found.items() if p < settings.p_val), key=found.__getitem__)
+        distance = 0.0
+        if len(evidence):
+            measured = scaled.only([PERCEPTION.name]).take(evidence if self.periods else counted)
+            distance = float(self.exact.distances(PERCEPTION, measured).max())
+        blind = not len(evidence) or (
+            not self.periods and self.exact.smallest_p(len(counted)) >= settings.p_val
+        )
+        status: Status = "unknown" if blind or self.is_too_short else "normal"
+        return Verdict(
+            status=self.status(fired, self.is_faulty(scaled)) if fired else status,
+            is_drift=bool(fired) and (distance >= settings.min_distance or draws.frozen),
+            calibration=self.calibration,
+            threshold=settings.p_val,
+            fired=fired,
+            n_images=len(scaled),
+            n_counted=len(counted),
+            cautions=list(
+                self._cautions(len(counted), int(known.sum()), blind and not fired, settings.p_val)
+            ),
+            families=found,
+            distance=distance,
+            evidence=evidence,
+        )
+
+    def _test_draws(
+        self,
+        scaled: Table,
+        draws: Draws,
+        counted: np.ndarray,
+        known: np.ndarray,
+        settings: Settings,
+    ) -> tuple[dict[str, float], np.ndarray]:
+        """The exact test on one image of each draw, and a look at every frame of the longer draws."""
+        everything = len(counted) == len(scaled)
+        found = self.exact.p_values(scaled if everything else scaled.take(counted), settings.seed)
+        held = np.flatnonzero((np.bincount(draws.of_image)[draws.of_image] > 1) & ~known)
+        if FAULTS not in self.families or not len(held):
+            return found, counted
+        # Their share follows their number, so that one pair of twins costs a large batch nothing.
+        share = min(len(held) / len(scaled), 0.5)
+        found = {name: min(p / (1 - share), 1.0) for name, p in found.items()}
+        scores, evidence = [family for family in self.families if family.is_score], counted
+        for family in scores:
+            each = self.exact.extrapolated(family, scaled.take(held))
+            p = float(tails.simes(each)) * len(scores) / share
+            found[family.name] = min(found[family.name], p)
+            evidence = np.flatnonzero(~known) if p < settings.p_val else evidence
+        return found, evidence
+
+    def _cautions(self, n: int, known: int, blind: bool, p_val: float) -> Iterator[str]:
+        m = len(self.rows)
+        if known:
+            yield f"{known} image(s) were left out of the test, because the detector was fitted on them."
+        if blind:
+            yield (
+                f"No alarm is possible at p_val={p_val} with {n} counted image(s) against a reference "
+                f"of {m}. Pass a larger batch."
+            )
+        if self.periods and self.periods.shortfall:
+            yield self.periods.shortfall
+        if not self.periods and 2 * n > m:
+            yield (
+                f"The batch ({n} images) is large beside the reference ({m}). The false-alarm rate holds "
+                "on average over references, but this one's chance quirks will show in every such batch."
+            )
+
+
+def as_rows(scaled: Table) -> Table:
+    """Only the columns that a reference keeps."""
+    unkept = ("name", "time", "group", "fingerprint", "contrast", "tiles")
+    return Table(scaled.without(unkept).columns)
+
+
+def labelled_of(rows: Table) -> Table:
+    known = (rows["label"] != UNKNOWN) & rows.columns.get("held_out", True)
+    return rows.only(["label", "predicted", "confidence", PERCEPTION.name]).take(known)
+
+
+def ceiling_of(rows: Table) -> np.ndarray:
+    """As far above the reference's top hundredth as that lies above its median."""
+    median, high = np.quantile(FAULTS.of(rows), [0.5, 0.99], axis=0)
+    return 2 * high - median + 0.1

@@ -1,0 +1,197 @@
+"""From a reference's images to a fitted detector: who learns from which images, and the encoder."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xxhash
+from tqdm.auto import tqdm
+
+from ..cautions import caution
+from ..images.spec import network_input
+from ..images.spool import Spool
+from ..networks import backends
+from ..networks.fit import fit_abn, fit_branch
+from ..networks.hub import Named
+from ..networks.network import BuiltIn, Network, Watched
+from ..networks.training import Training
+from ..networks.weights import built_in, parts_of
+from ..signals import families
+from ..signals.classes import match_classes
+from ..signals.encoder import MAX_CLASSES, Encoder, likeliest_classes
+from ..table import Table
+from .baseline import Baseline
+from .detector import Detector
+from .learning import MAX_FITTED, learn_independent, learn_periods
+from .options import TRAINING, Recipe, Settings
+from .periods import Arrangement, arrange, describe
+from .scenes import Draws, Scenes
+from .simulation import Simulator
+from .split import split
+from .survey import Survey, measure_spooled, survey
+
+_SAMPLE = 4000, 400 * 2**20  # The most images, and bytes, that are kept for simulations.
+_FEWEST_SAMPLED = 300
+
+
+def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detector:
+    seed = settings.seed
+    families.resolve(recipe.signals)
+    backends.load(backend).pick_device(settings.device)
+    training = Training(
+        recipe.epochs,
+        64,
+        recipe.learning_rate,
+        recipe.optimizer,
+        seed,
+        settings.device,
+        settings.verbose,
+    )
+    given = _given_network(recipe, backend, settings.device)
+    with Spool(seed) as spool, Spool(seed, *_SAMPLE) as sample:
+        found = survey(x_ref, given, spool, sample, settings, recipe)
+        signals, codes = found.signals, found.signals["label"]
+        scenes = Scenes.fit(signals, len(found.labels), seed)
+
+        def predict() -> np.ndarray | None:
+            everything = np.arange(len(spool))
+            return _logits(given, spool, everything, settings).argmax(1) if given else None
+
+        arranged = arrange(signals, scenes, predict, len(spool) / spool.seen, seed)
+        outputs = _logits(given, spool, np.arange(1), settings).shape[1] if given else 0
+        draws = _periods_as_draws(arranged) if arranged else scenes.draws(signals, copies=True)
+        share = recipe.train_size or _share(found, given, outputs, arranged)
+        if arranged:
+            most = MAX_FITTED // arranged.periods.span + 1 if given else len(spool)
+            picks = split(draws, codes[arranged.order], share, _most(most, recipe), seed)
+            trained, held = arranged.order[picks[0]], arranged.order
+        else:
+            most = MAX_FITTED if given else len(spool)
+            trained, held = split(draws, codes, share, _most(most, recipe), seed)
+
+        network = _trained(given, spool, trained, codes, backend, training, settings)
+        outputs = outputs or _logits(network, spool, np.arange(1), settings).shape[1]
+        identity = xxhash.xxh3_64(signals["digest"].tobytes())
+        identity.update(_logits(network, spool, np.arange(1), settings).tobytes())
+        encoder = Encoder(found.spec, network, found.measured, identity.hexdigest())
+        if outputs > MAX_CLASSES:
+            some = _logits(network, spool, trained[:MAX_FITTED], settings)
+            encoder = replace(encoder, kept=likeliest_classes(some))
+
+        def measured(indices: np.ndarray, title: str) -> Table:
+            columns = measure_spooled(spool, indices, encoder.measure_network, title, settings)
+            return signals.take(indices).with_columns(columns.columns)
+
+        # Each sampled image stands with the spooled one that it is, or follows.
+        source = (np.searchsorted(spool.arrived, sample.arrived, "right") - 1).clip(0)
+        if arranged:
+            simulator = Simulator(sample, source, held, found.spec, found.measured)
+            rows = measured(held, "Reference").with_columns({"held_out": ~np.isin(held, trained)})
+            baseline = learn_periods(found, rows, arranged, scenes, simulator, seed)
+        else:
+            # With nothing held out, the fit serves explanations alone, and no test depends on it.
+            examples = usable = trained if len(trained) else held
+            if len(trained) and sample.seen > len(sample):
+                usable, held = _with_enough_sampled(source, draws, trained, held)
+            simulator = Simulator(sample, source, usable, found.spec, found.measured)
+            fitted = measured(examples[:MAX_FITTED], "Fitting")
+            rows = measured(held, "Reference")
+            baseline = learn_independent(
+                found, fitted, rows, len(trained) > 0, scenes, simulator, seed
+            )
+
+    predicted, codes = baseline.rows["predicted"], baseline.rows["label"]
+    classes, labels = match_classes(
+        found.labels, codes, predicted, outputs, network.names, given is None
+    )
+    encoder = replace(encoder, classes=classes, labels=labels)
+    baseline = baseline.relabelled(encoder.codes([*found.labels, None])[codes])
+    _report(baseline, settings.verbose)
+    return Detector(encoder, baseline, settings)
+
+
+def _share(found: Survey, given: Network | None, outputs: int, arranged: Any) -> float:
+    """The part of the reference to fit on. With periods, all but the network is cross-fitted."""
+    if given is None or given.needs_branch:
+        return 0.5
+    scales = not arranged and families.needs_fitting(found.tested)
+    return 0.3 if scales or outputs > MAX_CLASSES else 0
+
+
+def _most(most: float, recipe: Recipe) -> int:
+    return sys.maxsize if recipe.train_size else int(most)
+
+
+def _periods_as_draws(arranged: Arrangement) -> Draws:
+    return Draws(arranged.period, np.unique(arranged.period, return_index=True)[1], arranged.period)
+
+
+def _with_enough_sampled(
+    source: np.ndarray, draws: Draws, trained: np.ndarray, held: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A large reference's fitted part holds few sampled images, so the rest gives up a few."""
+    lacking = np.clip(_FEWEST_SAMPLED - np.isin(source, trained).sum(), 0, len(held) // 20)
+    spared = draws.of_image[held[np.isin(draws.of_image[held], draws.of_image[source])][:lacking]]
+    usable = np.union1d(trained, np.flatnonzero(np.isin(draws.of_image, spared)))
+    return usable, held[~np.isin(draws.of_image[held], spared)]
+
+
+def _logits(network: Network, spool: Spool, indices: np.ndarray, settings: Settings) -> np.ndarray:
+    def logits(views: Any) -> dict[str, np.ndarray]:
+        return {"logits": network.logits(network_input(views))}
+
+    return measure_spooled(spool, indices, logits, "Reading classes", settings)["logits"]
+
+
+def _trained(
+    network: Network | None,
+    spool: Spool,
+    indices: np.ndarray,
+    codes: np.ndarray,
+    backend: str,
+    training: Training,
+    settings: Settings,
+) -> Network:
+    if network is None:
+        model = fit_abn(spool, indices, codes, backend, training)
+        return BuiltIn(*parts_of(model), backend, settings.device)
+    if isinstance(network, Watched) and network.needs_branch:
+        some = indices[: 5 * MAX_FITTED]
+        inputs = map(network_input, spool.batches(some, settings.batch_size))
+        fit_branch(network, inputs, codes[some], training)
+    return network
+
+
+def _report(baseline: Baseline, verbose: int) -> None:
+    if verbose:
+        tqdm.write(f"Reference: {describe(baseline.periods)}", file=sys.stderr)
+    if verbose and baseline.accuracy is not None:
+        tqdm.write(
+            f"Held-out accuracy: {baseline.accuracy:.1%} on {len(baseline.labelled):,} images",
+            file=sys.stderr,
+        )
+    if baseline.periods and baseline.periods.shortfall:
+        caution(baseline.periods.shortfall)
+
+
+def _given_network(recipe: Recipe, backend: str, device: Any) -> Network | None:
+    model = recipe.model
+    if model is None:
+        recipe.refuse(["layer"], "there is no model= to take it from")
+        return None
+    own = backends.choose(None, model)
+    parts = None if isinstance(model, (str, os.PathLike)) else built_in(model)
+    if parts:
+        recipe.refuse([*TRAINING, "layer"], "the ABN is already trained")
+        return BuiltIn(*parts, backend, device)
+    if own != backend:
+        raise ValueError(
+            f"Expected a {backend} model for backend={backend!r}, got a {own} one. Leave backend= out."
+        )
+    return Watched(
+        Named.fetch(model) if isinstance(model, (str, os.PathLike)) else model, {}, device
+    )

@@ -1,0 +1,130 @@
+"""Gives a baseline other rows, and keeps all that is fitted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+from typing import TypeVar
+
+import numpy as np
+
+from ..cautions import caution
+from ..images.labels import UNKNOWN
+from ..images.spool import MAX_IMAGES
+from ..signals.families import PATCHES
+from ..signals.table import Signals
+from ..table import Table
+from .baseline import Baseline, as_rows, ceiling_of, labelled_of
+from .periods import arrange
+from .scenes import Scenes
+
+T = TypeVar("T", bound=Table)
+
+
+def replaced(baseline: Baseline, signals: Signals, seen: int, seed: int) -> Baseline:
+    """With an encoder's signals, a sample of `seen` images, as its reference.
+
+    Images that were fitted on stay only where the baseline holds their cross-fitted rows.
+    """
+    old = baseline.rows
+    row_of = dict(zip(old["digest"].tolist(), range(len(old)))) if baseline.periods else {}
+    own = np.array([row_of.get(digest, -1) for digest in signals["digest"].tolist()])
+    usable = (own >= 0) | ~baseline.is_known(signals)
+    density = len(signals) / seen
+    signals, own = signals.take(usable), own[usable]
+    _require(len(signals))
+    scenes = Scenes.fit(signals, len(set(signals["label"]) - {UNKNOWN}), seed)
+    arranged = arrange(signals, scenes, lambda: signals["predicted"], density, seed)
+    rows = as_rows(baseline.scaling(signals, patches=True))
+    rows = rows.with_columns({"held_out": np.ones(len(rows), bool)})
+    if (own >= 0).any():
+        picks = np.where(own >= 0, len(rows) + own, np.arange(len(rows)))
+        rows = Table.concatenate([rows, old]).take(picks).with_columns({"label": rows["label"]})
+    if arranged:
+        rows = rows.take(arranged.order)
+        _require(int(rows["held_out"].sum()))
+        if arranged.periods.shortfall:
+            caution(arranged.periods.shortfall)
+    else:
+        counted = np.sort(scenes.draws(signals, copies=True).counted)
+        counted = np.random.default_rng(seed).permutation(counted[rows["held_out"][counted]])
+        _require(len(counted))
+        rows = rows.take(counted).without([PATCHES.name, "held_out"])
+    return replace(
+        baseline,
+        rows=rows,
+        periods=arranged.periods if arranged else None,
+        scenes=scenes,
+        ceiling=ceiling_of(rows),
+        labelled=labelled_of(rows),
+        seen=len(rows),
+    )
+
+
+def _require(count: int) -> None:
+    if count < 2:
+        raise ValueError(
+            "Expected at least 2 separate images that the detector was not fitted on, got "
+            f"{count}. Pass more, from other scenes or groups."
+        )
+
+
+def updated(baseline: Baseline, scaled: Table, rule: dict[str, int], seed: int) -> Baseline:
+    """With a batch added by {"last": N} or {"reservoir_sampling": N}. New rows have no labels.
+
+    Plainly faulty images are never added, so a slow fault cannot carry the reference along.
+    """
+    ((name, size),) = rule.items()
+    periods, seen = baseline.periods, baseline.seen
+    batch = as_rows(scaled.take(~baseline.is_faulty(scaled)))
+    if periods:
+        batch = batch.take(slice(None, None, round(1 / periods.density)))
+    if not len(batch):
+        return baseline
+    batch = batch.with_columns(
+        {"label": np.full(len(batch), UNKNOWN), "held_out": np.ones(len(batch), bool)}
+    )
+    period = max(round(periods.span * periods.density), 1) if periods else 1
+    if name == "reservoir_sampling":
+        rows = _merged(baseline.rows, seen, batch, size, seed, period)
+    else:
+        if not periods:  # Shuffled, so that a batch sorted by class does not leave class by class.
+            batch = batch.take(np.random.default_rng([seed, seen]).permutation(len(batch)))
+        rows = Table.concatenate([baseline.rows, batch]).take(slice(-int(size), None))
+    if periods:
+        if rows["held_out"].sum() < 2:
+            return baseline
+        periods = replace(periods, count=periods.count * len(rows) / len(baseline.rows))
+    return replace(baseline, rows=rows, periods=periods, seen=seen + len(batch))
+
+
+def _merged(kept: T, seen: int, new: T, size: int, seed: int, block: int = 1) -> T:
+    """A uniform sample, in order, of the `seen` images that `kept` is a sample of, and `new`.
+
+    Images are taken or left in blocks, so that runs stay whole.
+    """
+    rng = np.random.default_rng([seed, seen])
+    old, young = (-(-len(part) // block) for part in (kept, new))
+    count = min(max(size // block, 1), old + young)
+    offered = min(max(-(-seen // block), old), 10**9 - 1)
+    fresh = max(rng.hypergeometric(young, offered, count), count - old)
+    parts = []
+    for part, blocks, wanted in ((kept, old, count - fresh), (new, young, fresh)):
+        chosen = np.isin(np.arange(len(part)) // block, rng.permutation(blocks)[:wanted])
+        parts.append(part.take(chosen))
+    return Table.concatenate(parts)
+
+
+def sample(parts: Iterable[T], seed: int, size: int = MAX_IMAGES) -> tuple[T, int]:
+    """A uniform sample of a stream's images, in order and in bounded memory; and their number."""
+    waiting: list[T] = []
+    kept, seen = None, 0
+    for part in chain(parts, [None]):
+        waiting += [] if part is None else [part]
+        if waiting and (part is None or sum(map(len, waiting)) >= size // 2):
+            new, waiting = Table.concatenate(waiting), []
+            kept = _merged(new.take(slice(0)) if kept is None else kept, seen, new, size, seed)
+            seen += len(new)
+    assert kept is not None
+    return kept, seen

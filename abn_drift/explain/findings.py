@@ -1,0 +1,118 @@
+"""What an explanation found, as data and in words. The pictures and the page are drawn from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .place import Place
+
+HARMLESS = 0.02
+
+
+class Example(NamedTuple):
+    """One of the worst images: (h, w, c) within 0-1 where it was at hand, and its attention map."""
+
+    name: str
+    predicted: str | None
+    image: np.ndarray | None
+    attention: np.ndarray
+
+
+@dataclass(frozen=True, repr=False)
+class Findings:
+    """`Explanation` documents the fields."""
+
+    is_drift: bool
+    status: str
+    calibration: str
+    p_val: float | None
+    threshold: float | None
+    distance: float
+    families: dict[str, float]
+    n_images: int
+    n_counted: int
+    n_ref: int
+    cautions: list[str]
+    cause: str | None
+    cause_kind: str | None
+    runners_up: list[str]
+    where: Place
+    ranking: np.ndarray
+    ranked_names: list[str] | None
+    share_affected: float
+    estimated_accuracy: float | None
+    accuracy_interval: tuple[float, float] | None
+    reference_accuracy: float | None
+    confidence: float | None
+    reference_confidence: float | None
+    worst: list[Example] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str:
+        evidence = (
+            "" if self.p_val is None else f" (p = {self.p_val:.2g}, threshold {self.threshold:g})"
+        )
+        if self.status == "unknown":
+            return f"Unknown: {self.n_images:,} images could not be tested against this reference"
+        if not self.is_drift and self.status != "normal":
+            what = "fault" if self.status == "fault" else "change"
+            return (
+                f"No alarm: the {what} in {self.n_images:,} images is below min_distance{evidence}"
+            )
+        return f"{'Drift' if self.is_drift else 'No drift found'} in {self.n_images:,} images{evidence}"
+
+    @property
+    def harm(self) -> str:
+        """The cost in a sentence."""
+        accuracy, interval, before = (
+            self.estimated_accuracy,
+            self.accuracy_interval,
+            self.reference_accuracy,
+        )
+        if accuracy is None or interval is None or before is None:
+            known = "Accuracy cannot be estimated without reference labels."
+            if self.confidence is None:
+                return known
+            return (
+                f"{known} Mean confidence is {self.confidence:.0%}, against "
+                f"{self.reference_confidence:.0%} on the reference."
+            )
+        if before - accuracy <= HARMLESS:
+            reading = "Looks harmless" if self.is_drift else "No loss seen"
+        else:
+            reading = "Harmful" if interval[1] < before else "Unclear"
+        return (
+            f"{reading}: estimated accuracy {accuracy:.0%} ({interval[0]:.0%} to {interval[1]:.0%}), "
+            f"against {before:.0%} on the reference."
+        )
+
+    def __repr__(self) -> str:
+        lines = [f"{self.verdict}."]
+        if self.is_drift:
+            worst = ", ".join(repr(example.name) for example in self.worst[:3])
+            share = (
+                f"about {self.share_affected:.0%} of the batch"
+                if self.share_affected
+                else "too faint to count"
+            )
+            lines += [
+                f"Status: {self.status}.",
+                f"Cause: {self.cause}.",
+                f"Affected: {share}. Worst: {worst}.",
+            ]
+        text = "\n".join([*lines, self.harm])
+        return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the maps and pictures, ready for JSON."""
+        plain = {
+            f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("where", "worst")
+        }
+        areas = {
+            "attended_area": self.where.area_after,
+            "reference_attended_area": self.where.area_before,
+        }
+        return {**plain, "is_drift": int(self.is_drift), "ranking": self.ranking.tolist(), **areas}

@@ -1,0 +1,119 @@
+"""Brings what earlier releases saved to the present format. Names here are those of the old files."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..detect import faults
+from ..detect.baseline import Baseline, ceiling_of
+from ..images.context import group_id
+from ..images.labels import UNKNOWN
+from ..signals.encoder import class_places
+from ..signals.families import Shape
+from ..signals.identity import TILES
+from ..state import State
+from ..table import Columns, Table
+
+_FOR_EVER = 2**60  # Format 1 never took a frame that its reference repeats for a frozen one.
+
+
+def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
+    """Format 1's two files as format 2's: an independent baseline that tests what it did."""
+    monitor, causes = fitted["monitor"], fitted["causes"]
+    extractor, scenes = monitor["extractor"], monitor["scenes"]
+    shape = (*extractor["reader"]["size"], extractor["reader"]["channels"])
+    measured = ["attention", "perception", "attention_map", *extractor["whitenings"]]
+    encoder = {
+        "identity": digest[:16],
+        "kept": extractor["kept"],
+        "classes": monitor["classes"],
+        "families": [[name, 1] for name in measured],
+        "labels": extractor["labels"],
+        "spec": extractor["reader"],
+        "network": extractor["network"],
+    }
+    weights = _fault_weights(causes, Table(reference["rows"]), shape)
+    rows = _rows(reference["rows"], extractor["kept"], weights, shape).without(["group"])
+    baseline = {
+        "rows": rows.columns,
+        "families": [[name, 1] for name in reference["families"]],
+        "periods": None,
+        "scaling": {
+            "shape": shape,
+            "whitenings": extractor["whitenings"],
+            "score_scale": extractor["score_scale"],
+            "fault_weights": weights,
+        },
+        "scenes": {
+            "near": scenes["near"],
+            "spread": scenes["contrast"],
+            "featureless": -1.0,
+            "copy_radius": 0.0,
+            "has_copies": False,
+            "frozen_run": scenes["frozen_run"],
+            "by_tiles": False,
+            "repeats": scenes["repeats"],
+            "repeat_counts": np.full(len(scenes["repeats"]), _FOR_EVER, np.int64),
+        },
+        "causes": {
+            "shape": shape,
+            "kinds": causes["looks"],
+            "extents": causes["clouds"],
+            **{key: causes[key] for key in ("hidden", "output", "sizes")},
+        },
+        "ceiling": ceiling_of(rows),
+        "labelled": reference["labelled"],
+        "known": monitor["known"],
+        "seen": reference["seen"],
+    }
+    kept = {key: fitted[key] for key in ("canary", "seed", "device", "data_type")}
+    return baseline, {"encoder": encoder, "stream": fitted["own"] or None, **kept}
+
+
+def stream_from_1(state: State, baseline: Baseline, kept: np.ndarray | None) -> State:
+    """A scene that had been strange for a while starts to count afresh."""
+    anchor, digest, run = state["position"]
+    tiles, recent = np.zeros(TILES**2, np.uint8), state["recent"]
+    if recent:
+        rows = _rows(recent, kept, baseline.scaling.fault_weights, baseline.scaling.shape)
+        n = len(rows)
+        added = {"contrast": np.zeros(n, np.float32), "tiles": np.tile(tiles, (n, 1))}
+        recent = {**rows.columns, **added, "time": np.full(n, np.nan), "group": np.full(n, UNKNOWN)}
+    evidence = {"sums": state["sums"], "began": state["began"], "earned": 0.0}
+    return {
+        **{key: state[key] for key in ("time", "counted", "change_time")},
+        "group": UNKNOWN if state["group"] is None else group_id(state["group"]),
+        "status": "normal" if state["change_time"] is None else "changed",
+        "position": {"anchor": anchor, "digest": digest, "run": run, "tiles": tiles},
+        "evidence": {
+            **evidence,
+            "since": state["time"] - state["strange_for"] + 1,
+            "in_scene": 0,
+            "in_group": 0,
+            "window": np.zeros((0, 0), np.float32),
+        },
+        "recent": recent,
+    }
+
+
+def _rows(columns: Columns, kept: np.ndarray | None, weights: np.ndarray, shape: Shape) -> Table:
+    rows = Table(columns).without(["score"])
+    scores = faults.scores(faults.fault_features(rows, shape), weights)
+    return rows.with_columns({"class": class_places(rows["predicted"], kept), "faults": scores})
+
+
+def _fault_weights(causes: State, rows: Table, shape: Shape) -> np.ndarray:
+    """Format 1 has no fault scores, and no images to learn them from. They only give its status.
+
+    Each is the slope of its classifier's odds for one fault, between clean images and that fault's.
+    """
+    hidden, output, centres = causes["hidden"], causes["output"], causes["clouds"][:, 0]
+    kinds = [i for i, name in enumerate(causes["looks"]) if i and name != "unfamiliar content"]
+    weights = np.zeros((faults.fault_features(rows.take([0]), shape).shape[1] + 1, len(kinds)), "f")
+    for column, kind in enumerate(kinds):
+        path = np.linspace(centres[0], centres[kind], 9)
+        active = (path @ hidden[:-1] + hidden[-1] > 0).mean(0)
+        weights[: len(hidden) - 1, column] = (
+            hidden[:-1] * active @ (output[:-1, kind] - output[:-1, 0])
+        )
+    return weights

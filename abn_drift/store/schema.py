@@ -1,0 +1,110 @@
+"""Save format 2. docs/saving.md describes it, and `migration` brings earlier formats to it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..detect.alarms import Evidence
+from ..detect.baseline import Baseline
+from ..detect.causes import Causes
+from ..detect.periods import Periods
+from ..detect.scaling import Scaling
+from ..detect.scenes import Position, Scenes
+from ..images.form import Form
+from ..images.preprocess import Preprocess
+from ..images.spec import ImageSpec
+from ..networks import network as networks
+from ..signals import families
+from ..signals.encoder import Encoder
+from ..state import State
+from ..stats.sequential import Alarm
+from ..stats.whitening import Whitening
+from ..table import Table
+from .records import TUPLE, Codec, mapping, optional, record
+
+FORMAT = 2
+
+
+def _families(saved: Sequence[Sequence[Any]]) -> list[families.Family]:
+    for name, version in saved:
+        if name not in families.FAMILIES or families.FAMILIES[name].version != version:
+            raise ValueError(
+                f"Expected families that this release computes, got version {version} of {name!r}. "
+                "Upgrade abn-drift."
+            )
+    return [families.FAMILIES[name] for name, _ in saved]
+
+
+FAMILIES = Codec(lambda each: [[family.name, family.version] for family in each], _families)
+TABLE = Codec(lambda table: table.columns, Table)
+FORM = record(
+    Form, "height", "width", "channels", "channel_axis", "black", "white", "scale", "file_unit"
+)
+SPEC = record(
+    ImageSpec,
+    "own_model",
+    "channels",
+    "detail",
+    "given_bytes",
+    "prepared_white",
+    given=optional(FORM),
+    form=FORM,
+    size=TUPLE,
+)
+# Pairs, since a user's label could be taken for one of the packing's own keys.
+LABELS = Codec(lambda labels: list(labels.items()), dict)
+ENCODER = record(Encoder, "identity", "kept", "classes", families=FAMILIES, labels=LABELS)
+
+SCALING = record(
+    Scaling,
+    "score_scale",
+    "fault_weights",
+    shape=TUPLE,
+    whitenings=mapping(record(Whitening, "mean", "matrix")),
+)
+SCENES = record(
+    Scenes,
+    "near",
+    "spread",
+    "featureless",
+    "copy_radius",
+    "has_copies",
+    "frozen_run",
+    "by_tiles",
+    "repeats",
+    "repeat_counts",
+)
+BASELINE = record(
+    Baseline,
+    "ceiling",
+    "known",
+    "seen",
+    rows=TABLE,
+    families=FAMILIES,
+    periods=optional(
+        record(Periods, "source", "count", "span", "longest", "scene", "longest_scene", "density")
+    ),
+    scaling=SCALING,
+    scenes=SCENES,
+    causes=record(Causes, "kinds", "hidden", "output", "sizes", "extents", shape=TUPLE),
+    labelled=TABLE,
+)
+
+ALARM = optional(record(Alarm, "column", "sign", "weight", "edges", "payoffs", "threshold"))
+POSITION = record(Position, "anchor", "digest", "run", "tiles")
+EVIDENCE = record(Evidence, "sums", "began", "earned", "since", "window", "in_scene", "in_group")
+
+
+def dump_encoder(encoder: Encoder) -> State:
+    """All but a user's own model and functions."""
+    spec, network = SPEC.dump(encoder.spec), encoder.network.state()
+    return {**ENCODER.dump(encoder), "spec": spec, "network": network}
+
+
+def load_encoder(
+    state: State, preprocess: Preprocess, model: Any, backend: str, device: Any
+) -> Encoder:
+    network = networks.restore(state["network"], model, backend, device)
+    spec = SPEC.load(state["spec"], preprocess=preprocess, prepare=network.prepare)
+    return ENCODER.load(state, spec=spec, network=network)

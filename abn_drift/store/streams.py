@@ -1,0 +1,61 @@
+"""A stream's state as one file, which holds no images."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from ..atomic import replace_file
+from ..detect.stream import Stream
+from ..signals.table import Signals
+from ..state import checksum, pack, unpack
+from . import migration
+from .schema import ALARM, EVIDENCE, FORMAT, POSITION
+
+STATE_FILES = "stream-*.safetensors"
+_PLAIN = ("time", "counted", "group", "status", "change_time")
+
+
+def file_name(stream: Stream) -> str:
+    """Named after what the state belongs to: the alarm, or else the reference and the ert."""
+    owner = ALARM.dump(stream.alarm) or {"ert": stream.ert, **stream.baseline.rows.columns}
+    return STATE_FILES.replace("*", checksum(owner)[:16])
+
+
+def write(stream: Stream, path: Path) -> None:
+    recent = [part.without(["name"]) for part, _ in stream.recent]
+    state = {
+        "format": FORMAT,
+        **{key: getattr(stream, key) for key in _PLAIN},
+        "position": POSITION.dump(stream.position),
+        "evidence": EVIDENCE.dump(stream.evidence),
+        "recent": Signals.concatenate(recent).columns if recent else {},
+    }
+    replace_file(path, pack({"stream": state, "checksum": checksum(state)}).tobytes())
+
+
+def read(stream: Stream, path: Path, kept: np.ndarray | None) -> None:
+    """Put the stream where the file left off. `kept` is its encoder's."""
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"Expected this detector's state, {path}, but it is absent. State belongs to the "
+            "detector and ert that wrote it: remove the folder to start afresh."
+        )
+    saved = unpack(np.fromfile(path, np.uint8))
+    if checksum(saved["stream"]) != saved["checksum"]:
+        raise ValueError(
+            f"Expected a whole state file, but {path} is damaged. Restore or remove it."
+        )
+    state = saved["stream"]
+    if "format" not in state:
+        state = migration.stream_from_1(state, stream.baseline, kept)
+    stream.reset()
+    for key in _PLAIN:
+        setattr(stream, key, state[key])
+    stream.position = POSITION.load(state["position"])
+    stream.evidence = EVIDENCE.load(state["evidence"])
+    if state["recent"]:
+        recent = Signals(state["recent"])
+        recent = recent.with_columns({"name": np.zeros(len(recent), object)})
+        stream.recent.extend((recent.take([i]), None) for i in range(len(recent)))
