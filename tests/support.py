@@ -53,11 +53,11 @@ def scenes(n, seed, height=16, width=16):
     return np.rint(x).clip(0, 255).astype(np.uint8), y
 
 
-def held(x, frames, seed=0):
+def held(x, frames, seed=0, noise=1.5):
     """Video: each image held for some frames, under fresh sensor noise."""
     video = x.repeat(frames, 0)
     return (
-        (video + np.random.default_rng(seed).normal(0, 1.5, video.shape))
+        (video + np.random.default_rng(seed).normal(0, noise, video.shape))
         .round()
         .clip(0, 255)
         .astype(np.uint8)

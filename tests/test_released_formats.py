@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from abn_drift import ABNDriftOnline, load_detector
+from abn_drift import ABNDriftOnline, load_detector, save_detector
 
 SAVED = sorted(path.parent for path in Path(__file__).parent.glob("fixtures/*/*/config.toml"))
 
@@ -46,6 +46,20 @@ def test_a_released_save_gives_its_recorded_results(folder):
             if isinstance(value, float)
             else recorded[name]
         ), name
+
+
+@pytest.mark.parametrize("name", ["built-in", "online"])
+def test_a_migrated_detector_is_independent_has_a_status_and_saves_again(name, tmp_path):
+    folder = SAVED[0].parent
+    detector = load_detector(folder / name)
+    save_detector(detector, tmp_path)
+    again = load_detector(tmp_path)
+    assert "format = 2" in (tmp_path / "config.toml").read_text()
+    assert again.calibration == "independent" and results(again, folder) == results(
+        detector, folder
+    )
+    blurred = np.load(folder / "batches.npz")["blurred"]
+    assert (again.explain() if name == "online" else again.explain(blurred)).status == "fault"
 
 
 def test_every_kind_has_a_fixture():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from support import assert_rate
 
-from abn_drift.stats import counts, ks, pooled, tails
+from abn_drift.stats import counts, dependence, ks, pooled, runs, tails
 from abn_drift.stats.whitening import Whitening
 
 samples = st.lists(st.integers(-6, 6), min_size=1, max_size=70).map(
@@ -100,3 +100,61 @@ def test_whitening_decorrelates_and_can_be_undone():
     whitening = Whitening.fit(rows)
     np.testing.assert_allclose(np.cov(whitening(rows).T), np.eye(3), atol=0.02)
     np.testing.assert_allclose(whitening.undo(whitening(rows)), rows, atol=1e-4)
+
+
+def test_independent_rows_are_seldom_called_dependent_and_faint_lots_always():
+    rng, found = np.random.default_rng(0), {0: [], 0.35: []}
+    for trial in range(300):
+        n = (30, 150, 800)[trial % 3]
+        rows = rng.standard_t(3, (n, 4)) @ rng.normal(size=(4, 20)) + rng.normal(size=(n, 20))
+        rows[:, :3] = rng.random((n, 3)) < 0.02
+        strata = np.sort(rng.integers(3, size=n))
+        for lot, each in found.items():
+            if not lot or n == 800:
+                lots = lot * rng.normal(size=(n // 10, 20)).repeat(10, 0) * rows.std(0)
+                scores = dependence.normal_scores(rows + strata[:, None] + lots, strata, trial)
+                each.append(dependence.dependent_columns(scores, strata, trial).any())
+    assert sum(found[0]) <= 3 and all(found[0.35])
+
+
+@pytest.mark.parametrize("length", [5, 40, 200])
+def test_the_span_is_near_the_length_of_a_lot(length):
+    rng = np.random.default_rng(length)
+    rows = rng.normal(size=(40, 30)).repeat(length, 0) + 2 * rng.normal(size=(40 * length, 30))
+    assert 0.7 * length <= dependence.span(rows - rows.mean(0)) <= 1.3 * length
+
+
+def test_run_statistics_by_hand():
+    rows = np.array([[1, 3, 0], [3, 1, 0], [9, 9, 9]], np.float32)
+    (found,) = runs.statistics(rows, np.array([0]), 2, np.array([1, 3]), 1.0)
+    np.testing.assert_allclose(found, [2, np.log(2) / 2, np.log(4 / 1.1) / 2], atol=1e-4)
+
+
+@pytest.mark.parametrize("length", [3, 10, 40])
+def test_runs_keep_their_level_on_batches_that_are_aligned_with_the_periods(length):
+    rng, found = np.random.default_rng(length), []
+
+    def feed(periods):
+        rows = rng.normal(size=(periods, 1)).repeat(10, 0) + 0.3 * rng.normal(
+            size=(10 * periods, 1)
+        )
+        return rows.astype("f")
+
+    for _ in range(400):
+        null = runs.Null.fit(feed(32), np.array([1]), length, 10, np.array([60]))
+        values = runs.statistics(feed(20), np.arange(0, 200, 40), length, np.array([1]), 1.0)
+        found += list(runs.upper_tail(null.studentised(values), null.degrees)[:, 0])
+    assert 0.015 < np.mean(np.less(found, 0.05)) < 0.06
+
+
+def test_extrapolated_p_values_are_valid_beyond_the_reference():
+    rng = np.random.default_rng(0)
+    found = np.array(
+        [
+            tails.extrapolated(np.sort(rng.exponential(size=100)), rng.exponential(size=2000))
+            for _ in range(300)
+        ]
+    )
+    for level in (0.05, 1e-3, 1e-4):
+        assert 0.3 * level < (found < level).mean() < 1.5 * level
+    assert tails.simes(np.array([0.5, 0.01, 0.012])) == pytest.approx(0.018)

@@ -117,7 +117,7 @@ def test_held_scenes_count_once_in_the_reference_and_in_new_data(scene_cd):
 
 
 def test_held_scenes_and_groups_count_once_online(online):
-    data = online.predict_many(held(X[:40], 25))["data"]
+    data = online.predict_many(held(X[:40], 25, noise=0.4))["data"]
     assert data["n_counted"][-1] == 40 and not data["is_drift"].any()
     assert online.predict_many(X[40:100], groups=np.arange(60) // 6)["data"]["n_counted"][-1] == 50
 

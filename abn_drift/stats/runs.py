@@ -77,8 +77,10 @@ class Null(NamedTuple):
         # Overlapping runs are worth half as many again as separate ones (Meketon and Schmeiser 1984).
         count = max(min(n / span, 1.5 * n / length), 2)
         degrees = 1 / (1 / (count - 1) + 1 / tails)
+        # A new run misses the centre by that centre's error too, which the reference's own runs share.
+        unseen = np.sqrt((count + 1) / (count - 1))
         worst = (values.max(0) - centre) / -stdtrit(degrees, _WORST_RUN * length / n)
-        scale = np.maximum(np.maximum(upper, values.std(0)) * np.sqrt(1 + 1 / count), worst) + 0.01
+        scale = np.maximum(np.maximum(upper, values.std(0)) * unseen, worst) + 0.01
         scale[stops[0] :] = np.maximum(scale[stops[0] :], _LEAST_SCALE)
         return cls(centre, scale, degrees)
 

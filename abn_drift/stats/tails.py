@@ -30,8 +30,8 @@ def extrapolated(reference: np.ndarray, scores: np.ndarray, tolerance: float = 0
     count = min(max(m // 50, 10), m - 1)
     top = reference[-count - 1 :].astype(float)
     scale = max(np.mean(top[1:] - top[0]), tolerance, 1e-12)
-    beyond = np.maximum(scores.astype(float) - tolerance - top[-1], 0)
-    falling = (1 + beyond / (count * scale)) ** -count
+    beyond = np.maximum(scores.astype(float) - tolerance - top[0], 0)
+    falling = np.minimum((count + 1) * (1 + beyond / (count * scale)) ** -count, 1)
     return np.maximum((at_least(reference, scores, tolerance) + falling) / (m + 1), SMALLEST_P)
 
 

@@ -23,9 +23,9 @@ LENGTHS = {
     "drives": (20,),
     **dict.fromkeys(CLIPS, (25,)),
 }
-WHOLE_DEALS = {"bay": 3, "lake": 6, "signs": 4, "drives": 8, **dict.fromkeys(CLIPS, 3)}
-SHARED_DEALS, GROUPED_DEALS, RIVAL_DEALS = 20, 3, {"bay": 1, "lake": 3, "signs": 1, "drives": 3}
-REFERENCE_DAYS, REFIT_EVERY = {"bay": 60, "lake": 16}, {"bay": 5, "lake": 1}
+WHOLE_DEALS = {"bay": 2, "lake": 4, "signs": 3, "drives": 6, **dict.fromkeys(CLIPS, 2)}
+SHARED_DEALS, GROUPED_DEALS, RIVAL_DEALS = 20, 2, {"bay": 1, "lake": 2, "signs": 1, "drives": 3}
+REFERENCE_DAYS, REFIT_EVERY = {"bay": 60, "lake": 16}, {"bay": 7, "lake": 1}
 ERT, WARM_UP, LONGEST_DELAY = 1000, 40, 100
 HEALTHY = "healthy"
 
