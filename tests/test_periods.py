@@ -144,7 +144,7 @@ def test_an_order_that_labels_or_predictions_explain_is_independent(abn, labelle
 
 def test_a_short_reference_says_how_much_more_it_needs():
     with pytest.warns(DriftWarning, match="Add 5 more such periods, or about 60 images"):
-        cd = quick(days(3, 0), groups=np.arange(3).repeat(DAY))
+        cd = ABNDrift(days(3, 0), "pytorch", groups=np.arange(3).repeat(DAY), epochs=1, verbose=0)
     data = cd.predict(NEW[:DAY])["data"]
     assert (data["is_drift"], data["status"]) == (0, "unknown")
     assert cd.audit(NEW, batch_sizes=[DAY], trials=10).trustworthy is None

@@ -31,7 +31,7 @@ from .options import TRAINING, Recipe, Settings
 from .periods import Arrangement, arrange, describe
 from .scenes import Draws, Scenes
 from .simulation import Simulator
-from .split import split
+from .split import split, split_periods
 from .survey import Survey, measure_spooled, survey
 
 _SAMPLE = 4000, 400 * 2**20  # The most images, and bytes, that are kept for simulations.
@@ -63,21 +63,19 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
 
         arranged = arrange(signals, scenes, predict, len(spool) / spool.seen, seed)
         outputs = _logits(given, spool, np.arange(1), settings).shape[1] if given else 0
-        draws = _periods_as_draws(arranged) if arranged else scenes.draws(signals, copies=True)
         share = recipe.train_size or _share(found, given, outputs, arranged)
+        most = MAX_FITTED if given and not recipe.train_size else len(spool)
         if arranged:
-            most = MAX_FITTED // arranged.periods.span + 1 if given else len(spool)
-            picks = split(draws, codes[arranged.order], share, _most(most, recipe), seed)
-            trained, held = arranged.order[picks[0]], arranged.order
+            held = arranged.order
+            trained = held[split_periods(arranged.period, codes[held], share, most, seed)]
         else:
-            most = MAX_FITTED if given else len(spool)
-            trained, held = split(draws, codes, share, _most(most, recipe), seed)
+            draws = scenes.draws(signals, copies=True)
+            trained, held = split(draws, codes, share, most, seed)
 
         network = _trained(given, spool, trained, codes, backend, training, settings)
-        outputs = outputs or _logits(network, spool, np.arange(1), settings).shape[1]
-        identity = xxhash.xxh3_64(signals["digest"].tobytes())
-        identity.update(_logits(network, spool, np.arange(1), settings).tobytes())
-        encoder = Encoder(found.spec, network, found.measured, identity.hexdigest())
+        answer = _logits(network, spool, np.arange(1), settings)
+        identity = xxhash.xxh3_64_hexdigest(signals["digest"].tobytes() + answer.tobytes())
+        encoder = Encoder(found.spec, network, found.measured, identity)
         if outputs > MAX_CLASSES:
             some = _logits(network, spool, trained[:MAX_FITTED], settings)
             encoder = replace(encoder, kept=likeliest_classes(some))
@@ -106,7 +104,7 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
 
     predicted, codes = baseline.rows["predicted"], baseline.rows["label"]
     classes, labels = match_classes(
-        found.labels, codes, predicted, outputs, network.names, given is None
+        found.labels, codes, predicted, answer.shape[1], network.names, given is None
     )
     encoder = replace(encoder, classes=classes, labels=labels)
     baseline = baseline.relabelled(encoder.codes([*found.labels, None])[codes])
@@ -114,20 +112,14 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
     return Detector(encoder, baseline, settings)
 
 
-def _share(found: Survey, given: Network | None, outputs: int, arranged: Any) -> float:
+def _share(
+    found: Survey, given: Network | None, outputs: int, arranged: Arrangement | None
+) -> float:
     """The part of the reference to fit on. With periods, all but the network is cross-fitted."""
     if given is None or given.needs_branch:
         return 0.5
     scales = not arranged and families.needs_fitting(found.tested)
     return 0.3 if scales or outputs > MAX_CLASSES else 0
-
-
-def _most(most: float, recipe: Recipe) -> int:
-    return sys.maxsize if recipe.train_size else int(most)
-
-
-def _periods_as_draws(arranged: Arrangement) -> Draws:
-    return Draws(arranged.period, np.unique(arranged.period, return_index=True)[1], arranged.period)
 
 
 def _with_enough_sampled(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,6 +88,7 @@ def arrange(
     predict: Callable[[], np.ndarray | None],
     density: float,
     seed: int,
+    warn: Callable[[str], Any] = caution,
 ) -> Arrangement | None:
     """None if the images are independent, once copies count once. `predict` gives their classes."""
     order = real_order(signals, scenes)
@@ -105,7 +106,7 @@ def arrange(
         columns = dependence.dependent_columns(scores, strata[tested], seed)
         if not columns.any():
             if warning:
-                caution(warning)
+                warn(warning)
             return None
         telling |= columns
 
@@ -114,7 +115,7 @@ def arrange(
         if FEWEST_PERIODS <= day[-1] + 1 <= len(day) / 2:
             return _arranged(signals, scenes, order, day, "days", density)
         if day[-1] + 1 < FEWEST_PERIODS and np.ptp(rows["time"]):
-            caution(
+            warn(
                 f"The reference covers {day[-1] + 1} day(s), so it cannot show how days differ. If "
                 f"they do, add {ENOUGH_PERIODS - day[-1] - 1} more."
             )

@@ -26,12 +26,34 @@ def split(
     rng, total = np.random.default_rng(seed), len(draws.counted)
     count = min(max(round(share * total), 1), most) if share else 0
     require_images(total - count, total, len(codes))
-    order = rng.permutation(total)
-    order = order[np.argsort(codes[draws.counted[order]], kind="stable")]
-    is_fitted = np.zeros(total, bool)
-    is_fitted[order[((np.arange(count) + rng.random()) * total / max(count, 1)).astype(int)]] = True
+    is_fitted = _stratified(codes[draws.counted], count, rng)
     fitted = rng.permutation(np.flatnonzero(is_fitted[draws.of_image]))
     return fitted, rng.permutation(draws.counted[~is_fitted])
+
+
+def split_periods(
+    period: np.ndarray, codes: np.ndarray, share: float, most: int, seed: int
+) -> np.ndarray:
+    """The rows of the whole periods that the network trains on, shuffled."""
+    rng, firsts = np.random.default_rng(seed), np.unique(period, return_index=True)[1]
+    total = len(firsts)
+    require_images(total, total, len(codes))
+    count = (
+        int(np.clip(round(min(share, most / len(period)) * total), 1, total - 1)) if share else 0
+    )
+    trained = np.flatnonzero(_stratified(codes[firsts], count, rng)[period])
+    require_images(len(period) - len(trained), total, len(codes))
+    return rng.permutation(trained)
+
+
+def _stratified(codes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Whether each is among `count` that are chosen at random, in proportion to their classes."""
+    order, chosen = rng.permutation(len(codes)), np.zeros(len(codes), bool)
+    order = order[np.argsort(codes[order], kind="stable")]
+    chosen[order[((np.arange(count) + rng.random()) * len(codes) / max(count, 1)).astype(int)]] = (
+        True
+    )
+    return chosen
 
 
 def folds(period: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -129,7 +129,12 @@ def audit(
         if len(new) > 1:
             unseen = raw.take(new)
             arranged = arrange(
-                unseen, baseline.scenes, lambda: unseen["predicted"], 1, settings.seed
+                unseen,
+                baseline.scenes,
+                lambda: unseen["predicted"],
+                1,
+                settings.seed,
+                lambda _: None,
             )
             usable = new[
                 arranged.order if arranged else np.sort(baseline.scenes.draws(unseen).counted)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from ..atomic import replace_file
 from .findings import Findings
-from .plots import overview
-from .report import framed, render
+
+if TYPE_CHECKING:  # Drawing is imported when it is asked for, since that takes time.
+    from matplotlib.figure import Figure
 
 
 class Explanation(Findings):
@@ -44,11 +44,17 @@ class Explanation(Findings):
 
     def plot(self) -> Figure:
         """Return a matplotlib figure of the maps and the worst images."""
+        from .plots import overview
+
         return overview(self)
 
     def to_html(self, path: str | os.PathLike[str], *, images: bool = True) -> None:
         """Write one file that needs no network. It embeds the worst images unless `images` is False."""
+        from .report import render
+
         replace_file(Path(path), render(self, images).encode(errors="backslashreplace"))
 
     def _repr_html_(self) -> str:
+        from .report import framed
+
         return framed(self)
