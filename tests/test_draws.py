@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from feeds import to_bytes
 from support import assert_rate, cifar10, held, needs_data, p_of, scenes
+from test_own_models import torch_classifier
 
 from abn_drift import ABNDrift, ABNDriftOnline, shifts
 from abn_drift.networks import build_abn
@@ -151,6 +152,15 @@ def test_the_tested_classes_of_a_large_model_are_chosen_on_other_images():
     assert cd.predict(x[:5], return_probs=True)["data"]["probs_ref"].shape == (210, 64)
 
 
-def test_another_detectors_signals_are_refused(fitted, scene_pool):
+def test_another_detectors_signals_are_refused():
+    x, model = scenes(60, 0)[0], torch_classifier()
+    one, other = (ABNDrift(x, model=model, epochs=1, seed=seed, verbose=0) for seed in (0, 1))
     with pytest.raises(ValueError, match="got another's"):
-        fitted.predict(scene_pool)
+        one.predict(other.signals(x))
+
+
+def test_a_fitted_frame_does_not_hide_the_rest_of_its_scene(fitted, x):
+    known = x[np.flatnonzero(fitted._core.baseline.is_known(fitted.signals(x[:20])))[:1]]
+    frames = np.concatenate([known, shifts.apply(known.repeat(50, 0), "noise", 20)])
+    assert fitted.predict(frames, groups=[1] * 51)["data"]["status"] == "fault"
+    assert fitted.predict(frames)["data"]["status"] == "fault"

@@ -13,6 +13,7 @@ from support import assert_rate, digits, held, p_of, scenes, write_folder
 
 from abn_drift import ABNDrift, ABNDriftOnline, load_detector, save_detector, shifts
 from abn_drift.cautions import DriftWarning
+from abn_drift.images import times
 from abn_drift.networks import build_abn
 
 NEW = days(60, seed=1)
@@ -109,13 +110,13 @@ def test_a_slow_pan(speed):
 
 def test_stated_groups_and_times_give_the_periods_in_any_order():
     order = np.random.default_rng(0).permutation(20 * DAY)
-    x, times = days(20, 0)[order], np.array(hourly(20))[order]
+    x, taken = days(20, 0)[order], np.array(hourly(20))[order]
     assert "20 stated groups of about 12" in quick(x, groups=order // DAY).dependence
-    cd = quick(x, times=times)
+    cd = quick(x, times=taken)
     assert "20 days of about 12" in cd.dependence
     in_order = p_of(cd, np.roll(NEW[:48], 1, 2))
     mixed = order[order < 48]
-    assert p_of(cd, np.roll(NEW[mixed], 1, 2), times=times[order < 48]) == in_order
+    assert p_of(cd, np.roll(NEW[mixed], 1, 2), times=taken[order < 48]) == in_order
     with pytest.raises(ValueError, match="ISO 8601"):
         cd.predict(NEW[:2], times=["soon", "later"])
 
@@ -224,8 +225,30 @@ def test_a_rolling_reference_keeps_its_cross_fitted_days(camera):
 def test_updates_keep_runs_whole(camera, rule):
     cd = ABNDrift.from_config({**camera.get_config(), "update_x_ref": {rule: 360}})
     assert_rate(alarms(cd, days(100, 3), DAY))
-    assert cd.calibration == "periods" and 320 <= cd.n_ref <= 360
+    assert cd.calibration == "periods" and cd.n_ref == 360
     assert all(alarms(cd, shifts.apply(NEW, "blur"), DAY))
+
+
+def test_a_reservoir_does_not_favour_short_batches(camera):
+    cd = ABNDrift.from_config({**camera.get_config(), "update_x_ref": {"reservoir_sampling": 480}})
+    alarms(cd, NEW[:480], 2)
+    old = np.isin(cd._core.baseline.rows["digest"], camera._core.baseline.rows["digest"])
+    assert len(old) == 480 and 0.4 < old.mean() < 0.62
+
+
+@pytest.mark.parametrize("size, calibration", [(2, "independent"), (5, "periods")])
+def test_groups_sorted_by_class_still_show_a_change_of_class(size, calibration):
+    x, y = scenes(1500, 0)
+    order = np.argsort(y, kind="stable")
+    cd = quick(x[order], y_ref=y[order], groups=np.arange(1500) // size)
+    x, y = scenes(1500, 1)
+    assert cd.calibration == calibration and np.mean(alarms(cd, x[y == 0], 50)) > 0.8
+    assert_rate(alarms(cd, x, 50))
+
+
+def test_a_day_follows_the_times_own_zone():
+    found = times.stated(["2024-05-01T15:00-08:00", "2024-05-01T17:00-08:00", "2024-05-01"], 3)
+    assert list((found - found[2]) / 3600) == [15, 17, 0]
 
 
 def test_audit_replays_runs_in_order(camera):
@@ -235,6 +258,9 @@ def test_audit_replays_runs_in_order(camera):
     assert audit.trustworthy is False and "real order" in audit.reason
     audit = camera.audit(NEW, batch_sizes=[DAY], trials=60)
     assert audit.trustworthy and audit.power["medium blur"][DAY] == 1
+    assert "not enough data to tell for batches of 300" in str(
+        camera.audit(NEW, batch_sizes=[DAY, 300], trials=10)
+    )
     few = camera.audit(NEW[: 3 * DAY], batch_sizes=[DAY], trials=20)
     assert few.trustworthy is None and "not enough data" in str(few)
 

@@ -36,7 +36,8 @@ class ABNDrift(BatchFace):
     y_ref : array of shape (n,), optional
         Labels of any type. The default is the source's own, such as class subfolders.
     groups : array of shape (n,), optional
-        Which images belong together, such as by day, lot or clip. They are the reference's periods.
+        Which images belong together, such as by day, lot or clip. They are the reference's periods;
+        but many independent groups of under four images each count once, in the exact test.
     times : array of shape (n,), optional
         Each image's time: datetimes, ISO 8601 texts or seconds. It gives the order, and the days. The
         default is a date in the image's path, or its EXIF's.

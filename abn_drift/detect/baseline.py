@@ -101,9 +101,7 @@ class Baseline:
     def test(self, scaled: Table, settings: Settings) -> Verdict:
         draws, known = self.scenes.draws(scaled), self.is_known(scaled)
         counted = np.sort(draws.counted[~known[draws.counted]])
-        if known.all() or not (self.periods or len(counted)):
-            found, evidence = dict.fromkeys((f.name for f in self.families), 1.0), counted[:0]
-        elif self.periods:
+        if self.periods and not known.all():
             evidence = real_order(scaled, self.scenes)
             evidence = evidence[~known[evidence]]
             found = self.runs.p_values(scaled.take(evidence), draws.scene[evidence])
@@ -114,7 +112,9 @@ class Baseline:
         fired = sorted((k for k, p in found.items() if p < settings.p_val), key=found.__getitem__)
         distance = 0.0
         if len(evidence):
-            measured = scaled.only([PERCEPTION.name]).take(evidence if self.periods else counted)
+            measured = scaled.only([PERCEPTION.name]).take(
+                counted if len(counted) and not self.periods else evidence
+            )
             distance = float(self.exact.distances(PERCEPTION, measured).max())
         blind = not len(evidence) or (
             not self.periods and self.exact.smallest_p(len(counted)) >= settings.p_val
@@ -145,8 +145,10 @@ class Baseline:
         settings: Settings,
     ) -> tuple[dict[str, float], np.ndarray]:
         """The exact test on one image of each draw, and a look at every frame of the longer draws."""
-        everything = len(counted) == len(scaled)
-        found = self.exact.p_values(scaled if everything else scaled.take(counted), settings.seed)
+        found = dict.fromkeys((family.name for family in self.families), 1.0)
+        if len(counted):
+            batch = scaled if len(counted) == len(scaled) else scaled.take(counted)
+            found = self.exact.p_values(batch, settings.seed)
         held = np.flatnonzero((np.bincount(draws.of_image)[draws.of_image] > 1) & ~known)
         if FAULTS not in self.families or not len(held):
             return found, counted

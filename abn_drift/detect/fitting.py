@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import xxhash
 from tqdm.auto import tqdm
 
 from ..cautions import caution
+from ..images.context import CONTEXT
 from ..images.spec import network_input
 from ..images.spool import Spool
 from ..networks import backends
@@ -23,6 +23,7 @@ from ..networks.weights import built_in, parts_of
 from ..signals import families
 from ..signals.classes import match_classes
 from ..signals.encoder import MAX_CLASSES, Encoder, likeliest_classes
+from ..state import checksum
 from ..table import Table
 from .baseline import Baseline
 from .detector import Detector
@@ -73,9 +74,8 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
             trained, held = split(draws, codes, share, most, seed)
 
         network = _trained(given, spool, trained, codes, backend, training, settings)
-        answer = _logits(network, spool, np.arange(1), settings)
-        identity = xxhash.xxh3_64_hexdigest(signals["digest"].tobytes() + answer.tobytes())
-        encoder = Encoder(found.spec, network, found.measured, identity)
+        outputs = outputs or _logits(network, spool, np.arange(1), settings).shape[1]
+        encoder = Encoder(found.spec, network, found.measured, identity="")
         if outputs > MAX_CLASSES:
             some = _logits(network, spool, trained[:MAX_FITTED], settings)
             encoder = replace(encoder, kept=likeliest_classes(some))
@@ -83,6 +83,11 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
         def measured(indices: np.ndarray, title: str) -> Table:
             columns = measure_spooled(spool, indices, encoder.measure_network, title, settings)
             return signals.take(indices).with_columns(columns.columns)
+
+        # The reference and every signal of one image stand for all that went into the encoder.
+        first = measured(np.arange(1), "Reading").without(CONTEXT)
+        identity = checksum({**first.columns, "reference": signals["digest"]})[:16]
+        encoder = replace(encoder, identity=identity)
 
         # Each sampled image stands with the spooled one that it is, or follows.
         source = (np.searchsorted(spool.arrived, sample.arrived, "right") - 1).clip(0)
@@ -104,7 +109,7 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
 
     predicted, codes = baseline.rows["predicted"], baseline.rows["label"]
     classes, labels = match_classes(
-        found.labels, codes, predicted, answer.shape[1], network.names, given is None
+        found.labels, codes, predicted, outputs, network.names, given is None
     )
     encoder = replace(encoder, classes=classes, labels=labels)
     baseline = baseline.relabelled(encoder.codes([*found.labels, None])[codes])

@@ -23,6 +23,7 @@ ENOUGH_PERIODS = 8
 # and with fewer than this, only a gross one can alarm.
 FEWEST_PERIODS = 4
 _FEWEST_ORIGINALS = 40  # The test of dependence has little power on fewer.
+_SMALL = 4  # Images in a group: fewer make no run.
 _WHITENING_ROWS = 4000
 
 
@@ -93,12 +94,22 @@ def arrange(
     """None if the images are independent, once copies count once. `predict` gives their classes."""
     order = real_order(signals, scenes)
     rows = signals.only([*context.CONTEXT[1:], "digest", "fingerprint", "contrast"]).take(order)
-    groups = rows["group"]
-    if groups[0] != UNKNOWN and len(np.unique(groups)) < len(groups):
-        return _arranged(signals, scenes, order, _numbered(groups), "groups", density)
+    group = _numbered(rows["group"]) if rows["group"][0] != UNKNOWN else np.arange(len(rows))
+    sizes = np.bincount(group)
+    # Many small groups, such as two views of each part, are draws that the exact test can take.
+    are_small = len(sizes) >= _FEWEST_ORIGINALS and np.square(sizes).sum() < _SMALL * len(rows)
+    if len(sizes) < len(rows) and not are_small:
+        labels = rows["label"]
+        if (
+            1 < _numbered(labels)[-1] + 1 <= 2 * len(np.unique(labels))
+        ):  # Sorted by class, not time.
+            dealt = np.random.default_rng(seed).permutation(len(sizes))[group]
+            order, group = order[np.argsort(dealt, kind="stable")], np.sort(dealt)
+        return _arranged(signals, scenes, order, group, "groups", density)
 
     features = _features(signals)[order]
-    originals = np.flatnonzero(scenes.originals(rows) == np.arange(len(rows)))
+    is_original = scenes.originals(rows) == np.arange(len(rows))
+    originals = np.flatnonzero(is_original & (np.diff(group, prepend=-1) > 0))
     tested = originals if len(originals) >= _FEWEST_ORIGINALS else np.arange(len(rows))
     telling = np.zeros(features.shape[1], bool)
     for strata, warning in _strata(rows, predict, order, seed):

@@ -25,7 +25,7 @@ T = TypeVar("T", bound=Table)
 def replaced(baseline: Baseline, signals: Signals, seen: int, seed: int) -> Baseline:
     """With an encoder's signals, a sample of `seen` images, as its reference.
 
-    Images that were fitted on stay only where the baseline holds their cross-fitted rows.
+    Images that were fitted on stay only in periods, where the baseline holds their cross-fitted rows.
     """
     old = baseline.rows
     row_of = dict(zip(old["digest"].tolist(), range(len(old)))) if baseline.periods else {}
@@ -48,7 +48,7 @@ def replaced(baseline: Baseline, signals: Signals, seen: int, seed: int) -> Base
             caution(arranged.periods.shortfall)
     else:
         counted = np.sort(scenes.draws(signals, copies=True).counted)
-        counted = np.random.default_rng(seed).permutation(counted[rows["held_out"][counted]])
+        counted = np.random.default_rng(seed).permutation(counted[own[counted] < 0])
         _require(len(counted))
         rows = rows.take(counted).without([PATCHES.name, "held_out"])
     return replace(
@@ -85,9 +85,11 @@ def updated(baseline: Baseline, scaled: Table, rule: dict[str, int], seed: int) 
     batch = batch.with_columns(
         {"label": np.full(len(batch), UNKNOWN), "held_out": np.ones(len(batch), bool)}
     )
-    period = max(round(periods.span * periods.density), 1) if periods else 1
-    if name == "reservoir_sampling":
-        rows = _merged(baseline.rows, seen, batch, size, seed, period)
+    if name == "reservoir_sampling" and periods:
+        span = max(round(periods.span * periods.density), 1)
+        rows = _merged_runs(baseline.rows, seen, batch, int(size), seed, span)
+    elif name == "reservoir_sampling":
+        rows = _merged(baseline.rows, seen, batch, size, seed)
     else:
         if not periods:  # Shuffled, so that a batch sorted by class does not leave class by class.
             batch = batch.take(np.random.default_rng([seed, seen]).permutation(len(batch)))
@@ -99,21 +101,27 @@ def updated(baseline: Baseline, scaled: Table, rule: dict[str, int], seed: int) 
     return replace(baseline, rows=rows, periods=periods, seen=seen + len(batch))
 
 
-def _merged(kept: T, seen: int, new: T, size: int, seed: int, block: int = 1) -> T:
-    """A uniform sample, in order, of the `seen` images that `kept` is a sample of, and `new`.
-
-    Images are taken or left in blocks, so that runs stay whole.
-    """
+def _merged(kept: T, seen: int, new: T, size: int, seed: int) -> T:
+    """A uniform sample, in order, of the `seen` images that `kept` is a sample of, and `new`."""
     rng = np.random.default_rng([seed, seen])
-    old, young = (-(-len(part) // block) for part in (kept, new))
-    count = min(max(size // block, 1), old + young)
-    offered = min(max(-(-seen // block), old), 10**9 - 1)
-    fresh = max(rng.hypergeometric(young, offered, count), count - old)
-    parts = []
-    for part, blocks, wanted in ((kept, old, count - fresh), (new, young, fresh)):
-        chosen = np.isin(np.arange(len(part)) // block, rng.permutation(blocks)[:wanted])
-        parts.append(part.take(chosen))
-    return Table.concatenate(parts)
+    size = min(size, len(kept) + len(new))
+    fresh = max(rng.hypergeometric(len(new), min(seen, 10**9 - 1), size), size - len(kept))
+    picks = ((kept, size - fresh), (new, fresh))
+    return Table.concatenate(
+        part.take(np.sort(rng.permutation(len(part))[:count])) for part, count in picks
+    )
+
+
+def _merged_runs(kept: T, seen: int, new: T, size: int, seed: int, span: int) -> T:
+    """The same, but images come and go in stretches of up to `span`, so that runs stay whole."""
+    rng = np.random.default_rng([seed, seen])
+
+    def chances(rows: Table) -> np.ndarray:
+        return rng.random(-(-len(rows) // span)).repeat(span)[: len(rows)]
+
+    new = new.take(chances(new) < size / (seen + len(new))).take(slice(size))
+    staying = np.argsort(chances(kept), kind="stable")[: size - len(new)]
+    return Table.concatenate([kept.take(np.sort(staying)), new])
 
 
 def sample(parts: Iterable[T], seed: int, size: int = MAX_IMAGES) -> tuple[T, int]:

@@ -40,11 +40,13 @@ class Audit:
         The batches behind each rate. They are drawn from the same `n_images`, so they overlap.
     separate : dict
         How many batches that share no image, and no period, those are worth.
+    undecided : list
+        The sizes at which there is not enough data to rule out even alarms on half of all batches.
     in_order : bool
         Whether the images come in runs, which were replayed as they came.
     trustworthy : bool or None
-        False if clean images alarm clearly more often than `p_val`. None if there is not enough data
-        to rule out even alarms on half of all batches.
+        False if clean images alarm clearly more often than `p_val`. None if every size is undecided,
+        or the reference is too short.
     reason : str or None
         Then, the likely reason or what is lacking,
     suggested_min_distance : float or None
@@ -56,6 +58,7 @@ class Audit:
     trials: int
     power_trials: int
     separate: dict[int, int]
+    undecided: list[int]
     in_order: bool
     false_alarms: dict[int, float]
     power: dict[str, dict[int, float]]
@@ -73,6 +76,9 @@ class Audit:
         verdict = (
             self.reason or f"Clean images alarm at a rate consistent with p_val={self.p_val:g}."
         )
+        if self.trustworthy and self.undecided:
+            sizes = " or ".join(f"{n:,}" for n in self.undecided)
+            verdict += f" There is not enough data to tell for batches of {sizes}."
         if self.trustworthy is False:
             verdict = (
                 f"Clean images alarm too often. {self.reason}\nTo alarm only on drift that moves the "
@@ -164,6 +170,7 @@ def audit(
     span = arranged.periods.span if arranged else 1
     separate = {n: min(trials, max(int(len(clean) / max(n, span)), 1)) for n in sizes}
     alarms = [(round(false_alarms[n] * count), count) for n, count in separate.items()]
+    undecided = [n for n, counts in zip(sizes, alarms) if binom.cdf(*counts, 0.5) > 0.05]
     trustworthy, reason, suggestion = True, None, None
     if min(binomtest(*counts, settings.p_val, "greater").pvalue for counts in alarms) < 0.01:
         trustworthy, reason = (
@@ -173,7 +180,7 @@ def audit(
         noisy = [n for n in sizes if false_alarms[n] > 2 * settings.p_val]
         moved = [v.distance * bool(v.fired) for v in quiet[max(noisy, default=sizes[-1])]]
         suggestion = float(np.ceil(100 * np.quantile(moved, 1 - settings.p_val / 2)) / 100)
-    elif baseline.is_too_short or min(binom.cdf(*counts, 0.5) for counts in alarms) > 0.05:
+    elif baseline.is_too_short or undecided == sizes:
         trustworthy = None  # type: ignore[assignment]
         lacking = baseline.periods and baseline.is_too_short and baseline.periods.shortfall
         reason = "There is not enough data to tell how often clean images alarm. " + (
@@ -185,6 +192,7 @@ def audit(
         trials,
         power_trials,
         separate,
+        undecided,
         bool(arranged),
         false_alarms,
         power,

@@ -63,7 +63,11 @@ def stated(times: Any, n: int) -> np.ndarray:
             "Expected times as datetimes, ISO 8601 texts or numbers of seconds, got such as "
             f"{values[0]!r}. Convert them, or leave times= out."
         ) from error
-    return np.array((moments - pandas.Timestamp(0, tz="UTC")).total_seconds())
+    zones = (
+        moment.tzinfo and moment.utcoffset() for moment in map(pandas.Timestamp, values.tolist())
+    )
+    offsets = [offset.total_seconds() if offset else 0 for offset in zones]
+    return np.array((moments - pandas.Timestamp(0, tz="UTC")).total_seconds()) + offsets
 
 
 def _seconds(moment: datetime) -> float:

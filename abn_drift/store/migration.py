@@ -14,6 +14,7 @@ from ..signals.identity import TILES
 from ..state import State
 from ..table import Columns, Table
 
+_SHORTEST_STALL = 50
 _FOR_EVER = 2**60  # Format 1 never took a frame that its reference repeats for a frozen one.
 
 
@@ -71,7 +72,7 @@ def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
 
 
 def stream_from_1(state: State, baseline: Baseline, kept: np.ndarray | None) -> State:
-    """A scene that had been strange for a while starts to count afresh."""
+    """A stall that was an alarm stays one. A scene that was only strange starts to count afresh."""
     anchor, digest, run = state["position"]
     tiles, recent = np.zeros(TILES**2, np.uint8), state["recent"]
     if recent:
@@ -79,7 +80,8 @@ def stream_from_1(state: State, baseline: Baseline, kept: np.ndarray | None) -> 
         n = len(rows)
         added = {"contrast": np.zeros(n, np.float32), "tiles": np.tile(tiles, (n, 1))}
         recent = {**rows.columns, **added, "time": np.full(n, np.nan), "group": np.full(n, UNKNOWN)}
-    evidence = {"sums": state["sums"], "began": state["began"], "earned": 0.0}
+    stalled = state["change_time"] is not None and state["strange_for"] >= _SHORTEST_STALL
+    evidence = {"sums": state["sums"], "began": state["began"], "earned": 1e30 * stalled}
     return {
         **{key: state[key] for key in ("time", "counted", "change_time")},
         "group": UNKNOWN if state["group"] is None else group_id(state["group"]),
