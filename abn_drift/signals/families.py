@@ -150,7 +150,7 @@ FAULTS = Family(
     is_fault=True,
 )
 # These are not chosen by name. The first joins `faults` against periods, and the others feed it.
-PATCHES = Family("patches", "baseline", runs=0.17, is_score=True, is_fault=True)
+PATCHES = Family("patches", "baseline", runs=0.17, tail_degrees=10, is_score=True, is_fault=True)
 TEXTURE = Family("texture", "pixels", whitened=True)
 LEVELS = Family("levels", "pixels", whitened=True)
 
