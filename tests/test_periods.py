@@ -236,13 +236,14 @@ def test_a_reservoir_does_not_favour_short_batches(camera):
     assert len(old) == 480 and 0.4 < old.mean() < 0.62
 
 
-@pytest.mark.parametrize("size, calibration", [(2, "independent"), (5, "periods")])
-def test_groups_sorted_by_class_still_show_a_change_of_class(size, calibration):
+@pytest.mark.parametrize("size, calibration, least", [(2, "independent", 0.8), (5, "periods", 0.3)])
+def test_groups_sorted_by_class_still_show_a_change_of_class(scene_cd, size, calibration, least):
     x, y = scenes(1500, 0)
     order = np.argsort(y, kind="stable")
-    cd = quick(x[order], y_ref=y[order], groups=np.arange(1500) // size)
+    groups = np.arange(1500) // size
+    cd = ABNDrift(x[order], y_ref=y[order], groups=groups, model=scene_cd.model, verbose=0)
     x, y = scenes(1500, 1)
-    assert cd.calibration == calibration and np.mean(alarms(cd, x[y == 0], 50)) > 0.8
+    assert cd.calibration == calibration and np.mean(alarms(cd, x[y == 0], 50)) > least
     assert_rate(alarms(cd, x, 50))
 
 

@@ -116,7 +116,7 @@ class Baseline:
                 counted if len(counted) and not self.periods else evidence
             )
             distance = float(self.exact.distances(PERCEPTION, measured).max())
-        blind = not len(evidence) or (
+        blind = not len(evidence if self.periods else counted) or (
             not self.periods and self.exact.smallest_p(len(counted)) >= settings.p_val
         )
         status: Status = "unknown" if blind or self.is_too_short else "normal"

@@ -23,7 +23,7 @@ LENGTHS = {
     "drives": (20,),
     **dict.fromkeys(CLIPS, (25,)),
 }
-WHOLE_DEALS = {"bay": 2, "lake": 3, "signs": 3, "drives": 6, **dict.fromkeys(CLIPS, 1)}
+WHOLE_DEALS = {"bay": 1, "lake": 2, "signs": 3, "drives": 6, **dict.fromkeys(CLIPS, 1)}
 SHARED_DEALS, GROUPED_DEALS, RIVAL_DEALS = 20, 1, {"bay": 1, "lake": 2, "signs": 1, "drives": 3}
 REFERENCE_DAYS, REFIT_EVERY = {"bay": 60, "lake": 16}, {"bay": 9, "lake": 1}
 ERT, WARM_UP, LONGEST_DELAY = 1000, 40, 100
@@ -70,12 +70,12 @@ class Bench:
             return [np.flatnonzero(period == day) for day in np.unique(period)]
         return np.arange(len(rows) // length * length).reshape(-1, length)
 
-    def trials(self, decide, rows, lengths=None):
+    def trials(self, decide, rows, lengths=None, every=1):
         """By length, each batch's period and result. `decide` takes places in `rows`."""
         return {
             str(length): [
                 [int(self.feed.period[rows[batch[0]]]), *decide(batch)]
-                for batch in self.batches(rows, length)
+                for batch in self.batches(rows, length)[::every]
             ]
             for length in lengths or LENGTHS[self.name]
         }
@@ -206,10 +206,11 @@ class Bench:
 
                     def decide(batch, test=test, x=x):
                         p = test(x[batch], None if hours is None else hours[new[batch]])
-                        return p, "unknown" if np.isnan(p) else "-"
+                        return p, "-"
 
+                    every = 7 if fault and method == "ContextMMDDrift" else 1  # It is slow.
                     found[method][title_of(fault)] = self.trials(
-                        decide, new, LENGTHS[self.name][:1]
+                        decide, new, LENGTHS[self.name][:1], every
                     )
             return found
 

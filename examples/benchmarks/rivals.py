@@ -90,13 +90,9 @@ def for_feed(reference, hours):
         "MMDDrift": lambda new, _: float(mmd.predict(new)["data"]["p_val"]),
     }
     if hours is not None:
+        # It needs scikit-learn 1.7 or earlier.
         aware = ContextMMDDrift(x[some], on_clock(hours[some]), **options)
-
-        def in_context(new, hour):
-            try:
-                return float(aware.predict(new, on_clock(hour))["data"]["p_val"])
-            except (ValueError, RuntimeError):  # A short day leaves its folds empty.
-                return np.nan
-
-        tests["ContextMMDDrift"] = in_context
+        tests["ContextMMDDrift"] = lambda new, hour: float(
+            aware.predict(new, on_clock(hour))["data"]["p_val"]
+        )
     return lambda frames: pca.transform(thumbnails(frames)), tests
