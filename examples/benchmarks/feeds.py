@@ -23,7 +23,7 @@ LENGTHS = {
     "drives": (20,),
     **dict.fromkeys(CLIPS, (25,)),
 }
-WHOLE_DEALS = {"bay": 1, "lake": 2, "signs": 3, "drives": 6, **dict.fromkeys(CLIPS, 1)}
+WHOLE_DEALS = {"bay": 2, "lake": 3, "signs": 3, "drives": 6, **dict.fromkeys(CLIPS, 1)}
 SHARED_DEALS, GROUPED_DEALS, RIVAL_DEALS = 20, 1, {"bay": 1, "lake": 2, "signs": 1, "drives": 3}
 REFERENCE_DAYS, REFIT_EVERY = {"bay": 60, "lake": 16}, {"bay": 9, "lake": 1}
 ERT, WARM_UP, LONGEST_DELAY = 1000, 40, 100
