@@ -79,10 +79,12 @@ class ABNDrift(BatchFace):
     Examples
     --------
     >>> from sklearn.datasets import load_digits
+    >>> from sklearn.utils import shuffle
     >>> from abn_drift import ABNDrift
     >>> digits = load_digits()
-    >>> cd = ABNDrift(digits.images[::2], y_ref=digits.target[::2], epochs=2, verbose=0)
-    >>> cd.predict(digits.images[1:60:2, ::-1])["data"]["is_drift"]
+    >>> x, y = shuffle(digits.images, digits.target, random_state=0)  # They come writer by writer.
+    >>> cd = ABNDrift(x[:900], y_ref=y[:900], epochs=2, verbose=0)
+    >>> cd.predict(x[900:930, ::-1])["data"]["is_drift"]
     1
     """
 

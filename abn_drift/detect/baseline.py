@@ -104,7 +104,8 @@ class Baseline:
         if self.periods and not known.all():
             evidence = real_order(scaled, self.scenes)
             evidence = evidence[~known[evidence]]
-            found = self.runs.p_values(scaled.take(evidence), draws.scene[evidence])
+            ordered = scaled.take(evidence)
+            found = self.runs.p_values(ordered, self.scenes.numbers(ordered))
         else:
             found, evidence = self._test_draws(scaled, draws, counted, known, settings)
         if draws.frozen:

@@ -84,9 +84,12 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
             columns = measure_spooled(spool, indices, encoder.measure_network, title, settings)
             return signals.take(indices).with_columns(columns.columns)
 
-        # The reference and every signal of one image stand for all that went into the encoder.
+        # What a user's model and function do shows only in their answers. The built-in network's
+        # weights stand for it on every backend.
         first = measured(np.arange(1), "Reading").without(CONTEXT)
-        identity = checksum({**first.columns, "reference": signals["digest"]})[:16]
+        answers = signals.take([0]).without(CONTEXT) if isinstance(network, BuiltIn) else first
+        parts = {"network": network.state(), "kept": encoder.kept, "reference": signals["digest"]}
+        identity = checksum({**parts, **answers.columns})[:16]
         encoder = replace(encoder, identity=identity)
 
         # Each sampled image stands with the spooled one that it is, or follows.

@@ -13,10 +13,11 @@ from ..images import context
 from ..images.labels import UNKNOWN
 from ..images.times import DAY
 from ..signals.families import FAMILIES
+from ..signals.identity import IDENTITY
 from ..stats import dependence
 from ..stats.whitening import Whitening
 from ..table import Table
-from .scenes import Position, Scenes, few_kinds
+from .scenes import Scenes, few_kinds
 
 # Student's t needs about this many periods before its tail is light enough to find a faint fault,
 ENOUGH_PERIODS = 8
@@ -191,7 +192,7 @@ def _arranged(
 ) -> Arrangement:
     sizes = np.bincount(period)
     span = span or float(np.square(sizes).sum() / len(period))  # The size of a typical image's.
-    held = np.bincount(np.cumsum(scenes.follow(signals, Position())[0]) - 1)
+    held = np.bincount(scenes.numbers(signals.only(IDENTITY).take(order)))
     lengths = (max(sizes.max(), span), held.mean(), held.max())
     longest, scene, longest_scene = (round(length / density) for length in lengths)
     count = len(order) / span if source == "order" else len(sizes)

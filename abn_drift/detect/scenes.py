@@ -31,11 +31,10 @@ class Position(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """Each image's draw, for each draw the image that stands for it, and each image's scene."""
+    """Each image's draw, and for each draw the image that stands for it."""
 
     of_image: np.ndarray
     counted: np.ndarray
-    scene: np.ndarray
     frozen: bool = False
 
 
@@ -46,7 +45,8 @@ class Scenes:
     A frame continues a scene if it lies within `near` of the scene's first frame. `near` shrinks for
     frames with less than the usual `spread`, so that a dark or washed-out feed keeps its weight, and
     a frame with a contrast under `featureless` is never held. Images within `copy_radius` are copies;
-    they are looked for in batches only if the reference `has_copies`.
+    they are looked for in batches only if the reference `has_copies`. There is no radius where the
+    reference is only a few pictures over and over, which are then common ones and count each time.
 
     A feed is frozen after `frozen_run` identical frames, or more of one that the reference `repeats`.
     With `by_tiles`, frames may differ in a small part, such as a clock. That is off where the
@@ -56,7 +56,7 @@ class Scenes:
     near: float
     spread: float
     featureless: float
-    copy_radius: float
+    copy_radius: float | None
     has_copies: bool
     frozen_run: int
     by_tiles: bool
@@ -84,8 +84,10 @@ class Scenes:
             repeats=digests[counts > 1],
             repeat_counts=counts[counts > 1],
         )
-        recurring = scenes.follow(identities, Position())[0]
-        recurring &= scenes.originals(identities) != np.arange(n)
+        is_copy = scenes.originals(identities) != np.arange(n)
+        if n - is_copy.sum() < FEWEST_SCENES:
+            return replace(scenes, copy_radius=None)
+        recurring = is_copy & scenes.follow(identities, Position())[0]
         return replace(scenes, has_copies=bool(recurring.mean() >= _RARE))
 
     def is_featureless(self, signals: Table) -> np.ndarray:
@@ -103,9 +105,15 @@ class Scenes:
         after = Position(anchor, int(digests[-1]), int(runs[-1]), signals["tiles"][-1].copy())
         return starts | self.is_featureless(signals), frozen, after
 
+    def numbers(self, signals: Table) -> np.ndarray:
+        """Each frame's scene, from 0."""
+        return np.cumsum(self.follow(signals, Position())[0]) - 1
+
     def originals(self, signals: Table) -> np.ndarray:
         """For each image, the first that it is a copy of, or itself. A featureless frame is no copy."""
         original = np.arange(len(signals))
+        if self.copy_radius is None:
+            return original
         pictured = np.flatnonzero(~self.is_featureless(signals))
         _, first, same = np.unique(signals["digest"][pictured], True, True)
         distinct = np.sort(pictured[first])
@@ -133,15 +141,13 @@ class Scenes:
             twins = scene[self.originals(signals)]
             links += [twins] * bool((twins != scene).any())
         if not links:
-            return Draws(scene, counted, scene, bool(frozen.any()))
+            return Draws(scene, counted, bool(frozen.any()))
         pairs = np.tile(scene, len(links)), np.concatenate(links)
         graph = coo_array((np.ones(len(pairs[0])), pairs), (len(counted), len(counted)))
         draw = connected_components(graph, directed=False)[1][scene]
         # The smallest digest is a random member, whatever the order within the draw.
         order = np.lexsort((signals["digest"], draw))
-        return Draws(
-            draw, order[np.unique(draw[order], return_index=True)[1]], scene, bool(frozen.any())
-        )
+        return Draws(draw, order[np.unique(draw[order], return_index=True)[1]], bool(frozen.any()))
 
 
 def few_kinds(identities: Table, seed: int) -> np.ndarray | None:

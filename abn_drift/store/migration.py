@@ -49,7 +49,7 @@ def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
             "near": scenes["near"],
             "spread": scenes["contrast"],
             "featureless": -1.0,
-            "copy_radius": 0.0,
+            "copy_radius": None,
             "has_copies": False,
             "frozen_run": scenes["frozen_run"],
             "by_tiles": False,
