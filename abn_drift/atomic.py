@@ -1,15 +1,16 @@
-"""Writing a file so that a crash leaves the old one or the new one."""
+"""Writing files so that a crash, or a loss of power, leaves the old one or the new one."""
 
 from __future__ import annotations
 
 import os
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 
 def replace_file(path: Path, content: bytes, scratch: Path | None = None) -> None:
     """The unfinished file lies in `scratch`, or else beside `path`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     partial = (scratch or path.parent) / f".{uuid.uuid4().hex}.partial"
     try:
         with open(partial, "wb") as file:
@@ -19,3 +20,25 @@ def replace_file(path: Path, content: bytes, scratch: Path | None = None) -> Non
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync(folder.parent)
+
+
+def sync(path: Path) -> None:
+    """Put a file's content, or a folder's names, on the disk."""
+    if path.is_file():
+        with open(path, "rb+") as file:
+            os.fsync(file.fileno())
+        return
+    with suppress(OSError):  # Windows and some network file systems cannot sync a folder.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

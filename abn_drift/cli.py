@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 import sys
 import traceback
 import warnings
@@ -40,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     fit = commands.add_parser("fit", help="fit a detector to reference images")
-    fit.add_argument("reference", type=_existing, help=f"{_IMAGES}; class subfolders give labels")
+    fit.add_argument("reference", type=_existing, help=_IMAGES)
     fit.add_argument(
         "--out", type=Path, required=True, metavar="DETECTOR", help="the folder to write"
     )
@@ -48,6 +49,13 @@ def _parser() -> argparse.ArgumentParser:
         "--model",
         metavar="NAME",
         help="a transformers classifier that never trained on the reference",
+    )
+    fit.add_argument(
+        "--subfolders",
+        choices=["auto", "classes", "groups", "ignore"],
+        default="auto",
+        help="what the reference's subfolders are (default: classes, unless they are named like "
+        "dates, cameras or numbered runs)",
     )
     fit.add_argument("--backend", choices=["tensorflow", "pytorch"])
     fit.add_argument(
@@ -95,23 +103,26 @@ def _parser() -> argparse.ArgumentParser:
 
 def _fit(args: argparse.Namespace) -> tuple[str, int]:
     from .cd import ABNDrift, save_detector
-    from .cd.saving import is_saved
+    from .cd.folder import is_saved, is_unused
 
-    if (
-        args.out.exists()
-        and not is_saved(args.out)
-        and (args.out.is_file() or any(args.out.iterdir()))
-    ):
+    if args.out.is_file() or not (is_saved(args.out) or is_unused(args.out)):
         raise FileExistsError(
             f"Expected --out to be new, empty or a saved detector, but {args.out} holds something else. "
             "Choose another folder."
         )
-    names = ("model", "backend", "p_val", "min_distance", "epochs", "seed", "device")
+    names = ("model", "subfolders", "backend", "p_val", "min_distance", "epochs", "seed", "device")
     detector = ABNDrift(args.reference, **{name: getattr(args, name) for name in names})
     save_detector(detector, args.out)
     accuracy = "" if detector.accuracy is None else f" Held-out accuracy: {detector.accuracy:.1%}."
     saved = f"Saved {args.out}, with a reference of {detector.n_ref:,} images."
-    return f"{saved} {detector.dependence}{accuracy}", NO_DRIFT
+    lines = [f"{saved} {detector.dependence}{accuracy}", detector.assumption]
+    return _with_options("\n".join(filter(None, lines))), NO_DRIFT
+
+
+def _with_options(text: str) -> str:
+    """A message with the command's options in place of Python's arguments."""
+    text = text.replace("allow_pickle=True", "--allow-pickle")
+    return re.sub(r"subfolders='(\w+)'", r"--subfolders \1", text)
 
 
 def _load(args: argparse.Namespace) -> Any:
@@ -130,7 +141,7 @@ def _check(args: argparse.Namespace) -> tuple[str, int]:
     explanation = detector.explain(_on_ray(detector, args.images) if args.ray else args.images)
     if args.html:
         explanation.to_html(args.html, images=not args.no_images)
-    text = json.dumps(explanation.to_dict()) if args.json else str(explanation)
+    text = json.dumps(explanation.to_dict()) if args.json else _with_options(str(explanation))
     if explanation.status == "unknown":
         return text, UNKNOWN
     return text, DRIFT if explanation.is_drift else NO_DRIFT
@@ -140,8 +151,8 @@ def _on_ray(detector: Any, images: Path) -> Any:
     from . import distributed
     from .images.sources import Source
 
-    distributed.connect()
-    signals = distributed.signals(detector, distributed.from_files(images))
+    dataset = distributed.from_files(images, detector._core.encoder.spec.subfolders)
+    signals = distributed.signals(detector, dataset)
     signals["name"][:] = Source(images).names or signals["name"]
     return signals
 
@@ -157,9 +168,6 @@ def _quietly() -> Iterator[None]:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if "RAY_ADDRESS" not in os.environ:  # A local Ray listens on the loopback address alone.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     original, copy = sys.stderr, os.dup(2)
     with (
         open(os.devnull, "w") as null,
@@ -183,13 +191,15 @@ def _quietly() -> Iterator[None]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if getattr(args, "device", None) == "cpu":  # TensorFlow claims every GPU that it can see.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     try:
         with _quietly():
             text, status = args.run(args)
         print(text, flush=True)
         return status
     except (ValueError, TypeError, OSError, ImportError) as error:
-        message = str(getattr(error, "cause", error)).replace("allow_pickle=True", "--allow-pickle")
+        message = _with_options(str(getattr(error, "cause", error)))
         print(f"abn-drift: error: {message}", file=sys.stderr)
     except BaseException:  # Python's own status for a crash is 1, which would read as drift.
         traceback.print_exc()

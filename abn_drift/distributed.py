@@ -13,7 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import ray.data
+from ray._private import ray_constants
 
+from .detect.options import require
+from .images import context
+from .images.folders import SUBFOLDERS
 from .images.sources import Source
 from .overrides import overridden
 from .signals.table import Signals
@@ -30,9 +34,12 @@ _BLOCK = 512
 class _Worker:
     """Holds the network for as long as the actor lives. It needs no alibi-detect."""
 
-    def __init__(self, parts: Any, column: str, batch_size: int) -> None:
+    def __init__(self, parts: Any, column: str, batch_size: int, has_gpu: bool) -> None:
+        if not has_gpu:  # Ray leaves every GPU in sight, and each worker would take the first.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         state, preprocess, model, backend = ray.get(parts)
-        self.encoder = schema.load_encoder(state, preprocess, model, backend, None)
+        device = None if has_gpu else "cpu"
+        self.encoder = schema.load_encoder(state, preprocess, model, backend, device)
         self.column, self.batch_size = column, batch_size
 
     def __call__(self, block: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -43,11 +50,19 @@ class _Worker:
         images = block[self.column]
         labelled = list(zip(images, block["label"])) if "label" in block else images
         signals = self.encoder.observe(labelled, self.batch_size)
+        if "group" in block:
+            signals = signals.with_columns(context.stated(len(signals), block["group"]))
         return {key: value for key, value in signals.columns.items() if key != "name"}
 
 
 def connect(cpus: int | None = None) -> None:
-    """Join the cluster at RAY_ADDRESS, or else start a local Ray that reports to nobody."""
+    """Join the cluster at RAY_ADDRESS, or else start a local Ray, unless Ray is already running.
+
+    A local Ray listens on the loopback address alone, and contacts nobody. The other functions here
+    call this when they need to.
+    """
+    if ray.is_initialized():
+        return
     quiet = {"logging_level": "ERROR", "log_to_driver": False}
     if "RAY_ADDRESS" in os.environ:
         ray.init(**quiet)
@@ -58,25 +73,36 @@ def connect(cpus: int | None = None) -> None:
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
     lent = {"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}
-    with overridden(os.environ, {**lent, "RAY_USAGE_STATS_ENABLED": "0"}):
-        ray.init("local", num_cpus=cpus, include_dashboard=False, **quiet)
+    # A Ray that can form no cluster keeps to the loopback address. This process has read the variable
+    # already, and the others will. With a TPU, Ray would ask Google's metadata address about it.
+    alone = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    with (
+        overridden(os.environ, {**lent, **alone}),
+        overridden(vars(ray_constants), {"ENABLE_RAY_CLUSTER": False}),
+    ):
+        ray.init("local", num_cpus=cpus, resources={"TPU": 0}, include_dashboard=False, **quiet)
 
 
-def from_files(x: str | os.PathLike[str]) -> ray.data.Dataset:
+def from_files(x: str | os.PathLike[str], subfolders: str = "auto") -> ray.data.Dataset:
     """A data set for a folder, or a .npy or .npz file, in the order that `predict` reads it.
 
-    For a folder it holds paths, which every worker must be able to open.
+    For a folder it holds paths, which every worker must be able to open. `subfolders` is as for
+    `ABNDrift`.
     """
-    source = Source(os.path.abspath(x))
+    require(subfolders in SUBFOLDERS, f"subfolders among {SUBFOLDERS}", subfolders)
+    source = Source(os.path.abspath(x), subfolders=subfolders)
+    connect()
     if source.pictures is None:
         return ray.data.from_numpy(
             [chunk.images for chunk in source.chunks(_BLOCK)]
         ).rename_columns({"data": "image"})
-    labels = [
-        {} if source.labels is None else {"label": source.labels[i]}
-        for i in range(len(source.pictures))
-    ]
-    rows = [{"image": str(path), **label} for path, label in zip(source.pictures, labels)]
+    columns = {
+        "image": list(map(str, source.pictures)),
+        "label": source.labels,
+        "group": source.folders if subfolders == "groups" else None,
+    }
+    given = {name: values for name, values in columns.items() if values is not None}
+    rows = [dict(zip(given, row)) for row in zip(*given.values())]
     return ray.data.from_items(rows, override_num_blocks=-(-len(rows) // _BLOCK))
 
 
@@ -94,24 +120,25 @@ def stream(
     ----------
     detector : ABNDrift
     dataset : ray.data.Dataset
-        `column` holds arrays or paths. A column "label" gives labels.
+        `column` holds arrays or paths. Columns "label" and "group" give those.
     column : str, default "image"
     workers : int, optional
         How many actors each load the network once. By default Ray scales their number.
     gpus : float, default 0
-        GPUs for each worker.
+        GPUs for each worker. With none, it runs on the CPU.
     """
-    encoder = detector._core.encoder
+    connect()
+    encoder, batch_size = detector._core.encoder, detector._core.settings.batch_size
     parts = (
         schema.dump_encoder(encoder),
         encoder.spec.preprocess,
-        encoder.network.own_model,
+        encoder.network.own_model(),
         encoder.network.backend,
     )
     mapped = dataset.map_batches(
         _Worker,
-        fn_constructor_args=(ray.put(parts), column, detector._core.settings.batch_size),
-        batch_size=None,
+        fn_constructor_args=(ray.put(parts), column, batch_size, gpus > 0),
+        batch_size=batch_size if gpus else None,  # Ray gives a GPU no whole blocks.
         compute=ray.data.ActorPoolStrategy(size=workers),
         num_cpus=1,
         num_gpus=gpus,

@@ -8,8 +8,10 @@ for name, value in {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "MPLBACKEND": "Agg",
+    # glibc keeps freed arrays for the next, which spares the workers many page faults.
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }.items():
     os.environ.setdefault(name, value)
 

@@ -94,7 +94,7 @@ def test_the_paper_benchmark_at_its_smallest_and_resumed(tmp_path):
 
 
 LAYERS = [
-    {"state", "atomic", "cautions", "table", "overrides"},
+    {"state", "atomic", "cautions", "table", "overrides", "pickling"},
     {"stats", "images"},
     {"shifts", "networks"},
     {"signals"},

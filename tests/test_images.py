@@ -1,8 +1,6 @@
 """Every kind of source gives what the array gives."""
 
-import struct
 import tracemalloc
-import zlib
 
 import numpy as np
 import pytest
@@ -61,89 +59,6 @@ def test_a_generator_that_reuses_its_buffer(cd):
             yield frame
 
     assert cd.score(camera()) == cd.score(digits("new")[0][:30])
-
-
-def test_class_subfolders_give_labels_and_names(abn, tmp_path):
-    cd = ABNDrift(
-        write_folder(tmp_path, X, [f"{label}/day 1" for label in Y]), model=abn, verbose=0
-    )
-    assert cd.accuracy > 0.85
-    assert cd.signals(tmp_path)["name"][0] == f"0/day 1/{np.flatnonzero(Y == 0)[0]}.png"
-
-
-def test_a_folder_as_users_keep_it_reads_as_a_clean_one(scene_cd, tmp_path):
-    x = scenes(9, 1)[0]
-    x[[1, 4]] = x[[1, 4], ..., :1]
-    x[3] = np.asarray(Image.fromarray(x[3]).quantize().convert("RGB"))
-    pictures = [Image.fromarray(image) for image in x]
-    pictures[0].convert("RGBA").save(tmp_path / "0.png")
-    pictures[1].convert("L").save(tmp_path / "1.PNG")
-    pictures[2].save(tmp_path / "2.tiff")
-    pictures[3].quantize().save(tmp_path / "3.png")
-    Image.fromarray(x[4, ..., 0].astype(np.uint16) * 257).save(tmp_path / "4.png")
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    pictures[5].rotate(90).save(tmp_path / "5.png", exif=exif)
-    pictures[6].resize((32, 48), Image.NEAREST).save(tmp_path / "6.bmp")
-    pictures[7].rotate(90).save(tmp_path / "7.tif", exif=exif)
-    pictures[8].save(tmp_path / "10.JPG", quality=100, subsampling=0)
-    for clutter in (".DS_Store", "Thumbs.db", "._0.png", "__MACOSX/1.png"):
-        (tmp_path / clutter).parent.mkdir(exist_ok=True)
-        (tmp_path / clutter).write_bytes(b"\0\1")
-    ((_, pixels),) = scene_cd._core.encoder.batches(tmp_path, 64)
-    np.testing.assert_allclose(pixels[:8], x[:8], atol=1e-3)
-    np.testing.assert_allclose(pixels[8], x[8].astype(float), atol=4)
-
-
-def test_files_take_the_scale_of_a_float_reference(abn, tmp_path):
-    cd = ABNDrift((X / 255).astype(np.float32), model=abn, verbose=0)
-    x = digits("new")[0][:30]
-    assert cd.score(write_folder(tmp_path, x)) == cd.score(x / 255)
-
-
-def test_twelve_bit_files_match_a_reference_of_arrays_or_of_files(tmp_path):
-    x = scenes(130, 0)[0][..., 0].astype(np.uint16) * 16
-    new, soft = (
-        write_folder(tmp_path / "new", x[100:]),
-        write_folder(tmp_path / "soft", shifts.apply(x[100:], "blur", "small")),
-    )
-    for reference in (x[:100], write_folder(tmp_path / "reference", x[:100])):
-        cd = ABNDrift(reference, "pytorch", epochs=1, verbose=0)
-        assert p_of(cd, new) == p_of(cd, x[100:]) > 0.05 > p_of(cd, soft)
-
-
-def test_a_truncated_file_is_named(scene_cd, tmp_path):
-    write_folder(tmp_path, scenes(5, 1, 64, 64)[0], suffix=".jpg")
-    (tmp_path / "3.jpg").write_bytes((tmp_path / "3.jpg").read_bytes()[:900])
-    with pytest.raises(ValueError, match="3.jpg"):
-        scene_cd.predict(tmp_path)
-
-
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
-@pytest.mark.parametrize("side", [12_500, 60_000])
-def test_an_oversized_file_is_refused_by_its_header(scene_cd, tmp_path, side):
-    Image.new("L", (1, 1)).save(tmp_path / "huge.png")
-    data = bytearray((tmp_path / "huge.png").read_bytes())
-    data[16:24] = struct.pack(">II", side, side)
-    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    (tmp_path / "huge.png").write_bytes(data)
-    with pytest.raises(ValueError, match="150,000,000 pixels.*huge.png"):
-        scene_cd.predict(tmp_path)
-
-
-def test_ambiguous_files_and_folders_are_explained(scene_cd, tmp_path):
-    with pytest.raises(FileNotFoundError):
-        scene_cd.predict(tmp_path / "absent")
-    (tmp_path / "photo.heic").touch()
-    with pytest.raises(ValueError, match="photo.heic"):
-        scene_cd.predict(tmp_path)
-    page = Image.new("L", (16, 16))
-    page.save(tmp_path / "scan.tif", save_all=True, append_images=[page])
-    with pytest.raises(ValueError, match="several pages"):
-        scene_cd.predict(tmp_path)
-    np.savez(tmp_path / "two.npz", a=X, b=X)
-    with pytest.raises(ValueError, match="under 'x'"):
-        Source(tmp_path / "two.npz")
 
 
 def test_slight_defocus_that_shrinking_would_erase():

@@ -3,7 +3,8 @@
 from .abn import ABNDrift, ABNDriftTF, ABNDriftTorch
 from .abn_online import ABNDriftOnline
 from .config import register
-from .saving import load_detector, save_detector
+from .loading import load_detector
+from .saving import save_detector
 
 __all__ = [
     "ABNDrift",

@@ -41,6 +41,9 @@ class ABNDrift(BatchFace):
     times : array of shape (n,), optional
         Each image's time: datetimes, ISO 8601 texts or seconds. It gives the order, and the days. The
         default is a date in the image's path, or its EXIF's.
+    subfolders : "auto", "classes", "groups" or "ignore", default "auto"
+        What a folder's first subfolders are, here and in later calls. "auto" takes them as classes
+        unless they are named like dates, cameras or numbered runs; `assumption` says which it did.
     model : optional
         A trained ABN, a PyTorch or Keras classifier, or a hub name or folder for `transformers`. It
         is left as it is. By default an ABN is trained on a part of `x_ref`.
@@ -99,6 +102,7 @@ class ABNDrift(BatchFace):
         y_ref: Any = None,
         groups: Any = None,
         times: Any = None,
+        subfolders: str = "auto",
         model: Any = None,
         layer: str | None = None,
         signals: str | Sequence[str] = "all",

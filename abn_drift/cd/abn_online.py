@@ -54,6 +54,7 @@ class ABNDriftOnline(Face):
         **options: Any,
     ) -> None:
         _check(ert, window_size)
+        ert, window_size = np.asarray(ert).item(), int(window_size)
         for name in {"p_val", "min_distance", "update_x_ref"} & set(options):
             raise TypeError(
                 f"{name}= is for ABNDrift; the online detector takes ert alone. Leave it out."
@@ -82,7 +83,8 @@ class ABNDriftOnline(Face):
         """Share a fitted `ABNDrift`'s network and present reference, with no retraining."""
         core = detector._core
         settings = replace(core.settings, min_distance=0.0, update_x_ref=None)
-        return cls(Detector(core.encoder, core.baseline, settings), ert, window_size)
+        shared = Detector(core.encoder, core.baseline, settings, core.assumption)
+        return cls(shared, ert, window_size)
 
     @property
     def t(self) -> int:
@@ -91,7 +93,8 @@ class ABNDriftOnline(Face):
 
     def reset_state(self) -> None:
         """Forget every frame seen. Call it once an alarm has been dealt with."""
-        self._stream.reset()
+        with self._stream.lock:
+            self._stream.reset()
 
     def predict(self, x_t: Any, return_test_stat: bool = True, *, group: Any = None) -> Result:
         """Take the next frame.
@@ -145,7 +148,8 @@ class ABNDriftOnline(Face):
         encoder, batch_size = self._core.encoder, self._core.settings.batch_size
         signals, pictures = encoder.observe_keeping(x, batch_size, 0, self.window_size, None)
         signals = signals.with_columns(context.stated(len(signals), groups))
-        verdicts = self._stream.advance(signals, pictures)
+        with self._stream.lock:
+            verdicts = self._stream.advance(signals, pictures)
         for message in {message for verdict in verdicts for message in verdict.cautions}:
             caution(message)
         return [
@@ -166,15 +170,21 @@ class ABNDriftOnline(Face):
 
     def explain(self) -> Explanation:
         """Explain the frames since the change began, or all recent ones if no alarm stands."""
-        return explain_stream(self._core, self._stream)
+        with self._stream.lock:
+            return explain_stream(self._core, self._stream)
 
     def save_state(self, filepath: str | os.PathLike[str]) -> None:
         """Write the stream's state into a folder, whole or not at all. It holds no images."""
-        streams.write(self._stream, Path(filepath) / self._state_file)
+        with self._stream.lock:
+            streams.write(self._stream, Path(filepath) / self._state_file)
+
+    def _has_state(self, folder: Path) -> bool:
+        return (folder / self._state_file).is_file()
 
     def load_state(self, filepath: str | os.PathLike[str]) -> None:
         """Continue from what this detector's `save_state` wrote into a folder."""
-        streams.read(self._stream, Path(filepath) / self._state_file, self._core.encoder.kept)
+        with self._stream.lock:
+            streams.read(self._stream, Path(filepath) / self._state_file, self._core.encoder.kept)
 
 
 def _check(ert: Any, window_size: Any) -> None:

@@ -62,9 +62,7 @@ class BatchFace(Face):
             `family`, the one that fired most strongly, or None; `families` and their adjusted
             `family_p_vals`; `n_images`, and `n_counted`, how many separate draws they are.
         """
-        core, baseline = self._core, self._core.baseline
-        scaled = baseline.scale(core.observe(x, groups, times))
-        verdict = core.test(baseline, scaled)
+        baseline, scaled, verdict = self._core.predict(self._core.observe(x, groups, times))
         data: dict[str, Any] = {
             "is_drift": int(verdict.is_drift),
             "status": verdict.status,
@@ -95,7 +93,6 @@ class BatchFace(Face):
         if return_instance_score:
             data["instance_score"] = OUTLIERS.tested(scaled)[:, 0]
             data["instance_p_val"] = baseline.exact.conformal(scaled)
-        core.update(scaled, verdict)
         return self._result(data)
 
     def score(self, x: Any, groups: Any = None, times: Any = None) -> tuple[float, float]:

@@ -10,12 +10,13 @@ from __future__ import annotations
 import copy
 import hashlib
 from functools import partial
-from typing import Any, Optional
+from typing import Any, Literal, Optional
 
 import alibi_detect.cd
 import numpy as np
 from alibi_detect.saving import registry, schemas
 from alibi_detect.saving._typing import VALID_DETECTORS
+from alibi_detect.utils.pydantic_v1 import root_validator
 from alibi_detect.version import __version__ as host_version
 
 from ..cautions import caution
@@ -24,7 +25,6 @@ from ..detect.options import Settings
 from ..detect.stream import Stream
 from ..images.preprocess import Preprocess
 from ..networks import backends
-from ..networks.network import Watched
 from ..state import pack, unpack
 from ..store import canary, migration, schema
 from ..store.schema import FORMAT
@@ -39,7 +39,7 @@ class _Schema(schemas.CustomBaseModel):
     meta: Optional[schemas.MetaData] = None  # noqa: UP045
     format: int
     digest: str
-    framework: str
+    framework: Literal["tensorflow", "pytorch"]
     p_val: float
     min_distance: float
     update_x_ref: Optional[dict] = None  # noqa: UP045
@@ -52,8 +52,16 @@ class _Schema(schemas.CustomBaseModel):
     reg_loss_fn: Any = None
     model: Any = None
 
-    class Config:
-        extra = "ignore"  # So that a later format meets the version check, not a list of fields.
+    @root_validator(pre=True, allow_reuse=True)
+    def _is_known_format(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """First, so that a later format meets this message and not a list of unknown fields."""
+        found = values.get("format")
+        if isinstance(found, int) and not 1 <= found <= FORMAT:
+            raise ValueError(
+                f"Expected a detector saved in format {FORMAT} or earlier, got format {found}. "
+                "Upgrade abn-drift."
+            )
+        return values
 
 
 class _WrittenSchema(_Schema):
@@ -75,9 +83,7 @@ def write_config(
 ) -> dict[str, Any]:
     encoder, settings = detector.encoder, detector.settings
     network, preprocess = encoder.network, encoder.spec.preprocess
-    model = network.own_model
-    if isinstance(network, Watched):
-        network.probe.check_savable()
+    model = network.own_model(to_save=True)
     x_ref = pack(schema.BASELINE.dump(detector.baseline))
     c_ref = pack(
         {
@@ -92,6 +98,7 @@ def write_config(
             "seed": settings.seed,
             "device": settings.device and str(settings.device),
             "data_type": settings.data_type,
+            "assumption": detector.assumption,
         }
     )
     return {
@@ -104,7 +111,7 @@ def write_config(
         "input_shape": encoder.spec.given and list(encoder.spec.given.shape),
         "x_ref": x_ref,
         "c_ref": c_ref,
-        "preprocess_fn": _whole(preprocess.function, host_keeps_keywords=True),
+        "preprocess_fn": _whole(backends.frozen(preprocess.function), host_keeps_keywords=True),
         "reg_loss_fn": _whole(preprocess.batch_function),
         "model": model,
     }
@@ -121,11 +128,7 @@ def _whole(function: Any, host_keeps_keywords: bool = False) -> Any:
 
 def read_config(config: dict[str, Any]) -> tuple[Detector, dict[str, Any]]:
     """The fitted detector, and for an online one the other arguments of its constructor."""
-    if not 1 <= config["format"] <= FORMAT:
-        raise ValueError(
-            f"Expected a detector saved in format {FORMAT} or earlier, got format {config['format']}. "
-            "Upgrade abn-drift."
-        )
+    config = _Schema(**{"name": "", **config}).dict()  # The host takes the name out.
     arrays = config["x_ref"], config["c_ref"]
     if not all(isinstance(a, np.ndarray) for a in arrays) or _digest(*arrays) != config["digest"]:
         raise ValueError(
@@ -154,7 +157,8 @@ def read_config(config: dict[str, Any]) -> tuple[Detector, dict[str, Any]]:
         **state["stream"],
         "alarm": schema.ALARM.load(state["stream"]["alarm"]),
     }
-    return Detector(encoder, schema.BASELINE.load(baseline), settings), stream or {}
+    detector = Detector(encoder, schema.BASELINE.load(baseline), settings, state["assumption"])
+    return detector, stream or {}
 
 
 def _available(device: str | None, backend: str) -> str | None:

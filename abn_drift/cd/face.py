@@ -55,6 +55,11 @@ class Face(DriftConfigMixin, BaseDetector):
         return describe(self._core.baseline.periods)
 
     @property
+    def assumption(self) -> str | None:
+        """What fitting made of the reference's subfolders, where it was not told."""
+        return self._core.assumption
+
+    @property
     def model(self) -> Any:
         """The network, as a model of the backend's framework."""
         return self._core.encoder.network.model

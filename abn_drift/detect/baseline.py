@@ -33,7 +33,8 @@ class Baseline:
     `rows` are the reference's scaled signals, in order where there are `periods`. `labelled` holds
     what the accuracy estimate needs of them, and outlives updates. `seen` counts all images ever
     offered, and `known` holds the sorted digests of those that were fitted on. An image with a fault
-    score over its `ceiling` is plainly faulty; updates do not move that.
+    score over its `ceiling` is plainly faulty; updates do not move that. With `guessed_labels`,
+    nothing but their being subfolders says that the labels are classes.
     """
 
     rows: Table
@@ -46,6 +47,7 @@ class Baseline:
     labelled: Table
     known: np.ndarray
     seen: int
+    guessed_labels: bool = False
 
     @property
     def calibration(self) -> Calibration:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -18,11 +20,26 @@ from .verdict import Verdict
 
 
 class Detector:
-    """Only `baseline` is ever replaced, and in one step, so an error leaves the detector as it was."""
+    """Only `baseline` is ever replaced, and in one step, so an error leaves the detector as it was.
 
-    def __init__(self, encoder: Encoder, baseline: Baseline, settings: Settings) -> None:
+    Tests only read it, so threads share them; updates take turns. `assumption` is what fitting made
+    of the reference's subfolders.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        baseline: Baseline,
+        settings: Settings,
+        assumption: str | None = None,
+    ) -> None:
         self.encoder, self.baseline, self.settings = encoder, baseline, settings
-        self._before_update: tuple[np.ndarray, Baseline] | None = None
+        self.assumption = assumption
+        self._updating, self._thread = threading.Lock(), threading.local()
+        self._last_update: tuple[np.ndarray, Baseline] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Detector, (self.encoder, self.baseline, self.settings, self.assumption)
 
     def observe(self, x: Any, groups: Any = None, times: Any = None) -> Signals:
         signals = self.encoder.observe(x, self.settings.batch_size, self.settings.verbose)
@@ -34,23 +51,35 @@ class Detector:
             caution(message)
         return verdict
 
-    def update(self, scaled: Signals, verdict: Verdict) -> None:
-        """Add a tested batch to the reference, if `update_x_ref` says so. A fault is never learnt."""
-        rule, before = self.settings.update_x_ref, self.baseline
-        if rule and verdict.status != "fault":
-            rows = verdict.evidence
-            if not before.periods:
-                rows = np.intersect1d(before.scenes.draws(scaled).counted, rows)
-            self.baseline = references.updated(before, scaled.take(rows), rule, self.settings.seed)
-            self._before_update = scaled["digest"], before
+    def predict(self, signals: Signals) -> tuple[Baseline, Signals, Verdict]:
+        """Test a batch, and add it to the reference if `update_x_ref` says so. A fault is never learnt.
+
+        It returns the baseline that the batch was tested against, and the batch on its scale.
+        """
+        rule = self.settings.update_x_ref
+        with self._updating if rule else nullcontext():
+            before = self.baseline
+            scaled = before.scale(signals)
+            verdict = self.test(before, scaled)
+            if rule and verdict.status != "fault":
+                rows = verdict.evidence
+                if not before.periods:
+                    rows = np.intersect1d(before.scenes.draws(scaled).counted, rows)
+                seed = self.settings.seed
+                self.baseline = references.updated(before, scaled.take(rows), rule, seed)
+                self._last_update = self._thread.last_update = scaled["digest"], before
+        return before, scaled, verdict
 
     def baseline_for(self, signals: Signals) -> Baseline:
-        """The one that these images were tested against, if they have just updated it."""
-        before = self._before_update
-        same = before and np.array_equal(signals["digest"], before[0])
-        return before[1] if before and same else self.baseline
+        """The one that these images were tested against, if they made the last update, or this thread's."""
+        for update in (getattr(self._thread, "last_update", None), self._last_update):
+            if update and np.array_equal(signals["digest"], update[0]):
+                return update[1]
+        return self.baseline
 
     def set_reference(self, parts: Iterable[Signals]) -> None:
         seed = self.settings.seed
-        self.baseline = references.replaced(self.baseline, *references.sample(parts, seed), seed)
-        self._before_update = None
+        signals, seen = references.sample(parts, seed)
+        with self._updating:
+            self.baseline = references.replaced(self.baseline, signals, seen, seed)
+            self._last_update, self._thread = None, threading.local()

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from ..overrides import ONE_AT_A_TIME
 from ..signals.families import DETAIL, LAYOUT, LEVELS, MARKS, SPECTRUM, TEXTURE, TONE, Shape
 from ..stats.whitening import Whitening, project
 from ..table import Table
@@ -86,6 +87,6 @@ def stopping_early() -> Iterator[None]:
     """For fits whose few iterations are meant."""
     from sklearn.exceptions import ConvergenceWarning
 
-    with warnings.catch_warnings():
+    with ONE_AT_A_TIME, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         yield

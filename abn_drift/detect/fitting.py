@@ -12,7 +12,8 @@ from tqdm.auto import tqdm
 
 from ..cautions import caution
 from ..images.context import CONTEXT
-from ..images.spec import network_input
+from ..images.labels import UNKNOWN
+from ..images.pictures import Views
 from ..images.spool import Spool
 from ..networks import backends
 from ..networks.fit import fit_abn, fit_branch
@@ -21,10 +22,10 @@ from ..networks.network import BuiltIn, Network, Watched
 from ..networks.training import Training
 from ..networks.weights import built_in, parts_of
 from ..signals import families
-from ..signals.classes import match_classes
+from ..signals.classes import beats_chance, match_classes
 from ..signals.encoder import MAX_CLASSES, Encoder, likeliest_classes
 from ..state import checksum
-from ..table import Table
+from ..table import Columns, Table
 from .baseline import Baseline
 from .detector import Detector
 from .learning import MAX_FITTED, learn_independent, learn_periods
@@ -58,12 +59,17 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
         signals, codes = found.signals, found.signals["label"]
         scenes = Scenes.fit(signals, len(found.labels), seed)
 
+        def logits(network: Network, indices: np.ndarray) -> np.ndarray:
+            def measure(views: Views) -> Columns:
+                return {"logits": network.logits(found.spec.network_input(views))}
+
+            return measure_spooled(spool, indices, measure, "Reading classes", settings)["logits"]
+
         def predict() -> np.ndarray | None:
-            everything = np.arange(len(spool))
-            return _logits(given, spool, everything, settings).argmax(1) if given else None
+            return logits(given, np.arange(len(spool))).argmax(1) if given else None
 
         arranged = arrange(signals, scenes, predict, len(spool) / spool.seen, seed)
-        outputs = _logits(given, spool, np.arange(1), settings).shape[1] if given else 0
+        outputs = logits(given, np.arange(1)).shape[1] if given else 0
         share = recipe.train_size or _share(found, given, outputs, arranged)
         most = MAX_FITTED if given and not recipe.train_size else len(spool)
         if arranged:
@@ -73,11 +79,11 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
             draws = scenes.draws(signals, copies=True)
             trained, held = split(draws, codes, share, most, seed)
 
-        network = _trained(given, spool, trained, codes, backend, training, settings)
-        outputs = outputs or _logits(network, spool, np.arange(1), settings).shape[1]
+        network = _trained(given, spool, trained, found, backend, training, settings)
+        outputs = outputs or logits(network, np.arange(1)).shape[1]
         encoder = Encoder(found.spec, network, found.measured, identity="")
         if outputs > MAX_CLASSES:
-            some = _logits(network, spool, trained[:MAX_FITTED], settings)
+            some = logits(network, trained[:MAX_FITTED])
             encoder = replace(encoder, kept=likeliest_classes(some))
 
         def measured(indices: np.ndarray, title: str) -> Table:
@@ -110,14 +116,40 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
                 found, fitted, rows, len(trained) > 0, scenes, simulator, seed
             )
 
-    predicted, codes = baseline.rows["predicted"], baseline.rows["label"]
-    classes, labels = match_classes(
-        found.labels, codes, predicted, outputs, network.names, given is None
+    encoder, baseline, assumption = _with_classes(encoder, baseline, found, outputs, given is None)
+    _report(baseline, assumption, settings.verbose)
+    return Detector(encoder, baseline, settings, assumption)
+
+
+def _with_classes(
+    encoder: Encoder, baseline: Baseline, found: Survey, outputs: int, trained_here: bool
+) -> tuple[Encoder, Baseline, str | None]:
+    """Match the labels to the network's outputs, and say what is still assumed of them.
+
+    A network that was trained here learns cameras as gladly as classes, so it can only rule a guess
+    out. A user's model can also bear one out.
+    """
+    predicted, codes, names = (
+        baseline.rows["predicted"],
+        baseline.rows["label"],
+        encoder.network.names,
     )
-    encoder = replace(encoder, classes=classes, labels=labels)
-    baseline = baseline.relabelled(encoder.codes([*found.labels, None])[codes])
-    _report(baseline, settings.verbose)
-    return Detector(encoder, baseline, settings)
+    classes, labels = match_classes(found.labels, codes, predicted, outputs, names, trained_here)
+    named = replace(encoder, classes=classes, labels=labels)
+    baseline = baseline.relabelled(named.codes([*found.labels, None])[codes])
+    if not found.guessed:
+        return named, baseline, found.assumption
+    if beats_chance(baseline.labelled["label"], baseline.labelled["predicted"]):
+        if trained_here:
+            return named, replace(baseline, guessed_labels=True), found.assumption
+        return named, baseline, "The subfolders were taken as classes, since the model agrees."
+    classes, _ = match_classes([], codes, predicted, outputs, names, trained_here)
+    return (
+        replace(encoder, classes=classes),
+        baseline.relabelled(np.full(len(codes), UNKNOWN)),
+        "The subfolders give no accuracy, since the network's classes match them no better than "
+        "chance. If they are classes, pass subfolders='classes'; if days, lots or cameras, 'groups'.",
+    )
 
 
 def _share(
@@ -140,35 +172,30 @@ def _with_enough_sampled(
     return usable, held[~np.isin(draws.of_image[held], spared)]
 
 
-def _logits(network: Network, spool: Spool, indices: np.ndarray, settings: Settings) -> np.ndarray:
-    def logits(views: Any) -> dict[str, np.ndarray]:
-        return {"logits": network.logits(network_input(views))}
-
-    return measure_spooled(spool, indices, logits, "Reading classes", settings)["logits"]
-
-
 def _trained(
     network: Network | None,
     spool: Spool,
     indices: np.ndarray,
-    codes: np.ndarray,
+    found: Survey,
     backend: str,
     training: Training,
     settings: Settings,
 ) -> Network:
+    codes = found.signals["label"]
     if network is None:
         model = fit_abn(spool, indices, codes, backend, training)
         return BuiltIn(*parts_of(model), backend, settings.device)
     if isinstance(network, Watched) and network.needs_branch:
         some = indices[: 5 * MAX_FITTED]
-        inputs = map(network_input, spool.batches(some, settings.batch_size))
+        inputs = map(found.spec.network_input, spool.batches(some, settings.batch_size))
         fit_branch(network, inputs, codes[some], training)
     return network
 
 
-def _report(baseline: Baseline, verbose: int) -> None:
-    if verbose:
-        tqdm.write(f"Reference: {describe(baseline.periods)}", file=sys.stderr)
+def _report(baseline: Baseline, assumption: str | None, verbose: int) -> None:
+    for line in (describe(baseline.periods), assumption):
+        if verbose and line:
+            tqdm.write(f"Reference: {line}", file=sys.stderr)
     if verbose and baseline.accuracy is not None:
         tqdm.write(
             f"Held-out accuracy: {baseline.accuracy:.1%} on {len(baseline.labelled):,} images",

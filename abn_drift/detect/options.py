@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
+from ..images.folders import SUBFOLDERS
 from ..images.spool import MAX_IMAGES
 
 TRAINING = ["epochs", "learning_rate", "optimizer"]
@@ -56,6 +57,11 @@ class Settings:
                 f"with N from 2 to {MAX_IMAGES:,}",
                 self.update_x_ref,
             )
+            object.__setattr__(self, "update_x_ref", {k: int(size) for k, size in rule.items()})
+        # NumPy's numbers overflow, and are saved as text.
+        for name in ("p_val", "min_distance", "batch_size", "seed", "verbose"):
+            plain = type(getattr(Settings, name))
+            object.__setattr__(self, name, plain(getattr(self, name)))
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,7 @@ class Recipe:
     y_ref: Any = None
     groups: Any = None
     times: Any = None
+    subfolders: str = "auto"
     model: Any = None
     layer: str | None = None
     signals: Any = "all"
@@ -81,6 +88,7 @@ class Recipe:
         for name in ("preprocess_fn", "preprocess_batch_fn"):
             function = getattr(self, name)
             require(function is None or callable(function), f"{name} to be a function", function)
+        require(self.subfolders in SUBFOLDERS, f"subfolders among {SUBFOLDERS}", self.subfolders)
         size, shape = self.train_size, self.input_shape
         require(size is None or 0 < size < 1, "a train_size between 0 and 1", size)
         require(shape is None or len(shape) in (2, 3), "input_shape to be that of one image", shape)

@@ -82,6 +82,8 @@ class Simulator:
             shrink = x.shape[1] / self.spec.native.height if name == "frame" else 1.0
             # Shrinking weakens fine faults and hides the encoder's, and crops miss the coarse ones.
             hidden = kind.scale == "coarse" if name == "detail" else kind.is_encoder and shrink < 1
+            # Crops from before a user's function may have other channels, and then show no colour.
+            hidden |= kind.least_channels > 1 and x.shape[3] != self.spec.channels
             if form is None or hidden:
                 continue
             black, white = self.spec.range_of(name)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+import threading
 from collections import deque
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +22,24 @@ _FITTED_ON = "Frames that the detector was fitted on were left out of the test."
 
 
 class Stream:
-    """An independent baseline needs an `alarm`. `recent` holds the last `window` frames, scaled."""
+    """An independent baseline needs an `alarm`. `recent` holds the last `window` frames, scaled.
+
+    Whoever changes it, or reads more than one field, holds its `lock`.
+    """
 
     def __init__(self, baseline: Baseline, ert: float, window: int, alarm: Alarm | None) -> None:
         self.baseline, self.ert, self.window, self.alarm = baseline, ert, window, alarm
         self.rule = DrawRule(baseline, ert, alarm) if alarm else RunRule(baseline, ert)
+        self.lock = threading.RLock()
         self.reset()
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self.lock:
+            changing = {"evidence": copy.deepcopy(self.evidence), "recent": self.recent.copy()}
+            return {**vars(self), **changing, "lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=threading.RLock())
 
     def reset(self) -> None:
         self.time = self.counted = 0

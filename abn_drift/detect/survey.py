@@ -17,7 +17,7 @@ from ..images.labels import encode
 from ..images.pictures import Views
 from ..images.preprocess import Preprocess
 from ..images.reading import Batch
-from ..images.spec import ImageSpec, network_input
+from ..images.spec import ImageSpec
 from ..images.spool import Spool
 from ..networks.backends import frozen
 from ..networks.network import BuiltIn, Network, Watched
@@ -34,7 +34,8 @@ from .split import require_images
 class Survey(NamedTuple):
     """`signals` has each spooled image's context, identity and pixel signals.
 
-    Its "label" is an index into the distinct `labels`.
+    Its "label" is an index into the distinct `labels`. Those are `guessed` if they are subfolders that
+    nobody said were classes. `assumption` says what was made of such subfolders.
     """
 
     spec: ImageSpec
@@ -42,6 +43,8 @@ class Survey(NamedTuple):
     tested: list[Family]
     signals: Table
     labels: list[Any]
+    guessed: bool
+    assumption: str | None
 
 
 def survey(
@@ -54,21 +57,23 @@ def survey(
 ) -> Survey:
     """Fill `spool`, and `sample` for simulations. Mistakes that the first batch shows are raised there."""
     names: list[str] = []
+    blank: list[bool] = []
 
-    def take(batch: Batch) -> None:
+    def take(batch: Batch, spec: ImageSpec) -> None:
         views = {name: view for name, view in batch.views.items() if name != "frame"}
         if not spool.seen:
             names.extend(views)
             families.resolve(recipe.signals, names)
             if isinstance(network, Watched):
-                network.survey(network_input(views)[:8], recipe.layer)
+                network.survey(spec.network_input(views)[:8], recipe.layer)
                 if not network.needs_branch:
                     recipe.refuse(TRAINING, "the ABN is already trained")
-        spool.add(views, list(zip(batch.context["label"], batch.context["time"])))
+        spool.add(views, list(zip(*(batch.context[key] for key in ("label", "time", "group")))))
         simulated = {name: batch.views[name] for name in simulation.VIEWS if name in batch.views}
         sample.add(simulated, [None] * len(batch.context))
+        blank[:] = [batch.seen.form.blank]
 
-    spec = infer_spec(
+    spec, folders = infer_spec(
         x_ref,
         _wanted(recipe, network),
         take,
@@ -77,7 +82,13 @@ def survey(
         recipe.x_ref_preprocessed,
     )
     require_images(len(spool), len(spool), len(spool))
-    labels, times = zip(*spool.notes)
+    if recipe.subfolders in ("classes", "groups") and not folders:
+        raise ValueError(
+            f"Expected a folder with every image in a subfolder, for subfolders={recipe.subfolders!r}, "
+            "got another source. Leave it out, or pass y_ref= or groups=."
+        )
+    labels, times, groups = zip(*spool.notes)
+    guessing = bool(folders) and recipe.subfolders == "auto" and recipe.y_ref is None
     if network is None and recipe.y_ref is None and len(set(labels)) > max(len(labels) / 2, 10):
         caution(
             "Most images have a label of their own, so the source's labels are taken as names and ignored."
@@ -85,7 +96,8 @@ def survey(
         labels = (None,) * len(labels)
     stated = context.stated(spool.seen, recipe.groups, recipe.times, recipe.y_ref)
     known = context.found(spool.arrived.tolist(), labels, np.array(times))
-    known = known.with_columns({name: column[spool.arrived] for name, column in stated.items()})
+    stated = {name: column[spool.arrived] for name, column in stated.items()}
+    known = known.with_columns({"group": np.array(groups, np.int64), **stated})
     values, codes = encode(known["label"])
     measured, everything = families.measurable(names), np.arange(len(spool))
     signals = measure_spooled(
@@ -95,8 +107,33 @@ def survey(
         "Reading pixels",
         settings,
     )
-    signals = signals.with_columns({**known.columns, "label": codes})
-    return Survey(spec, measured, families.resolve(recipe.signals, names), signals, values)
+    if blank[0] and len(np.unique(signals["digest"])) == 1:
+        raise ValueError(
+            "Expected a reference with some variation, but all its images are of one and the same "
+            "colour. Check the source, and any preprocess_fn."
+        )
+    return Survey(
+        spec,
+        measured,
+        families.resolve(recipe.signals, names),
+        signals.with_columns({**known.columns, "label": codes}),
+        values,
+        guessing and bool(values),
+        _assumption(folders, bool(values)) if guessing else None,
+    )
+
+
+def _assumption(folders: list[str], as_classes: bool) -> str:
+    listed = ", ".join(map(repr, folders[:3])) + ", ..." * (len(folders) > 3)
+    if as_classes:
+        return (
+            f"The subfolders ({listed}) were taken as classes. Confirm that with subfolders='classes'; "
+            "if they are days, lots or cameras, pass 'groups' or 'ignore'."
+        )
+    return (
+        f"The subfolders ({listed}) were not taken as classes. If they are, pass "
+        "subfolders='classes'."
+    )
 
 
 def measure_spooled(
@@ -122,10 +159,11 @@ def measure_spooled(
 
 
 def _wanted(recipe: Recipe, network: Network | None) -> ImageSpec:
-    spec = ImageSpec(Preprocess(frozen(recipe.preprocess_fn), recipe.preprocess_batch_fn))
+    preprocess = Preprocess(frozen(recipe.preprocess_fn), recipe.preprocess_batch_fn)
+    spec = ImageSpec(preprocess, subfolders=recipe.subfolders)
     if recipe.input_shape is not None:
         spec = replace(spec, given=Form.of(np.empty((0, *recipe.input_shape))))
     if isinstance(network, BuiltIn):
         shape = network.architecture
         return replace(spec, size=(shape.height, shape.width), channels=shape.channels)
-    return replace(spec, own_model=True, prepare=network.prepare) if network else spec
+    return replace(spec, own_model=True, processor=network.processor) if network else spec

@@ -222,12 +222,9 @@ def _shifted(
     """Each view is shifted at its own scale. A `preprocess_fn`'s vectors cannot be, and stay clean."""
     for i, views in enumerate(batches):
         seed = 0 if kind == "occlusion" else i
-        ranges = {name: spec.range_of(name) for name in views}
-        if spec.prepare:
-            ranges["inputs"] = float(views["inputs"].min()), float(views["inputs"].max()) + 1e-6
         yield {
-            name: shifts.apply(x, kind, strength, seed=seed, value_range=ranges[name])
-            if x.ndim == 4
+            name: shifts.apply(x, kind, strength, seed=seed, value_range=spec.range_of(name))
+            if x.ndim == 4 and kind in shifts.kinds_for(x.shape[3])
             else x
             for name, x in views.items()
         }

@@ -124,6 +124,7 @@ def _explain(
         estimated_accuracy=harm.accuracy if harm else None,
         accuracy_interval=harm.interval if harm else None,
         reference_accuracy=harm.reference if harm else None,
+        guessed_labels=baseline.guessed_labels,
         confidence=confidence[0],
         reference_confidence=confidence[1],
         worst=examples,

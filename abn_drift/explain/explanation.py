@@ -37,6 +37,9 @@ class Explanation(Findings):
     share_affected : float
     estimated_accuracy, accuracy_interval, reference_accuracy
         Of the watched model, within 0-1. None without reference labels.
+    guessed_labels : bool
+        Whether those labels are subfolders that were only assumed to be classes. No change is then
+        called harmless.
     confidence, reference_confidence : float or None
         The model's mean top probability. It needs no labels, and is no estimate of accuracy.
     cautions : list of str

@@ -46,6 +46,7 @@ class Findings:
     estimated_accuracy: float | None
     accuracy_interval: tuple[float, float] | None
     reference_accuracy: float | None
+    guessed_labels: bool
     confidence: float | None
     reference_confidence: float | None
     worst: list[Example] = field(default_factory=list)
@@ -79,6 +80,11 @@ class Findings:
             return (
                 f"{known} Mean confidence is {self.confidence:.0%}, against "
                 f"{self.reference_confidence:.0%} on the reference."
+            )
+        if self.guessed_labels and interval[1] >= before:
+            return (
+                "Unclear: the reference's subfolders were only assumed to be classes. Fit with "
+                "subfolders='classes' if they are."
             )
         if before - accuracy <= HARMLESS:
             reading = "Looks harmless" if self.is_drift else "No loss seen"

@@ -17,7 +17,11 @@ class Form:
 
     `channel_axis` is where a batch has its channels (1 or 3; None for (n, h, w)). `black` and
     `white` bound the values. `scale` is "bytes" for whole numbers in 0-255, "unit" for fractions
-    in 0-1, and otherwise empty. Decoded files, on a 0-255 scale, are divided by `file_unit`.
+    in 0-1, and otherwise empty.
+
+    A transparent file lies on a `backdrop` from 0, black, to 1, white. Format 1 has none, and drops
+    alpha. It also puts files on a 0-255 scale and divides them by `file_unit`; without one, they
+    count at face value.
     """
 
     height: int
@@ -27,7 +31,8 @@ class Form:
     black: float = 0.0
     white: float = 255.0
     scale: str = ""
-    file_unit: float = 1.0
+    backdrop: float | None = 1.0
+    file_unit: float | None = None
 
     @classmethod
     def of(cls, x: np.ndarray) -> Form:
@@ -75,12 +80,12 @@ class Form:
         return x[..., 0] if self.channel_axis is None else np.moveaxis(x, 3, self.channel_axis)
 
     def with_range(self, seen: Range) -> Form:
+        """Black and white are the least and the greatest value, but for well-filled 0-1 and 0-255."""
         black, white = seen.low, seen.high if seen.high > seen.low else seen.low + 1
-        for usual in (1.0, 255.0, 65535.0):
+        for usual in (1.0, 255.0):
             if seen.low >= 0 and usual / 8 < seen.high <= usual:
                 black, white = 0.0, usual
-        unit = 255.0 if seen.scale == "unit" else 1 / 257 if seen.high > 300 else 1.0
-        return replace(self, black=black, white=white, scale=seen.scale, file_unit=unit)
+        return replace(self, black=black, white=white, scale=seen.scale)
 
     def check_range(self, seen: Range) -> None:
         if {self.scale, seen.scale} == {"bytes", "unit"}:
@@ -88,7 +93,7 @@ class Form:
             fix = "Divide" if self.scale == "unit" else "Multiply"
             raise ValueError(
                 f"Expected pixels that are {words[self.scale]}, as in the reference, got "
-                f"{words[seen.scale]}. {fix} the images by 255."
+                f"{words[seen.scale]}. {fix} the images by 255, or fit on a reference of this scale."
             )
 
 
@@ -112,8 +117,9 @@ class Range:
                 f"Expected finite pixels, but image {names[broken[0]]} holds NaN or infinity. "
                 "Remove it, or mend the step that made it."
             )
-        whole = x.dtype.kind != "f" or all(np.array_equal(p, np.rint(p)) for p in (x[0], x))
-        blank = all((p == p[:, :1, :1]).all() for p in (x[:1], x))
+        glance = x[:1, ::8, ::8]  # It nearly always settles both questions.
+        whole = x.dtype.kind != "f" or all(np.array_equal(p, np.rint(p)) for p in (glance, x))
+        blank = all((p == p[:, :1, :1]).all() for p in (glance, x))
         return cls(float(low.min()), float(high.max()), whole, blank)
 
     def __add__(self, other: Range) -> Range:
@@ -135,6 +141,20 @@ def as_array(x: Any) -> np.ndarray:
         x = x.detach().cpu()
         x = x.float() if x.is_floating_point() and x.element_size() < 4 else x
     return np.asarray(x)
+
+
+def as_type(x: np.ndarray, dtype: Any) -> np.ndarray:
+    """Rounded and clipped, where the type is one of whole numbers."""
+    if x.dtype != dtype and np.dtype(dtype).kind in "iu":
+        x = np.rint(x).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return x.astype(dtype, copy=False)
+
+
+def finite_pixels(x: np.ndarray) -> np.ndarray:
+    """With the least value in place of NaN and infinity, which a user's function may yet mend."""
+    if x.dtype.kind != "f" or (known := np.abs(x) <= np.finfo(np.float32).max).all():
+        return x
+    return np.where(known, x, x[known].min() if known.any() else 0)
 
 
 def as_pixels(x: Any) -> np.ndarray:

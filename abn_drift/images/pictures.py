@@ -6,63 +6,72 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .files import decode, is_picture
-from .form import Form, Range
+from .form import Form, Range, as_type, finite_pixels
 from .resize import resize
 from .sources import CHUNK_VALUES, Chunk
 
 Views = dict[str, np.ndarray]
 
 
-def load(picture: Any, form: Form, name: Any) -> tuple[np.ndarray, float]:
-    """A batch of one at its own size, with the form's channels and scale; and its EXIF time."""
+class Decoded(NamedTuple):
+    """Some files' views, their EXIF times, the bits of their number types and the range of each."""
+
+    chunk: Chunk
+    views: Views
+    times: np.ndarray
+    bits: list[int]
+    ranges: list[Range]
+
+
+def load(picture: Any, form: Form) -> tuple[np.ndarray, float]:
+    """A batch of one at its own size, with the form's channels; and its EXIF time."""
     if not is_picture(picture):
         raise TypeError("Expected arrays alone or image files alone, got both. Pass one kind.")
-    pixels, time = decode(picture, form.channels)
-    pixels = pixels[None]
-    if pixels.dtype != np.uint8:
-        Range.of(pixels, [name])
-    if form.file_unit == 1:
-        return pixels, time
-    scaled = pixels / np.float32(form.file_unit)
-    return np.rint(scaled) if form.file_unit < 1 else scaled, time
+    pixels, time = decode(picture, form)
+    return pixels[None], time
 
 
-def conform(pixels: np.ndarray, form: Form, whole: bool) -> np.ndarray:
-    """In the form's size and layout too, as uint8 if `whole`: what a user's function is given."""
-    pixels = resize(pixels, form.height, form.width)
-    return form.own_layout(as_bytes(pixels) if whole else pixels.astype(np.float32))
-
-
-def as_bytes(x: np.ndarray) -> np.ndarray:
-    return x if x.dtype == np.uint8 else np.rint(x).clip(0, 255).astype(np.uint8)
+def conform(pixels: np.ndarray, form: Form, dtype: Any) -> np.ndarray:
+    """In the form's size and layout too: what a user's function is given."""
+    if pixels.shape[1:3] != (form.height, form.width):
+        pixels = resize(pixels if pixels.dtype == np.uint8 else pixels.astype("f"), *form.shape[:2])
+    return form.own_layout(as_type(pixels, dtype))
 
 
 def decoded(
-    chunks: Iterator[Chunk], form: Form, reduce: Callable[[np.ndarray], Views], full_size: bool
-) -> Iterator[tuple[Chunk, Views]]:
-    """Load and `reduce` each picture, a chunk ahead, and add its "time" to its views.
+    chunks: Iterator[Chunk],
+    form: Form,
+    reduce: Callable[[np.ndarray], Views],
+    for_function: bool,
+) -> Iterator[Decoded]:
+    """Load and `reduce` each picture, a chunk ahead.
 
-    `full_size` views make for smaller chunks.
+    What goes to a user's function is at full size, so it comes in smaller chunks, and may hold NaN.
     """
-    affordable = max(1, CHUNK_VALUES // int(np.prod(form.shape)))
+    affordable = max(1, CHUNK_VALUES // (form.height * form.width * form.channels))
     workers = min(os.cpu_count() or 1, 16, max(affordable, 2))
-    if full_size:
+    if for_function:
         chunks = (part for chunk in chunks for part in _split(chunk, affordable))
-    pending: deque[tuple[Chunk, list[Future[list[Views]]]]] = deque()
+    pending: deque[tuple[Chunk, list[Future[list[Any]]]]] = deque()
 
-    def work(part: Chunk) -> list[Views]:
-        loaded = (load(picture, form, name) for picture, name in zip(part.images, part.names))
-        return [{**reduce(pixels), "time": np.array([time])} for pixels, time in loaded]
+    def one(picture: Any, name: Any) -> tuple[Views, float, int, Range]:
+        pixels, time = load(picture, form)
+        seen = Range.of(finite_pixels(pixels) if for_function else pixels, [name])
+        return reduce(pixels), time, 8 * pixels.itemsize, seen
 
-    def finish() -> tuple[Chunk, Views]:
+    def work(part: Chunk) -> list[Any]:
+        return list(map(one, part.images, part.names))
+
+    def finish() -> Decoded:
         chunk, jobs = pending.popleft()
-        each = [views for job in jobs for views in job.result()]
-        return chunk, {key: np.concatenate([views[key] for views in each]) for key in each[0]}
+        each, times, bits, ranges = zip(*(found for job in jobs for found in job.result()))
+        views = {key: np.concatenate([views[key] for views in each]) for key in each[0]}
+        return Decoded(chunk, views, np.array(times), list(bits), list(ranges))
 
     with ThreadPoolExecutor(workers) as pool:
         for chunk in chunks:

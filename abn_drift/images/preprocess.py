@@ -7,12 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..pickling import reduced
 from .form import as_array, as_pixels
 
 
 class Preprocess(NamedTuple):
     function: Callable[..., Any] | None = None
     batch_function: Callable[..., Any] | None = None
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return reduced(Preprocess, *self)
 
     def __call__(self, images: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """The network's images, and the vectors if `function` gives those."""

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
+from ..cautions import caution
 from ..table import Table
 from . import context, pictures
 from .files import common_form, is_picture
-from .form import Form, Range
+from .form import Form, Range, as_pixels, finite_pixels
 from .pictures import Views
 from .resize import mosaic
 from .sources import Chunk, Source, peeked
@@ -20,22 +21,45 @@ from .spec import ImageSpec
 
 _NEEDS_PREPROCESSING = """\
 Expected arrays, or a preprocess_fn, got image files for a model whose input size and scaling are \
-unknown. Pass a function from a batch of files, a uint8 array (n, height, width, channels), to the \
-model's input:
+unknown. Pass a function from a batch of files, an array (n, height, width, channels) that is uint8 \
+for 8-bit files, to the model's input:
 
     def preprocess_fn(x):
         return np.stack([Image.fromarray(i.squeeze()).resize((224, 224)) for i in x]) / 255"""
+_UNMENDED = 16  # Values this many times wider or narrower than the reference's kept a wrong scale.
+
+
+class Seen(NamedTuple):
+    """The range of some images as they are `given`, and in the `form` that a user's functions leave.
+
+    `shallow` names an 8-bit file among them, and `deep` a file with values that 8 bits cannot hold.
+    """
+
+    given: Range = Range()
+    form: Range = Range()
+    shallow: Any = None
+    deep: Any = None
+
+    def join(self, other: Seen) -> Seen:
+        names = (b if a is None else a for a, b in zip(self[2:], other[2:]))
+        return Seen(self.given + other.given, self.form + other.form, *names)
+
+    @property
+    def mixed_depths(self) -> str | None:
+        if self.shallow is None or self.deep is None:
+            return None
+        return f"image {self.shallow} has 8 bits, and image {self.deep} has values over 255"
 
 
 class Batch(NamedTuple):
-    """Some images' views, their context, and the range of the values in this and earlier batches.
+    """Some images' views, their context, and what was seen in this and earlier batches.
 
     Beside the spec's views, "vectors" holds the result of a `preprocess_fn` that gives vectors.
     """
 
     views: Views
     context: Table
-    seen: Range
+    seen: Seen
 
 
 class Opened(NamedTuple):
@@ -45,6 +69,7 @@ class Opened(NamedTuple):
     chunks: Iterator[Chunk]
     files: list[Any] | None
     total: int | None
+    folders: list[str] | None
 
 
 def read(x: Any, spec: ImageSpec, batch_size: int, verbose: int = 0) -> Iterator[Batch]:
@@ -52,18 +77,26 @@ def read(x: Any, spec: ImageSpec, batch_size: int, verbose: int = 0) -> Iterator
     source = open_source(x, spec, batch_size)
     for batch in batches(source, spec, verbose):
         yield batch
-    if not source.files or any(spec.preprocess):  # Untouched files are on the reference's scale.
-        spec.form.check_range(batch.seen)
+    seen, form = batch.seen, spec.form
+    if source.files and spec.is_format_1 and not any(spec.preprocess):
+        return  # They were put on the reference's scale.
+    form.check_range(seen.form)
+    width = (seen.form.high - seen.form.low) / (form.white - form.black)
+    if spec.given and not 1 / _UNMENDED < width < _UNMENDED:
+        spec.given.check_range(seen.given)
+    if seen.mixed_depths:
+        caution(f"Files count at face value, but {seen.mixed_depths}. That will read as drift.")
 
 
 def open_source(x: Any, spec: ImageSpec, batch_size: int) -> Opened:
-    source = Source(x, spec.given or spec.form, opaque=bool(spec.preprocess.batch_function))
+    opaque = bool(spec.preprocess.batch_function)
+    source = Source(x, spec.given or spec.form, opaque, spec.subfolders)
     first, chunks = peeked(source.chunks(batch_size))
     listed = isinstance(first.images, list) and not source.opaque
     files = (source.pictures or first.images) if listed and is_picture(first.images[0]) else None
-    if files and spec.own_model and not (spec.prepare or any(spec.preprocess)):
+    if files and spec.own_model and not (spec.processor or any(spec.preprocess)):
         raise ValueError(_NEEDS_PREPROCESSING)
-    return Opened(first, chunks, files, source.total)
+    return Opened(first, chunks, files, source.total, source.folders)
 
 
 def batches(source: Opened, spec: ImageSpec, verbose: int, frames: bool = False) -> Iterator[Batch]:
@@ -71,53 +104,67 @@ def batches(source: Opened, spec: ImageSpec, verbose: int, frames: bool = False)
     if source.files:
         parts = _from_files(source.chunks, source.files, spec, frames)
     else:
-        parts = (_from_array(chunk, spec, frames, {}) for chunk in source.chunks)
-    seen = Range()
+        parts = (_from_array(chunk, spec, frames) for chunk in source.chunks)
+    seen, done = Seen(), 0
     with tqdm(
         total=source.total, desc="Reading", unit="image", delay=1, disable=not verbose
     ) as bar:
-        for batch in parts:
-            seen += batch.seen
-            yield batch._replace(seen=seen)
-            bar.update(len(batch.context))
+        for views, known, own in parts:
+            seen, n = seen.join(own), len(known)
+            if source.folders and spec.subfolders == "groups":
+                known = known.with_columns(context.stated(n, source.folders[done : done + n]))
+            yield Batch(views, known, seen)
+            done += n
+            bar.update(n)
 
 
 def _from_files(
     chunks: Iterator[Chunk], files: list[Any], spec: ImageSpec, frames: bool
 ) -> Iterator[Batch]:
-    if not any(spec.preprocess):
-        for chunk, views in pictures.decoded(
-            chunks, spec.given or common_form(files), lambda x: spec.views(x, frames), False
-        ):
-            known = context.found(chunk.names, chunk.labels, views.pop("time"))
-            yield Batch(views, known, Range.of(views["pixels"], chunk.names))
-        return
+    has_functions, given = any(spec.preprocess), spec.given
+    if given is None:
+        given = common_form(files)
+        if spec.is_format_1:
+            given = replace(given, backdrop=None, file_unit=1.0)
 
-    given = spec.given or replace(common_form(files), file_unit=1.0)
+    def reduce(pixels: np.ndarray) -> Views:
+        if not has_functions:
+            return spec.views(as_pixels(pixels), frames)
+        detail = {"detail": mosaic(finite_pixels(pixels))} if spec.detail == "given" else {}
+        return {"given": spec.for_function(pixels, given), **detail}
 
-    def for_function(pixels: np.ndarray) -> Views:
-        views = {"given": pictures.conform(pixels, given, spec.given_bytes or not spec.given)}
-        return {**views, "detail": mosaic(pixels)} if spec.detail == "given" else views
+    for chunk, views, times, bits, ranges in pictures.decoded(chunks, given, reduce, has_functions):
+        whole = processed = sum(ranges, Range())
+        if has_functions:
+            detail = views.get("detail")
+            views, processed = _processed(views["given"], chunk.names, spec, frames)
+            views.update({} if detail is None else {"detail": detail})
+        shallow = (name for name, depth in zip(chunk.names, bits) if depth == 8)
+        deep = (name for name, each in zip(chunk.names, ranges) if each.high > 255)
+        seen = Seen(whole, processed, next(shallow, None), next(deep, None))
+        yield Batch(views, context.found(chunk.names, chunk.labels, times), seen)
 
-    for chunk, views in pictures.decoded(chunks, given, for_function, full_size=True):
-        yield _from_array(chunk._replace(images=views["given"]), spec, frames, views)
 
-
-def _from_array(chunk: Chunk, spec: ImageSpec, frames: bool, of_files: Views) -> Batch:
-    """`of_files` holds the "time" and any "detail" that were taken from the images' files."""
-    images, detail = chunk.images, of_files.get("detail")
+def _from_array(chunk: Chunk, spec: ImageSpec, frames: bool) -> Batch:
+    images, given, detail = chunk.images, Range(), {}
     if spec.given and any(spec.preprocess) and isinstance(images, np.ndarray):
-        if spec.detail == "given" and detail is None:
-            detail = mosaic(Form.of(images).channels_last(images))
+        if spec.detail == "given":
+            detail["detail"] = mosaic(finite_pixels(Form.of(images).channels_last(images)))
         if spec.given.fits(images.shape[1:]):
-            images = spec.given.own_layout(spec.given.channels_last(images))
+            images = spec.given.channels_last(images)
+            if images.dtype.kind in "buif":
+                given = Range.of(finite_pixels(images), chunk.names)
+            images = spec.given.own_layout(images)
+    views, seen = _processed(images, chunk.names, spec, frames)
+    return Batch({**views, **detail}, context.found(chunk.names, chunk.labels), Seen(given, seen))
+
+
+def _processed(images: Any, names: list[Any], spec: ImageSpec, frames: bool) -> tuple[Views, Range]:
     images, vectors = spec.preprocess(images)
     images = spec.form.channels_last(images)
-    seen = Range.of(images, chunk.names)
+    seen = Range.of(images, names)
     views = spec.views(images, frames)
-    if detail is not None:
-        views["detail"] = detail
     if vectors is not None:
-        Range.of(vectors[:, None, None], [f"{name}, after preprocess_fn," for name in chunk.names])
+        Range.of(vectors[:, None, None], [f"{name}, after preprocess_fn," for name in names])
         views["vectors"] = vectors
-    return Batch(views, context.found(chunk.names, chunk.labels, of_files.get("time")), seen)
+    return views, seen

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import times
-from .files import is_picture, list_folder
+from .files import detached, is_picture, name_of
+from .folders import are_classes, list_folder
 from .form import Form, as_array
 from .labels import per_image
 
@@ -32,19 +32,23 @@ class Source:
 
     `pictures` lists them if they are files or PIL images known in advance, and `total` is their
     number where it is known. With `opaque`, the items of a list are left for the user's
-    `preprocess_batch_fn` to interpret.
+    `preprocess_batch_fn` to interpret. `folders` holds each image's first subfolder, if all are in
+    one; they are the `labels` if `subfolders` says so, or is "auto" and their names allow it.
     """
 
-    def __init__(self, x: Any, form: Form | None = None, opaque: bool = False) -> None:
+    def __init__(
+        self, x: Any, form: Form | None = None, opaque: bool = False, subfolders: str = "auto"
+    ) -> None:
         self.form, self.opaque = form, opaque and isinstance(x, list)
         indexed = hasattr(x, "__getitem__") and hasattr(x, "__len__")
         # A loader's items are batches; a list's or a data set's are images. Others must be guessed.
         self._batched = True if getattr(x, "batch_size", None) else False if indexed else None
         self.pictures: list[Any] | None = None
         self.names: list[Any] | None = None
+        self.folders: list[str] | None = None
         self.labels: Any = None
         if isinstance(x, (str, os.PathLike)):
-            x = self._open_path(Path(x))
+            x = self._open_path(Path(x), subfolders)
         elif is_picture(x):
             x = [x]
         if _is_array(x):
@@ -63,19 +67,21 @@ class Source:
             )
         if isinstance(x, (list, tuple)) and x and all(map(is_picture, x)) and not self.opaque:
             self.pictures = list(x)
+            _require_separate_frames(self.pictures)
         self.total: int | None = len(x) if _is_array(x) or self.pictures else None
         self._x: Any = x
 
-    def _open_path(self, path: Path) -> Any:
+    def _open_path(self, path: Path, subfolders: str) -> Any:
         if not path.exists():
             raise FileNotFoundError(
                 f"Expected a folder or file of images, but {path} does not exist."
             )
         if path.is_dir():
             self.names = list_folder(path)
-            # Folders that are named by date hold runs, not classes.
-            if all("/" in name for name in self.names) and not all(map(_is_dated, self.names)):
-                self.labels = [name.partition("/")[0] for name in self.names]
+            if all("/" in name for name in self.names):
+                self.folders = [name.partition("/")[0] for name in self.names]
+                guess = subfolders == "auto" and are_classes(set(self.folders))
+                self.labels = self.folders if guess or subfolders == "classes" else None
             return [os.path.join(path, name) for name in self.names]
         if path.suffix.lower() not in (".npy", ".npz"):
             return [path]
@@ -116,16 +122,18 @@ class Source:
     def _items(self) -> Iterator[tuple[Any, Any]]:
         """Single images with their labels, from a source of images, batches, pairs or dicts."""
         batched = None
+        # Files in a list are decoded later, in threads.
+        kept = (lambda image: image) if isinstance(self._x, (list, tuple)) else detached
         for item in self._x:
             if self.opaque:
                 yield item, None
                 continue
             image, label = _pair(item, bool(self._batched))
             if is_picture(image):
-                yield image, _labels(label, 1)[0]
+                yield kept(image), _labels(label, 1)[0]
                 continue
             if isinstance(image, (list, tuple)) and image and is_picture(image[0]):
-                yield from zip(image, _labels(label, len(image)))
+                yield from zip(map(kept, image), _labels(label, len(image)))
                 continue
             # A copy, since cameras and loaders reuse their buffers.
             image = np.array(as_array(image))
@@ -160,11 +168,13 @@ def peeked(chunks: Iterator[Chunk]) -> tuple[Chunk, Iterator[Chunk]]:
     return first, chain([first], chunks)
 
 
-def _is_dated(name: str) -> bool:
-    """Whether a date begins in a relative path's first folder, as in 2024-05-17/ or 2024/05/17/."""
-    folders = name.split("/")[:-1]
-    stamps = folders[0], "/".join(folders[:3]) if folders[0].isdecimal() else ""
-    return any(np.isfinite(times.from_path(stamp)) for stamp in stamps)
+def _require_separate_frames(pictures: list[Any]) -> None:
+    first = pictures[0]
+    if len(pictures) > 1 and first is pictures[1] and getattr(first, "is_animated", False):
+        raise ValueError(
+            f"Expected separate frames, but the list holds one open file, {name_of(first)}, over and "
+            "over. Pass the ImageSequence.Iterator itself, or a copy() of each frame."
+        )
 
 
 def _is_array(x: Any) -> bool:

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from . import pictures
 from .files import is_picture
-from .form import Form
+from .form import Form, as_type
 from .pictures import Views
 from .preprocess import Preprocess
 from .resize import WORKING_SIDE, mosaic, resize, working_size
 
 
-def network_input(views: Views) -> np.ndarray:
-    return views.get("inputs", views["pixels"])
+class Processor(Protocol):
+    """A hub model's own preprocessing, in two steps, since the range is known only after the first."""
+
+    def resized(self, images: np.ndarray) -> np.ndarray:
+        """At the model's size, with the values' scale as it was."""
+
+    def normalised(self, images: np.ndarray) -> np.ndarray:
+        """From a 0-255 scale to the model's own."""
 
 
 @dataclass(frozen=True)
@@ -26,19 +31,26 @@ class ImageSpec:
 
     `given` describes images as they come, where that is known, and `form` as they leave the user's
     functions. `detail` names the one of the two that native crops are taken from. `size` and
-    `channels` are the working size. `prepare` is a hub model's own preprocessing.
+    `channels` are the working size. A user's functions are given files as `given_type` at least.
+    A hub model has a `processor`, and `model_range` becomes its 0-255.
     """
 
     preprocess: Preprocess = field(default_factory=Preprocess)
     own_model: bool = False
-    prepare: Callable[[np.ndarray], np.ndarray] | None = None
+    processor: Processor | None = None
+    subfolders: str = "auto"
     given: Form | None = None
     form: Form = Form(0, 0, 0)
     size: tuple[int, int] = (0, 0)
     channels: int = 0
     detail: str | None = None
-    given_bytes: bool = True
-    prepared_white: float = 255.0
+    given_type: str = "uint8"
+    model_range: tuple[float, float] = (0.0, 255.0)
+
+    @property
+    def is_format_1(self) -> bool:
+        """Such a detector's reference went through bytes, so its batches must too."""
+        return self.form.file_unit is not None
 
     def views(self, images: np.ndarray, frames: bool = False) -> Views:
         """Channels-last views of images that have left the user's functions.
@@ -50,19 +62,31 @@ class ImageSpec:
         views = {"pixels": resize(images, *self.size)}
         if self.detail == "form":
             views["detail"] = mosaic(images)
-        if self.prepare:
-            scaled = (
-                images
-                if self.prepared_white == 255
-                else images * np.float32(255 / self.prepared_white)
-            )
-            views["inputs"] = self.prepare(pictures.as_bytes(scaled))
+        if self.processor and self.is_format_1:
+            step = np.float32(self.model_range[1] / 255)
+            views["inputs"] = self.processor.resized(as_type(images / step, np.uint8)) * step
+        elif self.processor:
+            views["inputs"] = self.processor.resized(images)
         elif self.own_model and images.shape[1:3] != self.size:
             views["inputs"] = images
         if frames:
             size = working_size(self.form.height, self.form.width, 2 * WORKING_SIDE)
             views["frame"] = resize(images, *size)
         return views
+
+    def network_input(self, views: Views) -> np.ndarray:
+        inputs = views.get("inputs", views["pixels"])
+        if not self.processor:
+            return inputs
+        black, white = self.model_range
+        return self.processor.normalised((inputs - black) * np.float32(255 / (white - black)))
+
+    def for_function(self, pixels: np.ndarray, form: Form) -> np.ndarray:
+        """A decoded file as a user's function takes it: in its own type, or the reference's floats."""
+        dtype = np.dtype(self.given_type if self.given else np.uint8)
+        if not self.is_format_1:
+            dtype = np.promote_types(pixels.dtype, dtype) if dtype.kind == "f" else pixels.dtype
+        return pictures.conform(pixels, form, dtype)
 
     @property
     def native(self) -> Form:
@@ -71,9 +95,12 @@ class ImageSpec:
 
     def range_of(self, view: str) -> tuple[float, float]:
         """Black and white in a view."""
-        if view == "detail" and self.detail == "given":
+        if view == "inputs" and self.processor:
+            return self.model_range
+        if view == "detail" and self.is_format_1 and self.detail == "given":
             return 0.0, 255.0
-        return self.form.black, self.form.white
+        form = self.native if view == "detail" else self.form
+        return form.black, form.white
 
     def is_one_image(self, x: Any) -> bool:
         return is_picture(x) or (self.given or self.form).fits(getattr(x, "shape", ()))
@@ -81,7 +108,7 @@ class ImageSpec:
     def made_up_image(self) -> np.ndarray:
         """A fixed pattern in the form of the reference's images, as a batch of one."""
         form = self.given or self.form
-        pattern = np.arange(49 * form.channels).reshape(1, 7, 7, -1) ** 2 % 251
+        pattern = np.arange(49 * form.channels, dtype=np.int64).reshape(1, 7, 7, -1) ** 2 % 251
         return pictures.conform(
-            pattern.astype(np.float32) * np.float32(form.white / 255), form, self.given_bytes
+            pattern.astype(np.float32) * np.float32(form.white / 255), form, self.given_type
         )

@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from .labels import per_image
 
@@ -36,12 +35,8 @@ def from_path(path: Any) -> float:
     return found
 
 
-def from_exif(image: Image.Image) -> float:
-    try:
-        text = image.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
-        return _seconds(datetime.strptime(text[:19], "%Y:%m:%d %H:%M:%S"))
-    except Exception:  # Metadata can be absent, or broken in any way.
-        return np.nan
+def from_exif(text: str) -> float:
+    return _seconds(datetime.strptime(text[:19], "%Y:%m:%d %H:%M:%S"))
 
 
 def finest(in_path: np.ndarray, in_exif: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ PACKAGES = {"tensorflow": "tensorflow", "pytorch": "torch"}
 class Backend(Protocol):
     """A framework's package: the network, a training step, inference and weight I/O."""
 
-    build: Callable[[Architecture, Weights], Any]
+    build: Callable[..., Any]  # From an architecture, its weights and optionally a device.
     get_weights: Callable[[Any], Weights]
     architecture_of: Callable[[Any], Architecture | None]
     pick_device: Callable[[Any], Any]
@@ -61,11 +61,14 @@ def choose(backend: str | None, model: Any = None) -> str:
 
 
 def frozen(function: Callable[..., Any] | None) -> Callable[..., Any] | None:
-    """A PyTorch model inside `preprocess_drift` is swapped for a copy in evaluation mode."""
+    """A PyTorch model inside `preprocess_drift` is swapped for a copy in evaluation mode, on the CPU.
+
+    That function moves it to its own `device` when it is called.
+    """
     if isinstance(function, partial) and hasattr(function.keywords.get("model"), "named_modules"):
         from .pytorch import frozen_copy
 
-        return partial(function, model=frozen_copy(function.keywords["model"]))
+        return partial(function, model=frozen_copy(function.keywords["model"]).cpu())
     return function
 
 

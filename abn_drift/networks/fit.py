@@ -93,7 +93,7 @@ def train_abn(
     training = Training(epochs, batch_size, learning_rate, optimizer, seed, device, verbose)
     with Spool(seed) as spool:
 
-        def take(batch: Batch) -> None:
+        def take(batch: Batch, _: ImageSpec) -> None:
             spool.add({"pixels": batch.views["pixels"]}, batch.context["label"].tolist())
 
         infer_spec(x, ImageSpec(), take, batch_size, verbose)
@@ -154,7 +154,8 @@ def _trained(
     architecture: Architecture, fetch: Fetch, n: int, backend: str, training: Training
 ) -> Any:
     framework = backends.load(backend)
-    model = framework.build(architecture, architecture.initial_weights(training.seed))
+    weights = architecture.initial_weights(training.seed)
+    model = framework.build(architecture, weights, training.device)
     training.run(framework.Trainer(model, training.optimizer, training.device), fetch, n)
     return model
 

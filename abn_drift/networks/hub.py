@@ -7,9 +7,8 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ..state import State
+from .processor import HubProcessor
 
 
 @dataclass
@@ -42,12 +41,8 @@ class Named:
             )
         return cls(model, processor)
 
-    def prepare(self, images: np.ndarray) -> np.ndarray:
-        """Channels-last bytes as the model's channels-last input."""
-        if images.shape[3] == 1:
-            images = images.repeat(getattr(self.model.config, "num_channels", 3), 3)
-        layout = {"input_data_format": "channels_last", "data_format": "channels_last"}
-        return np.stack(self.processor(list(images), **layout)["pixel_values"])
+    def hub_processor(self) -> HubProcessor:
+        return HubProcessor(self.processor, getattr(self.model.config, "num_channels", 3))
 
     def state(self) -> State:
         config = json.loads(self.model.config.to_json_string(use_diff=False))

@@ -11,6 +11,7 @@ from scipy.special import logit
 
 from ..images.form import Form
 from ..images.resize import resize, working_size
+from ..pickling import reduced
 from ..state import State
 from . import backends, taps
 from .architecture import MAX_MAP, Architecture, Branch, ResNet14, Weights
@@ -35,12 +36,19 @@ class BuiltIn:
     """A ResNet-14 ABN with fixed weights, on either backend."""
 
     needs_branch = False
-    prepare = own_model = None
+    processor = None
     names: list[str] = []
 
     def __init__(self, architecture: Architecture, weights: Weights, backend: str, device: Any):
         self.architecture, self.weights, self.backend = architecture, weights, backend
+        self.device = device
         self._run = backends.load(backend).Runner(architecture, weights, device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BuiltIn, (self.architecture, self.weights, self.backend, self.device)
+
+    def own_model(self, to_save: bool = False) -> None:
+        """Its state is all of it."""
 
     def __call__(self, x: np.ndarray) -> Response:
         (attention, perception), maps, early, embedding = self._run(x)
@@ -51,7 +59,7 @@ class BuiltIn:
 
     @property
     def model(self) -> Any:
-        return backends.load(self.backend).build(self.architecture, self.weights)
+        return backends.load(self.backend).build(self.architecture, self.weights, self.device)
 
     def state(self) -> State:
         return {"architecture": self.architecture.sizes(), "weights": self.weights}
@@ -71,12 +79,20 @@ class Watched:
         self.model = self.probe.model
         if self.named:
             self.named = replace(self.named, model=self.model)
-        self.prepare = self.named.prepare if self.named else None
-        self.own_model = None if self.named else self.model
+        self.processor = self.named.hub_processor() if self.named else None
         labels = getattr(getattr(model, "config", None), "id2label", None) or {}
         self.names = [str(labels[i]) for i in sorted(labels)] if len(labels) > 1 else []
         if "taps" in plan:
             self._connect()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(restore, self.state(), self.own_model(), self.backend, self.device)
+
+    def own_model(self, to_save: bool = False) -> Any:
+        """What `restore` needs beside the state: the user's model as it was fitted, on no GPU."""
+        if self.named:
+            return None
+        return self.probe.savable() if to_save else self.probe.portable()
 
     @property
     def needs_branch(self) -> bool:
@@ -121,6 +137,9 @@ class Watched:
         self._form = Form(**self.plan["form"])
         shape = self._form.own_layout(np.empty((0, *self._form.shape))).shape[1:]
         self._run = self.probe.runner(taps.Taps(early, features), shape)
+        self._connect_branch()
+
+    def _connect_branch(self) -> None:
         self._branch: Callable[..., Any] | None = None
         if "branch" in self.plan:
             architecture = Branch(**self.plan["branch"])
@@ -129,7 +148,7 @@ class Watched:
 
     def attach(self, branch: Architecture, weights: Weights) -> None:
         self.plan.update(branch=branch.sizes(), weights=weights)
-        self._connect()
+        self._connect_branch()
 
     def look(self, x: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, list[np.ndarray]]:
         """The model's outputs as logits, its feature map within 16x16, and its early moments."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..atomic import replace_file
 from ..state import pack, unpack
 from . import backends
 from .architecture import Architecture, ResNet14, Weights
@@ -35,11 +36,10 @@ def convert_abn(model: Any, backend: str) -> Any:
 
 
 def save_abn(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write an ABN as one safetensors file, which either backend reads."""
+    """Write an ABN as one safetensors file, which either backend reads, whole or not at all."""
     architecture, weights = parts_of(model)
-    Path(path).write_bytes(
-        pack({"architecture": architecture.sizes(), "weights": weights}).tobytes()
-    )
+    state = {"architecture": architecture.sizes(), "weights": weights}
+    replace_file(Path(path), pack(state).tobytes())
 
 
 def load_abn(path: str | os.PathLike[str], backend: str | None = None) -> Any:

@@ -2,28 +2,75 @@
 
 from __future__ import annotations
 
+import logging
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 import numpy as np
 
 from ..cd import ABNDrift, ABNDriftOnline
 from ..signals.table import Signals
+from ..store import windows
 
 Columns = dict[str, np.ndarray]
 
 
-class Windows:
-    """Tests every `size` images, however the requests divide them."""
+class Feed(ABC):
+    """It goes on from the state in its folder, and writes that after `every` images."""
 
-    def __init__(self, detector: ABNDrift, size: int) -> None:
-        self.detector, self.size = detector, size
-        self.pending: list[Signals] = []
-        self.seen = 0
+    def __init__(self, every: int) -> None:
+        self.every = every
+        self.checkpoint()  # A folder that cannot be written fails the load, not a later request.
+
+    @property
+    @abstractmethod
+    def seen(self) -> int: ...
+
+    @abstractmethod
+    def _test(self, images: np.ndarray) -> Columns: ...
+
+    @abstractmethod
+    def _write(self) -> None: ...
 
     def take(self, images: np.ndarray) -> Columns:
+        columns = self._test(images)
+        if self.seen - self._saved >= self.every:
+            try:
+                self.checkpoint()
+            except OSError:  # The images have counted, so the answer must still go out.
+                logging.getLogger("mlserver").exception("Could not save the detector's state.")
+        return columns
+
+    def checkpoint(self) -> None:
+        self._write()
+        self._saved = self.seen
+
+
+class Windows(Feed):
+    """Tests every `size` images, however the requests divide them."""
+
+    def __init__(self, detector: ABNDrift, size: int, folder: Path, every: int) -> None:
+        self.detector, self.size, core = detector, size, detector._core
+        self._path, self._as_saved = folder / windows.file_name(core), core.baseline
+        window = windows.read(self._path) if self._path.exists() else windows.Window(0, [], None)
+        self._seen, self.pending = window.seen, window.pending
+        if core.settings.update_x_ref and window.updated:
+            core.baseline = window.updated
+        super().__init__(every)
+
+    @property
+    def seen(self) -> int:
+        return self._seen
+
+    def _write(self) -> None:
+        baseline = self.detector._core.baseline
+        updated = None if baseline is self._as_saved else baseline
+        windows.write(windows.Window(self.seen, self.pending, updated), self._path)
+
+    def _test(self, images: np.ndarray) -> Columns:
         signals = self.detector.signals(images)
         self.pending.append(signals)
-        self.seen += len(signals)
+        self._seen += len(signals)
         results = []
         if sum(map(len, self.pending)) >= self.size:
             waiting = Signals.concatenate(self.pending)
@@ -47,29 +94,23 @@ class Windows:
         }
         return {**columns, **texts}
 
-    def checkpoint(self) -> None:
-        """Nothing outlives a restart: a part-filled window starts again."""
 
-
-class Frames:
-    """Feeds an online detector, and keeps its state on disk."""
+class Frames(Feed):
+    """Feeds an online detector."""
 
     def __init__(self, detector: ABNDriftOnline, folder: Path, every: int) -> None:
-        self.detector, self.folder, self.every = detector, folder, every
-        if folder.is_dir() and any(folder.iterdir()):
+        self.detector, self.folder = detector, folder
+        if detector._has_state(folder):
             detector.load_state(folder)
-        self.checkpoint()  # A folder that cannot be written fails the load, not a later request.
+        super().__init__(every)
 
     @property
     def seen(self) -> int:
         return self.detector.t
 
-    def take(self, images: np.ndarray) -> Columns:
-        data = self.detector.predict_many(images)["data"]
-        if self.seen - self.saved >= self.every:
-            self.checkpoint()
-        return {key: np.atleast_1d(value) for key, value in data.items()}
-
-    def checkpoint(self) -> None:
+    def _write(self) -> None:
         self.detector.save_state(self.folder)
-        self.saved = self.seen
+
+    def _test(self, images: np.ndarray) -> Columns:
+        data = self.detector.predict_many(images)["data"]
+        return {key: np.atleast_1d(value) for key, value in data.items()}

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from mlserver import MLModel
 from mlserver.codecs import NumpyCodec, StringCodec
 from mlserver.codecs.numpy import to_dtype
-from mlserver.errors import InferenceError
+from mlserver.errors import InferenceError, ModelNotReady
 from mlserver.types import InferenceRequest, InferenceResponse, Parameters
 from mlserver.utils import get_model_uri
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from ..cd import ABNDriftOnline, load_detector
 from . import metrics
-from .feeds import Columns, Frames, Windows
+from .feeds import Columns, Feed, Frames, Windows
+from .slots import Slot
 
 
 class RuntimeSettings(BaseModel):
@@ -39,28 +38,52 @@ class RuntimeSettings(BaseModel):
 class ABNDriftRuntime(MLModel):
     """Serves the saved detector at `parameters.uri` over the V2 protocol."""
 
+    _slot: Slot | None = None
+
     async def load(self) -> bool:
-        extra = self.settings.parameters and self.settings.parameters.extra
-        self._options = RuntimeSettings.model_validate(extra or {})
-        # One thread takes requests in turn: each image counts once, and the server stays responsive.
-        self._thread = ThreadPoolExecutor(1)
-        await self._in_turn(self._open, Path(await get_model_uri(self.settings)))
+        settings = self.settings
+        extra = settings.parameters and settings.parameters.extra
+        self._options = options = RuntimeSettings.model_validate(extra or {})
+        if settings.max_batch_size > 1 and settings.max_batch_time > 0:
+            raise ValueError(
+                "Expected no adaptive batching, which would deal one request's verdicts out to "
+                "others. Remove max_batch_size and max_batch_time; batch_size in extra sets the window."
+            )
+        settings.cache_enabled = False  # A repeated frame must count, or a frozen feed goes unseen.
+        uri = Path(await get_model_uri(settings))
+        detector = await asyncio.to_thread(load_detector, uri, allow_pickle=options.allow_pickle)
+
+        def open_feed(folder: Path) -> Feed:
+            if isinstance(detector, ABNDriftOnline):
+                return Frames(detector, folder, options.state_save_freq)
+            return Windows(detector, options.batch_size, folder, options.state_save_freq)
+
+        folder = Path(options.state_dir or (uri.parent if uri.is_file() else uri) / "state")
+        is_online = isinstance(detector, ABNDriftOnline)
+        if not is_online:  # Several models may serve one batch detector.
+            folder /= f"model-{quote(self.name, safe='')}"
+        required = is_online or bool(options.state_dir)
+        self._slot = await Slot.enter(self.name, folder, required, open_feed)
         for counter in (metrics.IMAGES, metrics.ALARMS):
             counter.labels(*self._labels)
         return True
 
     async def unload(self) -> bool:
-        await self._in_turn(self._feed.checkpoint)
-        self._thread.shutdown()
+        """MLServer also calls it after a load that failed."""
+        slot, self._slot = self._slot, None
+        if slot:
+            await slot.leave()
         return True
 
     async def predict(self, payload: InferenceRequest) -> InferenceResponse:
+        if self._slot is None:
+            raise ModelNotReady(self.name, self.version)
         try:
-            columns = await self._in_turn(self._take, payload)
+            columns = await self._slot.in_turn(self._take, self._slot, payload)
         except (ValueError, TypeError) as error:
             raise InferenceError(str(error)) from error
         outputs = [
-            StringCodec.encode_output(name, values.tolist(), use_bytes=False)
+            StringCodec.encode_output(name, values.tolist())
             if values.dtype.kind == "U"
             else NumpyCodec.encode_output(name, values)
             for name, values in columns.items()
@@ -74,26 +97,10 @@ class ABNDriftRuntime(MLModel):
     def _labels(self) -> tuple[str, str]:
         return self.name, self.version or ""
 
-    async def _in_turn(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return await asyncio.wrap_future(self._thread.submit(function, *arguments))
-
-    def _open(self, folder: Path) -> None:
-        options, detector = (
-            self._options,
-            load_detector(folder, allow_pickle=self._options.allow_pickle),
-        )
-        self._feed: Windows | Frames
-        if isinstance(detector, ABNDriftOnline):
-            self._feed = Frames(
-                detector, Path(options.state_dir or folder / "state"), options.state_save_freq
-            )
-        else:
-            self._feed = Windows(detector, options.batch_size)
-
-    def _take(self, payload: InferenceRequest) -> Columns:
-        before = self._feed.seen
-        columns = self._feed.take(_decode(payload, self._options))
-        metrics.IMAGES.labels(*self._labels).inc(self._feed.seen - before)
+    def _take(self, slot: Slot, payload: InferenceRequest) -> Columns:
+        images = _decode(payload, self._options)
+        before, columns = slot.feed.seen, slot.feed.take(images)
+        metrics.IMAGES.labels(*self._labels).inc(slot.feed.seen - before)
         metrics.ALARMS.labels(*self._labels).inc(int(columns["is_drift"].sum()))
         if "test_stat" in columns:
             metrics.STATISTIC.labels(*self._labels).set(
@@ -101,7 +108,7 @@ class ABNDriftRuntime(MLModel):
             )
         elif len(columns["p_val"]):
             metrics.P_VALUE.labels(*self._labels).set(columns["p_val"][-1])
-        return {**columns, "images_seen": np.array([self._feed.seen])}
+        return {**columns, "images_seen": np.array([slot.feed.seen])}
 
 
 def _decode(payload: InferenceRequest, limits: RuntimeSettings) -> np.ndarray:

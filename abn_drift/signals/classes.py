@@ -5,8 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.stats import binom
 
 from ..cautions import caution
+
+_BY_LUCK = 0.01
+
+
+def beats_chance(labels: np.ndarray, predicted: np.ndarray) -> bool:
+    """Whether predictions agree with labels more than they would with the same labels shuffled."""
+    size = max(labels.max(initial=0), predicted.max(initial=0)) + 1
+    shares = [np.bincount(x, minlength=size) / max(len(x), 1) for x in (labels, predicted)]
+    right = int((labels == predicted).sum())
+    return bool(binom.sf(right - 1, len(labels), min(shares[0] @ shares[1], 1)) < _BY_LUCK)
 
 
 def match_classes(

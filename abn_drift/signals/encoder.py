@@ -11,7 +11,7 @@ import numpy as np
 from ..images.labels import UNKNOWN
 from ..images.pictures import Views
 from ..images.reading import read
-from ..images.spec import ImageSpec, network_input
+from ..images.spec import ImageSpec
 from ..networks.network import Network
 from ..table import Columns, Table
 from . import families as known
@@ -44,7 +44,7 @@ class Encoder:
 
     def measure_network(self, views: Views) -> Columns:
         """The network's families, and the "predicted" class with its "confidence" as log-odds."""
-        response = self.network(network_input(views))
+        response = self.network(self.spec.network_input(views))
         early = finite(np.concatenate(response.early, 2))
         attention, perception = _log_odds(response.attention), _log_odds(response.perception)
         predicted, confidence = perception.argmax(1), perception.max(1)

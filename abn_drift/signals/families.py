@@ -86,6 +86,11 @@ def _spectrum(shape: Shape) -> Parts:
     return {"tiles": (plane_count(shape[2]), 4, 4), "blocks": (-1,)}
 
 
+def _detail(shape: Shape) -> Parts:
+    """The crops' channels may be those from before a user's function, so only luminance is named."""
+    return {"tiles": (1, 4, 4), "rest": (-1,)}
+
+
 def _tone(shape: Shape) -> Parts:
     each = (plane_count(shape[2]),)
     return {"means": each, "spreads": each, "darkest": (), "brightest": (), "clipped": (2,)}
@@ -129,7 +134,7 @@ LAYOUT = _whitened("layout", "pixels", 0.02, 0.05, parts=_layout, pooled=("sum",
 MARKS = _whitened(
     "marks", "pixels", 0.02, 0.04, parts=_marks, pooled=("peak",), scored=False, mixed=False
 )
-DETAIL = _whitened("detail", "pixels", 0.02, 0.04, parts=_spectrum, view="detail")
+DETAIL = _whitened("detail", "pixels", 0.02, 0.04, parts=_detail, view="detail")
 VECTORS = _whitened("vectors", "function", 0.015, 0.03, view="vectors", own_units=True)
 OUTLIERS = Family(
     "outliers",

@@ -31,7 +31,7 @@ def p_value(distance: float, n: int, m: int) -> float:
     if 2 * distance**2 * n * m / (n + m) > -np.log(SMALLEST_P) + 1:
         return SMALLEST_P
     n, m = min(n, m), max(n, m)
-    expected = np.arange(1, n + m + 1) * n
+    expected = np.arange(1, n + m + 1, dtype=np.int64) * n
     return leaving(n, m, (expected - gap) // (n + m) + 1, (expected + gap - 1) // (n + m))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..detect import faults
 from ..detect.baseline import Baseline, ceiling_of
 from ..images.context import group_id
+from ..images.folders import are_classes
 from ..images.labels import UNKNOWN
 from ..signals.encoder import class_places
 from ..signals.families import Shape
@@ -30,7 +31,7 @@ def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
         "classes": monitor["classes"],
         "families": [[name, 1] for name in measured],
         "labels": extractor["labels"],
-        "spec": extractor["reader"],
+        "spec": _spec(extractor["reader"]),
         "network": extractor["network"],
     }
     weights = _fault_weights(causes, Table(reference["rows"]), shape)
@@ -66,9 +67,27 @@ def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
         "labelled": reference["labelled"],
         "known": monitor["known"],
         "seen": reference["seen"],
+        # Format 1 took any subfolders as classes, and did not note where its labels came from.
+        "guessed_labels": bool(extractor["labels"]) and not are_classes(dict(extractor["labels"])),
     }
     kept = {key: fitted[key] for key in ("canary", "seed", "device", "data_type")}
-    return baseline, {"encoder": encoder, "stream": fitted["own"] or None, **kept}
+    return baseline, {
+        "encoder": encoder,
+        "stream": fitted["own"] or None,
+        "assumption": None,
+        **kept,
+    }
+
+
+def _spec(reader: State) -> State:
+    """Its forms keep their `file_unit`, and drop alpha, so that files are read as the reference's were."""
+    return {
+        **{key: reader[key] for key in ("own_model", "channels", "detail", "size")},
+        **{key: reader[key] and {**reader[key], "backdrop": None} for key in ("given", "form")},
+        "subfolders": "auto",
+        "given_type": "uint8" if reader["given_bytes"] else "float32",
+        "model_range": (0.0, reader["prepared_white"]),
+    }
 
 
 def stream_from_1(state: State, baseline: Baseline, kept: np.ndarray | None) -> State:

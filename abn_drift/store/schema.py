@@ -39,18 +39,21 @@ def _families(saved: Sequence[Sequence[Any]]) -> list[families.Family]:
 FAMILIES = Codec(lambda each: [[family.name, family.version] for family in each], _families)
 TABLE = Codec(lambda table: table.columns, Table)
 FORM = record(
-    Form, "height", "width", "channels", "channel_axis", "black", "white", "scale", "file_unit"
+    Form,
+    *("height", "width", "channels", "channel_axis", "black", "white", "scale"),
+    *("backdrop", "file_unit"),
 )
 SPEC = record(
     ImageSpec,
     "own_model",
+    "subfolders",
     "channels",
     "detail",
-    "given_bytes",
-    "prepared_white",
+    "given_type",
     given=optional(FORM),
     form=FORM,
     size=TUPLE,
+    model_range=TUPLE,
 )
 # Pairs, since a user's label could be taken for one of the packing's own keys.
 LABELS = Codec(lambda labels: list(labels.items()), dict)
@@ -80,6 +83,7 @@ BASELINE = record(
     "ceiling",
     "known",
     "seen",
+    "guessed_labels",
     rows=TABLE,
     families=FAMILIES,
     periods=optional(
@@ -106,5 +110,5 @@ def load_encoder(
     state: State, preprocess: Preprocess, model: Any, backend: str, device: Any
 ) -> Encoder:
     network = networks.restore(state["network"], model, backend, device)
-    spec = SPEC.load(state["spec"], preprocess=preprocess, prepare=network.prepare)
+    spec = SPEC.load(state["spec"], preprocess=preprocess, processor=network.processor)
     return ENCODER.load(state, spec=spec, network=network)

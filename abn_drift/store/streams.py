@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..atomic import replace_file
 from ..detect.stream import Stream
 from ..signals.table import Signals
-from ..state import checksum, pack, unpack
-from . import migration
+from ..state import checksum
+from . import checked, migration
 from .schema import ALARM, EVIDENCE, FORMAT, POSITION
 
 STATE_FILES = "stream-*.safetensors"
@@ -32,7 +31,7 @@ def write(stream: Stream, path: Path) -> None:
         "evidence": EVIDENCE.dump(stream.evidence),
         "recent": Signals.concatenate(recent).columns if recent else {},
     }
-    replace_file(path, pack({"stream": state, "checksum": checksum(state)}).tobytes())
+    checked.write(path, "stream", state)
 
 
 def read(stream: Stream, path: Path, kept: np.ndarray | None) -> None:
@@ -42,12 +41,7 @@ def read(stream: Stream, path: Path, kept: np.ndarray | None) -> None:
             f"Expected this detector's state, {path}, but it is absent. State belongs to the "
             "detector and ert that wrote it: remove the folder to start afresh."
         )
-    saved = unpack(np.fromfile(path, np.uint8))
-    if checksum(saved["stream"]) != saved["checksum"]:
-        raise ValueError(
-            f"Expected a whole state file, but {path} is damaged. Restore or remove it."
-        )
-    state = saved["stream"]
+    state = checked.read(path, "stream")
     if "format" not in state:
         state = migration.stream_from_1(state, stream.baseline, kept)
     stream.reset()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,15 +11,7 @@ from torch.nn import functional
 from ..architecture import Architecture, Weights
 from ..outputs import Outputs
 from .model import TorchOps, pick_device, to_tensor
-
-
-@contextmanager
-def full_precision(device: torch.device) -> Iterator[None]:
-    """No gradients, autocast or TF32, whose rounding is far over the tie tolerance."""
-    on_gpu = device.type == "cuda"
-    exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if on_gpu else nullcontext()
-    with torch.no_grad(), torch.autocast(device.type, enabled=False), exact:
-        yield
+from .precision import full_precision
 
 
 def moments(x: torch.Tensor) -> torch.Tensor:
@@ -54,7 +44,7 @@ class Runner(TorchOps):
         return x.relu_() if relu else x
 
     def __call__(self, x: np.ndarray) -> Outputs:
-        with full_precision(self.device), torch.inference_mode():
+        with full_precision(self.device):
             wired = self.architecture.wire(self, to_tensor(x, self.device))
             return Outputs(
                 [logits.flatten(1).cpu().numpy() for logits in wired.logits],

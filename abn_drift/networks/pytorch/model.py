@@ -69,11 +69,12 @@ def _tensors(model: Model) -> dict[str, torch.Tensor]:
     }
 
 
-def build(architecture: Architecture, weights: Weights) -> Model:
-    model = Model(architecture)
+def build(architecture: Architecture, weights: Weights, device: Any = None) -> Model:
+    """On the CPU, as PyTorch's own models begin, unless a device is named."""
+    model = Model(architecture).float()
     for name, tensor in _tensors(model).items():
         tensor.copy_(torch.tensor(weights[name]))
-    return model.eval()
+    return model.to(pick_device(device or "cpu")).eval()
 
 
 def get_weights(model: Model) -> Weights:
@@ -98,6 +99,12 @@ def pick_device(device: Any) -> torch.device:
             f"Got device={device!r}, but PyTorch sees {torch.cuda.device_count()} GPUs. "
             "Pass device='cpu', or install a CUDA build of PyTorch."
         )
+    try:
+        torch.empty(0, device=picked)
+    except (RuntimeError, AssertionError, ImportError):  # Each kind of device fails in its own way.
+        raise ValueError(
+            f"Got device={device!r}, but this PyTorch has no such device. Pass device='cpu'."
+        ) from None
     return picked
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -12,8 +13,9 @@ import numpy as np
 import torch
 
 from ..taps import EARLY_CHANNELS, Taps, first_tensor, outputs_of
-from .inference import full_precision, moments
+from .inference import moments
 from .model import pick_device, upload
+from .precision import full_precision
 
 
 def frozen_copy(model: Any) -> Any:
@@ -24,13 +26,14 @@ def frozen_copy(model: Any) -> Any:
 
 
 class Probe:
-    """Records modules' outputs with forward hooks."""
+    """Records modules' outputs with forward hooks. Those would see other threads' images too."""
 
     channel_axis = 1
 
     def __init__(self, model: Any, device: Any = None) -> None:
         self.device = pick_device(device)
         self.model = frozen_copy(model).float().to(self.device)
+        self._running = threading.Lock()
         self.modules = {
             name: module
             for name, module in self.model.named_modules()
@@ -45,7 +48,7 @@ class Probe:
                 read(first_tensor(output))
 
         inputs = upload(x, self.device)
-        with ExitStack() as hooks, full_precision(self.device):
+        with self._running, ExitStack() as hooks, full_precision(self.device):
             for name, read in readers:
                 hooks.enter_context(self.modules[name].register_forward_hook(partial(hook, read)))
             return [output.cpu().numpy() for output in outputs_of(self.model(inputs))]
@@ -78,5 +81,11 @@ class Probe:
 
         return run
 
-    def check_savable(self) -> None:
-        """alibi-detect pickles modules, which needs nothing of them."""
+    def portable(self) -> Any:
+        """The model as it was fitted, for another process."""
+        with self._running:
+            return frozen_copy(self.model).cpu()
+
+    def savable(self) -> Any:
+        """alibi-detect pickles modules, which needs nothing more of them."""
+        return self.portable()

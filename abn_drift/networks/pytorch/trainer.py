@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from ..training import MOMENTUM, WEIGHT_DECAY
 from .model import pick_device, to_tensor
+from .precision import has_short_floats
 
 
 class Trainer:
@@ -24,14 +25,13 @@ class Trainer:
             )
         else:
             self.optimizer = optimizer(model.parameters(), lr=1.0)
-        self.mixed = self.device.type == "cuda" and torch.cuda.is_bf16_supported()
+        self.mixed = self.device.type == "cuda" and has_short_floats(self.device)
 
     def step(self, x: np.ndarray, y: np.ndarray, rate: float) -> Any:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         labels = torch.tensor(y, dtype=torch.long, device=self.device)
-        repeatable = torch.backends.cudnn.flags(enabled=True, deterministic=True)
-        with torch.enable_grad(), repeatable:
+        with torch.enable_grad():
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
                 heads = self.model(to_tensor(x, self.device))[:-1]
                 loss = torch.stack([functional.cross_entropy(h, labels) for h in heads]).sum()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,23 +9,8 @@ import tensorflow as tf
 
 from ..architecture import Architecture, Weights
 from ..outputs import Outputs
+from .graphs import compiled
 from .model import pick_device
-
-
-def compiled(function: Callable[[Any], Any], shape: Any, device: str) -> Callable[..., Any]:
-    """`function` as a graph from an array of any length to arrays, without TF32's rounding."""
-    graph = tf.function(function, input_signature=[tf.TensorSpec([None, *shape])])
-
-    def run(x: np.ndarray) -> Any:
-        allowed = tf.config.experimental.tensor_float_32_execution_enabled()
-        tf.config.experimental.enable_tensor_float_32_execution(False)
-        try:
-            with tf.device(device):
-                return tf.nest.map_structure(np.asarray, graph(tf.constant(x.astype(np.float32))))
-        finally:
-            tf.config.experimental.enable_tensor_float_32_execution(allowed)
-
-    return run
 
 
 def moments(x: Any) -> Any:

@@ -11,6 +11,9 @@ import tensorflow as tf
 from ..architecture import NORM_EPSILON, NORM_MOMENTUM, Architecture, ResNet14, Weights
 
 layers = tf.keras.layers
+# Stated for each layer, since Keras's global defaults are the user's to change.
+_FLOAT = {"dtype": "float32"}
+_LAST = {"data_format": "channels_last", **_FLOAT}
 
 
 class _Builder:
@@ -23,7 +26,7 @@ class _Builder:
         layer = self.layers[name]
         if layer.kernel:
             if layer.stride > 1:  # "same" pads a strided convolution on one side only.
-                x = layers.ZeroPadding2D(layer.kernel // 2)(x)
+                x = layers.ZeroPadding2D(layer.kernel // 2, **_LAST)(x)
             x = layers.Conv2D(
                 layer.outputs,
                 layer.kernel,
@@ -32,6 +35,7 @@ class _Builder:
                 use_bias=not layer.norm,
                 kernel_initializer="zeros",
                 name=f"{name}-conv",
+                **_LAST,
             )(x)
         if layer.norm:
             x = layers.BatchNormalization(
@@ -40,17 +44,22 @@ class _Builder:
                 center=layer.kernel > 0,
                 scale=layer.kernel > 0,
                 name=f"{name}-norm",
+                **_FLOAT,
             )(x)
         if add is not None:
-            x = layers.Add()([x, add])
-        return layers.ReLU()(x) if relu else x
+            x = layers.Add(**_FLOAT)([x, add])
+        return layers.ReLU(**_FLOAT)(x) if relu else x
 
     def attend(self, features: Any, map_logits: Any) -> Any:
-        gain = layers.Rescaling(1.0, offset=1.0)(layers.Activation("sigmoid")(map_logits))
-        return layers.Multiply()([features, gain])
+        gain = layers.Rescaling(1.0, offset=1.0, **_FLOAT)(_sigmoid(map_logits))
+        return layers.Multiply(**_FLOAT)([features, gain])
 
     def pool(self, x: Any) -> Any:
-        return layers.GlobalAveragePooling2D(keepdims=True)(x)
+        return layers.GlobalAveragePooling2D(keepdims=True, **_LAST)(x)
+
+
+def _sigmoid(x: Any) -> Any:
+    return layers.Activation("sigmoid", **_FLOAT)(x)
 
 
 def _variables(model: Any) -> Iterator[tuple[str, Any]]:
@@ -70,15 +79,18 @@ def _variables(model: Any) -> Iterator[tuple[str, Any]]:
                 yield f"{name}.{part}", getattr(layer, attribute)
 
 
-def build(architecture: Architecture, weights: Weights) -> Any:
+def build(architecture: Architecture, weights: Weights, device: Any = None) -> Any:
     """A model from (n, height, width, channels) to attention logits, perception logits and map."""
-    x = tf.keras.Input((architecture.height, architecture.width, architecture.channels))
-    wired = architecture.wire(_Builder(architecture), x)
-    outputs = [*map(layers.Flatten(), wired.logits), layers.Activation("sigmoid")(wired.map)]
-    model = tf.keras.Model(x, outputs, name=f"abn_drift_{type(architecture).__name__}")
-    for name, variable in _variables(model):
-        value = weights[name]
-        variable.assign(value.transpose(2, 3, 1, 0) if value.ndim == 4 else value)
+    with tf.device(pick_device(device)):
+        x = tf.keras.Input(
+            (architecture.height, architecture.width, architecture.channels), **_FLOAT
+        )
+        wired = architecture.wire(_Builder(architecture), x)
+        outputs = [*map(layers.Flatten(**_LAST), wired.logits), _sigmoid(wired.map)]
+        model = tf.keras.Model(x, outputs, name=f"abn_drift_{type(architecture).__name__}")
+        for name, variable in _variables(model):
+            value = weights[name]
+            variable.assign(value.transpose(2, 3, 1, 0) if value.ndim == 4 else value)
     return model
 
 
@@ -97,14 +109,18 @@ def architecture_of(model: Any) -> Architecture | None:
 
 def pick_device(device: Any) -> str:
     """None is a GPU where there is one. A GPU that is asked for and absent is an error."""
-    gpus = len(tf.config.list_logical_devices("GPU"))
-    name = str(device or ("gpu" if gpus else "cpu")).lower().replace("cuda", "gpu")
+    name = str(device or ("gpu" if _gpus() else "cpu")).lower().replace("cuda", "gpu")
     kind, _, index = name.removeprefix("/").removeprefix("device:").partition(":")
     if kind not in ("cpu", "gpu") or not (index or "0").isdigit():
         raise ValueError(f"Expected device 'cpu', 'gpu' or 'gpu:N', got {device!r}.")
-    if kind == "gpu" and int(index or 0) >= gpus:
+    if kind == "gpu" and int(index or 0) >= _gpus():
         raise ValueError(
-            f"Got device={device!r}, but TensorFlow sees {gpus} GPUs. "
+            f"Got device={device!r}, but TensorFlow sees {_gpus()} GPUs. "
             "Pass device='cpu', or install tensorflow[and-cuda]."
         )
     return f"/{kind.upper()}:{index or 0}"
+
+
+def _gpus() -> int:
+    """Counting them initialises them, so it is not done for the CPU."""
+    return len(tf.config.list_logical_devices("GPU"))

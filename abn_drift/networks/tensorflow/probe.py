@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ...overrides import ONE_AT_A_TIME
 from ..taps import EARLY_CHANNELS, Taps, first_tensor, outputs_of
-from .inference import compiled, moments
+from .graphs import compiled
+from .inference import moments
 from .model import pick_device
 
 
@@ -24,38 +28,42 @@ def _named_layers(model: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 class Probe:
     """Records layers' outputs by wrapping their `call` for the length of one trace.
 
-    That reaches into subclassed and nested models, which have no graph to cut.
+    That reaches into subclassed and nested models, which have no graph to cut. Many cannot be copied
+    either, so the trace takes a copy of the weights, and later training does not reach it.
     """
 
     channel_axis = 3
 
     def __init__(self, model: Any, device: Any = None) -> None:
         self.model, self.device = model, pick_device(device)
+        self._weights: list[np.ndarray] = []
 
     def _record(self, x: Any) -> tuple[list[Any], list[tuple[str, Any]]]:
         seen: list[tuple[str, Any]] = []
+        thread = threading.get_ident()
 
         def recording(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
             @tf.autograph.experimental.do_not_convert
             def wrapper(*args: Any, **kwargs: Any) -> Any:
                 output = call(*args, **kwargs)
-                if tf.is_tensor(first_tensor(output)):
+                if threading.get_ident() == thread and tf.is_tensor(first_tensor(output)):
                     seen.append((name, first_tensor(output)))
                 return output
 
             return wrapper
 
         layers = {id(layer): (name, layer) for name, layer in _named_layers(self.model)}.values()
-        before = [vars(layer).get("call") for _, layer in layers]
-        try:
-            for name, layer in layers:
-                vars(layer)["call"] = recording(name, layer.call)
-            return outputs_of(self.model(x, training=False)), seen
-        finally:
-            for (_, layer), call in zip(layers, before):
-                vars(layer).pop("call")
-                if call is not None:
-                    vars(layer)["call"] = call
+        with ONE_AT_A_TIME:
+            before = [vars(layer).get("call") for _, layer in layers]
+            try:
+                for name, layer in layers:
+                    vars(layer)["call"] = recording(name, layer.call)
+                return outputs_of(self.model(x, training=False)), seen
+            finally:
+                for (_, layer), call in zip(layers, before):
+                    vars(layer).pop("call")
+                    if call is not None:
+                        vars(layer)["call"] = call
 
     def trace(self, x: np.ndarray) -> tuple[list[np.ndarray], list[tuple[str, tuple[int, ...]]]]:
         """The model's outputs, and each layer's name and output shape in the order of the calls."""
@@ -76,14 +84,25 @@ class Probe:
             early = [moments(tf.abs(layer[..., :EARLY_CHANNELS])) for layer in early]
             return [tf.cast(output, tf.float32) for output in outputs], features, early
 
-        return compiled(run, shape, self.device)
+        graph = compiled(run, shape, self.device)
+        self._weights = self.model.get_weights()
+        return graph
 
-    def check_savable(self) -> None:
+    def portable(self) -> Any:
+        """The model as it was fitted, for another process: a copy, if it has been trained since."""
+        if all(map(np.array_equal, self._weights, self.model.get_weights())):
+            return self.model
+        model = copy.deepcopy(self.model)
+        model.set_weights(self._weights)
+        return model
+
+    def savable(self) -> Any:
         """alibi-detect writes .h5, which many models enter and do not leave. Try it first."""
         with tempfile.TemporaryDirectory() as folder:
             path = str(Path(folder) / "model.h5")
             try:
-                self.model.save(path)
+                model = self.portable()
+                model.save(path)
                 tf.keras.models.load_model(path)
             except Exception as error:
                 raise ValueError(
@@ -92,3 +111,4 @@ class Probe:
                     "written. Rebuild it as an uncompiled functional or Sequential model with the "
                     "same weights, and register custom layers with register_keras_serializable."
                 ) from error
+        return model

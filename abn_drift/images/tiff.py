@@ -1,0 +1,106 @@
+"""TIFF files as `tifffile` reads them, with their photometric and palette tags applied."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import Image
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from .headers import Header, Metadata, of_pillow
+
+_FAX = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
+_THUMBNAIL = 0.25  # The largest share of the picture's area that an unmarked thumbnail has.
+_MOST_UNMARKED_BANDS = 16
+
+
+def read_header(data: bytes) -> Header:
+    file = tifffile.TiffFile(io.BytesIO(data))
+    if not file.series:
+        raise EOFError("it holds no picture, so it was probably not written whole")
+    series, *others = sorted(file.series, key=lambda each: -_area(each.keyframe))
+    page = series.keyframe
+    axes, frames = _axes(series), 1
+    for axis, size in zip(axes, series.shape):
+        frames *= 1 if axis in "YXS" else size
+    frames += sum(not _is_extra(other.keyframe, page) for other in others)
+    metadata = Metadata.of(
+        lambda: page.tags["Orientation"].value,
+        lambda: page.tags["ExifTag"].value["DateTimeOriginal"],
+    )
+    if _needs_libtiff(page):
+        image = Image.open(io.BytesIO(data), formats=["TIFF"])
+        image.seek(page.index)
+        # Pillow turns a TIFF upright as it loads it.
+        header = of_pillow(image, metadata._replace(orientation=1))
+        return header._replace(frames=frames)
+
+    def load() -> np.ndarray:
+        stored = series.asarray(maxworkers=1)
+        order = sorted(range(len(axes)), key=lambda i: "YXS".find(axes[i]))
+        return _shown(stored.transpose(order).reshape(height, width, -1), page, has_alpha)
+
+    height, width = (series.shape[axes.index(axis)] for axis in "YX")
+    bands = series.size // (height * width * frames) or 1
+    has_alpha = page.extrasamples in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+    colours = bands - has_alpha
+    if page.photometric == PHOTOMETRIC.PALETTE or (_is_cmyk(page) and colours == 4):
+        colours = 3
+    return Header(height, width, colours, has_alpha, load, metadata, frames, True)
+
+
+def _axes(series: Any) -> str:
+    """Y and X are the picture's, S is its bands, and any other counts pages."""
+    shape = series.shape
+    # Given (height, width, bands) and no more, `tifffile` itself writes each row as a page.
+    if series.axes == "QYX" and shape[2] <= _MOST_UNMARKED_BANDS and shape[2] < min(shape[:2]):
+        return "YXS"
+    return series.axes.replace("C", "S")
+
+
+def _area(page: Any) -> int:
+    return page.imagelength * page.imagewidth
+
+
+def _is_extra(page: Any, picture: Any) -> bool:
+    return page.is_reduced or page.is_mask or _area(page) <= _THUMBNAIL * _area(picture)
+
+
+def _needs_libtiff(page: Any) -> bool:
+    """What `tifffile` cannot decode, or leaves in a colour space that has no simple way to RGB."""
+    if page.photometric == PHOTOMETRIC.YCBCR:
+        return page.compression != COMPRESSION.NONE or page.is_subsampled
+    is_lab = page.photometric == PHOTOMETRIC.CIELAB
+    return is_lab or page.compression in (*_FAX, COMPRESSION.OJPEG)
+
+
+def _is_cmyk(page: Any) -> bool:
+    return page.photometric == PHOTOMETRIC.SEPARATED and page.dtype.kind == "u"
+
+
+def _shown(x: np.ndarray, page: Any, has_alpha: bool) -> np.ndarray:
+    """Stored samples as grey, RGB or plain bands. Samples of under 8 bits are spread over 0-255."""
+    bits = np.max(page.bitspersample)
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        palette = page.colormap.T  # Of 16 bits, though some writers put bytes in it.
+        palette = (palette >> 8 * int(palette.max() > 255)).astype(np.uint8)
+        return np.dstack([palette[x[..., 0].astype(np.intp)], x[..., 1:].astype(np.uint8)])
+    if bits < 8:
+        x, bits = np.rint(x * (255 / (2**bits - 1))).astype(np.uint8), 8
+    full = min(2 ** int(bits) - 1, np.iinfo(x.dtype).max) if x.dtype.kind in "iu" else 1.0
+    colour, alpha = np.split(x, [x.shape[2] - has_alpha], axis=2)
+    if page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,):
+        colour = colour * (full / np.where(alpha > 0, alpha, np.inf))
+        colour = colour if x.dtype.kind == "f" else np.rint(colour).clip(max=full)
+    if page.photometric == PHOTOMETRIC.MINISWHITE and x.dtype.kind == "u":
+        colour = full - colour
+    elif page.photometric == PHOTOMETRIC.YCBCR and x.dtype == np.uint8:
+        planes = [Image.fromarray(plane) for plane in colour.transpose(2, 0, 1)]
+        colour = np.asarray(Image.merge("YCbCr", planes).convert("RGB"))
+    elif _is_cmyk(page) and colour.shape[2] == 4:
+        colour = np.rint((full - colour[..., :3]) * (1 - colour[..., 3:] / full))
+    colour = colour.astype(x.dtype, copy=False)
+    return np.dstack([colour, alpha]) if has_alpha else colour
