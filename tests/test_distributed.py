@@ -4,6 +4,8 @@ import json
 import os
 import re
 import signal
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,7 +22,10 @@ NEW = shifts.apply(digits("new")[0], "blur", 0.4, share=0.05)
 
 @pytest.fixture(scope="module")
 def cluster():
-    distributed.connect(cpus=3)
+    """With a GPU that exists only in Ray's books."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ray, "init", partial(ray.init, num_gpus=1))
+        distributed.connect(cpus=3)
     yield
     ray.shutdown()
 
@@ -47,6 +52,32 @@ def test_the_same_result_as_one_process_for_batch_and_reference(cluster, cd):
     here.set_reference(NEW[:300])
     distributed.set_reference(there, dataset(NEW[:300]), column="data", workers=2)
     assert there.n_ref == 300 and there.score(NEW[300:]) == pytest.approx(here.score(NEW[300:]))
+
+
+def test_our_ray_keeps_to_the_loopback_address(cluster):
+    import psutil  # Ray brings it.
+
+    me, addresses = psutil.Process(), set()
+    for process in (me, *me.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            for link in getattr(process, "net_connections", process.connections)():
+                addresses |= {
+                    end.ip.removeprefix("::ffff:") for end in (link.laddr, link.raddr) if end
+                }
+    assert addresses == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_workers_see_a_gpu_only_if_they_are_given_one(cluster, abn, gpus):
+    driver = os.getpid()
+
+    def check(x):
+        assert os.getpid() == driver or os.environ["CUDA_VISIBLE_DEVICES"] == "0" * gpus
+        return x
+
+    cd = ABNDrift(digits("reference")[0][:100], model=abn, preprocess_fn=check, verbose=0)
+    signals = distributed.signals(cd, dataset(NEW), column="data", workers=1, gpus=gpus)
+    assert cd.score(signals) == pytest.approx(cd.score(NEW))
 
 
 def test_the_same_result_when_a_worker_is_killed(cluster, abn, tmp_path):

@@ -17,7 +17,7 @@ import pytest
 import requests
 from support import ROOT, digits
 
-from abn_drift import ABNDriftOnline, load_detector, save_detector, shifts
+from abn_drift import ABNDrift, ABNDriftOnline, load_detector, save_detector, shifts
 
 pytestmark = pytest.mark.skipif(not find_spec("mlserver"), reason="needs the extra serve")
 NEW = digits("new")[0]
@@ -50,7 +50,7 @@ class Server:
         for _ in range(600):
             assert self.process.poll() is None, (self.folder / "log").read_text()
             with suppress(requests.ConnectionError):
-                names = ("digits", "batch", "single", "online")
+                names = ("digits", "batch", "single", "online", "updating", "reloaded")
                 if all(requests.get(f"{self.url}/models/{name}/ready").ok for name in names):
                     return
             time.sleep(0.5)
@@ -59,6 +59,13 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(60)
+
+    def reload(self, model):
+        return requests.post(f"{self.url}/repository/models/{model}/load")
 
     def post(self, model, x, **changes):
         tensor = {
@@ -90,6 +97,17 @@ class Server:
         )
 
 
+def describe(folder, name, uri="./detector", settings=(), **extra):
+    (folder / name).mkdir(exist_ok=True)
+    described = {
+        "name": name,
+        "implementation": "abn_drift.serving.ABNDriftRuntime",
+        "parameters": {"uri": uri, "extra": extra},
+        **dict(settings),
+    }
+    (folder / name / "model-settings.json").write_text(json.dumps(described))
+
+
 @pytest.fixture(scope="module")
 def server(cd, tmp_path_factory):
     folder = shutil.copytree(
@@ -98,15 +116,12 @@ def server(cd, tmp_path_factory):
     for name, detector in {
         "batch": cd,
         "single": cd,
+        "updating": ABNDrift.from_config({**cd.get_config(), "update_x_ref": {"last": 400}}),
         "online": ABNDriftOnline.from_detector(cd, 1e5),
+        "reloaded": ABNDriftOnline.from_detector(cd, 1e5),
     }.items():
         save_detector(detector, folder / name / "detector")
-        settings = {
-            "name": name,
-            "implementation": "abn_drift.serving.ABNDriftRuntime",
-            "parameters": {"uri": "./detector", "extra": {"state_save_freq": 20}},
-        }
-        (folder / name / "model-settings.json").write_text(json.dumps(settings))
+        describe(folder, name, state_save_freq=20 if name == "online" else 1000)
     server = Server(folder)
     try:
         server.start()
@@ -166,6 +181,93 @@ def test_bad_requests_get_a_400_and_change_nothing(server, model):
     # A bare NaN is not JSON, so MLServer refuses it before the runtime is asked.
     assert server.post(model, NEW[:2] * np.nan, datatype="FP32").status_code == 422
     assert server.metric("abn_drift_images_total", model) == seen
+
+
+@pytest.mark.parametrize("model", ["single", "online"])
+@pytest.mark.parametrize("raw", [False, True])
+def test_grpc_answers_as_rest_does(server, cd, model, raw):
+    import grpc
+    from mlserver.grpc import dataplane_pb2, dataplane_pb2_grpc
+
+    # A name of its own gives each case a fresh feed.
+    name, x = f"grpc-{model}-{raw}", shifts.apply(NEW[:100], "blur")
+    state = str(server.folder / name / "state")
+    describe(server.folder, name, f"../{model}/detector", state_dir=state)
+    assert server.reload(name).ok
+    tensor = {"name": "x", "shape": x.shape, "datatype": "UINT8"}
+    request = dataplane_pb2.ModelInferRequest(
+        model_name=name,
+        inputs=[tensor if raw else {**tensor, "contents": {"uint_contents": x.ravel().tolist()}}],
+        raw_input_contents=[x.tobytes()] * raw,
+    )
+    with grpc.insecure_channel(f"127.0.0.1:{server.ports['grpc_port']}") as channel:
+        response = dataplane_pb2_grpc.GRPCInferenceServiceStub(channel).ModelInfer(request)
+    assert requests.post(f"{server.url}/repository/models/{name}/unload").ok
+    shutil.rmtree(server.folder / name)
+    names = [output.name for output in response.outputs]
+    if raw:
+        found = dict(zip(names, response.raw_output_contents))
+        assert np.frombuffer(found["images_seen"], "<i8") == 100 and found["status"].endswith(
+            b"fault"
+        )
+    else:
+        found = dict(zip(names, (output.contents for output in response.outputs)))
+        assert found["images_seen"].int64_contents == [100] and found["is_drift"].int64_contents[-1]
+        assert found["status"].bytes_contents[-1] == b"fault"
+
+
+def test_a_load_that_fails_gives_its_cause_and_a_mount_point_is_no_obstacle(server):
+    folder, online = server.folder, "../online/detector"
+    batching = {"max_batch_size": 8, "max_batch_time": 0.1}
+    try:
+        for arguments, cause in [
+            (["./absent"], "absent"),
+            (["."], "saved abn-drift detector"),
+            (["../batch/detector", batching], "adaptive batching"),
+            ([online], "another model or worker uses it"),
+        ]:
+            describe(folder, "trial", *arguments)
+            before = len((folder / "log").read_text())
+            response = server.reload("trial")
+            time.sleep(0.3)  # The server logs an error after it has answered.
+            said = response.text + (folder / "log").read_text()[before:]
+            assert not response.ok and cause in said and "AttributeError" not in said
+        (folder / "trial" / "volume" / "lost+found").mkdir(parents=True)
+        describe(folder, "trial", online, state_dir=str(folder / "trial" / "volume"))
+        assert server.reload("trial").ok and server.infer("trial", NEW[:2])["images_seen"] == [2]
+    finally:
+        requests.post(f"{server.url}/repository/models/trial/unload")
+        shutil.rmtree(folder / "trial")
+
+
+def test_reloads_and_a_clean_stop_lose_nothing(server):
+    online, batch = (
+        load_detector(server.folder / name / "detector") for name in ("reloaded", "updating")
+    )
+    statistics, distances = [], []
+
+    def send(x):
+        statistics.extend(server.infer("reloaded", x)["test_stat"])
+        distances.extend(server.infer("updating", x)["distance"])
+
+    def reload_often():
+        return [server.reload(name).ok for name in ("reloaded", "updating") * 3]
+
+    x = NEW[:300]
+    send(x[:63])
+    with ThreadPoolExecutor(1) as other_client:
+        reloads = other_client.submit(reload_often)
+        for part in np.array_split(x[63:230], 40):
+            send(part)
+        assert all(reloads.result())
+    send(x[230:250])
+    server.stop()
+    server.start()
+    send(x[250:])
+    assert statistics == pytest.approx(online.predict_many(x)["data"]["test_stat"], rel=0.05)
+    not_updated = batch.score(x[200:])[1]
+    expected = [batch.predict(window)["data"]["distance"] for window in np.split(x, 3)]
+    assert distances == pytest.approx(expected) and distances[-1] != pytest.approx(not_updated)
 
 
 def test_the_online_detector_survives_a_kill(server):
