@@ -12,7 +12,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from .headers import Header, Metadata, of_pillow
 
-_FAX = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
+_FAX = (2, 3, 4)  # Compression codes, whose names differ between releases of `tifffile`.
 _THUMBNAIL = 0.25  # The largest share of the picture's area that an unmarked thumbnail has.
 _MOST_UNMARKED_BANDS = 16
 
