@@ -12,12 +12,13 @@ import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageFile, ImageSequence
+from PIL import Image, ImageFile, ImageSequence, PngImagePlugin
 from support import ROOT, assert_same, digits, p_of, scenes, write_folder
 from test_own_models import small_resnet, small_vit, torch_classifier
 
 from abn_drift import ABNDrift, load_detector, shifts
 from abn_drift.images.files import common_form, decode
+from abn_drift.images.form import Form
 from abn_drift.networks import build_abn
 from abn_drift.networks.processor import HubProcessor
 
@@ -75,6 +76,9 @@ def turned(orientation):
     return image.transpose(undo[0]) if undo else image
 
 
+OME = """<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06">
+<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint8" SizeX="24" SizeY="20"
+SizeC="10" SizeZ="1" SizeT="1"><TiffData/></Pixels></Image></OME>"""
 LAYOUTS = {
     "float grey": (tiff(GREY / np.float32(255)), GREY / np.float32(255)),
     "float colour": (tiff(RGB / 255.0), RGB / 255.0),
@@ -88,6 +92,13 @@ LAYOUTS = {
     "five bands": (tiff(BANDS, planarconfig="contig"), BANDS),
     "five planes": (tiff(BANDS.transpose(2, 0, 1), planarconfig="separate"), BANDS),
     "five bands, unmarked": (tiff(BANDS), BANDS),
+    "five planes, unmarked": (tiff(BANDS.transpose(2, 0, 1)), BANDS),
+    **{
+        f"stale description {i}": (tiff(GREY, description=text, metadata=None), GREY)
+        for i, text in enumerate(
+            ['{"shape": [10, 20, 24]}', '{"shape": [1', "ImageJ=1.5\nimages=9\nchannels=9", OME]
+        )
+    },
     "ImageJ channels": (
         tiff(BANDS.transpose(2, 0, 1), imagej=True, metadata={"axes": "CYX"}),
         BANDS,
@@ -216,6 +227,9 @@ def test_mixed_depths_are_named(scene_cd, tmp_path):
         quick(tmp_path, 3)
     with pytest.warns(UserWarning, match="face value.*7.png"):
         scene_cd.predict(tmp_path)
+    tifffile.imwrite(tmp_path / "7.png", x[7] / 255)
+    with pytest.raises(ValueError, match="one depth.*0.png.*7.png"):
+        quick(tmp_path, 3)
 
 
 @pytest.mark.parametrize("make", [small_resnet, small_vit])
@@ -277,7 +291,7 @@ def test_the_frames_of_one_open_file(cd, tmp_path):
     with Image.open(tmp_path / "scan.tif") as scan:
         assert cd.score(ImageSequence.Iterator(scan)) == cd.score(x)
         with pytest.raises(ValueError, match="one open file.*scan.tif"):
-            cd.score(list(ImageSequence.Iterator(scan)))
+            cd.score([(frame, 0) for frame in ImageSequence.Iterator(scan)])
     with pytest.raises(ValueError, match="scan.tif has several pages"):
         cd.score(tmp_path / "scan.tif")
 
@@ -381,6 +395,28 @@ def test_an_oversized_file_is_refused_by_its_header(scene_cd, tmp_path, side):
     (tmp_path / "huge.png").write_bytes(data[:8] + header + data[33:])
     with pytest.raises(ValueError, match="150,000,000 pixels.*huge.png"):
         scene_cd.predict(tmp_path)
+
+
+def test_a_truncated_compressed_tiff_is_named(tmp_path):
+    tifffile.imwrite(tmp_path / "cut.tif", scenes(1, 1, 64, 64)[0][0, ..., 0], compression="jpeg")
+    (tmp_path / "cut.tif").write_bytes((tmp_path / "cut.tif").read_bytes()[:-300])
+    with pytest.raises(ValueError, match="cut.tif.*not written whole"):
+        read(tmp_path / "cut.tif")
+
+
+def test_a_colour_tiffs_extra_samples_are_left_out_for_a_colour_reference(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", BANDS, photometric="rgb", extrasamples=[0, 0])
+    np.testing.assert_array_equal(decode(tmp_path / "a.tif", Form(20, 24, 3))[0], DEEP)
+
+
+def test_a_pngs_orientation_in_a_text(tmp_path):
+    exif, texts = Image.Exif(), PngImagePlugin.PngInfo()
+    exif[0x0112] = 6
+    texts.add_text(
+        "Raw profile type exif", f"\nexif\n{len(exif.tobytes())}\n{exif.tobytes().hex()}"
+    )
+    turned(6).save(tmp_path / "a.png", pnginfo=texts)
+    np.testing.assert_array_equal(read(tmp_path / "a.png"), RGB)
 
 
 def test_other_errors_name_their_file(scene_cd, tmp_path):

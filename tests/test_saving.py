@@ -194,7 +194,7 @@ def test_numpys_numbers_save_as_numbers(abn, tmp_path):
     [
         ("p_val = ", "p_value = 0.01\np_val = ", "p_value"),
         ("min_distance", "min_distanse", "min_distanse"),
-        ("p_val = 0.05", "p_val = 0,05", "config.toml.*line"),
+        ("p_val = 0.05", "p_val = 0,05", "config.toml.*p_val = 0,05"),
         ("p_val = 0.05", 'p_val = "low"', "p_val"),
         ('"pytorch"', '"pytroch"', "framework"),
         ('"ABNDrift"', '"ABNDirft"', "ABNDirft"),

@@ -240,6 +240,20 @@ def test_a_load_that_fails_gives_its_cause_and_a_mount_point_is_no_obstacle(serv
         shutil.rmtree(folder / "trial")
 
 
+def test_two_versions_with_one_state_dir_keep_their_own_detectors(server, cd):
+    extra = {"state_dir": str(server.folder / "volume")}
+    for version, uri in (("1", "../batch/detector"), ("2", "../detector")):
+        parameters = {"uri": uri, "version": version, "extra": extra}
+        describe(server.folder, f"v{version}", settings={"name": "twin", "parameters": parameters})
+    assert server.reload("twin").ok
+    first, second = (server.infer(f"twin/versions/{v}", NEW[:100] // 16) for v in "12")
+    requests.post(f"{server.url}/repository/models/twin/unload")
+    for version in "12":
+        shutil.rmtree(server.folder / f"v{version}")
+    assert first["distance"] == pytest.approx([cd.score(NEW[:100] // 16)[1]])
+    assert second["distance"] != first["distance"] and second["images_seen"] == [100]
+
+
 def test_reloads_and_a_clean_stop_lose_nothing(server):
     online, batch = (
         load_detector(server.folder / name / "detector") for name in ("reloaded", "updating")

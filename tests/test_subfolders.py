@@ -24,6 +24,8 @@ X, Y = (part[:200] for part in digits("reference"))
         "May17 June02",
         "Monday tue",
         "cam1 cam2 cam10",
+        "cam1 cam2 misc",
+        "0517 0518",
         "CameraA CameraB",
         "north_gate loading-dock",
         "lot-017 lot-018",

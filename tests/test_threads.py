@@ -4,10 +4,12 @@ import copy
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from alibi_detect.cd.tensorflow import UAE, HiddenOutput, preprocess_drift
 from support import assert_same, digits, scenes
 from test_own_models import (
     NEW,
@@ -92,3 +94,13 @@ def test_a_keras_model_that_trains_on_leaves_the_detector_alone(subclassed, tmp_
     for twin in twins:
         assert_same(twin.signals(NEW), before)
     assert all(map(np.array_equal, trained, model.get_weights()))
+
+
+@pytest.mark.parametrize("wrap", [lambda m: m, UAE, lambda m: HiddenOutput(m, layer=-2)])
+def test_so_does_one_inside_preprocess_drift(wrap, scene_cd):
+    model = keras_functional()
+    function = partial(preprocess_drift, model=wrap(model))
+    cd = watch(scene_cd.model, preprocess_fn=function, epochs=None)
+    before = cd.signals(NEW)["vectors"]
+    model.set_weights([weights + 1 for weights in model.get_weights()])
+    np.testing.assert_array_equal(cd.signals(NEW)["vectors"], before)

@@ -111,7 +111,9 @@ def write_config(
         "input_shape": encoder.spec.given and list(encoder.spec.given.shape),
         "x_ref": x_ref,
         "c_ref": c_ref,
-        "preprocess_fn": _whole(backends.frozen(preprocess.function), host_keeps_keywords=True),
+        "preprocess_fn": _whole(
+            backends.frozen(preprocess.function, "pytorch"), host_keeps_keywords=True
+        ),
         "reg_loss_fn": _whole(preprocess.batch_function),
         "model": model,
     }
@@ -147,7 +149,9 @@ def read_config(config: dict[str, Any]) -> tuple[Detector, dict[str, Any]]:
         device=_available(state["device"], backend),
         data_type=state["data_type"],
     )
-    preprocess = Preprocess(backends.frozen(config["preprocess_fn"]), config["reg_loss_fn"])
+    preprocess = Preprocess(
+        backends.frozen(config["preprocess_fn"], "pytorch"), config["reg_loss_fn"]
+    )
     encoder = schema.load_encoder(
         state["encoder"], preprocess, config["model"], backend, settings.device
     )

@@ -24,8 +24,10 @@ def read_config(path: Path) -> dict[str, Any]:
     try:
         config = host.read_config(path)
     except (ValueError, IndexError, TypeError) as error:  # The parser's ways to fail.
+        lines = path.read_text(errors="replace").splitlines()[getattr(error, "lineno", 0) - 1 :]
+        where = f", at {lines[0]!r}" if lines and hasattr(error, "lineno") else ""
         raise ValueError(
-            f"Expected TOML in {CONFIG}, but: {error}. Mend that line, or restore the file."
+            f"Expected TOML in {CONFIG}, but: {error}{where}. Mend that line, or restore the file."
         ) from error
     if config.get("name") not in DETECTORS:
         raise ValueError(

@@ -81,7 +81,7 @@ class Findings:
                 f"{known} Mean confidence is {self.confidence:.0%}, against "
                 f"{self.reference_confidence:.0%} on the reference."
             )
-        if self.guessed_labels and interval[1] >= before:
+        if self.guessed_labels and (interval[1] >= before or before - accuracy <= HARMLESS):
             return (
                 "Unclear: the reference's subfolders were only assumed to be classes. Fit with "
                 "subfolders='classes' if they are."

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,19 +37,18 @@ def name_of(picture: Any) -> str:
 
 
 @contextmanager
-def _opened(picture: Any) -> Iterator[Header]:
+def _opened(picture: Any, as_format_1: bool = False) -> Iterator[Header]:
     """The picture's header, checked. Whatever goes wrong inside is put down to the picture."""
     name = name_of(picture)
     too_large = f"Expected at most {MAX_PIXELS:,} pixels, but {name} has more. Crop or shrink it."
     try:
-        is_given = isinstance(picture, Image.Image)
-        header = _header_of(picture) if is_given else read_header(Path(picture).read_bytes())
+        header = _header_of(picture, as_format_1)
         if header.height * header.width > MAX_PIXELS:
             raise _Refused(too_large)
         if header.frames > 1:
             raise _Refused(
                 f"Expected one image in each file, but {name} has several pages or frames. Split "
-                "it, or pass its frames as PIL images or arrays."
+                "it, or pass its frames as PIL images. If they are bands, save it with planarconfig=."
             )
         yield header
     except _Refused as error:
@@ -61,10 +61,21 @@ def _opened(picture: Any) -> Iterator[Header]:
         ) from error
 
 
-def _header_of(image: Image.Image) -> Header:
-    if image.format == "TIFF" and image.width * image.height <= MAX_PIXELS:
-        image.load()  # That turns it upright.
-    return of_pillow(image)
+def _header_of(picture: Any, as_format_1: bool) -> Header:
+    if isinstance(picture, Image.Image):
+        if picture.format == "TIFF" and picture.width * picture.height <= MAX_PIXELS:
+            picture.load()  # That turns it upright.
+        return of_pillow(picture)
+    data = Path(picture).read_bytes()
+    header = read_header(data)
+    if as_format_1 and header.frames == 1:
+        with suppress(Exception):  # Its reference's TIFFs were read by Pillow, rightly or not.
+            image = Image.open(io.BytesIO(data), formats=["TIFF"])
+            if not image.is_animated:  # type: ignore[attr-defined]
+                return _header_of(image, False)._replace(
+                    metadata=header.metadata._replace(orientation=1)
+                )
+    return header
 
 
 def detached(picture: Any) -> Any:
@@ -103,8 +114,10 @@ def common_form(pictures: Sequence[Any]) -> Form:
 
 def decode(picture: Any, form: Form) -> tuple[np.ndarray, float]:
     """The upright picture as (height, width, channels), in its own number type; and its EXIF time."""
-    with _opened(picture) as header:
+    with _opened(picture, form.file_unit is not None) as header:
         pixels = header.upright()
+        if header.starts_as_rgb and header.colours > 3 >= form.channels:
+            pixels = pixels[..., :3]
         if pixels.dtype.kind not in "uif":
             raise TypeError(f"its pixels are {pixels.dtype}, not real numbers")
         if form.file_unit is not None:
@@ -113,7 +126,7 @@ def decode(picture: Any, form: Form) -> tuple[np.ndarray, float]:
         if converted.shape[2] != form.channels:
             raise _Refused(
                 f"Expected {form.channels} channel(s), as in the reference, but {name_of(picture)} "
-                f"has {pixels.shape[2]}. Convert or remove it."
+                f"has {pixels.shape[2]} bands or pages. Convert or remove it."
             )
     if form.file_unit not in (None, 1):
         converted = converted / np.float32(form.file_unit)
@@ -140,7 +153,7 @@ def _with_channels(x: np.ndarray, has_alpha: bool, form: Form) -> np.ndarray:
     if colour.shape[2] == 1 and form.channels in (3, 4):
         colour = colour.repeat(3, 2)
     if colour.shape[2] == 3 and form.channels == 4:
-        opaque = np.full_like(colour[..., :1], _full_scale(x))
+        opaque = np.full_like(colour[..., :1], _full_scale(x) if form.file_unit is None else 255)
         return np.dstack([colour, opaque if alpha is None else alpha])
     if has_alpha and form.backdrop is not None and alpha.min() < _full_scale(x):  # type: ignore[union-attr]
         opacity = _opacity(x)

@@ -72,8 +72,8 @@ def list_folder(folder: Path) -> list[str]:
 
 def are_classes(names: Collection[str]) -> bool:
     """Whether subfolders could be classes, by their names. Dates, cameras and numbered runs are not."""
-    if all(name.isdecimal() for name in names):  # Classes count from 0 or 1, or have 3 digits.
-        return min(map(int, names)) < 1000
+    if all(name.isdecimal() for name in names):  # Classes count from near 0.
+        return min(map(int, names)) < 100
     words = {name: re.findall("[a-z]+", _spaced(name).lower()) for name in names}
 
     def is_run(name: str) -> bool:
@@ -82,7 +82,7 @@ def are_classes(names: Collection[str]) -> bool:
 
     if len({re.sub(r"\d+", "0", name) for name in names}) == 1 < len(names):  # A numbered series.
         return not is_run(min(names)) and any(map(_CLASS_WORDS.fullmatch, words[min(names)]))
-    return not all(map(is_run, names))
+    return sum(not is_run(name) for name in names) > (len(names) > 2)  # One may be "misc".
 
 
 def _spaced(name: str) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import re
 import struct
+from contextlib import suppress
 
 import imagecodecs
 import netpbmfile
@@ -57,13 +58,14 @@ def _png(data: bytes) -> Header:
     width, height, depth, kind = struct.unpack_from(">IIBB", data, 16)
     # The one transparent value that a deep PNG can name is a value all the same.
     needed = {b"IHDR", b"PLTE", b"IDAT", b"IEND", *[b"tRNS"] * (depth <= 8 and kind < 4)}
-    parts, chunks, start = [data[:8]], {}, 8
+    parts, chunks, texts, start = [data[:8]], {}, b"", 8
     while b"IEND" not in chunks:
         length, name = struct.unpack_from(">I4s", data[start : start + 8].ljust(8, b"\0"))
         if not name.isalpha():
             raise EOFError(_CUT_SHORT)
         chunks[name] = data[start : start + length + 12]
         parts += [chunks[name]] * (name in needed)
+        texts += chunks[name] * (name in (b"tEXt", b"zTXt", b"iTXt"))
         start += length + 12
     return Header(
         height,
@@ -71,9 +73,19 @@ def _png(data: bytes) -> Header:
         3 if kind & 2 else 1,
         bool(kind & 4) or b"tRNS" in needed & chunks.keys(),
         lambda: imagecodecs.png_decode(b"".join(parts)),
-        Metadata.of_exif(chunks.get(b"eXIf", b"")[8:-4]),
+        Metadata.of_exif(
+            chunks[b"eXIf"][8:-4] if b"eXIf" in chunks else _exif_in_text(data, texts)
+        ),
         frames=int.from_bytes(chunks.get(b"acTL", b"")[8:12], "big") or 1,
     )
+
+
+def _exif_in_text(data: bytes, texts: bytes) -> bytes | None:
+    """ImageMagick and Adobe's programs keep a PNG's orientation among its texts."""
+    if re.search(rb"Raw profile type exif|XML:com.adobe.xmp", texts):
+        with suppress(Exception):
+            return Image.open(io.BytesIO(data), formats=["PNG"]).getexif().tobytes()
+    return None
 
 
 def _heic(data: bytes) -> Header:
@@ -93,7 +105,15 @@ def _heic(data: bytes) -> Header:
 
 def _pnm(data: bytes) -> Header:
     file = netpbmfile.NetpbmFile(io.BytesIO(data))
-    return Header(file.height, file.width, file.depth, False, file.asarray, white=file.maxval)
+    return Header(
+        file.height,
+        file.width,
+        file.depth,
+        False,
+        file.asarray,
+        frames=file.frames,
+        white=file.maxval,
+    )
 
 
 def _other(data: bytes) -> Header:

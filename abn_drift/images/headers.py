@@ -56,7 +56,8 @@ class Header(NamedTuple):
     """A picture as it is stored. `load` gives (height, width[, bands]), with any alpha last.
 
     `colours` counts the bands but alpha. `alpha_may_be_band` is for formats whose writers call any
-    fourth band alpha. `white` is the full scale, where the file names one.
+    fourth band alpha. With `starts_as_rgb`, any bands after three are extras. `white`
+    is the full scale, where the file names one.
     """
 
     height: int
@@ -67,6 +68,7 @@ class Header(NamedTuple):
     metadata: Metadata = Metadata()
     frames: int = 1
     alpha_may_be_band: bool = False
+    starts_as_rgb: bool = False
     white: int | None = None
 
     @property

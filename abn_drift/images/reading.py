@@ -32,7 +32,7 @@ _UNMENDED = 16  # Values this many times wider or narrower than the reference's 
 class Seen(NamedTuple):
     """The range of some images as they are `given`, and in the `form` that a user's functions leave.
 
-    `shallow` names an 8-bit file among them, and `deep` a file with values that 8 bits cannot hold.
+    `shallow` names an 8-bit file among them, and `deep` a file on another scale: over 255, or within 0-1.
     """
 
     given: Range = Range()
@@ -48,7 +48,7 @@ class Seen(NamedTuple):
     def mixed_depths(self) -> str | None:
         if self.shallow is None or self.deep is None:
             return None
-        return f"image {self.shallow} has 8 bits, and image {self.deep} has values over 255"
+        return f"image {self.shallow} has 8 bits, and image {self.deep} has another scale"
 
 
 class Batch(NamedTuple):
@@ -123,7 +123,9 @@ def _from_files(
 ) -> Iterator[Batch]:
     has_functions, given = any(spec.preprocess), spec.given
     if given is None:
-        given = common_form(files)
+        given = replace(
+            common_form(files), backdrop=1.0
+        )  # One batch must not differ from the next.
         if spec.is_format_1:
             given = replace(given, backdrop=None, file_unit=1.0)
 
@@ -140,7 +142,11 @@ def _from_files(
             views, processed = _processed(views["given"], chunk.names, spec, frames)
             views.update({} if detail is None else {"detail": detail})
         shallow = (name for name, depth in zip(chunk.names, bits) if depth == 8)
-        deep = (name for name, each in zip(chunk.names, ranges) if each.high > 255)
+        deep = (
+            name
+            for name, each in zip(chunk.names, ranges)
+            if each.high > 255 or each.scale == "unit"
+        )
         seen = Seen(whole, processed, next(shallow, None), next(deep, None))
         yield Batch(views, context.found(chunk.names, chunk.labels, times), seen)
 

@@ -67,7 +67,6 @@ class Source:
             )
         if isinstance(x, (list, tuple)) and x and all(map(is_picture, x)) and not self.opaque:
             self.pictures = list(x)
-            _require_separate_frames(self.pictures)
         self.total: int | None = len(x) if _is_array(x) or self.pictures else None
         self._x: Any = x
 
@@ -122,8 +121,21 @@ class Source:
     def _items(self) -> Iterator[tuple[Any, Any]]:
         """Single images with their labels, from a source of images, batches, pairs or dicts."""
         batched = None
-        # Files in a list are decoded later, in threads.
-        kept = (lambda image: image) if isinstance(self._x, (list, tuple)) else detached
+        seen: set[int] = set()
+
+        def kept(picture: Any) -> Any:
+            """What a list holds is decoded later, in threads."""
+            if not isinstance(self._x, (list, tuple)):
+                return detached(picture)
+            if id(picture) in seen:
+                raise ValueError(
+                    f"Expected separate frames, but the list holds one open file, {name_of(picture)}, "
+                    "over and over. Pass the ImageSequence.Iterator itself, or a copy() of each frame."
+                )
+            if getattr(picture, "is_animated", False):
+                seen.add(id(picture))
+            return picture
+
         for item in self._x:
             if self.opaque:
                 yield item, None
@@ -166,15 +178,6 @@ class Source:
 def peeked(chunks: Iterator[Chunk]) -> tuple[Chunk, Iterator[Chunk]]:
     first = next(chunks)
     return first, chain([first], chunks)
-
-
-def _require_separate_frames(pictures: list[Any]) -> None:
-    first = pictures[0]
-    if len(pictures) > 1 and first is pictures[1] and getattr(first, "is_animated", False):
-        raise ValueError(
-            f"Expected separate frames, but the list holds one open file, {name_of(first)}, over and "
-            "over. Pass the ImageSequence.Iterator itself, or a copy() of each frame."
-        )
 
 
 def _is_array(x: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,15 @@ _MOST_UNMARKED_BANDS = 16
 
 
 def read_header(data: bytes) -> Header:
-    file = tifffile.TiffFile(io.BytesIO(data))
-    if not file.series:
-        raise EOFError("it holds no picture, so it was probably not written whole")
-    series, *others = sorted(file.series, key=lambda each: -_area(each.keyframe))
+    series, *others = sorted(_series(data), key=lambda each: -_area(each.keyframe))
     page = series.keyframe
     axes, frames = _axes(series), 1
     for axis, size in zip(axes, series.shape):
         frames *= 1 if axis in "YXS" else size
     frames += sum(not _is_extra(other.keyframe, page) for other in others)
+    for each in series.pages:  # A decoder may fill in what is missing.
+        if max(np.add(each.dataoffsets, each.databytecounts), default=0) > len(data):
+            raise EOFError("its pixels run past its end, so it was not written whole")
     metadata = Metadata.of(
         lambda: page.tags["Orientation"].value,
         lambda: page.tags["ExifTag"].value["DateTimeOriginal"],
@@ -49,15 +50,37 @@ def read_header(data: bytes) -> Header:
     colours = bands - has_alpha
     if page.photometric == PHOTOMETRIC.PALETTE or (_is_cmyk(page) and colours == 4):
         colours = 3
-    return Header(height, width, colours, has_alpha, load, metadata, frames, True)
+    is_rgb = page.photometric == PHOTOMETRIC.RGB
+    return Header(height, width, colours, has_alpha, load, metadata, frames, True, is_rgb)
+
+
+def _series(data: bytes) -> list[Any]:
+    """The pages as the file's description groups them, unless that is broken or of another file."""
+    with suppress(Exception):
+        described = tifffile.TiffFile(io.BytesIO(data), _multifile=False).series
+        if described and all(_is_all_there(series, len(data)) for series in described):
+            return described
+    plain = tifffile.TiffFile(io.BytesIO(data), is_ome=False, is_imagej=False, is_shaped=False)
+    if not plain.series:
+        raise EOFError("it holds no picture, so it was probably not written whole")
+    return plain.series
+
+
+def _is_all_there(series: Any, length: int) -> bool:
+    pages = list(series.pages)
+    if None in pages:
+        return False
+    # Some writers give a whole stack one page's header.
+    is_one_block = series.dataoffset is not None and series.dataoffset + series.nbytes <= length
+    return len(pages) * series.keyframe.size == series.size or is_one_block
 
 
 def _axes(series: Any) -> str:
     """Y and X are the picture's, S is its bands, and any other counts pages."""
     shape = series.shape
-    # Given (height, width, bands) and no more, `tifffile` itself writes each row as a page.
-    if series.axes == "QYX" and shape[2] <= _MOST_UNMARKED_BANDS and shape[2] < min(shape[:2]):
-        return "YXS"
+    # Given bands and no word about them, `tifffile` itself writes the array's first axis as pages.
+    if series.axes == "QYX" and min(shape[0], shape[2]) <= _MOST_UNMARKED_BANDS:
+        return "YXS" if shape[2] < min(shape[:2]) else "SYX" if shape[0] < min(shape[1:]) else "QYX"
     return series.axes.replace("C", "S")
 
 

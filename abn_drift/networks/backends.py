@@ -23,6 +23,7 @@ class Backend(Protocol):
     build: Callable[..., Any]  # From an architecture, its weights and optionally a device.
     get_weights: Callable[[Any], Weights]
     architecture_of: Callable[[Any], Architecture | None]
+    frozen_copy: Callable[[Any], Any]
     pick_device: Callable[[Any], Any]
     Runner: Callable[[Architecture, Weights, Any], Callable[[np.ndarray], Outputs]]
     Trainer: Callable[[Any, Any, Any], Any]
@@ -60,16 +61,16 @@ def choose(backend: str | None, model: Any = None) -> str:
     return name
 
 
-def frozen(function: Callable[..., Any] | None) -> Callable[..., Any] | None:
-    """A PyTorch model inside `preprocess_drift` is swapped for a copy in evaluation mode, on the CPU.
+def frozen(function: Any, only: str | None = None) -> Any:
+    """A model inside `preprocess_drift` is swapped for a copy, if it is of the framework `only` names.
 
-    That function moves it to its own `device` when it is called.
+    A PyTorch copy is on the CPU and in evaluation mode. That function moves it to its own `device`.
     """
-    if isinstance(function, partial) and hasattr(function.keywords.get("model"), "named_modules"):
-        from .pytorch import frozen_copy
-
-        return partial(function, model=frozen_copy(function.keywords["model"]).cpu())
-    return function
+    model = function.keywords.get("model") if isinstance(function, partial) else None
+    name = framework_of(model) if callable(model) else None
+    if name is None or only not in (None, name):
+        return function
+    return partial(function, model=load(name).frozen_copy(model))
 
 
 def load(name: str) -> Backend:

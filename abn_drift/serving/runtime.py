@@ -17,6 +17,7 @@ from mlserver.utils import get_model_uri
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from ..cd import ABNDriftOnline, load_detector
+from ..store import windows
 from . import metrics
 from .feeds import Columns, Feed, Frames, Windows
 from .slots import Slot
@@ -59,11 +60,13 @@ class ABNDriftRuntime(MLModel):
             return Windows(detector, options.batch_size, folder, options.state_save_freq)
 
         folder = Path(options.state_dir or (uri.parent if uri.is_file() else uri) / "state")
-        is_online = isinstance(detector, ABNDriftOnline)
-        if not is_online:  # Several models may serve one batch detector.
-            folder /= f"model-{quote(self.name, safe='')}"
-        required = is_online or bool(options.state_dir)
-        self._slot = await Slot.enter(self.name, folder, required, open_feed)
+        if isinstance(detector, ABNDriftOnline):
+            file, required = folder / detector._state_file, True
+        else:  # Several models may serve one batch detector, each with its own settings.
+            own = quote("@".join(self._labels), safe="@")
+            file = folder / f"model-{own}" / windows.file_name(detector._core)
+            required = bool(options.state_dir)
+        self._slot = await Slot.enter(self.name, file, required, open_feed)
         for counter in (metrics.IMAGES, metrics.ALARMS):
             counter.labels(*self._labels)
         return True

@@ -1,4 +1,4 @@
-"""A model's feed and its state folder, which outlive MLServer's reloads of the model and its module.
+"""A model's feed and its state file, which outlive MLServer's reloads of the model and its module.
 
 MLServer loads the new model before it unloads the old, and either may get requests meanwhile. So
 both use one slot, in which the new feed takes over from the old between two requests.
@@ -28,17 +28,17 @@ class Slot:
 
     feed: Feed
 
-    def __init__(self, key: tuple[str, Path], required: bool) -> None:
-        self._key, self._users = key, 0
-        self.folder, self._is_temporary = key[1], False
-        self._lock = FileLock(self.folder / ".abn-drift-serving", timeout=0, thread_local=False)
+    def __init__(self, name: str, file: Path, required: bool) -> None:
+        self._key, self._users = (name, file), 0
+        self.folder, self._is_temporary = file.parent, False
+        self._lock = FileLock(file.with_name(f".{file.stem}.lock"), timeout=0, thread_local=False)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
         except OSError as error:
             cause = "another model or worker uses it" if isinstance(error, Timeout) else error
             message = (
-                f"Expected a state folder of its own that model {key[0]!r} can write, got "
+                f"Expected a state folder of its own that model {name!r} can write, got "
                 f"{self.folder}: {cause}. Set state_dir, and parallel_workers to 0."
             )
             if required:
@@ -50,11 +50,11 @@ class Slot:
 
     @classmethod
     async def enter(
-        cls, name: str, folder: Path, required: bool, open_feed: Callable[[Path], Feed]
+        cls, name: str, file: Path, required: bool, open_feed: Callable[[Path], Feed]
     ) -> Slot:
-        """Start a feed from the state in `folder`. Unless that is `required`, another will do."""
-        key = name, folder.resolve()
-        slot = _SLOTS[key] = _SLOTS.get(key) or cls(key, required)
+        """Start a feed from the state in `file`. Unless its folder is `required`, another will do."""
+        key = name, file.resolve()
+        slot = _SLOTS[key] = _SLOTS.get(key) or cls(*key, required)
         slot._users += 1
         try:
             await slot.in_turn(slot._take_over, open_feed)

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..detect import faults
 from ..detect.baseline import Baseline, ceiling_of
+from ..images import times
 from ..images.context import group_id
-from ..images.folders import are_classes
 from ..images.labels import UNKNOWN
 from ..signals.encoder import class_places
 from ..signals.families import Shape
@@ -67,8 +67,10 @@ def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
         "labelled": reference["labelled"],
         "known": monitor["known"],
         "seen": reference["seen"],
-        # Format 1 took any subfolders as classes, and did not note where its labels came from.
-        "guessed_labels": bool(extractor["labels"]) and not are_classes(dict(extractor["labels"])),
+        # Format 1 took any subfolders as classes. It did not note that, but dates give it away.
+        "guessed_labels": any(
+            np.isfinite(times.from_path(text)) for text, _ in extractor["labels"]
+        ),
     }
     kept = {key: fitted[key] for key in ("canary", "seed", "device", "data_type")}
     return baseline, {

@@ -19,10 +19,10 @@ from .precision import full_precision
 
 
 def frozen_copy(model: Any) -> Any:
-    """A copy in evaluation mode, so that the user's mode, device and statistics never change."""
+    """A CPU copy in evaluation mode, so that the user's mode, device and statistics never change."""
     # Pruning and weight norm leave computed tensors on modules, which deepcopy refuses.
     computed = [v for m in model.modules() for v in vars(m).values() if torch.is_tensor(v)]
-    return copy.deepcopy(model, {id(t): t.detach().clone() for t in computed}).eval()
+    return copy.deepcopy(model, {id(t): t.detach().clone() for t in computed}).cpu().eval()
 
 
 class Probe:
@@ -84,7 +84,7 @@ class Probe:
     def portable(self) -> Any:
         """The model as it was fitted, for another process."""
         with self._running:
-            return frozen_copy(self.model).cpu()
+            return frozen_copy(self.model)
 
     def savable(self) -> Any:
         """alibi-detect pickles modules, which needs nothing more of them."""

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ...cautions import caution
 from ...overrides import ONE_AT_A_TIME
 from ..taps import EARLY_CHANNELS, Taps, first_tensor, outputs_of
 from .graphs import compiled
@@ -23,6 +24,23 @@ def _named_layers(model: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for layer in getattr(model, "layers", []):
         yield prefix + layer.name, layer
         yield from _named_layers(layer, f"{prefix}{layer.name}/")
+
+
+def frozen_copy(model: Any) -> Any:
+    """A copy that later training does not reach. alibi-detect's wrappers are copied part by part."""
+    cls: Any = type(model)
+    if cls.__module__.startswith("alibi_detect"):
+        wrapper = cls.__new__(cls)
+        tf.keras.Model.__init__(wrapper)
+        for name in {"encoder", "model", "input_layer", "mlp", "flatten"} & vars(model).keys():
+            part = getattr(model, name)
+            setattr(wrapper, name, frozen_copy(part) if getattr(part, "weights", ()) else part)
+        return wrapper
+    try:
+        return copy.deepcopy(model)
+    except Exception:  # Keras copies by saving, which fails in many ways.
+        caution("Keras cannot copy the model in preprocess_fn, so do not train it any further.")
+        return model
 
 
 class Probe:
@@ -92,7 +110,13 @@ class Probe:
         """The model as it was fitted, for another process: a copy, if it has been trained since."""
         if all(map(np.array_equal, self._weights, self.model.get_weights())):
             return self.model
-        model = copy.deepcopy(self.model)
+        try:
+            model = copy.deepcopy(self.model)
+        except Exception as error:
+            raise ValueError(
+                "Expected a Keras model that can be copied, since it has been trained after the fit, "
+                f"but that raised {type(error).__name__}. Give its class a get_config, or fit again."
+            ) from error
         model.set_weights(self._weights)
         return model
 
