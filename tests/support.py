@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import ndimage
-from scipy.stats import binom
+from scipy.stats import binom, ks_2samp
 from sklearn.datasets import load_digits
 
 ROOT = Path(__file__).parent.parent
@@ -74,6 +74,11 @@ def write_folder(folder, images, labels=None, suffix=".png", **options):
 
 def p_of(detector, x, **options):
     return detector.predict(x, **options)["data"]["p_val"]
+
+
+def scipy_ks(a, b):
+    """The distances and the p-values, column by column."""
+    return np.transpose([ks_2samp(*pair, method="exact")[:2] for pair in zip(a.T, b.T)])
 
 
 def assert_same(a, b):

@@ -9,8 +9,7 @@ import pytest
 import torch
 from alibi_detect.base import BaseDetector
 from alibi_detect.cd import SpotTheDiffDrift
-from scipy import stats
-from support import assert_same, digits, p_of, scenes
+from support import assert_same, digits, p_of, scenes, scipy_ks
 
 from abn_drift import ABNDrift, ABNDriftTF, ABNDriftTorch, shifts
 from abn_drift.cautions import DriftWarning
@@ -81,8 +80,9 @@ def test_the_paper_rule_equals_scipy_on_the_networks_outputs(abn):
     expected = []
     for family, a, b in zip(("attention", "perception", "attention_map"), old, new):
         a, b = (v.flatten(1) if v.ndim == 4 else v.double().softmax(1) for v in (a, b))
-        test = stats.ks_2samp(a, b, method="exact")
-        np.testing.assert_allclose(data[f"{family}_distances"].ravel(), test.statistic, atol=0.02)
+        np.testing.assert_allclose(
+            data[f"{family}_distances"].ravel(), scipy_ks(a, b)[0], atol=0.02
+        )
         expected.append(min(1, 3 * data[f"{family}_p_vals"].size * data[f"{family}_p_vals"].min()))
     np.testing.assert_allclose(data["family_p_vals"], expected)
     assert data["p_val"] == pytest.approx(min(expected))

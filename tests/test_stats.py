@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from support import assert_rate
+from support import assert_rate, scipy_ks
 
 from abn_drift.stats import counts, dependence, ks, pooled, runs, tails
 from abn_drift.stats.whitening import Whitening
@@ -29,9 +29,9 @@ def test_ks_equals_scipy_with_ties(a, b):
 def test_ks_equals_scipy_on_large_samples(n, m, shift):
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=(m, 4)), rng.normal(shift, size=(n, 4))
-    distances, expected = ks.distances(ks.presort(a), b), stats.ks_2samp(a, b, method="exact")
-    np.testing.assert_allclose(distances, expected.statistic, atol=1e-12)
-    np.testing.assert_allclose(ks.p_values(distances, n, m), expected.pvalue, rtol=1e-6)
+    distances, (expected, p_values) = ks.distances(ks.presort(a), b), scipy_ks(a, b)
+    np.testing.assert_allclose(distances, expected, atol=1e-12)
+    np.testing.assert_allclose(ks.p_values(distances, n, m), p_values, rtol=1e-6)
 
 
 @given(samples, samples)

@@ -26,6 +26,8 @@ _KERAS_PACKAGES = {
 _KERAS_CLASSES = {
     *("Sequential", "Functional", "Model", "InputLayer", "Dense", "EinsumDense", "Embedding"),
     *("Activation", "Identity", "Masking", "Rescaling", "Normalization", "SlicingOpLambda"),
+    *("Resizing", "CenterCrop", "RandomBrightness", "RandomContrast", "RandomCrop", "RandomFlip"),
+    *("RandomRotation", "RandomTranslation", "RandomZoom"),
     *("DTypePolicy", "FloatDTypePolicy", "Policy", "TensorShape"),
     *("__keras_tensor__", "__tuple__", "__numpy__", "__tensor__", "__slice__", "__ellipsis__"),
 }
