@@ -36,4 +36,6 @@ detectors["online"].predict_many(scenes(5, seed=1)[0])
 for name, detector in detectors.items():
     save_detector(detector, folder / name)
 recorded = {name: results(detector, folder) for name, detector in detectors.items()}
+for found in recorded.values():
+    found |= {key: np.mean(value) for key, value in found.items() if isinstance(value, tuple)}
 (folder / "results.json").write_text(json.dumps(recorded, indent=1) + "\n")

@@ -12,9 +12,7 @@ from sklearn.metrics import roc_auc_score
 from support import digits, scenes, write_folder
 
 from abn_drift import ABNDrift, shifts
-from abn_drift.explain.harm import estimate
 from abn_drift.networks import train_abn
-from abn_drift.signals.table import Signals
 
 X, Y = scenes(200, seed=9)
 
@@ -91,32 +89,6 @@ def test_the_marked_region_covers_a_smudge(scene_cd):
     assert explanation.where.marked[1:3, 5:7].all() and explanation.where.marked.mean() < 0.4
 
 
-def test_harm_follows_the_true_accuracy(cd):
-    x, y = digits("new")
-    for kind, strength in [
-        ("noise", "medium"),
-        ("noise", "large"),
-        ("blur", "medium"),
-        ("geometry", "large"),
-    ]:
-        batch = shifts.apply(x, kind, strength)
-        low, high = cd.explain(batch).accuracy_interval
-        assert low <= (cd.signals(batch)["predicted"] == y).mean() <= high, (kind, strength)
-
-
-def test_faint_drift_reads_as_harmless(cd):
-    explanation = cd.explain(shifts.apply(digits("new")[0], "brightness", 1))
-    assert explanation.is_drift and explanation.distance < 0.12
-    assert explanation.harm.startswith("Looks harmless")
-
-
-def test_without_labels_there_is_no_accuracy(abn):
-    explanation = ABNDrift(digits("reference")[0][:200], model=abn, verbose=0).explain(
-        digits("new")[0]
-    )
-    assert explanation.estimated_accuracy is None and "without reference labels" in str(explanation)
-
-
 def test_explain_after_an_update_uses_the_reference_that_alarmed(scene_cd):
     cd = ABNDrift.from_config({**scene_cd.get_config(), "update_x_ref": {"last": 200}})
     batch = shifts.apply(X, "blur")
@@ -161,7 +133,7 @@ def test_the_report_is_offline_and_names_stay_text(marked_up, tmp_path):
     full, bare = (Page((tmp_path / name).read_text()) for name in ("full.html", "bare.html"))
     assert_names_are_text(full)
     sources = [[a["src"] for _, a in page.tags if "src" in a] for page in (full, bare)]
-    assert list(map(len, sources)) == [25, 1] and all(s.startswith("data:") for s in sources[0])
+    assert list(map(len, sources)) == [28, 2] and all(s.startswith("data:") for s in sources[0])
     assert [tag for tag, _ in Page(marked_up._repr_html_()).tags] == ["iframe"]
     assert marked_up.ranked_names[0].startswith(MARKUP)
     marked_up.plot().savefig(tmp_path / "plot.png")
@@ -181,6 +153,28 @@ def test_the_report_in_a_browser(marked_up, tmp_path):
         timeout=120,
     )
     assert_names_are_text(Page(shown.stdout))
+
+
+def test_the_report_leads_with_what_to_do_and_names_the_feed(scene_cd, tmp_path):
+    def header(x, **options):
+        explanation = scene_cd.explain(x, **options)
+        explanation.to_html(tmp_path / "report.html")
+        page = (tmp_path / "report.html").read_text()
+        assert str(tmp_path) not in page and "p =" not in page.partition("</header>")[0]
+        return explanation, *re.search(r'<header class="(\w+)">(.*?)</h1>', page, re.S).groups()
+
+    folder = write_folder(tmp_path / "line 2", shifts.apply(X[:40], "blur", "large"))
+    times = np.datetime64("2024-05-17T09:30") + np.arange(40)
+    for source in (folder, sorted(folder.iterdir())):
+        explanation, tone, text = header(source, times=times)
+        assert tone == "red" and text.endswith("Check the camera&#39;s focus")
+        assert "line 2 · 17 May 2024, 09:30 to 10:09 · 40 images" in text
+        assert "/" not in explanation.worst[0].name and explanation.start == "2024-05-17T09:30:00"
+    explanation, tone, text = header(X)
+    assert tone == "green" and text.endswith("Nothing to do")
+    np.testing.assert_allclose(255 * explanation.means[0], scenes(1600, 0)[0].mean(0), atol=0.51)
+    np.testing.assert_allclose(255 * explanation.means[1], X.mean(0))
+    assert header(scene_cd.signals(X))[0].means[1] is None
 
 
 def test_audit_of_a_sound_detector(scene_cd):
@@ -205,13 +199,3 @@ def test_audit_blames_a_model_that_trained_on_the_reference():
     x, y = scenes(200, 0)[0], np.arange(200) % 4
     cd = ABNDrift(x, model=train_abn(x, y, backend="pytorch", verbose=0), verbose=0)
     assert "trained on the reference" in cd.audit(X, batch_sizes=[50], trials=10).reason
-
-
-def test_a_model_that_is_always_sure_gets_its_reference_accuracy():
-    def rows(n):
-        same = {"predicted": np.zeros(n, int), "confidence": np.full(n, 60.0)}
-        return Signals({**same, "perception": np.zeros((n, 2)), "label": np.arange(n) % 4 // 3})
-
-    assert estimate(rows(40), np.zeros(40, bool), rows(100)).accuracy == pytest.approx(
-        0.75, abs=0.01
-    )

@@ -29,16 +29,21 @@ def results(detector, folder):
         found |= {
             f"{name} is_drift": data["is_drift"],
             f"{name} cause": explanation.cause_kind,
-            f"{name} estimated accuracy": explanation.estimated_accuracy,
+            f"{name} estimated accuracy": explanation.accuracy_interval,
         }
     return found
 
 
 @pytest.mark.parametrize("folder", SAVED, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_released_save_gives_its_recorded_results(folder):
+    if folder.name == "keras":
+        pytest.importorskip("keras", "3.15", reason="Keras cannot read a later Keras's files")
     detector = load_detector(folder, allow_pickle=folder.name == "pytorch")
     recorded = json.loads((folder.parent / "results.json").read_text())[folder.name]
     for name, value in results(detector, folder.parent).items():
+        if name.endswith("estimated accuracy"):  # The estimator is the loading release's.
+            assert value[0] <= recorded[name] <= value[1], name
+            continue
         # Another processor's rounding may move one image across a rank.
         margin = 0.3 if " log " in name else 0.06
         assert value == (

@@ -146,7 +146,7 @@ class ABNDriftOnline(Face):
 
     def _advance(self, x: Any, groups: Any) -> list[dict[str, Any]]:
         encoder, batch_size = self._core.encoder, self._core.settings.batch_size
-        signals, pictures = encoder.observe_keeping(x, batch_size, 0, self.window_size, None)
+        signals, pictures, _ = encoder.observe_keeping(x, batch_size, 0, self.window_size, None)
         signals = signals.with_columns(context.stated(len(signals), groups))
         with self._stream.lock:
             verdicts = self._stream.advance(signals, pictures)

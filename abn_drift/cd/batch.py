@@ -135,9 +135,14 @@ class BatchFace(Face):
     def set_reference(self, x: Any, groups: Any = None, times: Any = None) -> None:
         """Replace the reference with other images, or their `signals`, and keep all that is fitted.
 
-        Their periods are found afresh. Labels that come with them serve the accuracy estimate.
+        Their periods are found afresh. Labels that come with them serve the accuracy estimate; without
+        any, it rests on the old reference's.
         """
-        self._core.set_reference([self._core.observe(x, groups, times)])
+        core, settings = self._core, self._core.settings
+        signals, _, mean = core.encoder.observe_keeping(
+            x, settings.batch_size, settings.verbose, 0, None
+        )
+        core.set_reference([core.observe(signals, groups, times)], mean)
 
     def signals(self, x: Any) -> Signals:
         """Run the network once, and return the per-image signals that `predict` also takes."""

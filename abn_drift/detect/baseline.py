@@ -34,7 +34,8 @@ class Baseline:
     what the accuracy estimate needs of them, and outlives updates. `seen` counts all images ever
     offered, and `known` holds the sorted digests of those that were fitted on. An image with a fault
     score over its `ceiling` is plainly faulty; updates do not move that. With `guessed_labels`,
-    nothing but their being subfolders says that the labels are classes.
+    nothing but their being subfolders says that the labels are classes. `picture` is the mean of
+    the reference's images as it is displayed, in bytes.
     """
 
     rows: Table
@@ -48,6 +49,7 @@ class Baseline:
     known: np.ndarray
     seen: int
     guessed_labels: bool = False
+    picture: np.ndarray | None = None
 
     @property
     def calibration(self) -> Calibration:
@@ -190,9 +192,16 @@ def as_rows(scaled: Table) -> Table:
     return Table(scaled.without(unkept).columns)
 
 
+def picture_of(shown: np.ndarray | None, scenes: Scenes) -> np.ndarray | None:
+    """The mean of only a few pictures would give them away, and is not kept."""
+    if shown is None or scenes.copy_radius is None:
+        return None
+    return np.rint(255 * shown).astype(np.uint8)
+
+
 def labelled_of(rows: Table) -> Table:
     known = (rows["label"] != UNKNOWN) & rows.columns.get("held_out", True)
-    return rows.only(["label", "predicted", "confidence", PERCEPTION.name]).take(known)
+    return rows.only(["label", "predicted", "confidence"]).take(known)
 
 
 def ceiling_of(rows: Table) -> np.ndarray:

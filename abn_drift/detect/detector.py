@@ -77,9 +77,11 @@ class Detector:
                 return update[1]
         return self.baseline
 
-    def set_reference(self, parts: Iterable[Signals]) -> None:
+    def set_reference(self, parts: Iterable[Signals], mean: np.ndarray | None = None) -> None:
+        """`mean` is that of the images, where they were at hand."""
         seed = self.settings.seed
         signals, seen = references.sample(parts, seed)
         with self._updating:
-            self.baseline = references.replaced(self.baseline, signals, seen, seed)
+            shown = self.encoder.spec.shown(mean)
+            self.baseline = references.replaced(self.baseline, signals, seen, shown, seed)
             self._last_update, self._thread = None, threading.local()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..table import Table
-from .baseline import Baseline, as_rows, ceiling_of, labelled_of
+from .baseline import Baseline, as_rows, ceiling_of, labelled_of, picture_of
 from .causes import Causes
 from .fault_kinds import SCORED
 from .periods import Arrangement, Periods
@@ -88,4 +88,5 @@ def _baseline(
         labelled=labelled_of(rows),
         known=np.unique(pictured) if periods else np.setdiff1d(pictured, rows["digest"]),
         seen=len(rows),
+        picture=picture_of(found.spec.shown(found.mean), scenes),
     )

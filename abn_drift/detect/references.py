@@ -15,17 +15,20 @@ from ..images.spool import MAX_IMAGES
 from ..signals.families import PATCHES
 from ..signals.table import Signals
 from ..table import Table
-from .baseline import Baseline, as_rows, ceiling_of, labelled_of
+from .baseline import Baseline, as_rows, ceiling_of, labelled_of, picture_of
 from .periods import arrange
 from .scenes import Scenes
 
 T = TypeVar("T", bound=Table)
 
 
-def replaced(baseline: Baseline, signals: Signals, seen: int, seed: int) -> Baseline:
+def replaced(
+    baseline: Baseline, signals: Signals, seen: int, mean: np.ndarray | None, seed: int
+) -> Baseline:
     """With an encoder's signals, a sample of `seen` images, as its reference.
 
     Images that were fitted on stay only in periods, where the baseline holds their cross-fitted rows.
+    Without labels, they leave the accuracy estimate to the old ones. `mean` is their displayed mean.
     """
     old = baseline.rows
     row_of = dict(zip(old["digest"].tolist(), range(len(old)))) if baseline.periods else {}
@@ -51,13 +54,15 @@ def replaced(baseline: Baseline, signals: Signals, seen: int, seed: int) -> Base
         counted = np.random.default_rng(seed).permutation(counted[own[counted] < 0])
         _require(len(counted))
         rows = rows.take(counted).without([PATCHES.name, "held_out"])
+    labelled = labelled_of(rows)
     return replace(
         baseline,
         rows=rows,
         periods=arranged.periods if arranged else None,
         scenes=scenes,
         ceiling=ceiling_of(rows),
-        labelled=labelled_of(rows),
+        labelled=labelled if len(labelled) else baseline.labelled,
+        picture=picture_of(mean, scenes),
         seen=len(rows),
     )
 

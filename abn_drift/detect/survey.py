@@ -35,7 +35,7 @@ class Survey(NamedTuple):
     """`signals` has each spooled image's context, identity and pixel signals.
 
     Its "label" is an index into the distinct `labels`. Those are `guessed` if they are subfolders that
-    nobody said were classes. `assumption` says what was made of such subfolders.
+    nobody said were classes. `assumption` says what was made of such subfolders. `mean` is the images' mean.
     """
 
     spec: ImageSpec
@@ -45,6 +45,7 @@ class Survey(NamedTuple):
     labels: list[Any]
     guessed: bool
     assumption: str | None
+    mean: np.ndarray
 
 
 def survey(
@@ -57,9 +58,10 @@ def survey(
 ) -> Survey:
     """Fill `spool`, and `sample` for simulations. Mistakes that the first batch shows are raised there."""
     names: list[str] = []
-    blank: list[bool] = []
+    blank, total = False, np.zeros(())
 
     def take(batch: Batch, spec: ImageSpec) -> None:
+        nonlocal blank, total
         views = {name: view for name, view in batch.views.items() if name != "frame"}
         if not spool.seen:
             names.extend(views)
@@ -71,7 +73,7 @@ def survey(
         spool.add(views, list(zip(*(batch.context[key] for key in ("label", "time", "group")))))
         simulated = {name: batch.views[name] for name in simulation.VIEWS if name in batch.views}
         sample.add(simulated, [None] * len(batch.context))
-        blank[:] = [batch.seen.form.blank]
+        blank, total = batch.seen.form.blank, total + views["pixels"].sum(0, np.float64)
 
     spec, folders = infer_spec(
         x_ref,
@@ -107,7 +109,7 @@ def survey(
         "Reading pixels",
         settings,
     )
-    if blank[0] and len(np.unique(signals["digest"])) == 1:
+    if blank and len(np.unique(signals["digest"])) == 1:
         raise ValueError(
             "Expected a reference with some variation, but all its images are of one and the same "
             "colour. Check the source, and any preprocess_fn."
@@ -120,6 +122,7 @@ def survey(
         values,
         guessing and bool(values),
         _assumption(folders, bool(values)) if guessing else None,
+        total / spool.seen,
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +14,18 @@ from ..detect.detector import Detector
 from ..detect.stream import Stream
 from ..detect.verdict import FROZEN, Verdict
 from ..images import context
-from ..signals.encoder import Encoder, Pictures
+from ..images import times as clock
+from ..networks.network import BuiltIn
+from ..signals.encoder import Pictures
 from ..signals.families import ATTENTION_MAP, OUTLIERS
+from ..stats.tails import affected_share
 from ..table import Table
 from .diagnosis import CLASS_MIX, FROZEN_FEED, Diagnosis, diagnose
 from .explanation import Explanation
 from .findings import Example
 from .harm import estimate
+from .labelling import Labelling
+from .mix import class_mix
 from .place import locate
 
 KEPT_PICTURES = 12
@@ -28,7 +34,7 @@ _SAMPLE = 5000
 
 def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explanation:
     settings, latest = detector.settings, detector.baseline
-    signals, pictures = detector.encoder.observe_keeping(
+    signals, pictures, mean = detector.encoder.observe_keeping(
         x,
         settings.batch_size,
         settings.verbose,
@@ -38,7 +44,8 @@ def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explan
     baseline = detector.baseline_for(signals)
     scaled = baseline.scale(signals.with_columns(context.stated(len(signals), groups, times)))
     verdict = detector.test(baseline, scaled)
-    return _explain(detector.encoder, baseline, scaled, pictures, verdict, tested=True)
+    feed = os.path.basename(os.path.abspath(x)) if isinstance(x, (str, os.PathLike)) else None
+    return _explain(detector, baseline, scaled, pictures, mean, verdict, feed)
 
 
 def explain_stream(detector: Detector, stream: Stream) -> Explanation:
@@ -51,7 +58,9 @@ def explain_stream(detector: Detector, stream: Stream) -> Explanation:
         evidence=np.arange(len(scaled)),
         cautions=[],
     )
-    return _explain(detector.encoder, stream.baseline, scaled, pictures, verdict, tested=False)
+    mean = np.mean(list(pictures.values()), 0) if pictures else None
+    explanation = _explain(detector, stream.baseline, scaled, pictures, mean, verdict, None)
+    return replace(explanation, p_val=None, threshold=None)
 
 
 def strangeness_of(baseline: Baseline, scaled: Table) -> np.ndarray:
@@ -62,13 +71,15 @@ def strangeness_of(baseline: Baseline, scaled: Table) -> np.ndarray:
 
 
 def _explain(
-    encoder: Encoder,
+    detector: Detector,
     baseline: Baseline,
     signals: Table,
     pictures: Pictures,
+    mean: np.ndarray | None,
     verdict: Verdict,
-    tested: bool,
+    feed: str | None,
 ) -> Explanation:
+    encoder = detector.encoder
     rows = baseline.exact.rows
     sample = rows.take(slice(None, None, -(-len(rows) // _SAMPLE)))
     evidence = verdict.evidence if len(verdict.evidence) else np.arange(len(signals))
@@ -85,19 +96,23 @@ def _explain(
     if diagnosis and diagnosis.kind == CLASS_MIX:
         before, after = (baseline.exact.class_counts(s) / len(s) for s in (rows, counted))
         share = float(np.abs(after - before).sum() / 2)
-    black, white = encoder.spec.range_of("pixels")
+    worst = ranking[:KEPT_PICTURES].tolist()
+    folder, names = _shortened(signals["name"], worst)
     examples = [
         Example(
-            str(signals["name"][i]) if isinstance(signals["name"][i], str) else f"image {i}",
+            name,
             encoder.classes[signals["predicted"][i]] if encoder.classes else None,
-            ((pictures[i] - np.float64(black)) / (white - black)).clip(0, 1)
-            if i in pictures
-            else None,
+            encoder.spec.shown(pictures.get(i)),
             expit(ATTENTION_MAP.of(signals)[i]),
         )
-        for i in ranking[:KEPT_PICTURES].tolist()
+        for i, name in zip(worst, names)
     ]
-    harm = estimate(signals, strangeness > np.quantile(usual, 0.995), baseline.labelled)
+    harm = estimate(signals, sample, baseline.labelled, (strangeness, usual))
+    mix = class_mix(signals, rows, encoder.classes)
+    level = harm.level if harm else "unclear"
+    if level == "harmless" and (baseline.guessed_labels or mix.flooded or mix.vanished):
+        level = "unclear"
+    start, end = clock.span(signals["time"])
     named = any(isinstance(name, str) for name in signals["name"])
     confidence = [
         float(expit(s["confidence"]).mean()) if encoder.classes else None for s in (signals, rows)
@@ -106,8 +121,8 @@ def _explain(
         is_drift=verdict.is_drift,
         status=verdict.status,
         calibration=verdict.calibration,
-        p_val=verdict.p_val if tested else None,
-        threshold=verdict.threshold if tested else None,
+        p_val=verdict.p_val,
+        threshold=verdict.threshold,
         distance=verdict.distance,
         families=verdict.families,
         n_images=len(signals),
@@ -124,22 +139,33 @@ def _explain(
         estimated_accuracy=harm.accuracy if harm else None,
         accuracy_interval=harm.interval if harm else None,
         reference_accuracy=harm.reference if harm else None,
+        harm_level=level,
+        accuracy_of="the built-in network"
+        if isinstance(encoder.network, BuiltIn)
+        else "your model",
+        n_labelled=0,
+        class_shares=mix.shares,
+        flooded=mix.flooded,
+        vanished=mix.vanished,
         guessed_labels=baseline.guessed_labels,
         confidence=confidence[0],
         reference_confidence=confidence[1],
+        feed=feed or folder,
+        start=start,
+        end=end,
         worst=examples,
+        means=(
+            None if baseline.picture is None else baseline.picture / 255,
+            encoder.spec.shown(mean),
+        ),
+        _labelling=Labelling.of(encoder, signals, detector.settings.seed),
     )
 
 
-def affected_share(new: np.ndarray, old: np.ndarray) -> float:
-    """The share of images too strange for the reference. Faint faults make it an underestimate.
-
-    Below any cut-off, a batch holds at least its clean share of what the reference does. The cut-off
-    used is the one that proves the most.
-    """
-    below = np.array([0.25, 0.5, 0.75, 0.9, 0.97, 0.995])
-    share = 1 - (new[:, None] <= np.quantile(old, below)).mean(0) / below
-    clean = (1 - share).clip(1 / len(new))
-    error = np.sqrt((1 - below) / below * (clean / len(new) + clean**2 / len(old)))
-    best = np.argmax(share - 3.5 * error)
-    return float(share[best]) if share[best] > 2 * error[best] else 0.0
+def _shortened(names: np.ndarray, chosen: list[int]) -> tuple[str | None, list[str]]:
+    """The name of the folder that all absolute paths share, and the chosen names relative to it."""
+    paths = [name for name in names if isinstance(name, str) and os.path.isabs(name)]
+    shared = os.path.dirname(os.path.commonprefix(paths))
+    texts = [names[i] if isinstance(names[i], str) else f"image {i}" for i in chosen]
+    short = [os.path.relpath(t, shared) if shared and os.path.isabs(t) else t for t in texts]
+    return os.path.basename(shared) or None, short

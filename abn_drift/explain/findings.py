@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .harm import Level
+from .labelling import Labelling
 from .place import Place
 
-HARMLESS = 0.02
+_READINGS = {"harmless": "Looks harmless", "harmful": "Harmful", "unclear": "Unclear"}
+_NOT_PLAIN = ("where", "worst", "means", "_labelling")
 
 
 class Example(NamedTuple):
@@ -46,10 +49,26 @@ class Findings:
     estimated_accuracy: float | None
     accuracy_interval: tuple[float, float] | None
     reference_accuracy: float | None
+    harm_level: Level
+    accuracy_of: str
+    n_labelled: int
+    class_shares: dict[str, tuple[float, float]]
+    flooded: list[str]
+    vanished: list[str]
     guessed_labels: bool
     confidence: float | None
     reference_confidence: float | None
-    worst: list[Example] = field(default_factory=list)
+    feed: str | None
+    start: str | None
+    end: str | None
+    worst: list[Example]
+    means: tuple[np.ndarray | None, np.ndarray | None]
+    _labelling: Labelling
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether the pictures outline a place. A change of the whole frame has none."""
+        return self.cause_kind == "local obstruction" and bool(self.where.region.any())
 
     @property
     def verdict(self) -> str:
@@ -67,13 +86,21 @@ class Findings:
 
     @property
     def harm(self) -> str:
-        """The cost in a sentence."""
+        """The cost in words, and any class that has flooded or vanished."""
+        moves = [
+            f' "{name}" has {verb}: {self.class_shares[name][0]:.0%} to {self.class_shares[name][1]:.0%}.'
+            for verb, names in (("flooded", self.flooded), ("vanished", self.vanished))
+            for name in names[:2]
+        ]
+        return self._accuracy_words() + "".join(moves)
+
+    def _accuracy_words(self) -> str:
         accuracy, interval, before = (
             self.estimated_accuracy,
             self.accuracy_interval,
             self.reference_accuracy,
         )
-        if accuracy is None or interval is None or before is None:
+        if accuracy is None or interval is None:
             known = "Accuracy cannot be estimated without reference labels."
             if self.confidence is None:
                 return known
@@ -81,18 +108,22 @@ class Findings:
                 f"{known} Mean confidence is {self.confidence:.0%}, against "
                 f"{self.reference_confidence:.0%} on the reference."
             )
-        if self.guessed_labels and (interval[1] >= before or before - accuracy <= HARMLESS):
+        if self.guessed_labels and self.harm_level != "harmful" and not self.n_labelled:
             return (
                 "Unclear: the reference's subfolders were only assumed to be classes. Fit with "
                 "subfolders='classes' if they are."
             )
-        if before - accuracy <= HARMLESS:
-            reading = "Looks harmless" if self.is_drift else "No loss seen"
-        else:
-            reading = "Harmful" if interval[1] < before else "Unclear"
+        reading = _READINGS[self.harm_level]
+        if self.harm_level == "harmless" and not self.is_drift:
+            reading = "No loss seen"
+        source = "estimated accuracy"
+        if self.n_labelled:
+            source = f"{self.n_labelled:,} labels give an accuracy of"
+        against = "" if before is None else f", against {before:.0%} on the reference"
+        caveat = " Your own model's may differ." * (self.accuracy_of != "your model")
         return (
-            f"{reading}: estimated accuracy {accuracy:.0%} ({interval[0]:.0%} to {interval[1]:.0%}), "
-            f"against {before:.0%} on the reference."
+            f"{reading}: {source} {accuracy:.0%} ({interval[0]:.0%} to {interval[1]:.0%}) "
+            f"for {self.accuracy_of}{against}.{caveat}"
         )
 
     def __repr__(self) -> str:
@@ -114,9 +145,7 @@ class Findings:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the maps and pictures, ready for JSON."""
-        plain = {
-            f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("where", "worst")
-        }
+        plain = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _NOT_PLAIN}
         areas = {
             "attended_area": self.where.area_after,
             "reference_attended_area": self.where.area_before,

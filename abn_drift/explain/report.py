@@ -1,67 +1,125 @@
-"""The explanation as one HTML page."""
+"""The explanation as one HTML page, which leads with what to do."""
 
 from __future__ import annotations
 
 import base64
 import html
 import io
+from datetime import datetime
 
 import jinja2
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
 
 from .findings import Findings
-from .plots import as_rgb, attention_colours, draw_maps
+from .plots import side_by_side, strangest
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+_MOST_CLASSES = 12
 
+# For each cause: what to do, and where to look.
 _ADVICE = {
-    "blur": "Check the focus, and look for dirt, condensation or vibration.",
-    "noise": "Check the lighting, the sensor's gain and temperature, and the cabling.",
-    "brightness": "Check the lighting and the exposure.",
-    "contrast": "Look for haze, glare or a film on the lens, and check the camera's tone settings.",
-    "colour": "Check the white balance, the lamps and the order of the channels.",
-    "compression": "Check the encoder's quality or bit rate.",
-    "geometry": "Check the camera's mount, its zoom, and any flip or crop in the pipeline.",
-    "local obstruction": "Clean the lens, and look for something in front of it at the marked place.",
-    "class mix": "The images look normal. Check whether the new mix of classes is expected.",
-    "unfamiliar content": "Look at the images below. If they are the new normal, label some and retrain.",
-    "frozen feed": "Check the camera and its connection.",
+    "blur": ("Check the camera's focus", "Look for dirt, condensation or vibration too."),
+    "noise": ("Check the lighting and the sensor", "Look at its gain, temperature and cabling."),
+    "brightness": (
+        "Check the lighting and the exposure",
+        "Look for a failed lamp or a changed setting.",
+    ),
+    "contrast": (
+        "Check the lens and the tone settings",
+        "Look for haze, glare or a film on the glass.",
+    ),
+    "colour": ("Check the white balance", "Look at the lamps and the order of the channels too."),
+    "compression": ("Check the encoder", "Look at its quality or bit rate."),
+    "geometry": (
+        "Check the camera's mount",
+        "Look at its zoom, and any flip or crop in the pipeline.",
+    ),
+    "local obstruction": ("Clean the lens", "Look for something on it, or in front of it."),
+    "class mix": ("Check that the new mix is expected", "The images themselves look normal."),
+    "unfamiliar content": (
+        "Look at the images",
+        "If they are the new normal, label some and retrain.",
+    ),
+    "frozen feed": (
+        "Check the camera and its connection",
+        "Restart it if the picture stands still.",
+    ),
+}
+_STATES = {
+    "normal": "Normal",
+    "changed": "Changed",
+    "fault": "Camera or pipeline fault",
+    "unknown": "Not tested",
 }
 
 
-def render(explanation: Findings, images: bool) -> str:
-    figure, buffer = Figure(figsize=(9, 3), layout="constrained"), io.BytesIO()
-    draw_maps(figure, explanation.where)
-    figure.savefig(buffer, format="png", dpi=130)
-    worst = [
-        (
-            example,
-            _picture(as_rgb(example.image)) if images and example.image is not None else None,
-            images and _picture(attention),
-        )
-        for example, attention in zip(explanation.worst, attention_colours(explanation.worst))
-    ]
+def render(findings: Findings, images: bool) -> str:
+    action, detail = _advice(findings)
+    predicted = {example.name: example.predicted for example in findings.worst}
     return _TEMPLATES.get_template("report.html").render(
-        e=explanation,
-        advice=_ADVICE.get(explanation.cause_kind or ""),
-        maps=_address(buffer),
-        worst=worst,
+        e=findings,
+        action=action,
+        detail=detail,
+        state=_STATES[findings.status],
+        tone=_tone(findings),
+        period=_period(findings.start, findings.end),
+        panels=side_by_side(findings, images),
+        has_means=[images and mean is not None for mean in findings.means],
+        strangest=strangest(findings) if images else [],
+        predicted=predicted,
+        classes=list(findings.class_shares.items())[:_MOST_CLASSES],
+        address=_address,
     )
 
 
-def framed(explanation: Findings) -> str:
+def framed(findings: Findings) -> str:
     """For a notebook: the frame keeps the page's styles to itself."""
-    page = html.escape(render(explanation, True))
+    page = html.escape(render(findings, True))
     return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:900px;border:0"></iframe>'
 
 
-def _picture(rgb: np.ndarray) -> str:
+def _advice(findings: Findings) -> tuple[str, str]:
+    if findings.status == "unknown":
+        return "Send more images", "These could not be tested, so nothing is known of them."
+    if findings.harm_level == "harmful" and findings.status != "fault":
+        return "Check the model's results", "It is probably wrong more often than usual."
+    if findings.status == "normal":
+        return "Nothing to do", "The images are within what the reference itself does."
+    if not findings.is_drift:
+        return "No alarm, as you set it", "The images differ, but by less than min_distance."
+    action, detail = _ADVICE[findings.cause_kind or "unfamiliar content"]
+    if findings.status == "fault" or findings.cause_kind in ("class mix", "unfamiliar content"):
+        return action, detail
+    return "Look at the images", "They differ from normal, with no clear sign of a fault."
+
+
+def _tone(findings: Findings) -> str:
+    if findings.status == "unknown":
+        return "grey"
+    if findings.harm_level == "harmful":
+        return "red"
+    is_harmless = findings.harm_level == "harmless"
+    tones = {"normal": ("green", "green"), "changed": ("amber", "blue"), "fault": ("red", "amber")}
+    return tones[findings.status][is_harmless]
+
+
+def _period(start: str | None, end: str | None) -> str | None:
+    if start is None or end is None:
+        return None
+    first, last = map(datetime.fromisoformat, (start, end))
+    has_hours = first.time() != datetime.min.time() or last.time() != datetime.min.time()
+    days = [f"{moment.day} {moment:%b %Y}" for moment in (first, last)]
+    hours = [f"{moment:%H:%M}" * has_hours for moment in (first, last)]
+    ends = [f"{day}, {hour}".rstrip(", ") for day, hour in zip(days, hours)]
+    return (
+        ends[0]
+        if ends[0] == ends[1]
+        else f"{ends[0]} to {hours[1] if days[0] == days[1] else ends[1]}"
+    )
+
+
+def _address(picture: np.ndarray) -> str:
     buffer = io.BytesIO()
-    Image.fromarray(np.rint(255 * rgb).astype(np.uint8)).save(buffer, "PNG")
-    return _address(buffer)
-
-
-def _address(png: io.BytesIO) -> str:
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    Image.fromarray(picture).save(buffer, "PNG")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -102,6 +102,13 @@ class ImageSpec:
         form = self.native if view == "detail" else self.form
         return form.black, form.white
 
+    def shown(self, pixels: np.ndarray | None) -> np.ndarray | None:
+        """An image at the working size as it is displayed: within 0-1, with at most three channels."""
+        if pixels is None:
+            return None
+        black, white = self.range_of("pixels")
+        return ((pixels[..., :3] - np.float64(black)) / (white - black)).clip(0, 1)
+
     def is_one_image(self, x: Any) -> bool:
         return is_picture(x) or (self.given or self.form).fits(getattr(x, "shape", ()))
 

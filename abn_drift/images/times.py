@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,14 @@ def stated(times: Any, n: int) -> np.ndarray:
     )
     offsets = [offset.total_seconds() if offset else 0 for offset in zones]
     return np.array((moments - pandas.Timestamp(0, tz="UTC")).total_seconds()) + offsets
+
+
+def span(times: np.ndarray) -> tuple[str | None, str | None]:
+    """The first and the last in ISO 8601, if all are known."""
+    with suppress(ValueError, OverflowError):
+        first, last = (_EPOCH + timedelta(seconds=round(t)) for t in (times.min(), times.max()))
+        return first.isoformat(), last.isoformat()
+    return None, None
 
 
 def _seconds(moment: datetime) -> float:

@@ -102,11 +102,11 @@ class Encoder:
         verbose: int,
         count: int,
         priority: Callable[[Signals], np.ndarray] | None,
-    ) -> tuple[Signals, Pictures]:
-        """The signals, and by index the `count` images of highest priority (by default, the last)."""
+    ) -> tuple[Signals, Pictures, np.ndarray | None]:
+        """The signals, the `count` images of highest priority (by default, the last), and the mean."""
         if isinstance(x, Signals):
-            return self.observe(x, batch_size), {}
-        parts, done = [], 0
+            return self.observe(x, batch_size), {}, None
+        parts, done, total = [], 0, np.zeros(())
         best: list[tuple[float, int, np.ndarray]] = []
         for signals, images in self.batches(x, batch_size, verbose):
             indices = done + np.arange(len(signals))
@@ -117,8 +117,9 @@ class Encoder:
             ]
             best = sorted(best, key=lambda item: (-item[0], item[1]))[:count]
             parts.append(signals)
+            total = total + images.sum(0, np.float64)
             done += len(signals)
-        return Signals.concatenate(parts), {index: image for _, index, image in best}
+        return Signals.concatenate(parts), {index: image for _, index, image in best}, total / done
 
 
 def measure_pixels(views: Views, spec: ImageSpec, families: Sequence[Family]) -> Columns:

@@ -77,3 +77,17 @@ def p_value(above: np.ndarray, m: int) -> float:
     for top, tail in cut_offs:
         high[top - 1] = np.count_nonzero(tail > best * (1 + 1e-9)) - 1
     return min(kinds * leaving(n, m, np.zeros_like(high), high), 1.0)
+
+
+def affected_share(new: np.ndarray, old: np.ndarray) -> float:
+    """The share of images too strange for the reference. Faint faults make it an underestimate.
+
+    Below any cut-off, a batch holds at least its clean share of what the reference does. The cut-off
+    used is the one that proves the most.
+    """
+    below = np.array([0.25, 0.5, 0.75, 0.9, 0.97, 0.995])
+    share = 1 - (new[:, None] <= np.quantile(old, below)).mean(0) / below
+    clean = (1 - share).clip(1 / len(new))
+    error = np.sqrt((1 - below) / below * (clean / len(new) + clean**2 / len(old)))
+    best = np.argmax(share - 3.5 * error)
+    return float(share[best]) if share[best] > 2 * error[best] else 0.0

@@ -67,6 +67,7 @@ def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
         "labelled": reference["labelled"],
         "known": monitor["known"],
         "seen": reference["seen"],
+        "picture": None,
         # Format 1 took any subfolders as classes. It did not note that, but dates give it away.
         "guessed_labels": any(
             np.isfinite(times.from_path(text)) for text, _ in extractor["labels"]

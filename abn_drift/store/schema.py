@@ -84,6 +84,7 @@ BASELINE = record(
     "known",
     "seen",
     "guessed_labels",
+    "picture",
     rows=TABLE,
     families=FAMILIES,
     periods=optional(
