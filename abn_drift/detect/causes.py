@@ -38,7 +38,7 @@ class Causes:
         from sklearn.neural_network import MLPClassifier
 
         kinds = [kind for kind in CAUSES if kind.least_channels <= scaling.shape[2]]
-        simulated = simulator.run([kinds[0], *kinds], _EXAMPLES, _VALUES, _GROUP, seed)
+        simulated = simulator.run([kinds[0], *kinds], _EXAMPLES, _VALUES, _GROUP, seed, late=0.5)
         x = cause_features(scaling.whiten(simulated), scaling.shape)
         y = np.maximum(simulated["kind"] - 1, 0)  # Clean images come twice as often.
         model = MLPClassifier(

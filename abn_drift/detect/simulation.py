@@ -44,12 +44,19 @@ class Simulator:
         return (*self.spec.size, self.spec.channels)
 
     def run(
-        self, kinds: Sequence[FaultKind], most: int, values: int, group: int, seed: int
+        self,
+        kinds: Sequence[FaultKind],
+        most: int,
+        values: int,
+        group: int,
+        seed: int,
+        late: float = 0,
     ) -> Table:
         """Pixel signals, with each image's "kind", "strength" and "source".
 
         Each kind gets up to `most` images, and fewer if they would hold over `values` pixel values.
-        Each `group` of them shares one strength.
+        Each `group` of them shares one strength. The share `late` of the faults comes after the camera's
+        own JPEG encoder, as a pipeline's do.
         """
         rng, parts = np.random.default_rng(seed), []
         size = sum(view.size for view in self._views(self.usable[:1]).values())
@@ -58,7 +65,8 @@ class Simulator:
         for _ in range(count // group):
             for index, kind in enumerate(kinds):
                 chosen = rng.choice(self.usable, group)
-                views, strength = self._faulty(kind, self._views(chosen), rng)
+                is_late = bool(late and self.quality and rng.random() < late)
+                views, strength = self._faulty(kind, self._views(chosen), is_late, rng)
                 about = {
                     "kind": np.full(group, index),
                     "strength": np.full(group, strength),
@@ -73,7 +81,7 @@ class Simulator:
         }
 
     def _faulty(
-        self, kind: FaultKind, views: Views, rng: np.random.Generator
+        self, kind: FaultKind, views: Views, is_late: bool, rng: np.random.Generator
     ) -> tuple[Views, float]:
         """The views as the fault would leave them, and its strength where that is one number."""
         strength, seed = kind.strength(rng, self.spec.channels), int(rng.integers(2**31))
@@ -95,7 +103,7 @@ class Simulator:
             else:
                 levels = form(levels, level, np.random.default_rng(seed))
             levels = levels.clip(0, 255)
-            if shrink == 1 and self.quality and not kind.is_encoder:
+            if shrink == 1 and self.quality and not (kind.is_encoder or is_late):
                 levels = shifts.KINDS["jpeg"][0](levels, self.quality, rng)
             elif shrink == 1 and self._is_rounded:
                 levels = np.rint(levels)

@@ -16,6 +16,7 @@ from .place import Place
 
 CLASS_MIX, FROZEN_FEED = "class mix", "frozen feed"
 _CLEAR, _LIKELY = 4.5, 2.5  # Standard errors.
+_USUAL = 3  # Standard deviations.
 _HUES = ["blue", "magenta", "red", "yellow", "green", "cyan"]
 
 
@@ -102,7 +103,12 @@ def _change(
 ) -> dict[str, np.ndarray]:
     """The shift of a family's means in its raw units, times `factor`, by the names of its parts."""
     undo = baseline.scaling.whitenings[family.name].undo
-    shift = undo(family.of(batch).mean(0)) - undo(family.of(reference).mean(0))
+    rows = family.of(reference)
+    if (
+        baseline.periods
+    ):  # Each fold had a whitening of its own, in which an odd period can be vast.
+        rows = rows.clip(-_USUAL, _USUAL)
+    shift = undo(family.of(batch).mean(0)) - undo(rows.mean(0))
     return family.named(factor * shift, baseline.scaling.shape)
 
 

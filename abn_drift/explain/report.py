@@ -39,7 +39,7 @@ _ADVICE = {
     "class mix": ("Check that the new mix is expected", "The images themselves look normal."),
     "unfamiliar content": (
         "Look at the images",
-        "If they are the new normal, label some and retrain.",
+        "They are unlike the reference. If that is expected, label some and retrain.",
     ),
     "frozen feed": (
         "Check the camera and its connection",
