@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,6 @@ from .harm import HARMLESS, Harm, Level
 # The least confident images, and how much likelier each is to be drawn. More gains little where
 # confidence is telling, and costs where a fault has made it worthless.
 _DOUBTFUL, _FAVOUR = 0.3, 1.5
-_NONE = -1
 _TOLERABLE = 0.05  # Labels call a batch harmless only if they rule out a loss of this much.
 
 
@@ -35,24 +34,15 @@ class Labelling:
     @classmethod
     def of(cls, encoder: Encoder, signals: Table, seed: int) -> Labelling:
         """The order comes from the images themselves, so another process draws the same."""
-        rng = np.random.default_rng(
-            [seed, int(np.bitwise_xor.reduce(np.unique(signals["digest"])))]
-        )
-        order = rng.permutation(len(signals))
-        is_doubtful = np.zeros(len(order), bool)
-        is_doubtful[
-            np.argsort(signals["confidence"], kind="stable")[: int(_DOUBTFUL * len(order))]
-        ] = True
-        names: Sequence[str] = encoder.classes
-        outputs = {**{str(i): i for i in range(len(names))}, **{c: i for i, c in enumerate(names)}}
-        # Labels that are numbers, but not the outputs' own, must not be read as those.
-        if any(
-            outputs.get(text, i) != i or text.isdecimal() and int(text) != i
-            for text, i in encoder.labels.items()
-        ):
-            outputs = {name: i for i, name in enumerate(names)}
-        parts = order[is_doubtful[order]], order[~is_doubtful[order]]
-        return cls(parts, signals["predicted"], {**outputs, **encoder.labels})
+        content = int(np.bitwise_xor.reduce(np.unique(signals["digest"])))
+        order = np.random.default_rng([seed, content]).permutation(len(signals))
+        doubtful = np.argsort(signals["confidence"], kind="stable")[: int(_DOUBTFUL * len(order))]
+        is_doubtful = np.isin(order, doubtful)
+        outputs = {name: i for i, name in enumerate(encoder.classes)} | encoder.labels
+        # A number is an index, unless the reference's own numbers were not.
+        if all(int(text) == i for text, i in outputs.items() if text.isdecimal()):
+            outputs = {str(i): i for i in range(len(encoder.classes))} | outputs
+        return cls((order[is_doubtful], order[~is_doubtful]), signals["predicted"], outputs)
 
     def draw(self, k: int) -> list[np.ndarray]:
         """From each stratum. A larger draw holds every smaller one."""
@@ -89,13 +79,10 @@ class Labelling:
         return Harm(accuracy, (min(low, accuracy), max(high, accuracy)), reference, level)
 
     def _is_right(self, index: int, label: Any) -> bool:
-        value = label.item() if hasattr(label, "item") else label
-        texts = str(value), str(value).removesuffix(".0")
-        output = (
-            _NONE
-            if value is None
-            else next((self.outputs[t] for t in texts if t in self.outputs), None)
-        )
+        if label is None:
+            return False
+        text = str(label.item() if hasattr(label, "item") else label)
+        output = self.outputs.get(text, self.outputs.get(text.removesuffix(".0")))
         if output is None:
             raise ValueError(
                 f"Expected a label such as {list(self.outputs)[-3:]}, got {label!r} for image {index}. "

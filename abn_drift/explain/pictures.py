@@ -27,15 +27,16 @@ def with_attention(pictures: Sequence[np.ndarray], maps: Sequence[np.ndarray]) -
     shown = []
     for picture, attention in zip(pictures, maps):
         heat = ((_stretched(attention, picture) - low) / max(high - low, 1e-6)).clip(0, 1)
-        colour, cover = 255 * colormaps["autumn"](heat)[..., :3], 0.65 * heat[..., None]
+        colour, cover = 255 * colormaps["autumn"](heat)[..., :3], 0.5 * heat[..., None]
         grey = picture.mean(2, keepdims=True)
         shown.append(np.rint((1 - cover) * grey + cover * colour).astype(np.uint8))
     return shown
 
 
 def with_outline(picture: np.ndarray, region: np.ndarray) -> np.ndarray:
-    """A yellow line with dark edges, which shows on any ground and in grey print."""
-    inside = _stretched(region, picture) > 0.5
+    """Around the region's largest part. Yellow with dark edges shows on any ground, and in grey print."""
+    parts = ndimage.label(region)[0]
+    inside = _stretched(parts == np.bincount(parts[region]).argmax(), picture) > 0.5
     depth = ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
     shown = picture.copy()
     shown[inside & (depth <= 5)] = 0

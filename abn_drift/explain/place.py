@@ -41,7 +41,7 @@ class Place:
 
     @property
     def marked(self) -> np.ndarray:
-        """What the plots mark: `region` for a local fault, else `significant` too."""
+        """Where the batch differs: `region` for a local fault, else `significant` too."""
         return self.region if self.is_local else self.region | self.significant
 
     def words(self) -> str:

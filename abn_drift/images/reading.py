@@ -123,9 +123,8 @@ def _from_files(
 ) -> Iterator[Batch]:
     has_functions, given = any(spec.preprocess), spec.given
     if given is None:
-        given = replace(
-            common_form(files), backdrop=1.0
-        )  # One batch must not differ from the next.
+        # A backdrop of its own would make one batch differ from the next.
+        given = replace(common_form(files), backdrop=1.0)
         if spec.is_format_1:
             given = replace(given, backdrop=None, file_unit=1.0)
 

@@ -1,4 +1,4 @@
-"""How often the cause is right, how well images are ranked, and how close the accuracy estimate is."""
+"""How often the cause is right, and how well images are ranked."""
 
 from collections import Counter
 
@@ -39,14 +39,8 @@ def measure(lab, name, rng):
     n, records = len(pool) // 5, []
 
     def record(batch, kind, strength, expected):
-        explanation, truth = cd.explain(batch), (batch["predicted"] == batch["label"]).mean()
-        low, high = explanation.accuracy_interval
-        found = {
-            "found": explanation.cause_kind,
-            "error": explanation.estimated_accuracy - truth,
-            "covered": low <= truth <= high,
-        }
-        records.append({"kind": kind, "strength": strength, "expected": expected, **found})
+        found = cd.explain(batch).cause_kind
+        records.append({"kind": kind, "strength": strength, "expected": expected, "found": found})
 
     kinds = shifts.kinds_for(lab.data(name).test.x.shape[3])
     cases = [((k, s), k, s, CAUSES.get(k, k)) for k in kinds for s in shifts.STRENGTHS]
@@ -73,7 +67,7 @@ def measure(lab, name, rng):
     return {
         "records": records,
         "aurocs": aurocs,
-        "faint": f"p = {faint.p_val:.2g}, distance {faint.distance:.3f}. {faint.harm}",
+        "faint": f"p = {faint.p_val:.2g}, distance {faint.distance:.3f}. Its harm: {faint.harm_level}.",
         "smudge": [region[4:8, 6:10].mean(), region.mean()],
     }
 
@@ -88,11 +82,7 @@ def main():
     for result in results.values():
         records = result["records"]
         detected = [r for r in records if r["found"]]
-        main_ = [r for r in records if r["kind"] in (*MAIN_KINDS, "imbalance")]
         designed = [v for k, v in result["aurocs"].items() if k in shifts.KINDS]
-
-        def error(chosen):
-            return f"{100 * np.mean([abs(r['error']) for r in chosen]):.1f}"
 
         figures = {
             "right cause, medium and large shifts, %": percent(
@@ -113,18 +103,6 @@ def main():
                 f"{k} {v:.2f}" for k, v in result["aurocs"].items() if v < 0.95
             )
             or "none",
-            "accuracy error in points, the paper's shifts": error(main_),
-            "accuracy error, other shifts and unseen faults": error(
-                [r for r in records if r not in main_]
-            ),
-            "largest errors": ", ".join(
-                dict.fromkeys(
-                    f"{r['strength']} {r['kind']}"
-                    for r in sorted(records, key=lambda r: -abs(r["error"]))[:8]
-                )
-            )
-            + f" (up to {100 * max(abs(r['error']) for r in records):.0f})",
-            "interval holds the true accuracy, %": percent([r["covered"] for r in records]),
             "smudge covered / frame marked": "{:.0%} / {:.0%}".format(*result["smudge"]),
             "5,000 images brighter by 1/255": result["faint"],
         }
