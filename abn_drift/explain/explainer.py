@@ -18,6 +18,7 @@ from ..images import times as clock
 from ..networks.network import BuiltIn
 from ..signals.encoder import Pictures
 from ..signals.families import ATTENTION_MAP, OUTLIERS
+from ..stats import counts
 from ..stats.tails import affected_share
 from ..table import Table
 from .diagnosis import CLASS_MIX, FROZEN_FEED, Diagnosis, diagnose
@@ -94,8 +95,7 @@ def _explain(
     elif verdict.is_drift:
         diagnosis = diagnose(encoder, baseline, counted, sample, place, share or 1.0)
     if diagnosis and diagnosis.kind == CLASS_MIX:
-        before, after = (baseline.exact.class_counts(s) / len(s) for s in (rows, counted))
-        share = float(np.abs(after - before).sum() / 2)
+        share = counts.distance(*map(baseline.exact.class_counts, (rows, counted)))
     worst = ranking[:KEPT_PICTURES].tolist()
     folder, names = _shortened(signals["name"], worst)
     examples = [

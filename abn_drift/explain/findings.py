@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..detect.fault_kinds import OBSTRUCTION
 from .harm import Level
 from .labelling import Labelling
 from .place import Place
@@ -68,7 +69,7 @@ class Findings:
     @property
     def is_marked(self) -> bool:
         """Whether the pictures outline a place. A change of the whole frame has none."""
-        return self.cause_kind == "local obstruction" and bool(self.where.region.any())
+        return self.cause_kind == OBSTRUCTION and bool(self.where.region.any())
 
     @property
     def verdict(self) -> str:

@@ -73,7 +73,9 @@ def estimate(
     is_harmless = (
         doubt < min(_QUIET - error, max(error, _NEGLIGIBLE))
         and among_odd < _NEGLIGIBLE
-        and (counts.p_values(old, new)[1] > _SAME_MIX or _distance(old, new) < _NEGLIGIBLE / 2)
+        and (
+            counts.p_values(old, new)[1] > _SAME_MIX or counts.distance(old, new) < _NEGLIGIBLE / 2
+        )
         and not (unseen and changed > 0.5)
     )
     level: Level = "harmless" if is_harmless else "unclear"
@@ -99,11 +101,7 @@ def _moved(old: np.ndarray, new: np.ndarray) -> float:
     pooled = (old + new) / (m + n)
     spread = np.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m))
     by_chance = 0.4 * spread.sum() + 0.45 * np.linalg.norm(spread)  # Its mean, and 1.5 deviations.
-    return float(np.sqrt(max(_distance(old, new) ** 2 - by_chance**2, 0)))
-
-
-def _distance(old: np.ndarray, new: np.ndarray) -> float:
-    return float(np.abs(new / new.sum() - old / old.sum()).sum() / 2)
+    return float(np.sqrt(max(counts.distance(old, new) ** 2 - by_chance**2, 0)))
 
 
 def _joined(doubt: float, moved: float) -> float:

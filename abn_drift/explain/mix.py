@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,9 +35,8 @@ def class_mix(batch: Table, reference: Table, classes: Sequence[str]) -> Mix:
     rose, fell = after * (1 - before), before * (1 - after)
     flooded = is_clear & (rose >= 3 * fell) & (before < 0.5)
     vanished = is_clear & (fell >= 3 * rose) & (after <= before / 3)
-    names = {
-        c: classes[c] if classes.count(classes[c]) == 1 else f"{classes[c]} ({c})" for c in order
-    }
+    repeats = Counter(classes)
+    names = {c: classes[c] if repeats[classes[c]] == 1 else f"{classes[c]} ({c})" for c in order}
     return Mix(
         {names[c]: (float(before[c]), float(after[c])) for c in order},
         [names[c] for c in order if flooded[c]],

@@ -24,3 +24,8 @@ def p_values(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, floa
     bound = each.min() * (1 + 1e-9)
     total = sum(tail[tail <= bound].max(initial=0.0) for tail in attainable)
     return np.maximum(each, SMALLEST_P), float(np.clip(total, SMALLEST_P, 1.0))
+
+
+def distance(reference: np.ndarray, batch: np.ndarray) -> float:
+    """The share of a batch that must change class to have the reference's mix (total variation)."""
+    return float(np.abs(batch / batch.sum() - reference / reference.sum()).sum() / 2)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from ..detect.alarms import Evidence
 from ..detect.baseline import Baseline
@@ -17,6 +19,7 @@ from ..images.spec import ImageSpec
 from ..networks import network as networks
 from ..signals import families
 from ..signals.encoder import Encoder
+from ..signals.table import Signals
 from ..state import State
 from ..stats.sequential import Alarm
 from ..stats.whitening import Whitening
@@ -99,6 +102,18 @@ BASELINE = record(
 ALARM = optional(record(Alarm, "column", "sign", "weight", "edges", "payoffs", "threshold"))
 POSITION = record(Position, "anchor", "digest", "run", "tiles")
 EVIDENCE = record(Evidence, "sums", "began", "earned", "since", "window", "in_scene", "in_group")
+
+
+def dump_signals(parts: Iterable[Signals]) -> State:
+    """One after another, without their names."""
+    unnamed = [part.without(["name"]) for part in parts]
+    return Signals.concatenate(unnamed).columns if unnamed else {}
+
+
+def load_signals(state: State) -> list[Signals]:
+    """As one part, or as none if there were none."""
+    parts = [Signals(state)] if state else []
+    return [part.with_columns({"name": np.zeros(len(part), object)}) for part in parts]
 
 
 def dump_encoder(encoder: Encoder) -> State:

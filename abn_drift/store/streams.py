@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ..detect.stream import Stream
-from ..signals.table import Signals
 from ..state import checksum
 from . import checked, migration
-from .schema import ALARM, EVIDENCE, FORMAT, POSITION
+from .schema import ALARM, EVIDENCE, FORMAT, POSITION, dump_signals, load_signals
 
 STATE_FILES = "stream-*.safetensors"
 _PLAIN = ("time", "counted", "group", "status", "change_time")
@@ -23,13 +22,12 @@ def file_name(stream: Stream) -> str:
 
 
 def write(stream: Stream, path: Path) -> None:
-    recent = [part.without(["name"]) for part, _ in stream.recent]
     state = {
         "format": FORMAT,
         **{key: getattr(stream, key) for key in _PLAIN},
         "position": POSITION.dump(stream.position),
         "evidence": EVIDENCE.dump(stream.evidence),
-        "recent": Signals.concatenate(recent).columns if recent else {},
+        "recent": dump_signals(part for part, _ in stream.recent),
     }
     checked.write(path, "stream", state)
 
@@ -49,7 +47,5 @@ def read(stream: Stream, path: Path, kept: np.ndarray | None) -> None:
         setattr(stream, key, state[key])
     stream.position = POSITION.load(state["position"])
     stream.evidence = EVIDENCE.load(state["evidence"])
-    if state["recent"]:
-        recent = Signals(state["recent"])
-        recent = recent.with_columns({"name": np.zeros(len(recent), object)})
+    for recent in load_signals(state["recent"]):
         stream.recent.extend((recent.take([i]), None) for i in range(len(recent)))

@@ -5,14 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from ..detect.baseline import Baseline
 from ..detect.detector import Detector
 from ..signals.table import Signals
 from ..state import checksum
 from . import checked
-from .schema import BASELINE, FORMAT
+from .schema import BASELINE, FORMAT, dump_signals, load_signals
 
 
 class Window(NamedTuple):
@@ -30,11 +28,10 @@ def file_name(detector: Detector) -> str:
 
 
 def write(window: Window, path: Path) -> None:
-    pending = [part.without(["name"]) for part in window.pending]
     state = {
         "format": FORMAT,
         "seen": window.seen,
-        "pending": Signals.concatenate(pending).columns if pending else {},
+        "pending": dump_signals(window.pending),
         "updated": window.updated and BASELINE.dump(window.updated),
     }
     checked.write(path, "window", state)
@@ -42,6 +39,5 @@ def write(window: Window, path: Path) -> None:
 
 def read(path: Path) -> Window:
     state = checked.read(path, "window")
-    parts = [Signals(state["pending"])] if state["pending"] else []
-    pending = [part.with_columns({"name": np.zeros(len(part), object)}) for part in parts]
+    pending = load_signals(state["pending"])
     return Window(state["seen"], pending, state["updated"] and BASELINE.load(state["updated"]))
