@@ -9,21 +9,24 @@ from functools import cached_property
 import numpy as np
 
 from ..images.labels import UNKNOWN
-from ..signals.families import CLASSES, FAMILIES, FAULTS, PERCEPTION, Family
+from ..signals.families import FAULTS, PERCEPTION, Family
 from ..signals.table import Signals
 from ..stats import tails
 from ..stats.paths import SMALLEST_P
 from ..table import Table
 from .causes import Causes
+from .diagnosis import Diagnoser
 from .exact import ExactTest
+from .fault_kinds import OBSTRUCTION
 from .options import Settings
 from .periods import FEWEST_PERIODS, Periods, real_order
 from .runs import RunTest
 from .scaling import Scaling
 from .scenes import Draws, Scenes
-from .verdict import FROZEN, Calibration, Status, Verdict
+from .verdict import FROZEN, FROZEN_FEED, Calibration, Diagnosis, Status, Verdict
 
-_PLAIN_SHARE = 0.03  # Of a batch: this many plainly faulty images make any alarm a fault.
+# The share of blank frames that means a covered view. A feed's nights may be blank too.
+_COVERED = {"independent": 0.5, "periods": 0.9}
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,8 @@ class Baseline:
     offered, and `known` holds the sorted digests of those that were fitted on. An image with a fault
     score over its `ceiling` is plainly faulty; updates do not move that. With `guessed_labels`,
     nothing but their being subfolders says that the labels are classes. `picture` is the mean of
-    the reference's images as it is displayed, in bytes.
+    the reference's images as it is displayed, in bytes. Unless the network was `trained_here`, it
+    may have trained on the reference.
     """
 
     rows: Table
@@ -50,6 +54,7 @@ class Baseline:
     seen: int
     guessed_labels: bool = False
     picture: np.ndarray | None = None
+    trained_here: bool = False
 
     @property
     def calibration(self) -> Calibration:
@@ -75,6 +80,13 @@ class Baseline:
         assert self.periods
         return RunTest(self.rows, self.families, self.periods)
 
+    @cached_property
+    def diagnoser(self) -> Diagnoser:
+        template = self.scaling.template
+        return Diagnoser(
+            self.rows, self.exact, self.causes, 0 if template is None else len(template)
+        )
+
     def relabelled(self, labels: np.ndarray) -> Baseline:
         rows = self.rows.with_columns({"label": labels})
         return replace(self, rows=rows, labelled=labelled_of(rows))
@@ -93,14 +105,15 @@ class Baseline:
     def is_faulty(self, scaled: Table) -> np.ndarray:
         return (FAULTS.of(scaled) > self.ceiling).any(1)
 
-    def status(self, fired: Sequence[str], faulty: np.ndarray) -> Status:
-        """Where some families fired, on frames that are plainly `faulty` or not.
-
-        Another mix of classes can move a fault score.
-        """
-        scored = any(name in FAMILIES and FAMILIES[name].is_fault for name in fired)
-        plain = FROZEN in fired or faulty.mean() >= _PLAIN_SHARE
-        return "fault" if plain or (scored and CLASSES.name not in fired) else "changed"
+    def diagnose(self, scaled: Table, fired: Sequence[str]) -> Diagnosis:
+        """For the images on which these families fired."""
+        if FROZEN in fired:
+            return Diagnosis(FROZEN_FEED, [], True)
+        if self.scenes.is_featureless(scaled).mean() > _COVERED[self.calibration]:
+            return Diagnosis(OBSTRUCTION, [], True, is_blank=True)
+        if self.periods:
+            return self.diagnoser.of_run(scaled, fired)
+        return self.diagnoser.of_draws(scaled, fired, self.is_faulty(scaled))
 
     def test(self, scaled: Table, settings: Settings) -> Verdict:
         draws, known = self.scenes.draws(scaled), self.is_known(scaled)
@@ -125,8 +138,12 @@ class Baseline:
             not self.periods and self.exact.smallest_p(len(counted)) >= settings.p_val
         )
         status: Status = "unknown" if blind or self.is_too_short else "normal"
+        diagnosis = None
+        if fired:
+            diagnosis = self.diagnose(scaled.take(evidence) if len(evidence) else scaled, fired)
         return Verdict(
-            status=self.status(fired, self.is_faulty(scaled)) if fired else status,
+            status=diagnosis.status if diagnosis else status,
+            diagnosis=diagnosis,
             is_drift=bool(fired) and (distance >= settings.min_distance or draws.frozen),
             calibration=self.calibration,
             threshold=settings.p_val,

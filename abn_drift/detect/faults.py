@@ -20,21 +20,22 @@ _PENALTY = (
 _PATCH_RADIUS = 0.7  # In cells of an 8x8 grid: a blob of about 5% of the frame.
 
 
-def cause_features(scaled: Table, shape: Shape) -> np.ndarray:
-    """Whitened pixel signals. Cells enter by their extremes, so a patch looks the same anywhere."""
-    layout = LAYOUT.named(LAYOUT.of(scaled), shape)
-    whole = [family.of(scaled) for family in (SPECTRUM, TONE, DETAIL) if family.name in scaled]
-    extremes = [_extremes(layout[part]) for part in ("energies", "means")]
-    return np.arcsinh(np.hstack([*whole, layout["rows"], layout["columns"], *extremes]) / 2)
-
-
 def fault_features(scaled: Table, shape: Shape) -> np.ndarray:
-    """Those, then how far the marks are out of place, which shows a moved camera, and the rest."""
-    marks = np.sort(np.abs(MARKS.of(scaled)))
+    """Whitened pixel signals, those of format 1 first.
+
+    Cells enter by their extremes, so a patch looks the same anywhere, and marks by how far they are out
+    of place, which shows a moved camera.
+    """
+    layout, marks = LAYOUT.named(LAYOUT.of(scaled), shape), np.sort(np.abs(MARKS.of(scaled)))
     places = (np.array([0.25, 0.5, 0.75, 0.9, 0.98]) * marks.shape[1]).astype(int)
-    more = [family.of(scaled) for family in (TEXTURE, LEVELS) if family.name in scaled]
-    rest = np.hstack([2 * np.log(marks[:, places] + 0.05), *more])
-    return np.hstack([cause_features(scaled, shape), np.arcsinh(rest / 2)])
+    parts = [
+        *(family.of(scaled) for family in (SPECTRUM, TONE, DETAIL) if family.name in scaled),
+        *(layout[part] for part in ("rows", "columns")),
+        *(_extremes(layout[part]) for part in ("energies", "means")),
+        2 * np.log(marks[:, places] + 0.05),
+        *(family.of(scaled) for family in (TEXTURE, LEVELS) if family.name in scaled),
+    ]
+    return np.arcsinh(np.hstack(parts) / 2)
 
 
 def _extremes(cells: np.ndarray) -> np.ndarray:

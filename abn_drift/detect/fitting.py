@@ -117,6 +117,7 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
             )
 
     encoder, baseline, assumption = _with_classes(encoder, baseline, found, outputs, given is None)
+    baseline = replace(baseline, trained_here=given is None)
     _report(baseline, assumption, settings.verbose)
     return Detector(encoder, baseline, settings, assumption)
 

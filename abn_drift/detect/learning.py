@@ -83,7 +83,7 @@ def _baseline(
         periods=periods,
         scaling=scaling,
         scenes=scenes,
-        causes=Causes.fit(simulator, scaling, seed),
+        causes=Causes.fit(simulator, found.signals, scaling, periods is not None, seed),
         ceiling=ceiling_of(rows),
         labelled=labelled_of(rows),
         known=np.unique(pictured) if periods else np.setdiff1d(pictured, rows["digest"]),

@@ -17,6 +17,7 @@ from ..signals.table import Signals
 from ..table import Table
 from .baseline import Baseline, as_rows, ceiling_of, labelled_of, picture_of
 from .periods import arrange
+from .scaling import template_of
 from .scenes import Scenes
 
 T = TypeVar("T", bound=Table)
@@ -39,7 +40,8 @@ def replaced(
     _require(len(signals))
     scenes = Scenes.fit(signals, len(set(signals["label"]) - {UNKNOWN}), seed)
     arranged = arrange(signals, scenes, lambda: signals["predicted"], density, seed)
-    rows = as_rows(baseline.scaling(signals, patches=True))
+    scaling = replace(baseline.scaling, template=template_of(signals))
+    rows = as_rows(scaling(signals, patches=True))
     rows = rows.with_columns({"held_out": np.ones(len(rows), bool)})
     if (own >= 0).any():
         picks = np.where(own >= 0, len(rows) + own, np.arange(len(rows)))
@@ -59,6 +61,7 @@ def replaced(
         baseline,
         rows=rows,
         periods=arranged.periods if arranged else None,
+        scaling=scaling,
         scenes=scenes,
         ceiling=ceiling_of(rows),
         labelled=labelled if len(labelled) else baseline.labelled,

@@ -11,7 +11,19 @@ from scipy import ndimage
 
 from ..images.resize import resize
 from ..signals.encoder import finite
-from ..signals.families import FAMILIES, FAULTS, LAYOUT, MARKS, OUTLIERS, PATCHES, Family, Shape
+from ..signals.families import (
+    FAMILIES,
+    FAULTS,
+    LAYOUT,
+    MARKS,
+    OUTLIERS,
+    PATCHES,
+    PHASES,
+    REGISTRATION,
+    Family,
+    Shape,
+)
+from ..signals.phases import register
 from ..stats.pooled import CLIP
 from ..stats.whitening import TOLERANCE, Whitening, project
 from ..table import Table
@@ -30,13 +42,15 @@ _UNHEARD = 1e3  # So much noise that a column is as good as left out.
 class Scaling:
     """`score_scale` holds the median and the spread of each scored family's distances.
 
-    Without it, an image's outlier score is the model's doubt.
+    Without it, an image's outlier score is the model's doubt. `template` is the reference's mean phases,
+    which format 1 lacks.
     """
 
     shape: Shape
     whitenings: dict[str, Whitening]
     score_scale: dict[str, list[float]]
     fault_weights: np.ndarray
+    template: np.ndarray | None
 
     @classmethod
     def fit(
@@ -63,7 +77,7 @@ class Scaling:
                 rest = Whitening.fit(rows[-max(len(rows) - spare, 1) :], True, floor, noise, count)
                 median, high = np.quantile(_distance(rest(rows[:spare])), [0.5, 0.99])
                 score_scale[family.name] = [float(median), max(float(high - median), 0.1)]
-        scaling = cls(shape, whitenings, score_scale, np.empty(0))
+        scaling = cls(shape, whitenings, score_scale, np.empty(0), template_of(raw))
         clean, faulty = (faults.fault_features(scaling.whiten(part), shape) for part in pairs)
         return replace(scaling, fault_weights=faults.fit_scores(clean, faulty, pairs[1]["kind"]))
 
@@ -88,7 +102,9 @@ class Scaling:
             columns[PATCHES.name] = project(
                 LAYOUT.of(scaled).clip(-CLIP, CLIP), self._patch_filters
             )
-        return scaled.with_columns(columns).without(_INPUTS)
+        if self.template is not None:
+            columns[REGISTRATION.name] = register(PHASES.of(raw), self.template, *self.shape[:2])
+        return scaled.with_columns(columns).without([PHASES.name])
 
     @cached_property
     def _patch_filters(self) -> np.ndarray:
@@ -108,7 +124,8 @@ class Scaling:
         }
 
 
-_INPUTS = [family.name for family in FAMILIES.values() if not family.runs]
+def template_of(raw: Table) -> np.ndarray | None:
+    return PHASES.of(raw).mean(0) if PHASES.name in raw else None
 
 
 def _beside_clock(raw: Table, shape: Shape) -> dict[Family, np.ndarray]:

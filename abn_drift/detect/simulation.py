@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from .. import shifts
 from ..images.pictures import Views
@@ -50,13 +51,14 @@ class Simulator:
         values: int,
         group: int,
         seed: int,
-        late: float = 0,
+        varied: bool = False,
     ) -> Table:
         """Pixel signals, with each image's "kind", "strength" and "source".
 
         Each kind gets up to `most` images, and fewer if they would hold over `values` pixel values.
-        Each `group` of them shares one strength. The share `late` of the faults comes after the camera's
-        own JPEG encoder, as a pipeline's do.
+        Each `group` of them shares one strength. A fault comes before the camera's own JPEG
+        encoder. If `varied`, half come after it, as a pipeline's do, and most of the rest spare what is
+        burnt into the picture.
         """
         rng, parts = np.random.default_rng(seed), []
         size = sum(view.size for view in self._views(self.usable[:1]).values())
@@ -65,8 +67,9 @@ class Simulator:
         for _ in range(count // group):
             for index, kind in enumerate(kinds):
                 chosen = rng.choice(self.usable, group)
-                is_late = bool(late and self.quality and rng.random() < late)
-                views, strength = self._faulty(kind, self._views(chosen), is_late, rng)
+                is_late = bool(varied and self.quality and rng.random() < 0.5)
+                spares = varied and not is_late and rng.random() < 0.7
+                views, strength = self._faulty(kind, self._views(chosen), is_late, spares, rng)
                 about = {
                     "kind": np.full(group, index),
                     "strength": np.full(group, strength),
@@ -81,18 +84,18 @@ class Simulator:
         }
 
     def _faulty(
-        self, kind: FaultKind, views: Views, is_late: bool, rng: np.random.Generator
+        self, kind: FaultKind, views: Views, is_late: bool, spares: bool, rng: np.random.Generator
     ) -> tuple[Views, float]:
         """The views as the fault would leave them, and its strength where that is one number."""
         strength, seed = kind.strength(rng, self.spec.channels), int(rng.integers(2**31))
-        form = kind.forms[rng.choice(len(kind.forms), p=kind.chances)] if kind.forms else None
+        form = kind.forms[rng.choice(len(kind.forms), p=kind.chances)]
         for name, x in views.items():
             shrink = x.shape[1] / self.spec.native.height if name == "frame" else 1.0
             # Shrinking weakens fine faults and hides the encoder's, and crops miss the coarse ones.
             hidden = kind.scale == "coarse" if name == "detail" else kind.is_encoder and shrink < 1
             # Crops from before a user's function may have other channels, and then show no colour.
             hidden |= kind.least_channels > 1 and x.shape[3] != self.spec.channels
-            if form is None or hidden:
+            if hidden:
                 continue
             black, white = self.spec.range_of(name)
             step = (white - black) / 255
@@ -103,6 +106,8 @@ class Simulator:
             else:
                 levels = form(levels, level, np.random.default_rng(seed))
             levels = levels.clip(0, 255)
+            if spares and name == "frame":
+                levels[:, self._overlay] = (x[:, self._overlay] - black) / step
             if shrink == 1 and self.quality and not (kind.is_encoder or is_late):
                 levels = shifts.KINDS["jpeg"][0](levels, self.quality, rng)
             elif shrink == 1 and self._is_rounded:
@@ -110,6 +115,14 @@ class Simulator:
             views[name] = (black + step * levels).astype(np.float32)
         views["pixels"] = resize(views.pop("frame"), *self.spec.size)
         return views, abs(strength) if isinstance(strength, float) else 1.0
+
+    @cached_property
+    def _overlay(self) -> np.ndarray:
+        """Where a caption or a mask is burnt in: a small part of the frame that hardly ever changes."""
+        some = self.usable[:: -(-len(self.usable) // 32)]
+        spread = self._views(some)["frame"].std(0).mean(2)
+        still = ndimage.binary_dilation(spread < 0.15 * np.median(spread), iterations=2)
+        return still & (still.mean() < 0.1)
 
     @cached_property
     def _native(self) -> np.ndarray:

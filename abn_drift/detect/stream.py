@@ -19,10 +19,11 @@ from .scenes import Position
 from .verdict import FROZEN, Status, Verdict
 
 _FITTED_ON = "Frames that the detector was fitted on were left out of the test."
+_DIAGNOSED = 36  # The most frames that an alarm's status rests on: the longest run that is tested.
 
 
 class Stream:
-    """An independent baseline needs an `alarm`. `recent` holds the last `window` frames, scaled.
+    """An independent baseline needs an `alarm`. `recent` holds the last frames, scaled.
 
     Whoever changes it, or reads more than one field, holds its `lock`.
     """
@@ -47,7 +48,9 @@ class Stream:
         self.evidence = self.rule.start()
         self.status: Status = "unknown"
         self.change_time: int | None = None
-        self.recent: deque[tuple[Signals, np.ndarray | None]] = deque(maxlen=self.window)
+        self.recent: deque[tuple[Signals, np.ndarray | None]] = deque(
+            maxlen=max(self.window, _DIAGNOSED)
+        )
 
     def advance(self, signals: Signals, pictures: Pictures) -> list[Verdict]:
         """Take an encoder's signals of frames in order, and give the verdict at each."""
@@ -57,15 +60,19 @@ class Stream:
         same_group = (groups != UNKNOWN) & (groups == np.append(self.group, groups[:-1]))
         self.group, frames = int(groups[-1]), Frames(scaled, ~starts, same_group, known)
         steps, counts = self.rule.advance(self.evidence, frames, self.time), frames.starts & ~known
-        faulty, verdicts = baseline.is_faulty(scaled), []
+        verdicts, latest = [], None
         for i, (statistic, fired, change_time) in enumerate(steps):
             self.time += 1
             self.counted += bool(counts[i])
             if frozen[i]:
                 fired, change_time = [FROZEN, *fired], self.time - int(frozen[i]) + 1
             quiet: Status = "unknown" if known[i] or self.rule.is_blind else "normal"
-            self.status = baseline.status(fired, faulty[i : i + 1]) if fired else quiet
-            self.change_time = change_time
+            self.status, self.change_time = quiet, change_time
+            if fired:
+                latest = latest or _joined([*list(self.recent)[-_DIAGNOSED:], (scaled, None)])
+                stop, count = len(latest) - n + i + 1, min(self._since_change, _DIAGNOSED)
+                run = latest.take(slice(max(stop - count, 0), stop))
+                self.status = baseline.diagnose(run, fired).status
             verdicts.append(
                 Verdict(
                     status=self.status,
@@ -80,18 +87,26 @@ class Stream:
                     change_time=change_time,
                 )
             )
-        for i in range(max(n - self.window, 0), n):
+        for i in range(max(n - max(self.window, _DIAGNOSED), 0), n):
             self.recent.append((scaled if n == 1 else scaled.take([i]), pictures.get(i)))
         return verdicts
+
+    @property
+    def _since_change(self) -> int:
+        return self.time - (self.change_time or 1) + 1
 
     def since_change(self) -> tuple[Signals, Pictures]:
         """The kept frames since the change began, or all of them. Each is named by its time."""
         if not self.recent:
             raise ValueError("Expected some frames to explain, got none yet. Call predict first.")
-        frames = list(self.recent)[-(self.time - (self.change_time or 1) + 1) :]
-        signals = Signals.concatenate(part for part, _ in frames)
+        frames = list(self.recent)[-min(self._since_change, self.window) :]
+        signals = _joined(frames)
         times = range(self.time - len(frames) + 1, self.time + 1)
         names = [n if isinstance(n, str) else f"frame {t}" for n, t in zip(signals["name"], times)]
         pictures = {i: image for i, (_, image) in enumerate(frames) if image is not None}
         about = {"name": np.array(names, object), "group": np.full(len(frames), UNKNOWN)}
         return signals.with_columns(about), pictures
+
+
+def _joined(frames: list[tuple[Signals, Any]]) -> Signals:
+    return Signals.concatenate(part for part, _ in frames)

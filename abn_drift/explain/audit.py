@@ -7,10 +7,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import binom, binomtest, mannwhitneyu
+from scipy.stats import binom, binomtest
 from tqdm.auto import tqdm
 
 from .. import shifts
+from ..detect.baseline import Baseline
 from ..detect.detector import Detector
 from ..detect.periods import arrange
 from ..detect.verdict import Verdict
@@ -19,9 +20,9 @@ from ..images.pictures import Views
 from ..images.reading import read
 from ..images.spec import ImageSpec
 from ..images.spool import Spool
-from ..signals.families import SPECTRUM, TONE
 from ..signals.table import Signals
 from ..table import Table
+from .wording import seems_trained_on
 
 MAX_SHIFTED = 2000
 
@@ -175,7 +176,7 @@ def audit(
     if min(binomtest(*counts, settings.p_val, "greater").pvalue for counts in alarms) < 0.01:
         trustworthy, reason = (
             False,
-            _reason(clean, baseline.exact.rows, bool(arranged and not baseline.periods)),
+            _reason(clean, baseline, bool(arranged and not baseline.periods)),
         )
         noisy = [n for n in sizes if false_alarms[n] > 2 * settings.p_val]
         moved = [v.distance * bool(v.fired) for v in quiet[max(noisy, default=sizes[-1])]]
@@ -230,25 +231,13 @@ def _shifted(
         }
 
 
-def _reason(clean: Table, reference: Table, only_these_in_runs: bool) -> str:
-    """A model that trained on the reference is surer of it, while the pixels themselves are alike."""
+def _reason(clean: Table, baseline: Baseline, only_these_in_runs: bool) -> str:
     if only_these_in_runs:
         return (
             "These images come in runs, such as days or lots, and the reference's do not: it is shuffled, "
             "or spans too few days or lots. Fit on many of them, in their real order."
         )
-    surer = (
-        mannwhitneyu(reference["confidence"], clean["confidence"], alternative="greater").pvalue
-        < 1e-3
-    )
-    shift = np.hstack(
-        [
-            family.of(clean).clip(-4, 4).mean(0) - family.of(reference).clip(-4, 4).mean(0)
-            for family in (SPECTRUM, TONE)
-        ]
-    )
-    pixels_alike = np.square(shift).mean() < 2.5 * (1 / len(clean) + 1 / len(reference))
-    if surer and pixels_alike:
+    if seems_trained_on(baseline, clean):
         return (
             "The model is surer of the reference than of these images, though their pixels are alike: "
             "it was probably trained on the reference. Use images that it never saw."

@@ -11,8 +11,10 @@ from scipy.special import expit, logsumexp
 
 from ..detect.baseline import Baseline
 from ..detect.detector import Detector
+from ..detect.diagnosis import SAMPLE
+from ..detect.fault_kinds import OBSTRUCTION
 from ..detect.stream import Stream
-from ..detect.verdict import FROZEN, Verdict
+from ..detect.verdict import CLASS_MIX, Verdict
 from ..images import context
 from ..images import times as clock
 from ..networks.network import BuiltIn
@@ -21,16 +23,15 @@ from ..signals.families import ATTENTION_MAP, OUTLIERS
 from ..stats import counts
 from ..stats.tails import affected_share
 from ..table import Table
-from .diagnosis import CLASS_MIX, FROZEN_FEED, Diagnosis, diagnose
 from .explanation import Explanation
 from .findings import Example
 from .harm import estimate
 from .labelling import Labelling
 from .mix import class_mix
 from .place import locate
+from .wording import describe
 
 KEPT_PICTURES = 12
-_SAMPLE = 5000
 
 
 def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explanation:
@@ -52,10 +53,16 @@ def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explan
 def explain_stream(detector: Detector, stream: Stream) -> Explanation:
     """The alarm chose these frames, so they have no fair p-value."""
     scaled, pictures = stream.since_change()
-    verdict = replace(
+    verdict, alarms = (
         stream.baseline.test(scaled, detector.settings),
-        is_drift=stream.change_time is not None,
-        status=stream.status,
+        stream.change_time is not None,
+    )
+    diagnosis = stream.baseline.diagnose(scaled, verdict.fired) if alarms else None
+    verdict = replace(
+        verdict,
+        is_drift=alarms,
+        status=diagnosis.status if diagnosis else stream.status,
+        diagnosis=diagnosis,
         evidence=np.arange(len(scaled)),
         cautions=[],
     )
@@ -82,19 +89,18 @@ def _explain(
 ) -> Explanation:
     encoder = detector.encoder
     rows = baseline.exact.rows
-    sample = rows.take(slice(None, None, -(-len(rows) // _SAMPLE)))
+    sample = rows.take(slice(None, None, -(-len(rows) // SAMPLE)))
     evidence = verdict.evidence if len(verdict.evidence) else np.arange(len(signals))
     counted = signals.take(evidence)
     strangeness, usual = (strangeness_of(baseline, part) for part in (signals, sample))
     ranking = np.argsort(-strangeness, kind="stable")
     share = affected_share(strangeness[evidence], usual)
-    place = locate(baseline, counted, sample, verdict.threshold)
-    diagnosis = None
-    if verdict.is_drift and FROZEN in verdict.fired:
-        diagnosis = Diagnosis(FROZEN_FEED, f"{FROZEN_FEED}: the picture has stopped changing", [])
-    elif verdict.is_drift:
-        diagnosis = diagnose(encoder, baseline, counted, sample, place, share or 1.0)
-    if diagnosis and diagnosis.kind == CLASS_MIX:
+    diagnosis, cause = verdict.diagnosis if verdict.is_drift else None, None
+    is_obstructed = bool(diagnosis and diagnosis.kind == OBSTRUCTION and not diagnosis.is_blank)
+    place = locate(baseline, counted, sample, verdict.threshold, is_obstructed)
+    if diagnosis:
+        cause = describe(encoder, baseline, diagnosis, counted, sample, place, share or 1.0)
+    if cause and cause.kind == CLASS_MIX:
         share = counts.distance(*map(baseline.exact.class_counts, (rows, counted)))
     worst = ranking[:KEPT_PICTURES].tolist()
     folder, names = _shortened(signals["name"], worst)
@@ -129,9 +135,9 @@ def _explain(
         n_counted=verdict.n_counted,
         n_ref=len(baseline.rows),
         cautions=verdict.cautions,
-        cause=diagnosis.words if diagnosis else None,
-        cause_kind=diagnosis.kind if diagnosis else None,
-        runners_up=diagnosis.runners_up if diagnosis else [],
+        cause=cause.words if cause else None,
+        cause_kind=cause.kind if cause else None,
+        runners_up=cause.runners_up if cause else [],
         where=place,
         ranking=ranking,
         ranked_names=[str(name) for name in signals["name"][ranking]] if named else None,

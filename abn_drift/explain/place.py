@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from bisect import bisect
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 from scipy.special import expit
 
 from ..detect.baseline import Baseline
-from ..images.resize import resize
-from ..signals.families import ATTENTION_MAP, LAYOUT, MARKS, SPECTRUM, TONE, Family
-from ..stats import ks
+from ..detect.region import changed_region, obstructed_region, significant
+from ..signals.families import ATTENTION_MAP
 from ..table import Table
 
 
@@ -23,7 +20,7 @@ class Place:
     `before` and `after` are mean attention. `significant` marks pixels whose attention changed, and
     `region` where the picture itself changed most, unless that is everywhere. The areas are the
     mean share of the map over the reference's median attention. `is_local` says that the region is
-    one compact patch, and `stands_out` that the change is plainer there than in the whole frame.
+    one compact patch.
     """
 
     before: np.ndarray
@@ -33,7 +30,6 @@ class Place:
     area_before: float
     area_after: float
     is_local: bool
-    stands_out: bool
 
     @property
     def difference(self) -> np.ndarray:
@@ -55,35 +51,21 @@ def attended_area(maps: np.ndarray, reference: np.ndarray) -> float:
     return float((maps > np.median(reference)).mean())
 
 
-def locate(baseline: Baseline, batch: Table, sample: Table, p_val: float) -> Place:
+def locate(
+    baseline: Baseline, batch: Table, sample: Table, p_val: float, is_obstructed: bool
+) -> Place:
     reference, frame = baseline.exact, baseline.scaling.shape
-    n, m, shape = len(batch), len(reference.rows), ATTENTION_MAP.of(batch).shape[1:]
-
-    def significant(family: Family) -> np.ndarray:
-        """The KS distances that pass Bonferroni's correction within the family; 0 for the rest."""
-        distances = reference.distances(family, batch)
-        ordered = np.unique(distances).tolist()
-        first = bisect(ordered, False, key=lambda d: ks.p_value(d, n, m) * distances.size < p_val)
-        return np.where(distances >= [*ordered, 2.0][first], distances, 0)
-
-    def stretched(grid: np.ndarray) -> np.ndarray:
-        return resize(grid[None, ..., None].astype(np.float32), *shape)[0, ..., 0]
-
-    layout = LAYOUT.named(significant(LAYOUT), frame)
-    cells = stretched(np.maximum(layout["energies"], layout["means"]))
-    evidence = np.maximum(cells, stretched(MARKS.named(significant(MARKS), frame)["cells"]))
-    core = evidence > 0.5 * evidence.max()
-    region = ndimage.binary_fill_holes(ndimage.binary_dilation(core, np.ones((3, 3))))
-    region &= region.mean() < 0.75  # A change everywhere has no place.
-    whole_frame = max(reference.distances(family, batch).max() for family in (SPECTRUM, TONE))
+    if is_obstructed and baseline.periods:
+        region = obstructed_region(batch, frame)
+    else:
+        region = changed_region(reference, batch, frame, p_val)
     old, new = ATTENTION_MAP.of(sample), ATTENTION_MAP.of(batch)
     return Place(
         expit(old).mean(0),
         expit(new).mean(0),
-        significant(ATTENTION_MAP) > 0,
-        region,
+        significant(reference, ATTENTION_MAP, batch, p_val) > 0,
+        region.mask,
         attended_area(old, old),
         attended_area(new, old),
-        bool(region.any() and (np.ptp(np.argwhere(core), axis=0) + 1).prod() <= 0.5 * core.size),
-        bool(evidence.max() > whole_frame + 1.5 * np.sqrt(1 / n + 1 / m)),
+        region.is_local,
     )

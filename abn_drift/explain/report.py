@@ -25,6 +25,10 @@ _ADVICE = {
         "Check the lighting and the exposure",
         "Look for a failed lamp or a changed setting.",
     ),
+    "haze": (
+        "Clean the glass",
+        "Look for condensation, a film of dirt, or light that falls on it.",
+    ),
     "contrast": (
         "Check the lens and the tone settings",
         "Look for haze, glare or a film on the glass.",
@@ -41,6 +45,15 @@ _ADVICE = {
         "Look at the images",
         "They are unlike the reference. If that is expected, label some and retrain.",
     ),
+    "new conditions": (
+        "Accept the new conditions, if they are expected",
+        "The camera shows no fault. Check that the model copes with them.",
+    ),
+    "reference seen in training": (
+        "Fit again, on other images",
+        "The reference must be images that the model never trained on.",
+    ),
+    "unsure": ("Look at the images", "They differ from normal, with no clear sign of a fault."),
     "frozen feed": (
         "Check the camera and its connection",
         "Restart it if the picture stands still.",
@@ -88,10 +101,12 @@ def _advice(findings: Findings) -> tuple[str, str]:
         return "Nothing to do", "The images are within what the reference itself does."
     if not findings.is_drift:
         return "No alarm, as you set it", "The images differ, but by less than min_distance."
-    action, detail = _ADVICE[findings.cause_kind or "unfamiliar content"]
-    if findings.status == "fault" or findings.cause_kind in ("class mix", "unfamiliar content"):
-        return action, detail
-    return "Look at the images", "They differ from normal, with no clear sign of a fault."
+    if findings.status == "fault" and findings.cause_kind == "unsure":
+        return (
+            "Check the camera and its pipeline",
+            "The images are faulty, but the cause is unclear.",
+        )
+    return _ADVICE[findings.cause_kind or "unsure"]
 
 
 def _tone(findings: Findings) -> str:

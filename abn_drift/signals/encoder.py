@@ -18,6 +18,7 @@ from . import families as known
 from . import pixels
 from .families import Family
 from .identity import identify
+from .phases import phases
 from .table import Signals
 
 Pictures = dict[int, np.ndarray]
@@ -140,6 +141,8 @@ def measure_pixels(views: Views, spec: ImageSpec, families: Sequence[Family]) ->
         columns[known.TEXTURE.name] = pixels.texture(finest)
     if known.LEVELS in families:
         columns[known.LEVELS.name] = pixels.levels(views["pixels"], black, white)
+    if known.PHASES in families:
+        columns[known.PHASES.name] = phases(planes[:, 0])
     if known.VECTORS.view in views:
         columns[known.VECTORS.name] = views[known.VECTORS.view]
     return columns

@@ -158,11 +158,14 @@ FAULTS = Family(
 PATCHES = Family("patches", "baseline", runs=0.17, tail_degrees=10, is_score=True, is_fault=True)
 TEXTURE = Family("texture", "pixels", whitened=True)
 LEVELS = Family("levels", "pixels", whitened=True)
+# These serve the diagnosis alone. The baseline registers each image's phases against the reference's.
+PHASES = Family("phases", "pixels")
+REGISTRATION = Family("registration", "baseline", parts=lambda _: {"matches": (2,), "move": (2,)})
 
 PAPER = [ATTENTION, PERCEPTION, ATTENTION_MAP]
 _CHOICES = [*PAPER, CLASSES, EMBEDDING, LAYERS, SPECTRUM, TONE, LAYOUT, MARKS, DETAIL, VECTORS]
 _CHOICES += [OUTLIERS, FAULTS]
-FAMILIES = {family.name: family for family in (*_CHOICES, PATCHES, TEXTURE, LEVELS)}
+FAMILIES = {family.name: family for family in (*_CHOICES, PATCHES, TEXTURE, LEVELS, PHASES)}
 
 
 def measurable(views: Collection[str]) -> list[Family]:

@@ -86,7 +86,7 @@ def layout_and_marks(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     luminance = x[:, 0]
     n, height, width = luminance.shape
     grids = Grids.of(height, width)
-    down, across = _curvature(height) @ luminance, luminance @ _curvature(width).T
+    down, across = curvature(height) @ luminance, luminance @ curvature(width).T
     down2, across2, both = down * down, across * across, down + across
     rows, columns = _pooled(down2, (grids.lines[0], 1)), _pooled(across2, (1, grids.lines[1]))
     energy = _pooled(down2 + across2, grids.cells)
@@ -190,7 +190,7 @@ def _dct(size: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)
-def _curvature(size: int) -> np.ndarray:
+def curvature(size: int) -> np.ndarray:
     mirrored = np.pad(np.eye(size, dtype=np.float32), ((1, 1), (0, 0)), mode="reflect")
     return np.diff(mirrored, 2, axis=0)
 

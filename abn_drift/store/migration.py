@@ -45,6 +45,7 @@ def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
             "whitenings": extractor["whitenings"],
             "score_scale": extractor["score_scale"],
             "fault_weights": weights,
+            "template": None,
         },
         "scenes": {
             "near": scenes["near"],
@@ -68,6 +69,7 @@ def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
         "known": monitor["known"],
         "seen": reference["seen"],
         "picture": None,
+        "trained_here": False,
         # Format 1 took any subfolders as classes. It did not note that, but dates give it away.
         "guessed_labels": any(
             np.isfinite(times.from_path(text)) for text, _ in extractor["labels"]

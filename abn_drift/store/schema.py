@@ -66,6 +66,7 @@ SCALING = record(
     Scaling,
     "score_scale",
     "fault_weights",
+    "template",
     shape=TUPLE,
     whitenings=mapping(record(Whitening, "mean", "matrix")),
 )
@@ -87,6 +88,7 @@ BASELINE = record(
     "known",
     "seen",
     "guessed_labels",
+    "trained_here",
     "picture",
     rows=TABLE,
     families=FAMILIES,

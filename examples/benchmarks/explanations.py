@@ -16,7 +16,7 @@ VARIANTS = {
     faults.salt_and_pepper: ("related", "noise"),
     faults.disc_defocus: ("unseen", "blur"),
     faults.shot_noise: ("unseen", "noise"),
-    faults.haze: ("unseen", "contrast"),
+    faults.haze: ("unseen", "haze"),
     faults.smudge: ("unseen", "local obstruction"),
 }
 COLUMNS = [
@@ -25,11 +25,14 @@ COLUMNS = [
     "geometry",
     "brightness",
     "contrast",
+    "haze",
     "colour",
     "compression",
     "local obstruction",
     "class mix",
     "unfamiliar content",
+    "new conditions",
+    "unsure",
 ]
 
 

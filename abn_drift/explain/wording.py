@@ -1,0 +1,175 @@
+"""The cause of an alarm in words, with its direction and size."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import mannwhitneyu
+
+from ..detect.baseline import Baseline
+from ..detect.fault_kinds import CONDITIONS, GEOMETRY, HAZE, UNFAMILIAR, UNSURE
+from ..detect.verdict import CLASS_MIX, FROZEN_FEED, Diagnosis
+from ..signals.encoder import Encoder
+from ..signals.families import DETAIL, LAYOUT, SPECTRUM, TONE, Family
+from ..stats import counts
+from ..table import Table
+from .place import Place
+
+SEEN_REFERENCE = "reference seen in training"
+_USUAL = 3  # Standard deviations.
+_HUES = ["blue", "magenta", "red", "yellow", "green", "cyan"]
+_FIXED = {
+    FROZEN_FEED: "the picture has stopped changing",
+    CONDITIONS: "light, weather or a season that the reference does not show",
+    UNFAMILIAR: "unlike the reference, in a way that fits no known fault",
+    SEEN_REFERENCE: (
+        "the model is surer of the reference than of these images, though their pixels are alike, "
+        "so it was probably trained on the reference"
+    ),
+}
+
+
+class Cause(NamedTuple):
+    kind: str
+    words: str
+    runners_up: list[str]
+
+
+def describe(
+    encoder: Encoder,
+    baseline: Baseline,
+    diagnosis: Diagnosis,
+    batch: Table,
+    reference: Table,
+    place: Place,
+    share: float,
+) -> Cause:
+    """`reference` is a sample of the reference's rows, and `share` the estimate of those affected."""
+    kinds = [diagnosis.kind, *diagnosis.runners_up]
+    if kinds[0] == "contrast" and _only_level_moved(baseline, batch, reference):
+        kinds.insert(0, "brightness")
+    if not encoder.classes:
+        kinds = [UNFAMILIAR if kind == CLASS_MIX else kind for kind in kinds]
+    if not diagnosis.is_fault and seems_trained_on(baseline, batch):
+        kinds.insert(0, SEEN_REFERENCE)
+    kind, *others = dict.fromkeys(kinds)
+    if diagnosis.is_blank:
+        words = "the whole view is blank, as if covered"
+    elif kind in _FIXED:
+        words = _FIXED[kind]
+    elif kind == UNSURE:
+        words = "a fault of no known kind" if diagnosis.is_fault else "a change with no clear cause"
+    elif kind == CLASS_MIX:
+        words = _class_words(encoder, baseline, batch)
+    elif kind == GEOMETRY and diagnosis.move:
+        words = _move_words(encoder, diagnosis.move)
+    else:
+        chances = baseline.causes.log_chances(batch)[:, baseline.causes.kinds.index(kind)]
+        worst = batch.take(np.argsort(-chances)[: max(round(share * len(batch)), 1)])
+        words = _words(kind, baseline, batch, worst, reference, place)
+    if diagnosis.move and kind != GEOMETRY:
+        words += f"; also, {_move_words(encoder, diagnosis.move)}"
+    return Cause(kind, f"{kind}: {words}", [other for other in others if other != UNSURE][:2])
+
+
+def seems_trained_on(baseline: Baseline, batch: Table) -> bool:
+    """A model that trained on the reference is surer of it, while the pixels themselves are alike."""
+    rows = baseline.exact.rows
+    if baseline.trained_here:
+        return False
+    surer = mannwhitneyu(rows["confidence"], batch["confidence"], alternative="greater").pvalue
+    shift = np.hstack(
+        [f.of(batch).clip(-4, 4).mean(0) - f.of(rows).clip(-4, 4).mean(0) for f in (SPECTRUM, TONE)]
+    )
+    return bool(surer < 1e-3 and np.square(shift).mean() < 2.5 * (1 / len(batch) + 1 / len(rows)))
+
+
+def _move_words(encoder: Encoder, move: tuple[float, float]) -> str:
+    """In pixels of the images as they come."""
+    form = encoder.spec.form
+    down, right = np.multiply(move, (form.height, form.width)) / encoder.spec.size
+    ways = [(right, "right" if right > 0 else "left"), (down, "down" if down > 0 else "up")]
+    parts = [f"{abs(size):.0f} {way}" for size, way in ways if round(size)]
+    length = f"the picture has moved by about {np.hypot(down, right):.0f} pixels"
+    return f"{length} ({', '.join(parts)})" if len(parts) > 1 else f"{length} {parts[0].split()[1]}"
+
+
+def _change(
+    baseline: Baseline, family: Family, batch: Table, reference: Table, factor: float = 1.0
+) -> dict[str, np.ndarray]:
+    """The shift of a family's means in its raw units, times `factor`, by the names of its parts."""
+    undo = baseline.scaling.whitenings[family.name].undo
+    rows = family.of(reference)
+    if (
+        baseline.periods
+    ):  # Each fold had a whitening of its own, in which an odd period can be vast.
+        rows = rows.clip(-_USUAL, _USUAL)
+    shift = undo(family.of(batch).mean(0)) - undo(rows.mean(0))
+    return family.named(factor * shift, baseline.scaling.shape)
+
+
+def _only_level_moved(baseline: Baseline, batch: Table, reference: Table) -> bool:
+    """A lifted black is the classifier's sign of lost contrast, but a faint offset lifts it too."""
+    tone = _change(baseline, TONE, batch, reference)
+    level, spread = tone["means"][0], tone["spreads"][0]
+    return bool(
+        32 * abs(level) > 0.3 and abs(spread) < 0.02 and 32 * tone["darkest"] > 100 * -spread
+    )
+
+
+def _class_words(encoder: Encoder, baseline: Baseline, batch: Table) -> str:
+    old, new = map(baseline.exact.class_counts, (baseline.exact.rows, batch))
+    before, after, p_values = old / old.sum(), new / new.sum(), counts.p_values(old, new)[0]
+    kept = encoder.kept
+    names = [
+        *(encoder.classes if kept is None else [encoder.classes[i] for i in kept]),
+        "other classes",
+    ]
+    first, *rest = np.argsort(p_values)[:3]
+    return "; ".join(
+        f'{"more" if after[c] > before[c] else "fewer"} "{names[c]}" ({before[c]:.0%} to {after[c]:.0%})'
+        for c in (first, *(c for c in rest if p_values[c] < 0.05 / len(before)))
+    )
+
+
+def _words(
+    kind: str, baseline: Baseline, batch: Table, worst: Table, reference: Table, place: Place
+) -> str:
+    shape = baseline.scaling.shape
+
+    def change(family: Family) -> dict[str, np.ndarray]:
+        """Per affected image. The whole batch's mean is free of the bias of picking the worst."""
+        return _change(baseline, family, batch, reference, len(batch) / len(worst))
+
+    tone, size = change(TONE), baseline.causes.strength(worst, kind)
+    (level, *cast), (spread, *saturation) = 32 * tone["means"], tone["spreads"]
+    if kind == "blur":
+        if change(DETAIL if DETAIL.name in batch else SPECTRUM)["tiles"][0, 1:3, 1:3].mean() > 0:
+            return "less of it, the images are sharper than the reference"
+        return f"softer than the reference, as if smoothed over about {size:.1f} pixels"
+    if kind == "noise":
+        return f"grainier than the reference, by about {size:.0f} in 255 levels"
+    if kind == "brightness":
+        return f"{'brighter' if level > 0 else 'darker'} by about {abs(level):.0f} in 255 levels"
+    if kind == HAZE:
+        veil = "a veil over the picture, as from fogged or dirty glass"
+        return f"{veil}, that leaves about {min(size, 0.9):.0%} of its contrast"
+    if kind == "contrast":
+        way = "higher" if spread > 0 else "lower"
+        return f"{way}, about {np.exp(spread):.2f} times the reference's"
+    if kind == "colour" and np.mean(saturation) < -0.5:
+        return "washed out, with little or no saturation"
+    if kind == "colour":
+        hue = "some channels"
+        if shape[2] == 3:
+            hue = _HUES[round(np.arctan2(cast[1], cast[0]) / np.pi * 3) % 6]
+        return f"a cast toward {hue}, of about {np.linalg.norm(cast):.0f} in 255 levels"
+    if kind == "compression":
+        return f"heavier than the reference's, like JPEG at a quality of about {min(size, 95):.0f}"
+    if kind == GEOMETRY:
+        moved = np.abs(LAYOUT.named(LAYOUT.of(worst), shape)["means"]).mean()
+        return f"moved, turned, zoomed or mirrored, {'by a lot' if moved > 1.5 else 'slightly to moderately'}"
+    if place.is_local:
+        return place.words()
+    return f"patches that hide about {min(size, 1) ** 2:.0%} of the frame"

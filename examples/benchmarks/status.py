@@ -1,0 +1,130 @@
+"""Whether a fault is told from the weather, and rightly named, on real feeds in their real order."""
+
+import warnings
+from collections import Counter
+
+import cameras
+import faults
+import numpy as np
+from feeds import HEALTHY, REFERENCE_DAYS, Bench, title_of
+from lab import open_lab, percent, table
+
+from abn_drift.cautions import DriftWarning
+
+NAMES = (*cameras.FIXED, "drives", *cameras.CLIPS[:2])
+SIX = dict(
+    zip(cameras.FAULTS, ("blur", "noise", "geometry", "local obstruction", "haze", "brightness"))
+)
+REAL = dict(zip(cameras.REAL_FAULTS, ("geometry", "haze", "brightness")))
+UNNAMED_PERIODS = 20  # Of each feed.
+
+
+def named(cd, x):
+    """The status, the cause and its runners-up."""
+    found = cd.explain(x)
+    return [found.status, found.cause_kind, *found.runners_up]
+
+
+def forward(bench, seed):
+    """Each later period against the first days, or against the first half of a feed without days."""
+
+    def compute():
+        period = bench.feed.period
+        first = 10 if bench.lab.quick else REFERENCE_DAYS.get(bench.name, period[-1] // 2 + 1)
+        cd, later = bench.fit(period < first, seed=seed), np.unique(period[period >= first])
+        return {
+            title_of(fault): [named(cd, bench.signals(fault).take(period == p)) for p in later]
+            for fault in (None, *SIX)
+        }
+
+    return bench.result(f"status-forward-{seed}", compute)
+
+
+def unnamed(bench):
+    """Interleaved, so that an alarm is the fault's, and not the season's."""
+
+    def compute():
+        old, new = bench.deal(0)
+        cd, periods = bench.fit(old), bench.feed.period[new]
+        some = np.unique(periods)
+        some = some[:: -(-len(some) // bench.lab.trials(UNNAMED_PERIODS, 2))]
+        return {
+            title_of(fault): [named(cd, bench.frames(fault, new[periods == p])) for p in some]
+            for fault in faults.UNNAMED
+        }
+
+    return bench.result("status-unnamed", compute)
+
+
+def real(bench, seed):
+    def compute():
+        cd = bench.fit(slice(None), seed=seed)
+        return {
+            title: [named(cd, cameras.saved(day)) for day in days]
+            for title, days in cameras.real_faults(bench.lab.args.data)
+        }
+
+    return bench.result(f"status-real-{seed}", compute)
+
+
+def tally(results):
+    return ", ".join(
+        f"{k} {n}" for k, n in Counter(r[1] or "no alarm" for r in results).most_common()
+    )
+
+
+def forward_row(title, runs):
+    healthy = [r for run in runs for r in run[HEALTHY]]
+    each = [[(r, cause) for run in runs for r in run[title_of(f)]] for f, cause in SIX.items()]
+    faulty = [[r[0] == "fault" for r, _ in results] for results in each]
+    right = [r[1] == cause for results in each for r, cause in results if r[0] == "fault"]
+    return [
+        title,
+        len(healthy),
+        *(percent([r[0] == status for r in healthy], False) for status in ("changed", "fault")),
+        *(f"{100 * np.mean(hits):.0f}" for hits in faulty),
+        percent(np.concatenate(faulty), False),
+        percent(right, False),
+    ]
+
+
+def main():
+    lab = open_lab(__doc__, names=NAMES)
+    warnings.simplefilter("ignore", DriftWarning)
+    benches, seeds = {name: Bench(lab, name) for name in lab.names}, range(lab.trials(3, 1))
+    runs = {name: [forward(bench, seed) for seed in seeds] for name, bench in benches.items()}
+    pooled = [run for name in cameras.FIXED for run in runs.get(name, [])]
+    header = ["feed", "trials", "healthy: changed", "healthy: fault", *map(title_of, SIX)]
+    table(
+        "Forward: % with each status, and of the faults found, % rightly named",
+        [*header, "all six", "right cause"],
+        [forward_row(*row) for row in {**runs, "bay and lake": pooled}.items() if row[1]],
+    )
+    print("\nHealthy days of bay and lake:", tally(r for run in pooled for r in run[HEALTHY]))
+
+    found, rows, wrong = {name: unnamed(bench) for name, bench in benches.items()}, [], {}
+    for fault, causes in faults.UNNAMED.items():
+        results = [r for each in found.values() for r in each[title_of(fault)]]
+        rows.append([title_of(fault), " or ".join(causes), tally(results)])
+        for name, each in found.items():
+            alarms = [r for r in each[title_of(fault)] if r[1]]
+            wrong.setdefault(name, []).extend(r[1] not in (*causes, "unsure") for r in alarms)
+    table("Faults from outside the design", ["fault", "right", "named"], rows)
+    wrong["all"] = np.concatenate(list(wrong.values()))
+    rows = [[name, len(each), percent(each)] for name, each in wrong.items()]
+    table("Their alarms with a wrong cause", ["feed", "alarms", "%"], rows)
+
+    if "bay" in benches:
+        fits, rows = [real(benches["bay"], seed) for seed in seeds], []
+        for title, cause in REAL.items():
+            days = [r for fit in fits for r in fit[title]]
+            hits = [r[0] == "fault" and cause in r[1:] for r in days]
+            rows.append(
+                [title, len(days), sum(r[0] == "fault" for r in days), sum(hits), tally(days)]
+            )
+        header = ["fault", "trials", "status fault", "and its cause among three", "named first"]
+        table("The real faults of bay, against all its healthy days", header, rows)
+
+
+if __name__ == "__main__":
+    main()
