@@ -141,7 +141,7 @@ def test_runs_keep_their_level_on_batches_that_are_aligned_with_the_periods(leng
         return rows.astype("f")
 
     for _ in range(400):
-        null = runs.Null.fit(feed(32), np.array([1]), length, 10, np.array([60]))
+        null = runs.Null.fit(feed(32), np.array([1]), length, 10, np.array([60]), np.zeros(1))
         values = runs.statistics(feed(20), np.arange(0, 200, 40), length, np.array([1]), 1.0)
         found += list(runs.upper_tail(null.studentised(values), null.degrees)[:, 0])
     assert 0.015 < np.mean(np.less(found, 0.05)) < 0.06

@@ -82,10 +82,7 @@ class Baseline:
 
     @cached_property
     def diagnoser(self) -> Diagnoser:
-        template = self.scaling.template
-        return Diagnoser(
-            self.rows, self.exact, self.causes, 0 if template is None else len(template)
-        )
+        return Diagnoser(self.rows, self.exact, self.causes, self.scaling.template)
 
     def relabelled(self, labels: np.ndarray) -> Baseline:
         rows = self.rows.with_columns({"label": labels})
@@ -93,7 +90,7 @@ class Baseline:
 
     def scale(self, signals: Signals) -> Signals:
         """An encoder's signals as every other method takes them."""
-        return self.scaling(signals, patches=self.periods is not None)
+        return self.scaling(signals, for_periods=self.periods is not None)
 
     def is_known(self, signals: Table) -> np.ndarray:
         digests = signals["digest"]

@@ -17,7 +17,7 @@ from .scaling import Scaling
 from .simulation import Simulator
 
 _REACH = 1.25
-_EXAMPLES, _VALUES, _GROUP = 400, 42_000_000, 4  # For each kind, as in `Simulator.run`.
+_EXAMPLES, _VALUES, _GROUP = 480, 42_000_000, 4  # For each kind, as in `Simulator.run`.
 # The rest did best on the design part of the real feeds.
 _NETWORKS, _UNITS, _EPOCHS = (
     3,
@@ -26,7 +26,11 @@ _NETWORKS, _UNITS, _EPOCHS = (
 )  # Several small networks agree from seed to seed; one does not.
 _VISIBLE = 0.4  # An obstruction must change some cell by so much, in log amplitude or 32 levels.
 _VARIANTS = 8
-_STRETCH, _SECOND_FAULT, _JITTER, _MOVED_TOO, _FADING = 0.3, 0.3, 1.5, 0.25, 0.4
+_STRETCH, _SECOND_FAULT, _MOVED_TOO, _FADING = 0.3, 0.3, 0.25, 0.4
+_JITTER = (
+    0.5,
+    1.5,
+)  # In standard deviations, for separate images and for a feed, which strays further.
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Causes:
 
         rng = np.random.default_rng(seed)
         kinds, examples = _examples(simulator, raw, is_feed, rng)
-        variants = _variants(examples, raw, kinds, list(scaling.whitenings), rng)
+        variants = _variants(examples, raw, kinds, list(scaling.whitenings), _JITTER[is_feed], rng)
         x = np.vstack([_features(scaling.whiten(v), scaling.shape) for v in (examples, *variants)])
         y, layers = np.tile(examples["kind"], 1 + _VARIANTS), []
         for state in rng.integers(2**31, size=_NETWORKS).tolist():
@@ -130,7 +134,12 @@ def _examples(
 
 
 def _variants(
-    examples: Table, raw: Table, kinds: list[str], names: list[str], rng: np.random.Generator
+    examples: Table,
+    raw: Table,
+    kinds: list[str],
+    names: list[str],
+    most_jitter: float,
+    rng: np.random.Generator,
 ) -> Iterator[Table]:
     """The examples again as real faults come: on other days, beside other faults, and never as simulated.
 
@@ -147,7 +156,11 @@ def _variants(
 
     for _ in range(_VARIANTS):
         day, second = rng.permutation(n), rng.choice(np.flatnonzero(is_known), n)
-        stretch, swing, jitter = np.exp(draw(-_STRETCH, _STRETCH)), draw(-1, 1), draw(0, _JITTER)
+        stretch, swing, jitter = (
+            np.exp(draw(-_STRETCH, _STRETCH)),
+            draw(-1, 1),
+            draw(0, most_jitter),
+        )
         beside, columns = draw(0, _SECOND_FAULT) * (named != CLEAN)[:, None], {}
         for name, values in before.items():
             noise = rng.standard_normal(values.shape, np.float32) * values.std(0)

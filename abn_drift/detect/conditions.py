@@ -41,9 +41,11 @@ def _season(x: np.ndarray, rng: Rng) -> np.ndarray:
 
 
 def _light(x: np.ndarray, rng: Rng) -> np.ndarray:
-    """Sun and shade move, and what is in the shade has another colour."""
+    """Sun and shade move, and the shade has another colour. The camera sets its exposure to match."""
     sun = field(x, rng)
-    return x * np.exp(rng.uniform(0.2, 0.6) * sun - 0.1) * (1 + sun * (_tint(x, 0.1, rng) - 1))
+    lit = x * np.exp(rng.uniform(0.2, 0.6) * sun) * (1 + sun * (_tint(x, 0.1, rng) - 1))
+    before, after = (np.quantile(each[::4, ::4], 0.97) + 1 for each in (x, lit))
+    return lit * np.float32(before / after)
 
 
 def _weather(x: np.ndarray, rng: Rng) -> np.ndarray:

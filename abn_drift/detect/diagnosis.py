@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..signals.families import CLASSES, EMBEDDING, FAMILIES, LAYOUT, MARKS, REGISTRATION
+from ..signals.phases import displacement
 from ..stats import counts
 from ..stats.contrasts import ByClass
 from ..table import Table
@@ -26,21 +27,24 @@ _PLAIN_SHARE = 0.03  # Of separate images: this many plainly faulty ones are a f
 # On a feed, weather can pass for any fault in a few frames. So the smaller the share of a run that
 # shows one, the surer of it the classifier must be. These did best on the design part of the feeds.
 _SHARES, _SURENESS = np.array([1, 0.5, 0.25, 0.125]), np.array([0.45, 0.8, 0.95, 0.98])
+_FULL_RUN, _FOR_FEW = 12, 0.25  # A shorter run needs up to so much more, as a whole.
+_OVER_MOVE = 0.65  # A fault must be so sure to be named before a measured move.
 _ANY_FAULT = 0.75  # The same for all faults together, over the whole run.
 _OUT_OF_SIGHT = 0.5  # How far a frame in new conditions, which may hide a fault, is left out.
 _HINT = 0.02  # Less makes no runner-up.
 
-# A move, in pixels of the working size. Mounts sag by less, and chance matches stay under 4.8 errors.
-_LEAST_MOVE, _SAME_MOVE, _MATCH = 1.0, 0.5, 4.8
+_SAME_MOVE, _PLAINLY_MOVED = 0.5, 0.5  # In pixels of the working size; in standard errors.
 _AGREEING = 0.3  # The share of the frames that must show it, which leaves room for nights.
 
 
 class Diagnoser:
-    """`rows` are a reference's, and `phases` is how many numbers each image was registered by."""
+    """`rows` are a reference's, and `template` is what its images were registered against."""
 
-    def __init__(self, rows: Table, exact: ExactTest, causes: Causes, phases: int) -> None:
+    def __init__(
+        self, rows: Table, exact: ExactTest, causes: Causes, template: np.ndarray | None
+    ) -> None:
         self.rows = rows.take(slice(None, None, -(-len(rows) // SAMPLE)))
-        self.exact, self.causes, self.phases = exact, causes, phases
+        self.exact, self.causes, self.template = exact, causes, template
         self.kinds = np.array(causes.kinds)
         self.is_fault = ~np.isin(self.kinds, NO_FAULT)
 
@@ -53,15 +57,18 @@ class Diagnoser:
         sizes = np.maximum(np.ceil(_SHARES * len(run)), min(SHORTEST_RUN, len(run))).astype(int)
         rise = (_top_means(chances, sizes) - self._usual) / (1.01 - self._usual)
         rise[0] /= 1 - _OUT_OF_SIGHT * rise[0, 1:][~self.is_fault[1:]].sum().clip(0, 1)
-        margins = (rise / _SURENESS[:, None]).max(0)
+        extra = _FOR_FEW * max(1 - len(run) / _FULL_RUN, 0)
+        margins = (rise / (_SURENESS + extra * (_SHARES == 1))[:, None]).max(0)
         order = [i for i in np.argsort(-rise[0]) if self.is_fault[i] and rise[0, i] > _HINT]
         total = rise[0, self.is_fault].sum()
+        is_faulty = total > _ANY_FAULT + extra
         named = [i for i in np.argsort(-margins) if self.is_fault[i] and margins[i] > 1]
-        if total > _ANY_FAULT and not named and rise[0, order[0]] > total / 2:
+        if is_faulty and not named and rise[0, order[0]] > total / 2:
             named = order[:1]
-        if named or total > _ANY_FAULT:
+        if named or is_faulty:
             first = self.kinds[named[:1]].tolist() or [UNSURE]
-            return self._diagnosis(run, True, [*first, *self.kinds[order]])
+            is_sure = bool(named) and rise[1, named[0]] > _OVER_MOVE
+            return self._diagnosis(run, True, [*first, *self.kinds[order]], is_sure)
         plain = (chances > 0.5).sum(0) >= max(_SHARES[-1] * len(run), min(2, len(run)))
         others = [
             *[CLASS_MIX] * (CLASSES.name in fired[:1]),
@@ -91,7 +98,7 @@ class Diagnoser:
         if np.abs(usual_places.excess(_places(batch), classes)[1]).max() > 1.3 * _CLEAR:
             region = changed_region(self.exact, batch, self.causes.shape, _PLACE_P)
             local, stands_out = [OBSTRUCTION] * region.is_local, region.stands_out
-        if clear and clear[0] not in (*local, *NO_FAULT):
+        if clear and clear[0] not in (*local, UNFAMILIAR, UNSURE):
             own = chances[:, self.causes.kinds.index(clear[0])]
             if not self.causes.fits(batch.take(own >= own.max() / 2), clear[0]):
                 clear.insert(0, UNFAMILIAR)
@@ -117,10 +124,16 @@ class Diagnoser:
         measures = self.chances, _novelty, _places
         return [ByClass.fit(measure(self.rows), self.rows["class"]) for measure in measures]
 
-    def _diagnosis(self, batch: Table, is_fault: bool, kinds: list[str]) -> Diagnosis:
-        """A measured move of a fixed view outweighs all but a fault of the whole picture."""
+    def _diagnosis(
+        self, batch: Table, is_fault: bool, kinds: list[str], is_sure: bool = True
+    ) -> Diagnosis:
+        """A measured move of a fixed view outweighs all but a sure fault of the whole picture."""
         move = self._move(batch)
-        if move and self._is_fixed and (not is_fault or kinds[0] in (OBSTRUCTION, UNSURE)):
+        if (
+            move
+            and self._is_fixed
+            and (not (is_fault and is_sure) or kinds[0] in (OBSTRUCTION, UNSURE))
+        ):
             is_fault, kinds = True, [GEOMETRY, *kinds]
         kind, *others = dict.fromkeys(map(str, kinds))
         runners_up = [other for other in others if other != UNSURE][:2]
@@ -131,16 +144,19 @@ class Diagnoser:
     @cached_property
     def _is_fixed(self) -> bool:
         """Whether most of the reference's images show one view."""
-        moves = REGISTRATION.of(self.rows)[:, 2:] if self.phases else np.full((1, 2), np.inf)
+        moves = (
+            REGISTRATION.of(self.rows)[:, 2:]
+            if self.template is not None
+            else np.full((1, 2), np.inf)
+        )
         return bool((np.abs(moves).max(1) <= _SAME_MOVE).mean() > 0.5)
 
     def _move(self, batch: Table) -> tuple[float, float] | None:
         """Down and right, in pixels of the working size, if enough of the frames agree on it."""
-        if not self.phases:
+        if self.template is None:
             return None
         found = REGISTRATION.of(batch)
-        moves = found[found[:, 1] > _MATCH / np.sqrt(self.phases), 2:]
-        moves = moves[np.hypot(*moves.T) >= _LEAST_MOVE]
+        moves = found[displacement(found, self.template)[:, 0] > _PLAINLY_MOVED, 2:]
         if not len(moves):
             return None
         distinct, number = np.unique(moves, axis=0, return_counts=True)

@@ -55,7 +55,7 @@ def gained(x: np.ndarray, gain: float, rng: Rng) -> np.ndarray:
 
 
 def exposed(x: np.ndarray, _: Any, rng: Rng) -> np.ndarray:
-    return x * (rng.uniform(0.1, 0.8) if rng.random() < 0.6 else rng.uniform(1.2, 2.5))
+    return x * (rng.uniform(0.1, 0.8) if rng.random() < 0.4 else between(1.2, 2.5, rng))
 
 
 def veiled(x: np.ndarray, factor: float, rng: Rng) -> np.ndarray:
@@ -147,6 +147,12 @@ def nudged(x: np.ndarray, _: Any, rng: Rng) -> np.ndarray:
     moves = np.rint(length * np.array([np.sin(angle), np.cos(angle)])).astype(int)
     rows, columns = ((np.arange(side) + move).clip(0, side - 1) for side, move in zip(size, moves))
     return x[:, rows][:, :, columns]
+
+
+def flipped(x: np.ndarray, _: Any, rng: Rng) -> np.ndarray:
+    """Mirrored, upside down or, if square, on its side."""
+    ways = [x[:, :, ::-1], x[:, :, ::-1], x[:, ::-1], x[:, ::-1, ::-1], np.rot90(x, 1, (1, 2))]
+    return ways[rng.integers(len(ways) - (x.shape[1] != x.shape[2]))]
 
 
 def unfamiliar(x: np.ndarray, _: Any, rng: Rng) -> np.ndarray:

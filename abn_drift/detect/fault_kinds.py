@@ -70,22 +70,30 @@ def causes(is_feed: bool) -> list[FaultKind]:
     A kind that is listed twice gets twice the examples. Haze and lowered contrast can leave the very same
     pixels: on a camera's feed the glass is the likelier cause, and on separate images the processing.
     """
-    veils = (forms.whitened, forms.veiled, _contrast) if is_feed else (forms.whitened,)
-    blurs, tones = (
-        (_blur, forms.smeared, forms.sharpened),
-        (_brightness, forms.exposed, forms.toned),
-    )
+    blurs = _blur, forms.smeared, forms.sharpened
+    if is_feed:
+        veils = [
+            FaultKind(HAZE, (forms.whitened, forms.veiled, _contrast), _range(0.3, 0.85)),
+            FaultKind(HAZE, (forms.misted,), _range(0.25, 0.75)),
+            FaultKind("contrast", (_contrast,), _range(1.15, 2.7)),
+        ]
+    else:
+        veils = [
+            FaultKind(HAZE, (forms.whitened, forms.misted), _range(0.25, 0.75)),
+            FaultKind("contrast", (_contrast,), _factor),
+            FaultKind("contrast", (_contrast,), _range(0.4, 0.87)),
+        ]
     return [
         FaultKind("blur", blurs, _range(0.4, 5), "fine", (0.6, 0.3, 0.1)),
         FaultKind("noise", (_noise, forms.impulses), _range(0.8, 110), "fine", (0.6, 0.4)),
-        FaultKind("brightness", tones, _offset),
-        FaultKind(HAZE, veils, _range(0.3, 0.85)),
-        FaultKind(HAZE, (forms.misted,), _range(0.25, 0.75)),
-        FaultKind("contrast", (_contrast,), _range(1.15, 2.7) if is_feed else _factor),
+        FaultKind("brightness", (_brightness, forms.toned), _offset),
+        FaultKind("brightness", (forms.exposed,), _range(1, 1)),
+        *veils,
         FaultKind("colour", (_colour, forms.remixed), _gains, "", (0.6, 0.4), least_channels=2),
         FaultKind("compression", (_jpeg, forms.predicted), _range(5, 65), is_encoder=True),
-        FaultKind(GEOMETRY, (_geometry, forms.nudged), _warp, "", (0.6, 0.4)),
-        FaultKind(OBSTRUCTION, (_occlusion, forms.smudged), _range(0.12, 0.6), "coarse"),
+        FaultKind(GEOMETRY, (_geometry, forms.nudged, forms.flipped), _warp, "", (0.45, 0.35, 0.2)),
+        FaultKind(OBSTRUCTION, (_occlusion,), _range(0.12, 0.6), "coarse"),
+        FaultKind(OBSTRUCTION, (forms.smudged,), _range(0.12, 0.45), "coarse"),
         FaultKind(UNSURE, (forms.corrupted,), _range(1, 1)),
         FaultKind(UNFAMILIAR, (forms.unfamiliar,), _range(1, 1)),
         *[FaultKind(CONDITIONS, (conditions.changed,), _range(1, 1))] * (1 + is_feed),

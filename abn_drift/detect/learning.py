@@ -58,7 +58,7 @@ def learn_periods(
         return Scaling.fit(some, simulator.shape, pairs, held_out=True, count=count)
 
     rows = Table.concatenate(
-        fitted_on(others)(raw.take(own), patches=True) for others, own in folds(arranged.period)
+        fitted_on(others)(raw.take(own), for_periods=True) for others, own in folds(arranged.period)
     )
     scaling = fitted_on(np.arange(len(raw)))
     return _baseline(found, rows, arranged.periods, scaling, scenes, simulator, seed)

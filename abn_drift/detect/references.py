@@ -12,7 +12,7 @@ import numpy as np
 from ..cautions import caution
 from ..images.labels import UNKNOWN
 from ..images.spool import MAX_IMAGES
-from ..signals.families import PATCHES
+from ..signals.families import FOR_PERIODS
 from ..signals.table import Signals
 from ..table import Table
 from .baseline import Baseline, as_rows, ceiling_of, labelled_of, picture_of
@@ -41,7 +41,7 @@ def replaced(
     scenes = Scenes.fit(signals, len(set(signals["label"]) - {UNKNOWN}), seed)
     arranged = arrange(signals, scenes, lambda: signals["predicted"], density, seed)
     scaling = replace(baseline.scaling, template=template_of(signals))
-    rows = as_rows(scaling(signals, patches=True))
+    rows = as_rows(scaling(signals, for_periods=True))
     rows = rows.with_columns({"held_out": np.ones(len(rows), bool)})
     if (own >= 0).any():
         picks = np.where(own >= 0, len(rows) + own, np.arange(len(rows)))
@@ -55,7 +55,7 @@ def replaced(
         counted = np.sort(scenes.draws(signals, copies=True).counted)
         counted = np.random.default_rng(seed).permutation(counted[own[counted] < 0])
         _require(len(counted))
-        rows = rows.take(counted).without([PATCHES.name, "held_out"])
+        rows = rows.take(counted).without([*(family.name for family in FOR_PERIODS), "held_out"])
     labelled = labelled_of(rows)
     return replace(
         baseline,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..images.labels import UNKNOWN
-from ..signals.families import FAULTS, PATCHES, Family
+from ..signals.families import FAULTS, FOR_PERIODS, Family
 from ..stats import runs, tails
 from ..stats.pooled import CLIP
 from ..table import Table
@@ -18,6 +18,7 @@ from .periods import ENOUGH_PERIODS, Periods
 _PARTS, _PARTS_SHARE = 8, 0.15
 SHORTEST_RUN = 4  # One odd frame, with a bird or a flare in it, is no fault.
 _SOFT = 4  # Standard deviations beyond which a frame's score grows only as its logarithm.
+_LEAST_SCALE = 0.1  # Of a family's log statistics: a change by a tenth is never much.
 
 
 class RunTest:
@@ -27,7 +28,7 @@ class RunTest:
     """
 
     def __init__(self, rows: Table, families: Sequence[Family], periods: Periods) -> None:
-        families = [*families, *[PATCHES] * (FAULTS in families)]
+        families = [*families, *(f for f in FOR_PERIODS if FAULTS in families and f.name in rows)]
         self.names = [family.name for family in families]
         self.periods, self._held_out = periods, rows["held_out"]
         self.longest_run = max(int(len(rows) / periods.density / ENOUGH_PERIODS), SHORTEST_RUN)
@@ -40,6 +41,9 @@ class RunTest:
         self._factors = sizes * sum(f.runs for f in ordered) / np.array([f.runs for f in ordered])
         self._needs_held_out = np.repeat([f.sees_network for f in ordered], sizes)
         self._tails = np.repeat([f.tail_degrees for f in ordered], sizes)
+        self._floors = np.repeat(
+            [f.least_scale if f.is_score else _LEAST_SCALE for f in ordered], sizes
+        )
         self._standard = {family: self._centre_and_spread(family, rows) for family in ordered}
         self._values = self.values(rows)
         self._nulls: dict[int, runs.Null] = {}
@@ -47,7 +51,7 @@ class RunTest:
     def _centre_and_spread(self, family: Family, rows: Table) -> tuple[np.ndarray, Any]:
         values = family.tested(rows)[self._held_out if family.sees_network else slice(None)]
         if family.is_score:
-            return np.median(values, 0), values.std(0) + 0.01
+            return np.median(values, 0), 1.0 if family.least_scale else values.std(0) + 0.01
         return values.mean(0), 1.0 if family.whitened else float(
             np.sqrt(values.var(0).mean())
         ) + 0.01
@@ -81,11 +85,10 @@ class RunTest:
     def _null(self, length: int) -> runs.Null:
         if length not in self._nulls:
             span = max(self.periods.span * self.periods.density, 1)
-            null = runs.Null.fit(self._values, self._stops, length, span, self._tails)
+            about = self._stops, length, span, self._tails, self._floors
+            null = runs.Null.fit(self._values, *about)
             if not self._held_out.all():
-                unseen = runs.Null.fit(
-                    self._values[self._held_out], self._stops, length, span, self._tails
-                )
+                unseen = runs.Null.fit(self._values[self._held_out], *about)
                 null = runs.Null(*np.where(self._needs_held_out, unseen, null))
             self._nulls[length] = null
         return self._nulls[length]

@@ -16,6 +16,7 @@ from ..signals.families import (
     FAULTS,
     LAYOUT,
     MARKS,
+    MOVES,
     OUTLIERS,
     PATCHES,
     PHASES,
@@ -23,7 +24,7 @@ from ..signals.families import (
     Family,
     Shape,
 )
-from ..signals.phases import register
+from ..signals.phases import displacement, register
 from ..stats.pooled import CLIP
 from ..stats.whitening import TOLERANCE, Whitening, project
 from ..table import Table
@@ -86,7 +87,7 @@ class Scaling:
             {name: finite(w(raw[name])) for name, w in self.whitenings.items() if name in raw}
         )
 
-    def __call__(self, raw: T, patches: bool = False) -> T:
+    def __call__(self, raw: T, for_periods: bool = False) -> T:
         scaled = self.whiten(raw)
         distances = [
             (_distance(scaled[name]) - median) / spread
@@ -98,12 +99,14 @@ class Scaling:
                 faults.fault_features(scaled, self.shape), self.fault_weights
             ),
         }
-        if patches:
+        if for_periods:
             columns[PATCHES.name] = project(
                 LAYOUT.of(scaled).clip(-CLIP, CLIP), self._patch_filters
             )
         if self.template is not None:
             columns[REGISTRATION.name] = register(PHASES.of(raw), self.template, *self.shape[:2])
+            if for_periods:
+                columns[MOVES.name] = displacement(columns[REGISTRATION.name], self.template)
         return scaled.with_columns(columns).without([PHASES.name])
 
     @cached_property

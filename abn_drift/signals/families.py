@@ -26,7 +26,8 @@ class Family:
 
     `exact` and `runs` are its shares of the false-alarm rate, by kind of exact test and against
     periods. Real periods have heavier tails than a normal law, however many they are; `tail_degrees`
-    is the Student's t that kept the design feeds' false alarms under `p_val`.
+    is the Student's t that kept the design feeds' false alarms under `p_val`. A score that is mostly
+    zero comes in its own units, and has a `least_scale` for its mean over a run.
 
     `pooled` names its statistics in the permutation test, which `transform` prepares. A
     `whitened` family has its columns `mixed`, or only scaled, and may come in `own_units` rather than
@@ -44,6 +45,7 @@ class Family:
     pooled: tuple[str, ...] = ()
     runs: float = 0.0
     tail_degrees: float = 20
+    least_scale: float = 0.0
     transform: Callable[[np.ndarray], np.ndarray] = np.asarray
     whitened: bool = False
     mixed: bool = True
@@ -154,18 +156,20 @@ FAULTS = Family(
     is_score=True,
     is_fault=True,
 )
-# These are not chosen by name. The first joins `faults` against periods, and the others feed it.
+# These are not chosen by name. The first two join `faults` against periods, and the others feed it.
 PATCHES = Family("patches", "baseline", runs=0.17, tail_degrees=10, is_score=True, is_fault=True)
+MOVES = Family("moves", "baseline", runs=0.01, least_scale=0.12, is_score=True, is_fault=True)
 TEXTURE = Family("texture", "pixels", whitened=True)
 LEVELS = Family("levels", "pixels", whitened=True)
-# These serve the diagnosis alone. The baseline registers each image's phases against the reference's.
+# The baseline registers each image's phases against the reference's.
 PHASES = Family("phases", "pixels")
 REGISTRATION = Family("registration", "baseline", parts=lambda _: {"matches": (2,), "move": (2,)})
 
+FOR_PERIODS = [PATCHES, MOVES]
 PAPER = [ATTENTION, PERCEPTION, ATTENTION_MAP]
 _CHOICES = [*PAPER, CLASSES, EMBEDDING, LAYERS, SPECTRUM, TONE, LAYOUT, MARKS, DETAIL, VECTORS]
 _CHOICES += [OUTLIERS, FAULTS]
-FAMILIES = {family.name: family for family in (*_CHOICES, PATCHES, TEXTURE, LEVELS, PHASES)}
+FAMILIES = {family.name: family for family in (*_CHOICES, PATCHES, MOVES, TEXTURE, LEVELS, PHASES)}
 
 
 def measurable(views: Collection[str]) -> list[Family]:

@@ -14,6 +14,10 @@ from .pixels import curvature
 _MOST_FREQUENCIES = 12  # Along a side. They give a chance match of about 0.15.
 _BAND = 0.03, 0.27  # Cycles a pixel: above the lighting, and below the noise.
 _FAINT = 2  # In 255 levels: a weaker edge counts less, and all stronger ones alike.
+_BY_CHANCE = (
+    4  # Standard errors: the best of all the moves that are tried, on an unrelated picture.
+)
+LEAST_MOVE = 1.0  # In pixels. A mount sags by less as the seasons turn.
 _STEPS = 2  # Moves are tried in half pixels, up to a quarter of the frame.
 
 
@@ -49,6 +53,18 @@ def register(rows: np.ndarray, template: np.ndarray, height: int, width: int) ->
             np.column_stack([matches[:, matches.shape[1] // 2], matches.max(1), moves / _STEPS])
         )
     return np.concatenate(found, dtype=np.float32)
+
+
+def chance_error(template: np.ndarray) -> float:
+    """The standard error of a match between unrelated pictures."""
+    return len(template) ** -0.5
+
+
+def displacement(registered: np.ndarray, template: np.ndarray) -> np.ndarray:
+    """By how many such errors each image matches better at a distance than in place or by chance."""
+    in_place, best = registered[:, :2].T / np.float32(chance_error(template))
+    is_far = np.hypot(*registered[:, 2:].T) >= LEAST_MOVE
+    return (is_far * np.maximum(best - np.maximum(in_place, _BY_CHANCE), 0))[:, None]
 
 
 def _frequencies(size: int, signed: bool) -> np.ndarray:

@@ -10,7 +10,6 @@ from scipy.special import stdtr, stdtrit
 
 from .paths import SMALLEST_P
 
-_LEAST_SCALE = 0.1  # Of a family's log statistics: a change by a tenth is never much.
 _WORST_RUN = 0.2  # The reference's own worst run is given at least this chance of being in it.
 _LEAST_VARIANCE = 0.1  # Of a column within a run, where it is 1 over the reference.
 
@@ -55,11 +54,18 @@ class Null(NamedTuple):
 
     @classmethod
     def fit(
-        cls, rows: np.ndarray, stops: np.ndarray, length: int, span: float, tails: np.ndarray
+        cls,
+        rows: np.ndarray,
+        stops: np.ndarray,
+        length: int,
+        span: float,
+        tails: np.ndarray,
+        floors: np.ndarray,
     ) -> Null:
         """From every run of `length` in rows that depend on each other over `span`.
 
-        `tails` holds the degrees of freedom that each statistic would have with endless rows.
+        `tails` holds the degrees of freedom that each statistic would have with endless rows, and
+        `floors` its least scale.
         """
         n = len(rows)
         length = max(min(length, n // 2), 1)
@@ -81,8 +87,7 @@ class Null(NamedTuple):
         unseen = np.sqrt((count + 1) / (count - 1))
         worst = (values.max(0) - centre) / -stdtrit(degrees, _WORST_RUN * length / n)
         scale = np.maximum(np.maximum(upper, values.std(0)) * unseen, worst) + 0.01
-        scale[stops[0] :] = np.maximum(scale[stops[0] :], _LEAST_SCALE)
-        return cls(centre, scale, degrees)
+        return cls(centre, np.maximum(scale, floors), degrees)
 
     def studentised(self, values: np.ndarray) -> np.ndarray:
         return (values - self.centre) / self.scale
