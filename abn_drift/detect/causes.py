@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -11,26 +12,31 @@ from scipy.special import logsumexp
 from ..signals.families import LAYOUT, MARKS, PHASES, REGISTRATION, Shape
 from ..signals.phases import register
 from ..table import Table
-from .fault_kinds import CLEAN, GEOMETRY, NO_FAULT, OBSTRUCTION, UNSURE, causes
+from .fault_kinds import CLEAN, GEOMETRY, NO_FAULT, OBSTRUCTION, UNSURE, FaultKind, causes
 from .faults import fault_features, stopping_early
 from .scaling import Scaling
 from .simulation import Simulator
 
+
+class _Plan(NamedTuple):
+    """For each kind, its `examples` in groups of one strength. Each has `variants`, which stray from it
+    by up to `jitter` standard deviations.
+    """
+
+    examples: int
+    group: int
+    variants: int
+    jitter: float
+
+
 _REACH = 1.25
-_EXAMPLES, _VALUES, _GROUP = 480, 42_000_000, 4  # For each kind, as in `Simulator.run`.
-# The rest did best on the design part of the real feeds.
-_NETWORKS, _UNITS, _EPOCHS = (
-    3,
-    64,
-    5,
-)  # Several small networks agree from seed to seed; one does not.
+_VALUES = 42_000_000  # The most pixel values that are simulated for one kind.
+# The rest did best on images and days that were set aside for the design.
+_SEPARATE, _FEED = _Plan(480, 8, 3, 0.5), _Plan(240, 4, 8, 1.5)
+# Several small networks agree from seed to seed; one does not.
+_NETWORKS, _UNITS, _EPOCHS = 3, 64, 5
 _VISIBLE = 0.4  # An obstruction must change some cell by so much, in log amplitude or 32 levels.
-_VARIANTS = 8
 _STRETCH, _SECOND_FAULT, _MOVED_TOO, _FADING = 0.3, 0.3, 0.25, 0.4
-_JITTER = (
-    0.5,
-    1.5,
-)  # In standard deviations, for separate images and for a feed, which strays further.
 
 
 @dataclass(frozen=True)
@@ -55,11 +61,11 @@ class Causes:
         """`raw` holds the pixel signals of the images that the simulator's sources index."""
         from sklearn.neural_network import MLPClassifier
 
-        rng = np.random.default_rng(seed)
-        kinds, examples = _examples(simulator, raw, is_feed, rng)
-        variants = _variants(examples, raw, kinds, list(scaling.whitenings), _JITTER[is_feed], rng)
+        rng, plan = np.random.default_rng(seed), _FEED if is_feed else _SEPARATE
+        kinds, examples = _examples(simulator, raw, causes(is_feed), plan, rng)
+        variants = _variants(examples, raw, kinds, list(scaling.whitenings), plan, rng)
         x = np.vstack([_features(scaling.whiten(v), scaling.shape) for v in (examples, *variants)])
-        y, layers = np.tile(examples["kind"], 1 + _VARIANTS), []
+        y, layers = np.tile(examples["kind"], 1 + plan.variants), []
         for state in rng.integers(2**31, size=_NETWORKS).tolist():
             options = {"learning_rate_init": 3e-3, "max_iter": _EPOCHS, "random_state": state}
             model = MLPClassifier(_UNITS, alpha=0.03, batch_size=256, **options)
@@ -108,12 +114,14 @@ def _features(scaled: Table, shape: Shape) -> np.ndarray:
 
 
 def _examples(
-    simulator: Simulator, raw: Table, is_feed: bool, rng: np.random.Generator
+    simulator: Simulator, raw: Table, listed: list[FaultKind], plan: _Plan, rng: np.random.Generator
 ) -> tuple[list[str], Table]:
     """The kinds, and raw signals of each with their "kind", "strength", "source" and registration."""
-    listed = [kind for kind in causes(is_feed) if kind.least_channels <= simulator.shape[2]]
+    listed = [kind for kind in listed if kind.least_channels <= simulator.shape[2]]
     kinds = [CLEAN, *dict.fromkeys(kind.name for kind in listed)]
-    faulty = simulator.run(listed, _EXAMPLES, _VALUES, _GROUP, int(rng.integers(2**31)), True)
+    faulty = simulator.run(
+        listed, plan.examples, _VALUES, plan.group, int(rng.integers(2**31)), True
+    )
     kind = np.array([kinds.index(each.name) for each in listed])[faulty["kind"]]
     change = LAYOUT.named(LAYOUT.of(faulty) - LAYOUT.of(raw)[faulty["source"]], simulator.shape)
     seen = np.abs(np.hstack([change["energies"], change["means"]])).max((1, 2))
@@ -138,7 +146,7 @@ def _variants(
     raw: Table,
     kinds: list[str],
     names: list[str],
-    most_jitter: float,
+    plan: _Plan,
     rng: np.random.Generator,
 ) -> Iterator[Table]:
     """The examples again as real faults come: on other days, beside other faults, and never as simulated.
@@ -154,12 +162,12 @@ def _variants(
     def draw(low: float, high: float) -> np.ndarray:
         return rng.uniform(low, high, (n, 1)).astype(np.float32)
 
-    for _ in range(_VARIANTS):
+    for _ in range(plan.variants):
         day, second = rng.permutation(n), rng.choice(np.flatnonzero(is_known), n)
         stretch, swing, jitter = (
             np.exp(draw(-_STRETCH, _STRETCH)),
             draw(-1, 1),
-            draw(0, most_jitter),
+            draw(0, plan.jitter),
         )
         beside, columns = draw(0, _SECOND_FAULT) * (named != CLEAN)[:, None], {}
         for name, values in before.items():
