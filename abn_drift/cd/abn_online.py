@@ -59,17 +59,19 @@ class ABNDriftOnline(Face):
             raise TypeError(
                 f"{name}= is for ABNDrift; the online detector takes ert alone. Leave it out."
             )
-        # Only a load has an alarm to pass, with the detector that it belongs to.
-        alarm = options.pop("alarm", None) if isinstance(x_ref, Detector) else None
+        # Only a load has alarms to pass, with the detector that they belong to.
+        alarms = options.pop("alarms", []) if isinstance(x_ref, Detector) else []
         options.update(x_ref_preprocessed=x_ref_preprocessed, preprocess_fn=preprocess_fn)
         core = fitted(x_ref, backend, options)
         if not core.baseline.periods:
-            alarm = alarm or fit_alarm(core.baseline, ert, core.settings.seed)
-        self._stream = Stream(core.baseline, ert, window_size, alarm)
+            alarms = alarms or [
+                fit_alarm(b, ert, core.settings.seed) for b in core.normal.conditions
+            ]
+        self._stream = Stream(core.normal, ert, window_size, alarms)
         self._state_file = streams.file_name(self._stream)
         self.ert, self.window_size = ert, window_size
         super().__init__(core)
-        if self._stream.rule.is_blind:
+        if self._stream.rules[0].is_blind:
             caution(
                 (core.baseline.periods and core.baseline.periods.shortfall)
                 or f"A reference of {self.n_ref} images is too small for any online alarm but a frozen "
@@ -80,10 +82,10 @@ class ABNDriftOnline(Face):
     def from_detector(
         cls, detector: ABNDrift, ert: float, window_size: int = 200
     ) -> ABNDriftOnline:
-        """Share a fitted `ABNDrift`'s network and present reference, with no retraining."""
+        """Share a fitted `ABNDrift`'s network and all that is normal to it now, with no retraining."""
         core = detector._core
         settings = replace(core.settings, min_distance=0.0, update_x_ref=None)
-        shared = Detector(core.encoder, core.baseline, settings, core.assumption)
+        shared = Detector(core.encoder, core.normal, settings, core.assumption)
         return cls(shared, ert, window_size)
 
     @property

@@ -62,7 +62,7 @@ class BatchFace(Face):
             `family`, the one that fired most strongly, or None; `families` and their adjusted
             `family_p_vals`; `n_images`, and `n_counted`, how many separate draws they are.
         """
-        baseline, scaled, verdict = self._core.predict(self._core.observe(x, groups, times))
+        _, baseline, scaled, verdict = self._core.predict(self._core.observe(x, groups, times))
         data: dict[str, Any] = {
             "is_drift": int(verdict.is_drift),
             "status": verdict.status,
@@ -97,8 +97,8 @@ class BatchFace(Face):
 
     def score(self, x: Any, groups: Any = None, times: Any = None) -> tuple[float, float]:
         """Return the p-value and the distance, with no decision and no reference update."""
-        core, baseline = self._core, self._core.baseline
-        verdict = core.test(baseline, baseline.scale(core.observe(x, groups, times)))
+        core = self._core
+        verdict = core.judge(core.normal, core.observe(x, groups, times)).verdict
         return verdict.p_val, verdict.distance
 
     def explain(self, x: Any, groups: Any = None, times: Any = None) -> Explanation:
@@ -136,13 +136,26 @@ class BatchFace(Face):
         """Replace the reference with other images, or their `signals`, and keep all that is fitted.
 
         Their periods are found afresh. Labels that come with them serve the accuracy estimate; without
-        any, it rests on the old reference's.
+        any, it rests on the old reference's. Accepted conditions are forgotten.
         """
+        signals, mean = self._with_mean(x, groups, times)
+        self._core.set_reference([signals], mean)
+
+    def accept(self, x: Any, groups: Any = None, times: Any = None) -> None:
+        """Make the condition that these images, or their `signals`, show normal beside all that was.
+
+        Later batches are quiet in either condition, and a fault in either is found. It takes 10 images
+        or more; the more there are, the fainter the faults that it finds. Labels that come with them
+        serve that condition's accuracy estimate; without any, it rests on the reference's.
+        """
+        self._core.accept(*self._with_mean(x, groups, times))
+
+    def _with_mean(self, x: Any, groups: Any, times: Any) -> tuple[Signals, np.ndarray | None]:
         core, settings = self._core, self._core.settings
         signals, _, mean = core.encoder.observe_keeping(
             x, settings.batch_size, settings.verbose, 0, None
         )
-        core.set_reference([core.observe(signals, groups, times)], mean)
+        return core.observe(signals, groups, times), mean
 
     def signals(self, x: Any) -> Signals:
         """Run the network once, and return the per-image signals that `predict` also takes."""

@@ -84,7 +84,7 @@ def write_config(
     encoder, settings = detector.encoder, detector.settings
     network, preprocess = encoder.network, encoder.spec.preprocess
     model = network.own_model(to_save=True)
-    x_ref = pack(schema.BASELINE.dump(detector.baseline))
+    x_ref = pack(schema.dump_normal(detector.normal))
     c_ref = pack(
         {
             "encoder": schema.dump_encoder(encoder),
@@ -92,7 +92,7 @@ def write_config(
             and {
                 "ert": stream.ert,
                 "window_size": stream.window,
-                "alarm": schema.ALARM.dump(stream.alarm),
+                "alarms": schema.ALARMS.dump(stream.alarms),
             },
             "canary": canary.record(encoder) if model is not None or preprocess.function else None,
             "seed": settings.seed,
@@ -159,9 +159,9 @@ def read_config(config: dict[str, Any]) -> tuple[Detector, dict[str, Any]]:
         canary.check(encoder, state["canary"])
     stream = state["stream"] and {
         **state["stream"],
-        "alarm": schema.ALARM.load(state["stream"]["alarm"]),
+        "alarms": schema.ALARMS.load(state["stream"]["alarms"]),
     }
-    detector = Detector(encoder, schema.BASELINE.load(baseline), settings, state["assumption"])
+    detector = Detector(encoder, schema.load_normal(baseline), settings, state["assumption"])
     return detector, stream or {}
 
 

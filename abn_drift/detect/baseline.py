@@ -1,4 +1,4 @@
-"""One feed's normal, and the way from a batch's signals to a verdict."""
+"""One condition's normal, and the way from a batch's signals to a verdict."""
 
 from __future__ import annotations
 
@@ -25,6 +25,9 @@ from .scaling import Scaling
 from .scenes import Draws, Scenes
 from .verdict import FROZEN, FROZEN_FEED, Calibration, Diagnosis, Status, Verdict
 
+CONDITION = (
+    "condition"  # A column: on which condition's scale an image is, where there are several.
+)
 # The share of blank frames that means a covered view. A feed's nights may be blank too.
 _COVERED = {"independent": 0.5, "periods": 0.9}
 
@@ -202,7 +205,7 @@ class Baseline:
 
 def as_rows(scaled: Table) -> Table:
     """Only the columns that a reference keeps."""
-    unkept = ("name", "time", "group", "fingerprint", "contrast", "tiles")
+    unkept = ("name", "time", "group", "fingerprint", "contrast", "tiles", CONDITION)
     return Table(scaled.without(unkept).columns)
 
 

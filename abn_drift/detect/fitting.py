@@ -29,6 +29,7 @@ from ..table import Columns, Table
 from .baseline import Baseline
 from .detector import Detector
 from .learning import MAX_FITTED, learn_independent, learn_periods
+from .normal import Normal
 from .options import TRAINING, Recipe, Settings
 from .periods import Arrangement, arrange, describe
 from .scenes import Draws, Scenes
@@ -119,7 +120,7 @@ def fit(x_ref: Any, backend: str, settings: Settings, recipe: Recipe) -> Detecto
     encoder, baseline, assumption = _with_classes(encoder, baseline, found, outputs, given is None)
     baseline = replace(baseline, trained_here=given is None)
     _report(baseline, assumption, settings.verbose)
-    return Detector(encoder, baseline, settings, assumption)
+    return Detector(encoder, Normal([baseline]), settings, assumption)
 
 
 def _with_classes(

@@ -87,27 +87,33 @@ class Scaling:
             {name: finite(w(raw[name])) for name, w in self.whitenings.items() if name in raw}
         )
 
+    def centred_on(self, raw: Table) -> Scaling:
+        """The same for another condition, which these images show."""
+        whitenings = {k: replace(w, mean=raw[k].mean(0)) for k, w in self.whitenings.items()}
+        return replace(self, whitenings=whitenings, template=template_of(raw))
+
     def __call__(self, raw: T, for_periods: bool = False) -> T:
-        scaled = self.whiten(raw)
+        whitened = self.whiten(raw).without([PHASES.name])
+        if self.template is not None:
+            found = register(PHASES.of(raw), self.template, *self.shape[:2])
+            moves = {MOVES.name: displacement(found, self.template)} if for_periods else {}
+            whitened = whitened.with_columns({REGISTRATION.name: found, **moves})
+        return self.scored(whitened, for_periods)
+
+    def scored(self, whitened: T, for_periods: bool = False) -> T:
         distances = [
-            (_distance(scaled[name]) - median) / spread
+            (_distance(whitened[name]) - median) / spread
             for name, (median, spread) in self.score_scale.items()
         ]
+        features = faults.fault_features(whitened, self.shape)
         columns = {
-            OUTLIERS.column: np.column_stack(distances or [-raw["confidence"]]),
-            FAULTS.name: faults.scores(
-                faults.fault_features(scaled, self.shape), self.fault_weights
-            ),
+            OUTLIERS.column: np.column_stack(distances or [-whitened["confidence"]]),
+            FAULTS.name: faults.scores(features, self.fault_weights),
         }
         if for_periods:
-            columns[PATCHES.name] = project(
-                LAYOUT.of(scaled).clip(-CLIP, CLIP), self._patch_filters
-            )
-        if self.template is not None:
-            columns[REGISTRATION.name] = register(PHASES.of(raw), self.template, *self.shape[:2])
-            if for_periods:
-                columns[MOVES.name] = displacement(columns[REGISTRATION.name], self.template)
-        return scaled.with_columns(columns).without([PHASES.name])
+            layout = LAYOUT.of(whitened).clip(-CLIP, CLIP)
+            columns[PATCHES.name] = project(layout, self._patch_filters)
+        return whitened.with_columns(columns)
 
     @cached_property
     def _patch_filters(self) -> np.ndarray:

@@ -13,8 +13,8 @@ from ..images.labels import UNKNOWN
 from ..signals.encoder import Pictures
 from ..signals.table import Signals
 from ..stats.sequential import Alarm
-from .alarms import DrawRule, Frames, RunRule
-from .baseline import Baseline
+from .alarms import DrawRule, Frames, RunRule, Step
+from .normal import Normal, merged
 from .scenes import Position
 from .verdict import FROZEN, Status, Verdict
 
@@ -23,21 +23,25 @@ _DIAGNOSED = 36  # The most frames that an alarm's status rests on: the longest 
 
 
 class Stream:
-    """An independent baseline needs an `alarm`. `recent` holds the last frames, scaled.
+    """Independent conditions need `alarms`, one each. `recent` holds the last frames, scaled.
 
-    Whoever changes it, or reads more than one field, holds its `lock`.
+    With several conditions, each has its rule's `evidence` on all frames, and again on only those that
+    `odds` route to it. Whoever changes a stream, or reads more than one field, holds its `lock`.
     """
 
-    def __init__(self, baseline: Baseline, ert: float, window: int, alarm: Alarm | None) -> None:
-        self.baseline, self.ert, self.window, self.alarm = baseline, ert, window, alarm
-        self.rule = DrawRule(baseline, ert, alarm) if alarm else RunRule(baseline, ert)
+    def __init__(self, normal: Normal, ert: float, window: int, alarms: list[Alarm]) -> None:
+        self.normal, self.ert, self.window, self.alarms = normal, ert, window, alarms
+        self.rules: list[DrawRule | RunRule] = [
+            DrawRule(baseline, ert, alarms[k]) if alarms else RunRule(baseline, ert)
+            for k, baseline in enumerate(normal.conditions)
+        ]
         self.lock = threading.RLock()
         self.reset()
 
     def __getstate__(self) -> dict[str, Any]:
         with self.lock:
-            changing = {"evidence": copy.deepcopy(self.evidence), "recent": self.recent.copy()}
-            return {**vars(self), **changing, "lock": None}
+            changing = copy.deepcopy({"evidence": self.evidence, "odds": self.odds})
+            return {**vars(self), **changing, "recent": self.recent.copy(), "lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, lock=threading.RLock())
@@ -45,7 +49,8 @@ class Stream:
     def reset(self) -> None:
         self.time = self.counted = 0
         self.position, self.group = Position(), UNKNOWN
-        self.evidence = self.rule.start()
+        self.evidence = [rule.start() for rule in self.rules * min(len(self.rules), 2)]
+        self.odds = np.zeros(len(self.rules))
         self.status: Status = "unknown"
         self.change_time: int | None = None
         self.recent: deque[tuple[Signals, np.ndarray | None]] = deque(
@@ -54,31 +59,34 @@ class Stream:
 
     def advance(self, signals: Signals, pictures: Pictures) -> list[Verdict]:
         """Take an encoder's signals of frames in order, and give the verdict at each."""
-        baseline, n, groups = self.baseline, len(signals), signals["group"]
-        scaled, known = baseline.scale(signals), baseline.is_known(signals)
-        starts, frozen, self.position = baseline.scenes.follow(signals, self.position)
+        first, n, groups = self.normal.first, len(signals), signals["group"]
+        views, known = self.normal.scale(signals), first.is_known(signals)
+        starts, frozen, self.position = first.scenes.follow(signals, self.position)
         same_group = (groups != UNKNOWN) & (groups == np.append(self.group, groups[:-1]))
-        self.group, frames = int(groups[-1]), Frames(scaled, ~starts, same_group, known)
-        steps, counts = self.rule.advance(self.evidence, frames, self.time), frames.starts & ~known
+        self.group, frames = int(groups[-1]), Frames(views[0], ~starts, same_group, known)
+        route = self.normal.route(views[0], self.odds) if len(views) > 1 else np.zeros(n, int)
+        scaled, counts = merged(views, route), frames.starts & ~known
         verdicts, latest = [], None
-        for i, (statistic, fired, change_time) in enumerate(steps):
+        for i, (rule, (statistic, fired, change_time)) in enumerate(
+            self._steps(frames, views, route)
+        ):
             self.time += 1
             self.counted += bool(counts[i])
             if frozen[i]:
                 fired, change_time = [FROZEN, *fired], self.time - int(frozen[i]) + 1
-            quiet: Status = "unknown" if known[i] or self.rule.is_blind else "normal"
+            quiet: Status = "unknown" if known[i] or rule.is_blind else "normal"
             self.status, self.change_time = quiet, change_time
             if fired:
                 latest = latest or _joined([*list(self.recent)[-_DIAGNOSED:], (scaled, None)])
                 stop, count = len(latest) - n + i + 1, min(self._since_change, _DIAGNOSED)
                 run = latest.take(slice(max(stop - count, 0), stop))
-                self.status = baseline.diagnose(run, fired).status
+                self.status = self.normal.conditions[route[i]].diagnose(run, fired).status
             verdicts.append(
                 Verdict(
                     status=self.status,
                     is_drift=bool(fired),
-                    calibration=baseline.calibration,
-                    threshold=self.rule.threshold,
+                    calibration=first.calibration,
+                    threshold=rule.threshold,
                     fired=fired,
                     n_images=self.time,
                     n_counted=self.counted,
@@ -90,6 +98,23 @@ class Stream:
         for i in range(max(n - max(self.window, _DIAGNOSED), 0), n):
             self.recent.append((scaled if n == 1 else scaled.take([i]), pictures.get(i)))
         return verdicts
+
+    def _steps(
+        self, frames: Frames, views: list[Signals], route: np.ndarray
+    ) -> list[tuple[DrawRule | RunRule, Step]]:
+        """As for a batch, a frame alarms only if no condition explains the stream, alone or in turn."""
+        count, lanes = len(self.rules), []
+        for lane, state in enumerate(self.evidence):
+            k, rule = lane % count, self.rules[lane % count]
+            skipped = frames.known | ((route != k) & (lane >= count))
+            steps = rule.advance(state, frames._replace(scaled=views[k], known=skipped), self.time)
+            lanes.append([(rule, step) for step in steps])
+        found = []
+        for i, k in enumerate(route.tolist()):
+            own = lanes[k - count][i]
+            others = (lane[i] for lane in lanes[:count] if not lane[i][0].is_blind)
+            found.append(next((each for each in (own, *others) if not each[1].fired), own))
+        return found
 
     @property
     def _since_change(self) -> int:

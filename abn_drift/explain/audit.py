@@ -107,7 +107,8 @@ def audit(
         raise ValueError(
             f"Expected trials and batch_sizes of 1 or more, got {trials} and {batch_sizes}."
         )
-    encoder, baseline, settings = detector.encoder, detector.baseline, detector.settings
+    encoder, normal, settings = detector.encoder, detector.normal, detector.settings
+    baseline = normal.first
     rng, power_trials = np.random.default_rng(settings.seed), max(trials // 5, 1)
 
     def verdicts(pool: Signals, n: int, count: int) -> list[Verdict]:
@@ -117,7 +118,7 @@ def audit(
             picks = [np.arange(start, start + n) for start in starts]
         else:
             picks = [rng.permutation(len(pool))[:n] for _ in range(count)]
-        return [baseline.test(pool.take(pick), settings) for pick in picks]
+        return [normal.judge(pool.take(pick), settings).verdict for pick in picks]
 
     def rate(found: list[Verdict]) -> float:
         return float(np.mean([verdict.is_drift for verdict in found]))
@@ -129,9 +130,8 @@ def audit(
             parts.append(encoder.encode(batch.views, batch.context))
         raw = Signals.concatenate(parts)
         raw = raw.with_columns(context.stated(len(raw), groups, times))
-        new = np.flatnonzero(
-            ~baseline.is_known(raw) & ~np.isin(raw["digest"], baseline.rows["digest"])
-        )
+        kept = np.concatenate([each.rows["digest"] for each in normal.conditions])
+        new = np.flatnonzero(~baseline.is_known(raw) & ~np.isin(raw["digest"], kept))
         arranged, usable = None, new
         if len(new) > 1:
             unseen = raw.take(new)
@@ -152,7 +152,7 @@ def audit(
                 f"Expected at least {2 * min(batch_sizes)} separate images that were not in x_ref, got "
                 f"{len(usable)}: not enough data. Pass more held-out images."
             )
-        clean = baseline.scale(raw.take(usable))
+        clean = raw.take(usable)
         quiet = {n: verdicts(clean, n, trials) for n in sizes}
 
         some = _some(usable[np.isin(usable, spool.arrived)], sizes[-1], bool(arranged), rng)
@@ -164,7 +164,7 @@ def audit(
                 spool.batches(places, settings.batch_size), kind, strength, encoder.spec
             )
             pool = Signals.concatenate(encoder.encode(part, _unnamed(part)) for part in views)
-            pool = baseline.scale(pool.with_columns(raw.only(context.CONTEXT).take(some).columns))
+            pool = pool.with_columns(raw.only(context.CONTEXT).take(some).columns)
             power[f"{strength} {kind}"] = {n: rate(verdicts(pool, n, power_trials)) for n in sizes}
 
     false_alarms = {n: rate(found) for n, found in quiet.items()}
@@ -176,7 +176,7 @@ def audit(
     if min(binomtest(*counts, settings.p_val, "greater").pvalue for counts in alarms) < 0.01:
         trustworthy, reason = (
             False,
-            _reason(clean, baseline, bool(arranged and not baseline.periods)),
+            _reason(baseline.scale(clean), baseline, bool(arranged and not baseline.periods)),
         )
         noisy = [n for n in sizes if false_alarms[n] > 2 * settings.p_val]
         moved = [v.distance * bool(v.fired) for v in quiet[max(noisy, default=sizes[-1])]]

@@ -9,23 +9,25 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from ..detect.baseline import Baseline
+from ..detect.baseline import CONDITION, Baseline
 from ..detect.detector import Detector
 from ..detect.diagnosis import SAMPLE
 from ..detect.fault_kinds import OBSTRUCTION
+from ..detect.normal import Judged, Normal
 from ..detect.stream import Stream
-from ..detect.verdict import CLASS_MIX, Verdict
+from ..detect.verdict import CLASS_MIX
 from ..images import context
 from ..images import times as clock
 from ..networks.network import BuiltIn
 from ..signals.encoder import Pictures
 from ..signals.families import ATTENTION_MAP, OUTLIERS
+from ..signals.table import Signals
 from ..stats import counts
 from ..stats.tails import affected_share
 from ..table import Table
 from .explanation import Explanation
 from .findings import Example
-from .harm import estimate
+from .harm import FEWEST_LABELLED, Harm, estimate
 from .labelling import Labelling
 from .mix import class_mix
 from .place import locate
@@ -35,29 +37,30 @@ KEPT_PICTURES = 12
 
 
 def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explanation:
-    settings, latest = detector.settings, detector.baseline
+    settings, latest = detector.settings, detector.normal
+
+    def priority(part: Signals) -> np.ndarray:
+        views = zip(latest.conditions, latest.scale(part))
+        return np.min([strangeness_of(baseline, view) for baseline, view in views], axis=0)
+
     signals, pictures, mean = detector.encoder.observe_keeping(
-        x,
-        settings.batch_size,
-        settings.verbose,
-        KEPT_PICTURES,
-        lambda part: strangeness_of(latest, latest.scaling(part)),
+        x, settings.batch_size, settings.verbose, KEPT_PICTURES, priority
     )
-    baseline = detector.baseline_for(signals)
-    scaled = baseline.scale(signals.with_columns(context.stated(len(signals), groups, times)))
-    verdict = detector.test(baseline, scaled)
+    normal = detector.normal_for(signals)
+    judged = detector.judge(
+        normal, signals.with_columns(context.stated(len(signals), groups, times))
+    )
     feed = os.path.basename(os.path.abspath(x)) if isinstance(x, (str, os.PathLike)) else None
-    return _explain(detector, baseline, scaled, pictures, mean, verdict, feed)
+    return _explain(detector, normal, judged, pictures, mean, feed)
 
 
 def explain_stream(detector: Detector, stream: Stream) -> Explanation:
     """The alarm chose these frames, so they have no fair p-value."""
     scaled, pictures = stream.since_change()
-    verdict, alarms = (
-        stream.baseline.test(scaled, detector.settings),
-        stream.change_time is not None,
-    )
-    diagnosis = stream.baseline.diagnose(scaled, verdict.fired) if alarms else None
+    condition = int(scaled[CONDITION][-1]) if CONDITION in scaled else 0
+    baseline, alarms = stream.normal.conditions[condition], stream.change_time is not None
+    verdict = baseline.test(scaled, detector.settings)
+    diagnosis = baseline.diagnose(scaled, verdict.fired) if alarms else None
     verdict = replace(
         verdict,
         is_drift=alarms,
@@ -66,8 +69,9 @@ def explain_stream(detector: Detector, stream: Stream) -> Explanation:
         evidence=np.arange(len(scaled)),
         cautions=[],
     )
+    judged = Judged(condition, baseline, scaled, verdict)
     mean = np.mean(list(pictures.values()), 0) if pictures else None
-    explanation = _explain(detector, stream.baseline, scaled, pictures, mean, verdict, None)
+    explanation = _explain(detector, stream.normal, judged, pictures, mean, None)
     return replace(explanation, p_val=None, threshold=None)
 
 
@@ -80,16 +84,14 @@ def strangeness_of(baseline: Baseline, scaled: Table) -> np.ndarray:
 
 def _explain(
     detector: Detector,
-    baseline: Baseline,
-    signals: Table,
+    normal: Normal,
+    judged: Judged,
     pictures: Pictures,
     mean: np.ndarray | None,
-    verdict: Verdict,
     feed: str | None,
 ) -> Explanation:
-    encoder = detector.encoder
-    rows = baseline.exact.rows
-    sample = rows.take(slice(None, None, -(-len(rows) // SAMPLE)))
+    encoder, (_, baseline, signals, verdict) = detector.encoder, judged
+    rows, sample = baseline.exact.rows, _sample(baseline)
     evidence = verdict.evidence if len(verdict.evidence) else np.arange(len(signals))
     counted = signals.take(evidence)
     strangeness, usual = (strangeness_of(baseline, part) for part in (signals, sample))
@@ -113,7 +115,7 @@ def _explain(
         )
         for i, name in zip(worst, names)
     ]
-    harm = estimate(signals, sample, baseline.labelled, (strangeness, usual))
+    harm = _harm(normal, judged)
     mix = class_mix(signals, rows, encoder.classes)
     level = harm.level if harm else "unclear"
     if level == "harmless" and (baseline.guessed_labels or mix.flooded or mix.vanished):
@@ -166,6 +168,21 @@ def _explain(
         ),
         _labelling=Labelling.of(encoder, signals, detector.settings.seed),
     )
+
+
+def _sample(baseline: Baseline) -> Table:
+    rows = baseline.exact.rows
+    return rows.take(slice(None, None, -(-len(rows) // SAMPLE)))
+
+
+def _harm(normal: Normal, judged: Judged) -> Harm | None:
+    """Accepting a condition does not make it harmless, so without labels it is set against the first."""
+    baseline, batch = judged.baseline, judged.scaled
+    if len(baseline.labelled) < FEWEST_LABELLED:
+        baseline, batch = normal.first, normal.as_first(batch)
+    sample = _sample(baseline)
+    strangeness = strangeness_of(baseline, batch), strangeness_of(baseline, sample)
+    return estimate(batch, sample, baseline.labelled, strangeness)
 
 
 def _shortened(names: np.ndarray, chosen: list[int]) -> tuple[str | None, list[str]]:

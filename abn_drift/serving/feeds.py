@@ -51,11 +51,11 @@ class Windows(Feed):
 
     def __init__(self, detector: ABNDrift, size: int, folder: Path, every: int) -> None:
         self.detector, self.size, core = detector, size, detector._core
-        self._path, self._as_saved = folder / windows.file_name(core), core.baseline
+        self._path, self._as_saved = folder / windows.file_name(core), core.normal
         window = windows.read(self._path) if self._path.exists() else windows.Window(0, [], None)
         self._seen, self.pending = window.seen, window.pending
         if core.settings.update_x_ref and window.updated:
-            core.baseline = window.updated
+            core.normal = window.updated
         super().__init__(every)
 
     @property
@@ -63,8 +63,8 @@ class Windows(Feed):
         return self._seen
 
     def _write(self) -> None:
-        baseline = self.detector._core.baseline
-        updated = None if baseline is self._as_saved else baseline
+        normal = self.detector._core.normal
+        updated = None if normal is self._as_saved else normal
         windows.write(windows.Window(self.seen, self.pending, updated), self._path)
 
     def _test(self, images: np.ndarray) -> Columns:

@@ -70,15 +70,17 @@ def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
         "seen": reference["seen"],
         "picture": None,
         "trained_here": False,
+        "accepted": [],
         # Format 1 took any subfolders as classes. It did not note that, but dates give it away.
         "guessed_labels": any(
             np.isfinite(times.from_path(text)) for text, _ in extractor["labels"]
         ),
     }
     kept = {key: fitted[key] for key in ("canary", "seed", "device", "data_type")}
+    own = dict(fitted["own"] or {})
     return baseline, {
         "encoder": encoder,
-        "stream": fitted["own"] or None,
+        "stream": {"alarms": [own.pop("alarm")], **own} if own else None,
         "assumption": None,
         **kept,
     }
@@ -111,13 +113,16 @@ def stream_from_1(state: State, baseline: Baseline, kept: np.ndarray | None) -> 
         "group": UNKNOWN if state["group"] is None else group_id(state["group"]),
         "status": "normal" if state["change_time"] is None else "changed",
         "position": {"anchor": anchor, "digest": digest, "run": run, "tiles": tiles},
-        "evidence": {
-            **evidence,
-            "since": state["time"] - state["strange_for"] + 1,
-            "in_scene": 0,
-            "in_group": 0,
-            "window": np.zeros((0, 0), np.float32),
-        },
+        "odds": np.zeros(1),
+        "evidence": [
+            {
+                **evidence,
+                "since": state["time"] - state["strange_for"] + 1,
+                "in_scene": 0,
+                "in_group": 0,
+                "window": np.zeros((0, 0), np.float32),
+            }
+        ],
         "recent": recent,
     }
 

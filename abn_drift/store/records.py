@@ -39,6 +39,13 @@ def optional(codec: Codec) -> Codec:
     )
 
 
+def listed(codec: Codec) -> Codec:
+    return Codec(
+        lambda values: [codec.dump(value) for value in values],
+        lambda states: [codec.load(state) for state in states],
+    )
+
+
 def mapping(codec: Codec) -> Codec:
     return Codec(
         lambda values: {key: codec.dump(value) for key, value in values.items()},

@@ -10,6 +10,7 @@ import numpy as np
 from ..detect.alarms import Evidence
 from ..detect.baseline import Baseline
 from ..detect.causes import Causes
+from ..detect.normal import Normal
 from ..detect.periods import Periods
 from ..detect.scaling import Scaling
 from ..detect.scenes import Position, Scenes
@@ -24,7 +25,7 @@ from ..state import State
 from ..stats.sequential import Alarm
 from ..stats.whitening import Whitening
 from ..table import Table
-from .records import TUPLE, Codec, mapping, optional, record
+from .records import TUPLE, Codec, listed, mapping, optional, record
 
 FORMAT = 2
 
@@ -101,9 +102,37 @@ BASELINE = record(
     labelled=TABLE,
 )
 
-ALARM = optional(record(Alarm, "column", "sign", "weight", "edges", "payoffs", "threshold"))
+ALARMS = listed(record(Alarm, "column", "sign", "weight", "edges", "payoffs", "threshold"))
 POSITION = record(Position, "anchor", "digest", "run", "tiles")
-EVIDENCE = record(Evidence, "sums", "began", "earned", "since", "window", "in_scene", "in_group")
+EVIDENCE = listed(
+    record(Evidence, "sums", "began", "earned", "since", "window", "in_scene", "in_group")
+)
+_OWN = ("rows", "periods", "ceiling", "labelled", "picture", "seen")
+
+
+def dump_normal(normal: Normal) -> State:
+    """The reference's baseline, and of each accepted condition only what differs from it."""
+    first, *others = map(BASELINE.dump, normal.conditions)
+    accepted = [
+        {
+            **{key: state[key] for key in _OWN},
+            "template": state["scaling"]["template"],
+            "centres": {
+                name: each["mean"] for name, each in state["scaling"]["whitenings"].items()
+            },
+        }
+        for state in others
+    ]
+    return {**first, "accepted": accepted}
+
+
+def load_normal(state: State) -> Normal:
+    states, scaling = [state], state["scaling"]
+    for own in state["accepted"]:
+        whitenings = {k: {**w, "mean": own["centres"][k]} for k, w in scaling["whitenings"].items()}
+        centred = {**scaling, "whitenings": whitenings, "template": own["template"]}
+        states.append({**state, **own, "scaling": centred})
+    return Normal([BASELINE.load(each) for each in states])
 
 
 def dump_signals(parts: Iterable[Signals]) -> State:

@@ -9,15 +9,18 @@ import numpy as np
 from ..detect.stream import Stream
 from ..state import checksum
 from . import checked, migration
-from .schema import ALARM, EVIDENCE, FORMAT, POSITION, dump_signals, load_signals
+from .schema import ALARMS, EVIDENCE, FORMAT, POSITION, dump_signals, load_signals
 
 STATE_FILES = "stream-*.safetensors"
-_PLAIN = ("time", "counted", "group", "status", "change_time")
+_PLAIN = ("time", "counted", "group", "status", "change_time", "odds")
 
 
 def file_name(stream: Stream) -> str:
-    """Named after what the state belongs to: the alarm, or else the reference and the ert."""
-    owner = ALARM.dump(stream.alarm) or {"ert": stream.ert, **stream.baseline.rows.columns}
+    """Named after what the state belongs to: the alarms, or else the references and the ert."""
+    first, *accepted = ALARMS.dump(stream.alarms) or [
+        {"ert": stream.ert, **baseline.rows.columns} for baseline in stream.normal.conditions
+    ]
+    owner = {**first, "accepted": accepted} if accepted else first
     return STATE_FILES.replace("*", checksum(owner)[:16])
 
 
@@ -41,7 +44,7 @@ def read(stream: Stream, path: Path, kept: np.ndarray | None) -> None:
         )
     state = checked.read(path, "stream")
     if "format" not in state:
-        state = migration.stream_from_1(state, stream.baseline, kept)
+        state = migration.stream_from_1(state, stream.normal.first, kept)
     stream.reset()
     for key in _PLAIN:
         setattr(stream, key, state[key])

@@ -1,0 +1,137 @@
+"""All that is normal for one feed: the reference's condition, and any that were accepted beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..signals.table import Signals
+from ..stats.pooled import CLIP
+from ..stats.switching import Discriminant
+from ..table import Table
+from .baseline import CONDITION, Baseline
+from .options import Settings
+from .verdict import Verdict
+
+T = TypeVar("T", bound=Table)
+
+_SAMPLE = 2000  # Of each condition's rows, to learn where it lies.
+
+
+class Judged(NamedTuple):
+    """A verdict, the condition that it is against, and each image on the scale of its own condition."""
+
+    condition: int
+    baseline: Baseline
+    scaled: Signals
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Normal:
+    """Each condition has a baseline of its own. Their scalings differ only in where they are centred."""
+
+    conditions: Sequence[Baseline]
+
+    @property
+    def first(self) -> Baseline:
+        return self.conditions[0]
+
+    def with_condition(self, index: int, baseline: Baseline) -> Normal:
+        """In place of one, or after the last."""
+        return Normal([*self.conditions[:index], baseline, *self.conditions[index + 1 :]])
+
+    def judge(self, signals: Signals, settings: Settings) -> Judged:
+        """A batch is normal if it is like one condition, or if each image is like its own.
+
+        An alarm needs all those tests to fail, so it is no likelier than in the one that is true.
+        """
+        views = self.scale(signals)
+        each = [
+            Judged(k, baseline, view, baseline.test(view, settings))
+            for k, (baseline, view) in enumerate(zip(self.conditions, views))
+        ]
+        if len(each) == 1:
+            return each[0]
+        route = self.route(views[0], np.zeros(len(views)))
+        own = each[route[0]] if (route == route[0]).all() else self._by_part(views, route, settings)
+        tested = [j for j in (own, *each) if j.verdict.status != "unknown"] or [own]
+        best = max(tested, key=lambda judged: judged.verdict.p_val)
+        if not best.verdict.fired:
+            return best
+        is_drift = all(judged.verdict.is_drift for judged in tested)
+        if not own.verdict.fired:  # Too few for their own condition to tell.
+            return own
+        evidence = {"families": best.verdict.families, "fired": best.verdict.fired}
+        return own._replace(verdict=replace(own.verdict, is_drift=is_drift, **evidence))  # type: ignore[arg-type]
+
+    def _by_part(self, views: list[Signals], route: np.ndarray, settings: Settings) -> Judged:
+        """The strangest part's verdict, with Bonferroni's correction."""
+        parts = {k: np.flatnonzero(route == k) for k in np.unique(route).tolist()}
+        strict = replace(settings, p_val=settings.p_val / len(parts))
+        found = {k: self.conditions[k].test(views[k].take(at), strict) for k, at in parts.items()}
+        k = min(found, key=lambda k: (found[k].status == "unknown", found[k].p_val))
+        verdict = replace(
+            found[k],
+            threshold=settings.p_val,
+            families={name: min(p * len(parts), 1.0) for name, p in found[k].families.items()},
+            evidence=parts[k][found[k].evidence],
+            n_images=len(route),
+            n_counted=sum(part.n_counted for part in found.values()),
+        )
+        return Judged(k, self.conditions[k], merged(views, route), verdict)
+
+    def scale(self, signals: Signals) -> list[Signals]:
+        """An encoder's signals as each condition takes them."""
+        views = [baseline.scale(signals) for baseline in self.conditions]
+        if len(views) == 1:
+            return views
+        return [v.with_columns({CONDITION: np.full(len(v), k)}) for k, v in enumerate(views)]
+
+    def route(self, scaled: Table, odds: np.ndarray) -> np.ndarray:
+        """Each image's condition, from the first's scale. `odds` carries over from those before."""
+        return self._discriminant.follow(self._positions(scaled), odds)
+
+    def as_first(self, scaled: T) -> T:
+        """From the scales of the images' own conditions to that of the first."""
+        if CONDITION not in scaled:
+            return scaled
+        moved = {
+            name: scaled[name] + each[scaled[CONDITION]] for name, each in self._offsets.items()
+        }
+        return self.first.scaling.scored(scaled.with_columns(moved))
+
+    @cached_property
+    def _offsets(self) -> dict[str, np.ndarray]:
+        """By family, each condition's centre on the first's scale."""
+        return {
+            name: whitening(np.array([b.scaling.whitenings[name].mean for b in self.conditions]))
+            for name, whitening in self.first.scaling.whitenings.items()
+        }
+
+    def _positions(self, scaled: Table) -> np.ndarray:
+        """Along the way from the first condition to each other. No one column may outweigh the rest."""
+        return sum(  # type: ignore[return-value]
+            scaled[name].clip(each.min(0) - CLIP, each.max(0) + CLIP) @ each[1:].T.astype(float)
+            for name, each in self._offsets.items()
+        )
+
+    @cached_property
+    def _discriminant(self) -> Discriminant:
+        groups = []
+        for k, baseline in enumerate(self.conditions):
+            rows = baseline.rows.take(slice(None, None, -(-len(baseline.rows) // _SAMPLE)))
+            own = rows.with_columns({CONDITION: np.full(len(rows), k)})
+            groups.append(self._positions(self.as_first(own)))
+        return Discriminant.fit(groups)
+
+
+def merged(views: Sequence[Signals], route: np.ndarray) -> Signals:
+    """Each image as the view that `route` gives it."""
+    if len(views) == 1:
+        return views[0]
+    return Signals.concatenate(views).take(route * len(route) + np.arange(len(route)))
