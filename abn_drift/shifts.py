@@ -83,11 +83,6 @@ def _jpeg(x: np.ndarray, quality: int, rng: np.random.Generator) -> np.ndarray:
         Image.fromarray(pixels).save(buffer, "JPEG", quality=int(quality))
         return np.asarray(Image.open(buffer))
 
-    return recoded(x, recode)
-
-
-def recoded(x: np.ndarray, recode: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Through a codec that takes one RGB or grey picture of bytes."""
     pixels = np.rint(x).clip(0, 255).astype(np.uint8)
     if x.shape[3] == 3:
         return np.stack([recode(image) for image in pixels])

@@ -56,5 +56,15 @@ def scene_cd():
 
 
 @pytest.fixture(scope="session")
+def camera():
+    """On a made-up fixed camera's days."""
+    from feeds import days
+
+    from abn_drift import ABNDrift
+
+    return ABNDrift(days(40, seed=0), "pytorch", epochs=1, verbose=0)
+
+
+@pytest.fixture(scope="session")
 def scene_pool(scene_cd):
     return scene_cd.signals(scenes(5000, seed=1)[0])

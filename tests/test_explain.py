@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import re
@@ -5,6 +6,7 @@ import shutil
 import subprocess
 from html.parser import HTMLParser
 
+import av
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -56,9 +58,39 @@ def test_class_mix_names_the_class(cd):
     assert cd.explain(x[y != 4]).cause.startswith('class mix: fewer "4"')
 
 
+def test_a_batch_of_one_class_is_no_fault(cd):
+    x, y = digits("new")
+    explanation = cd.explain(x[y == 1])
+    assert (explanation.status, explanation.cause_kind) == ("changed", "class mix")
+
+
+@pytest.mark.parametrize("move", [lambda x: x[:, :, ::-1], lambda x: np.roll(x, 1, 2)])
+def test_mirrored_or_moved_digits_are_geometry(cd, move):
+    explanation = cd.explain(move(digits("new")[0]))
+    assert (explanation.status, explanation.cause_kind) == ("fault", "geometry")
+
+
+def test_h264_is_compression(scene_cd):
+    file = io.BytesIO()
+    with av.open(file, "w", format="mp4") as video:
+        stream = video.add_stream("libx264", 25, width=16, height=16)
+        for frame in [*(av.VideoFrame.from_ndarray(x, "rgb24") for x in X), None]:
+            video.mux(stream.encode(frame))
+    with av.open(io.BytesIO(file.getvalue())) as video:
+        x = np.stack([frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)])
+    assert scene_cd.explain(x).cause_kind == "compression"
+
+
+def test_an_artefact_of_no_known_kind_is_a_fault_without_a_name(scene_cd):
+    stripes = np.random.default_rng(0).normal(0, 10, (200, 16, 1, 1))
+    explanation = scene_cd.explain(np.rint(X + stripes).clip(0, 255).astype(np.uint8))
+    assert (explanation.status, explanation.cause_kind) == ("fault", "unsure")
+
+
 def test_unfamiliar_content(scene_cd):
     other = digits("new")[0][:100].repeat(2, 1).repeat(2, 2)[..., None].repeat(3, 3)
-    assert scene_cd.explain(other).cause_kind == "unfamiliar content"
+    explanation = scene_cd.explain(other)
+    assert (explanation.status, explanation.cause_kind) == ("changed", "unfamiliar content")
 
 
 def test_no_drift_has_no_cause_but_a_ranking_and_an_accuracy(scene_cd):
@@ -195,7 +227,9 @@ def test_audit_blames_a_narrow_reference_and_suggests_a_distance(scene_cd):
     )
 
 
-def test_audit_blames_a_model_that_trained_on_the_reference():
+def test_audit_and_explain_blame_a_model_that_trained_on_the_reference():
     x, y = scenes(200, 0)[0], np.arange(200) % 4
     cd = ABNDrift(x, model=train_abn(x, y, backend="pytorch", verbose=0), verbose=0)
     assert "trained on the reference" in cd.audit(X, batch_sizes=[50], trials=10).reason
+    explanation = cd.explain(X)
+    assert (explanation.status, explanation.cause_kind) == ("changed", "reference seen in training")

@@ -115,6 +115,7 @@ def test_more_real_defects_are_not_called_harmful(inspection):
     cd, share = inspection
     explanation = cd.explain(parts(500, 1, 4 * share)[0])
     assert explanation.flooded == ["1"] and explanation.harm_level != "harmful"
+    assert (explanation.status, explanation.cause_kind) == ("changed", "class mix")
 
 
 @pytest.mark.parametrize("sizes, drawn", [((12, 28), (4, 6)), ((3, 7), (1, 1)), ((0, 9), (0, 4))])

@@ -35,11 +35,6 @@ def hourly(count):
     return [START + timedelta(days=i // DAY, hours=i % DAY) for i in range(count * DAY)]
 
 
-@pytest.fixture(scope="module")
-def camera():
-    return ABNDrift(days(40, seed=0), "pytorch", epochs=1, verbose=0)
-
-
 def test_it_finds_the_days_from_the_order_and_says_so(camera):
     data = camera.predict(NEW[:DAY])["data"]
     assert (data["calibration"], data["status"], camera.n_ref) == ("periods", "normal", 40 * DAY)
@@ -60,28 +55,6 @@ def test_whole_detectors_keep_the_promise_on_days_hours_and_weeks(backend):
 def test_the_exact_test_would_not(camera):
     shuffled = quick(np.random.default_rng(0).permutation(days(40, seed=0)))
     assert shuffled.calibration == "independent" and np.mean(alarms(shuffled, NEW, DAY)) > 0.5
-
-
-def smudged(x):
-    out = x.copy()
-    out[:, 16:24, 8:16] = 0.8 * shifts.apply(x, "blur", 2)[:, 16:24, 8:16]
-    return out
-
-
-@pytest.mark.parametrize(
-    "fault",
-    [
-        lambda x: shifts.apply(x, "blur", 0.6),
-        lambda x: shifts.apply(x, "noise", 5),
-        lambda x: shifts.apply(x, "contrast", 0.7),
-        lambda x: np.roll(x, 1, 2),
-        smudged,
-    ],
-    ids=["defocus", "noise", "haze", "moved", "smudge"],
-)
-def test_faults_are_found_by_day(camera, fault):
-    results = [camera.predict(day)["data"] for day in np.split(fault(NEW[: 20 * DAY]), 20)]
-    assert sum(r["is_drift"] and r["status"] == "fault" for r in results) >= 19
 
 
 def test_a_fault_in_a_few_frames_of_a_batch_longer_than_the_reference(camera):

@@ -21,6 +21,7 @@ from .verdict import CLASS_MIX, Diagnosis
 
 SAMPLE = 5000  # Of the reference's rows.
 _CLEAR, _LIKELY = 4.5, 2.5  # Standard errors.
+_MINOR = 0.1  # Of the likeliest cause's gain: less makes no runner-up.
 _PLACE_P = 0.05
 _PLAIN_SHARE = 0.03  # Of separate images: this many plainly faulty ones are a fault, named or not.
 
@@ -90,6 +91,7 @@ class Diagnoser:
         usual_chances, usual_novelty, usual_places = self._by_class
         gain, errors = usual_chances.excess(chances, classes)
         order = [i for i in np.argsort(-gain) if i and errors[i] > _LIKELY]
+        order = [i for i in order if gain[i] > _MINOR * gain[order[0]]]
         likely, clear = (
             self.kinds[order].tolist(),
             self.kinds[order][errors[order] > _CLEAR].tolist(),

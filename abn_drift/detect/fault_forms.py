@@ -5,14 +5,11 @@ Each maps channels-last images on a 0-255 scale, and a strength, to such images.
 
 from __future__ import annotations
 
-import io
 from typing import Any
 
 import numpy as np
-from PIL import Image
-from scipy import ndimage
+from scipy import fft, ndimage
 
-from .. import shifts
 from ..images.resize import resize
 
 Rng = np.random.Generator
@@ -111,15 +108,45 @@ def corrupted(x: np.ndarray, _: Any, rng: Rng) -> np.ndarray:
 
 
 def predicted(x: np.ndarray, quality: float, rng: Rng) -> np.ndarray:
-    """WebP predicts blocks and smooths their seams, as video codecs do."""
+    """A video codec. It codes the colours at half the size, and players often just repeat them."""
+    height, width, channels = x.shape[1:]
+    x = np.pad(x, ((0, 0), (0, -height % 16), (0, -width % 16), (0, 0)), "edge")
+    weights = np.float32([0.299, 0.587, 0.114] if channels == 3 else [1 / channels] * channels)
+    grey, step = x @ weights[:, None], 1800 / quality
+    colours = _coded(resize(x - grey, x.shape[1] // 2, x.shape[2] // 2), 4, 1.5 * step, rng)
+    colours = (colours - colours @ weights[:, None]).repeat(2, 1).repeat(2, 2)
+    if rng.random() < 0.3:
+        colours = ndimage.uniform_filter(colours, (0, 3, 3, 0))
+    return (_coded(grey, rng.choice([4, 8, 8]), step, rng) + colours)[:, :height, :width]
 
-    def recode(pixels: np.ndarray) -> np.ndarray:
-        buffer = io.BytesIO()
-        picture = Image.fromarray(pixels).convert("RGB")
-        picture.save(buffer, "WEBP", quality=int(quality), method=0)
-        return np.asarray(Image.open(buffer).convert("RGB" if pixels.ndim == 3 else "L"))
 
-    return shifts.recoded(x, recode)
+def _coded(x: np.ndarray, side: int, step: float, rng: Rng) -> np.ndarray:
+    """Each block is guessed from a neighbour or the last frame, and the rest rounded. Seams are smoothed."""
+    shape = len(x), x.shape[1] // side, side, x.shape[2] // side, side, -1
+    blocks, moves = x.reshape(shape), [(0, 0), *rng.integers(-6, 7, (2, 2))]
+    edges = np.roll(blocks, 1, 1)[:, :, -1:], np.roll(blocks, 1, 3)[:, :, :, :, -1:]
+    earlier = (np.roll(x, (1, *move), (0, 1, 2)).reshape(shape) for move in moves)
+    guesses = np.stack(np.broadcast_arrays(*edges, *earlier))
+    best = np.abs(guesses - blocks).sum((3, 5), keepdims=True).argmin(0, keepdims=True)
+    guess = np.take_along_axis(guesses, best, 0)[0]
+    rest = fft.dctn(blocks - guess, axes=(2, 4), norm="ortho")
+    rest = step * np.trunc(rest / step + 0.25 * np.sign(rest))
+    out = (guess + fft.idctn(rest, axes=(2, 4), norm="ortho")).reshape(x.shape)
+    for lines in (out, out.swapaxes(1, 2)):
+        jump = lines[:, side::side] - lines[:, side - 1 : -1 : side]
+        jump *= 0.3 * (np.abs(jump) < step)
+        lines[:, side::side] -= jump
+        lines[:, side - 1 : -1 : side] += jump
+    return out
+
+
+def covered(x: np.ndarray, side: float, rng: Rng) -> np.ndarray:
+    """Something flat hides all that lies beyond a line, or the file's last lines never came."""
+    angle = rng.integers(4) * np.pi / 2 + rng.normal(0, 0.5) * (rng.random() < 0.4)
+    rows, columns = np.ogrid[: x.shape[1], : x.shape[2]]
+    along = rows * np.sin(angle) + columns * np.cos(angle)
+    hidden = along >= np.quantile(along, 1 - 1.4 * side)
+    return np.where(hidden[..., None], np.float32(rng.choice([0, 128, rng.uniform(0, 255)])), x)
 
 
 def smudged(x: np.ndarray, side: float, rng: Rng) -> np.ndarray:
@@ -167,6 +194,6 @@ def unfamiliar(x: np.ndarray, _: Any, rng: Rng) -> np.ndarray:
     frequency += 1 / max(height, width)
     noise = rng.normal(size=(n, height, width, 1)) + rng.uniform(0, 0.5) * rng.normal(size=x.shape)
     spectrum = np.fft.rfft2(noise, axes=(1, 2)) / frequency[..., None] ** rng.uniform(1, 2.2)
-    field = np.fft.irfft2(spectrum, (height, width), axes=(1, 2))
+    pattern = np.fft.irfft2(spectrum, (height, width), axes=(1, 2))
     depth = rng.uniform(0.1, 0.3) if way == 2 else 1
-    return 255 * (rng.uniform(0, 0.7) + field / field.std() * depth)
+    return 255 * (rng.uniform(0, 0.7) + pattern / pattern.std() * depth)

@@ -51,7 +51,7 @@ def describe(
         kinds.insert(0, "brightness")
     if not encoder.classes:
         kinds = [UNFAMILIAR if kind == CLASS_MIX else kind for kind in kinds]
-    if not diagnosis.is_fault and seems_trained_on(baseline, batch):
+    if not (diagnosis.is_fault or baseline.periods) and seems_trained_on(baseline, batch):
         kinds.insert(0, SEEN_REFERENCE)
     kind, *others = dict.fromkeys(kinds)
     if diagnosis.is_blank:
@@ -169,7 +169,7 @@ def _words(
         return f"heavier than the reference's, like JPEG at a quality of about {min(size, 95):.0f}"
     if kind == GEOMETRY:
         moved = np.abs(LAYOUT.named(LAYOUT.of(worst), shape)["means"]).mean()
-        return f"moved, turned, zoomed or mirrored, {'by a lot' if moved > 1.5 else 'slightly to moderately'}"
+        return "moved, turned, zoomed or mirrored" + ", by a lot" * bool(moved > 1.5)
     if place.is_local:
         return place.words()
     return f"patches that hide about {min(size, 1) ** 2:.0%} of the frame"
