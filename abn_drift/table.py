@@ -31,6 +31,10 @@ class Table:
         """The images at some indices, or in a slice."""
         return self._of({name: column[rows] for name, column in self.columns.items()})
 
+    def thinned(self: Self, most: int) -> Self:
+        """At most so many images, evenly spaced."""
+        return self.take(slice(None, None, -(-len(self) // most)))
+
     def only(self: Self, names: Iterable[str]) -> Self:
         return self._of({name: self.columns[name] for name in names})
 

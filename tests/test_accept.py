@@ -10,6 +10,7 @@ from feeds import DAY, days
 from support import assert_rate, digits, scenes
 
 from abn_drift import ABNDrift, ABNDriftOnline, load_detector, save_detector, shifts
+from abn_drift.cautions import DriftWarning
 
 
 def dim(x):
@@ -91,7 +92,7 @@ def test_the_accepted_images_themselves_are_normal_and_join_no_second_time(camer
 
 def test_a_few_normal_images_do_not_blunt_the_test(scene_cd):
     faint = shifts.apply(scenes(400, 3)[0], "blur", 0.35)
-    cd = accepting(scene_cd, scenes(12, 2)[0])
+    cd = accepting(scene_cd, scenes(30, 2)[0])
     assert set(statuses(cd, faint, 100)) == set(statuses(scene_cd, faint, 100)) == {"fault"}
 
 
@@ -116,15 +117,40 @@ def test_updates_go_to_the_batchs_own_condition_and_set_reference_forgets(scene_
 
 def test_too_few_images_are_refused_and_nothing_changes(scene_cd):
     before = scene_cd._core.normal
-    with pytest.raises(ValueError, match=r"at least 10 separate images.*got 4 \(of 40\)"):
+    with pytest.raises(ValueError, match=r"at least 30 separate images.*got 4 \(of 40\)"):
         scene_cd.accept(dim(scenes(4, 2)[0]).repeat(10, 0))
     assert scene_cd._core.normal is before
+
+
+def test_a_small_condition_vouches_for_no_fault(scene_cd):
+    cd, x = accepting(scene_cd, dim(scenes(30, 2)[0])), scenes(22, 3)[0]
+    x[:2] = shifts.apply(x[:2], "noise", 60)
+    assert cd.predict(x)["data"]["status"] == "fault"
+    noisy = shifts.apply(x, "noise", 60)
+    assert ABNDriftOnline.from_detector(cd, 1000).predict_many(noisy)["data"]["is_drift"][6:].all()
+
+
+def test_days_from_before_the_change_are_left_out(camera):
+    with pytest.warns(DriftWarning, match="worth 2 of the reference's periods"):
+        cd = accepting(camera, np.concatenate([days(1, 4), moved(days(2, 2))]))
+    assert set(statuses(cd, days(10, 3) // 2 + 90, DAY)) == {"fault"}
+
+
+def test_a_short_reference_and_blank_frames_are_refused(camera):
+    short = copy.deepcopy(camera)
+    with pytest.warns(DriftWarning, match="too short"):
+        short.set_reference(days(3, 5), groups=np.arange(3).repeat(DAY))
+    with pytest.raises(ValueError, match="Add 5 more such periods"):
+        short.accept(moved(days(2, 2)))
+    with pytest.raises(ValueError, match="not all blank"):
+        camera.accept(0 * days(3, 2))
 
 
 def test_a_released_save_can_accept(tmp_path):
     folder = Path(__file__).parent / "fixtures" / "format-1"
     cd = load_detector(shutil.copytree(folder / "built-in", tmp_path / "old"))
     blurred = np.load(folder / "batches.npz")["blurred"]
+    blurred = np.concatenate([blurred, blurred[:, ::-1]])
     assert cd.predict(blurred)["data"]["is_drift"]
     cd.accept(blurred)
     save_detector(cd, tmp_path / "new")

@@ -9,6 +9,7 @@ from html.parser import HTMLParser
 import av
 import numpy as np
 import pytest
+from feeds import days
 from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 from support import digits, scenes, write_folder
@@ -85,6 +86,22 @@ def test_an_artefact_of_no_known_kind_is_a_fault_without_a_name(scene_cd):
     stripes = np.random.default_rng(0).normal(0, 10, (200, 16, 1, 1))
     explanation = scene_cd.explain(np.rint(X + stripes).clip(0, 255).astype(np.uint8))
     assert (explanation.status, explanation.cause_kind) == ("fault", "unsure")
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5])
+@pytest.mark.parametrize("level", [0, 128])
+def test_a_partly_covered_view(scene_cd, camera, share, level):
+    for cd, x in ((scene_cd, X.copy()), (camera, days(1, 1))):
+        x[:, -round(share * x.shape[1]) :] = level
+        explanation = cd.explain(x)
+        assert explanation.status == "fault" and explanation.cause_kind in (
+            "local obstruction",
+            "unsure",
+        )
+
+
+def test_a_wrong_scale_is_a_fault(scene_cd):
+    assert scene_cd.explain(X.astype(np.uint16) * 257).cause.startswith("brightness: brighter")
 
 
 def test_unfamiliar_content(scene_cd):

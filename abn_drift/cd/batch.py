@@ -144,9 +144,10 @@ class BatchFace(Face):
     def accept(self, x: Any, groups: Any = None, times: Any = None) -> None:
         """Make the condition that these images, or their `signals`, show normal beside all that was.
 
-        Later batches are quiet in either condition, and a fault in either is found. It takes 10 images
-        or more; the more there are, the fainter the faults that it finds. Labels that come with them
-        serve that condition's accuracy estimate; without any, it rests on the reference's.
+        Later batches are quiet in either condition, and a fault in either is found. It takes 30
+        separate images or more, or 10 frames of a feed; four periods or more keep the promise best.
+        Labels that come with a new condition serve its accuracy estimate; without any, that rests on
+        the reference's.
         """
         self._core.accept(*self._with_mean(x, groups, times))
 

@@ -6,22 +6,25 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..cautions import caution
 from ..images.spool import MAX_IMAGES
-from ..signals.families import FAMILIES, Family
+from ..signals.families import FAMILIES
 from ..signals.table import Signals
 from ..table import Table
 from .baseline import Baseline, as_rows, ceiling_of, labelled_of, picture_of
 from .normal import Normal
 from .options import Settings
-from .periods import real_order
+from .periods import FEWEST_PERIODS, real_order
 from .references import sample, updated
 
-FEWEST_IMAGES = 10  # Fewer could vouch for almost anything.
+# Fewer could vouch for almost anything. A feed's condition borrows from the first.
+FEWEST_IMAGES = {"independent": 30, "periods": 10}
 MOST_CONDITIONS = 16  # Each one adds a test to every batch.
 _CENTRING = (
     0.2  # The share of separate images that place their condition, and are never tested against.
 )
-_MOST_LENT = 4000
+_MOST_LENT, _MOST_PIECES = 4000, 50  # They bound the memory and the time.
+_MOST_WIDENING = 3  # Wider fault scores would pass gross faults.
 
 
 def accepted(
@@ -32,26 +35,17 @@ def accepted(
     Where they are like one that is normal already, they join it: a second, smaller one would only
     vouch for faint faults.
     """
-    first, seed = normal.first, settings.seed
-    rng = np.random.default_rng(seed)
-    if not first.periods:
-        signals = sample([signals], seed)[0]
-    new = signals.take(~first.is_known(signals))
-    if len(new) and first.periods:
-        every = round(1 / first.periods.density)
-        new = new.take(real_order(new, first.scenes)[::every][-MAX_IMAGES:])
-    elif len(new):
-        new = new.take(rng.permutation(first.scenes.draws(new, copies=True).counted))
-    if len(new) < FEWEST_IMAGES:
-        raise ValueError(
-            f"Expected at least {FEWEST_IMAGES} separate images that the detector was not fitted on, "
-            f"got {len(new)} (of {len(signals)}). Pass more images of the new condition."
-        )
+    first, rng = normal.first, np.random.default_rng(settings.seed)
+    new = _usable(first, signals, settings.seed, rng)
     for k, baseline in enumerate(normal.conditions):
         scaled = baseline.scale(new)
         if baseline.test(scaled, settings).status == "normal":
             unheld = scaled.take(~np.isin(scaled["digest"], baseline.rows["digest"]))
-            return normal.with_condition(k, updated(baseline, unheld, {"last": MAX_IMAGES}, seed))
+            joined = updated(baseline, unheld, {"last": MAX_IMAGES}, settings.seed)
+            return normal.with_condition(k, joined)
+    if first.periods:
+        new = _since_change(normal, new, first.periods.span, settings)
+        new = new.take(slice(None, None, round(1 / first.periods.density)))
     if len(normal.conditions) >= MOST_CONDITIONS:
         raise ValueError(
             f"Expected at most {MOST_CONDITIONS} conditions, and this would be one more. Fit again, on "
@@ -62,6 +56,13 @@ def accepted(
     rows = as_rows(baseline.scale(new))
     labelled, periods = labelled_of(rows), first.periods
     if periods:
+        count = len(rows) / periods.density / periods.span
+        if count < FEWEST_PERIODS:
+            caution(
+                f"These images are worth {count:.1g} of the reference's periods, too few to show how the new "
+                f"condition varies, so it may alarm more often than p_val. Accept {FEWEST_PERIODS} or more "
+                "together once you have them."
+            )
         rows = rows.with_columns({"held_out": np.ones(len(rows), bool)})
         rows = Table.concatenate([_lent(first, rows, rng), rows])
         periods = replace(periods, count=periods.count * len(rows) / len(first.rows))
@@ -79,11 +80,42 @@ def accepted(
     return normal.with_condition(len(normal.conditions), baseline)
 
 
+def _usable(first: Baseline, signals: Signals, seed: int, rng: np.random.Generator) -> Signals:
+    """In their real order for periods, and otherwise one of each draw, shuffled."""
+    if first.periods and first.is_too_short:
+        raise ValueError(
+            "Expected a reference that shows its own variation, before another is accepted beside it. "
+            f"{first.periods.shortfall}"
+        )
+    new = signals if first.periods else sample([signals], seed)[0]
+    new = new.take(~first.is_known(new))
+    if first.scenes.is_featureless(new).all():
+        new = new.take(slice(0))
+    elif first.periods:
+        new = new.take(real_order(new, first.scenes)[-MAX_IMAGES:])
+    else:
+        new = new.take(rng.permutation(first.scenes.draws(new, copies=True).counted))
+    fewest = FEWEST_IMAGES[first.calibration]
+    if len(new) < fewest:
+        raise ValueError(
+            f"Expected at least {fewest} separate images, not all blank, that the detector was not fitted "
+            f"on, got {len(new)} (of {len(signals)}). Pass more images of the new condition."
+        )
+    return new
+
+
+def _since_change(normal: Normal, new: Signals, span: float, settings: Settings) -> Signals:
+    """Less the periods that are normal as it is, so that "the last three days" give one condition."""
+    pieces = np.array_split(np.arange(len(new)), int(np.clip(len(new) / span, 1, _MOST_PIECES)))
+    strange = [at for at in pieces if normal.judge(new.take(at), settings).verdict.fired]
+    return new.take(np.concatenate(strange)) if strange else new
+
+
 def _lent(first: Baseline, own: Table, rng: np.random.Generator) -> Table:
     """A few periods cannot show how periods differ, so the first condition lends that.
 
     Each of its stretches is centred on another that is as long as `own`, as later images will be on
-    `own`. Its spread is widened to that of `own`, where that is wider.
+    `own`. Where `own` varies more than a stretch does about its own centre, they are widened to match.
     """
     old = first.rows.take(slice(-_MOST_LENT, None))
     length = min(len(own), max(len(old) // 2, 1))
@@ -95,25 +127,32 @@ def _lent(first: Baseline, own: Table, rng: np.random.Generator) -> Table:
         sums = np.add.reduceat(values, np.arange(count) * length)
         return sums / np.bincount(stretch).reshape(-1, *[1] * (values.ndim - 1)).astype(np.float32)
 
-    def widening(family: Family) -> float:
-        values = family.of(old)
-        within = np.square(values - means(values)[stretch]).mean()
-        return float(np.sqrt(max(family.of(own).var(0).mean() / (within + 1e-3), 1)))
+    def widening(values: np.ndarray, new: np.ndarray, is_score: bool = False) -> np.ndarray:
+        """A few frames may understate one column, so a family widens as a whole too."""
+        within = np.square(values - means(values)[stretch]).mean(0) + 1e-3
+        each, whole = new.var(0) / within, new.var(0).mean() / within.mean()
+        return np.sqrt(
+            each.clip(1, _MOST_WIDENING**2) if is_score else np.maximum(each, max(whole, 1))
+        )
 
-    measured = [f for f in FAMILIES.values() if f.name in old and f.source != "baseline"]
-    moved = old.with_columns(
-        {
+    def centred(on: np.ndarray) -> Table:
+        columns = {
             f.name: f.of(own).mean(0)
-            + widening(f) * (f.of(old) - means(f.of(old))[partner[stretch]])
+            + widening(f.of(old), f.of(own)) * (f.of(old) - means(f.of(old))[on])
             for f in measured
         }
-    )
-    # The scores are cross-fitted, so they take only the change that this makes.
-    before, after = (first.scaling.scored(rows, for_periods=True) for rows in (old, moved))
-    columns = {f.name: f.of(moved) for f in measured}
-    for family in (f for f in FAMILIES.values() if f.is_score and (f.column or f.name) in old):
-        columns[family.column or family.name] = (
-            family.of(old) + family.of(after) - family.of(before)
-        )
+        return first.scaling.scored(old.with_columns(columns), for_periods=True)
+
+    measured = [f for f in FAMILIES.values() if f.name in old and f.source != "baseline"]
+    as_fitted = first.scaling.scored(old, for_periods=True)
+    as_own, as_later = centred(stretch), centred(partner[stretch])
+    columns = {f.name: f.of(as_later) for f in measured}
+    for name in (f.column or f.name for f in FAMILIES.values() if f.is_score):
+        if name in old:
+            # The scores are cross-fitted, so they take only the change that the centring makes.
+            later = old[name] + as_later[name] - as_fitted[name]
+            centre, offset = later.mean(0), own[name].mean(0) - as_own[name].mean(0)
+            factor = widening(as_own[name], own[name], is_score=True)
+            columns[name] = centre + offset + factor * (later - centre)
     rest = own.take(np.arange(len(old)) % len(own))
     return rest.with_columns({**columns, "held_out": old["held_out"]})

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..images.labels import UNKNOWN
-from ..signals.families import FAULTS, PERCEPTION, Family
+from ..signals.families import FAULTS, PERCEPTION, TONE, Family
 from ..signals.table import Signals
 from ..stats import tails
 from ..stats.paths import SMALLEST_P
@@ -30,6 +30,7 @@ CONDITION = (
 )
 # The share of blank frames that means a covered view. A feed's nights may be blank too.
 _COVERED = {"independent": 0.5, "periods": 0.9}
+_OUT_OF_RANGE = 2 * 255  # An image's mean level that only a wrong scale gives, and no simulation.
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,11 @@ class Baseline:
             return Diagnosis(FROZEN_FEED, [], True)
         if self.scenes.is_featureless(scaled).mean() > _COVERED[self.calibration]:
             return Diagnosis(OBSTRUCTION, [], True, is_blank=True)
+        tone = TONE.named(
+            self.scaling.whitenings[TONE.name].undo(TONE.of(scaled)), self.scaling.shape
+        )
+        if 32 * np.abs(tone["means"][:, 0]).max() > _OUT_OF_RANGE:
+            return Diagnosis("brightness", [], True)
         if self.periods:
             return self.diagnoser.of_run(scaled, fired)
         return self.diagnoser.of_draws(scaled, fired, self.is_faulty(scaled))

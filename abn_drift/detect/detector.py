@@ -15,7 +15,7 @@ from ..signals.encoder import Encoder
 from ..signals.table import Signals
 from . import references
 from .accepting import accepted
-from .baseline import Baseline
+from .baseline import CONDITION, Baseline
 from .normal import Judged, Normal
 from .options import Settings
 
@@ -62,13 +62,20 @@ class Detector:
         rule = self.settings.update_x_ref
         with self._updating if rule else nullcontext():
             before = self.normal
-            condition, baseline, scaled, verdict = judged = self.judge(before, signals)
+            _, baseline, scaled, verdict = judged = self.judge(before, signals)
             if rule and verdict.status != "fault":
                 rows = verdict.evidence
                 if not baseline.periods:
                     rows = np.intersect1d(baseline.scenes.draws(scaled).counted, rows)
-                updated = references.updated(baseline, scaled.take(rows), rule, self.settings.seed)
-                self.normal = before.with_condition(condition, updated)
+                own = scaled[CONDITION][rows] if CONDITION in scaled else 0 * rows
+                self.normal = Normal(
+                    [
+                        references.updated(
+                            each, scaled.take(rows[own == k]), rule, self.settings.seed
+                        )
+                        for k, each in enumerate(before.conditions)
+                    ]
+                )
                 self._last_update = self._thread.last_update = scaled["digest"], before
         return judged
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..signals.families import CLASSES, EMBEDDING, FAMILIES, LAYOUT, MARKS, REGISTRATION
+from ..signals.families import CLASSES, EMBEDDING, FAMILIES, LAYOUT, MARKS, PATCHES, REGISTRATION
 from ..signals.phases import displacement
 from ..stats import counts
 from ..stats.contrasts import ByClass
@@ -27,15 +27,22 @@ _PLAIN_SHARE = 0.03  # Of separate images: this many plainly faulty ones are a f
 
 # On a feed, weather can pass for any fault in a few frames. So the smaller the share of a run that
 # shows one, the surer of it the classifier must be. These did best on the design part of the feeds.
-_SHARES, _SURENESS = np.array([1, 0.5, 0.25, 0.125]), np.array([0.45, 0.8, 0.95, 0.98])
+_SHARES = np.array([1, 0.5, 0.25, 0.125])
+_ONE_FAULT, _ANY_FAULT = np.array([0.45, 0.8, 0.95, 0.98]), np.array([0.75, 0.95, 0.98, 0.99])
 _FULL_RUN, _FOR_FEW = 12, 0.25  # A shorter run needs up to so much more, as a whole.
-_OVER_MOVE = 0.65  # A fault must be so sure to be named before a measured move.
-_ANY_FAULT = 0.75  # The same for all faults together, over the whole run.
+_LEAD = 0.65  # The share of the faulty frames' votes that names a fault.
+_LEAD_UNCHECKED = 0.9  # The same for geometry, where no fixed view can bear it out.
+_ONE_PLACE = 3.5  # For an obstruction: the patch filters' best answer, over their mean.
+_NEW, _NOT_NEW = 0.6, 0.1  # An image's chance of new conditions.
+_SPARED, _SPARED_FAULT = (
+    0.4,
+    0.7,
+)  # The share of images that they spare; the most that those look faulty.
 _OUT_OF_SIGHT = 0.5  # How far a frame in new conditions, which may hide a fault, is left out.
 _HINT = 0.02  # Less makes no runner-up.
 
 _SAME_MOVE, _PLAINLY_MOVED = 0.5, 0.5  # In pixels of the working size; in standard errors.
-_AGREEING = 0.3  # The share of the frames that must show it, which leaves room for nights.
+_AGREEING = 0.2  # The share of the frames that must show it, which leaves room for nights.
 
 
 class Diagnoser:
@@ -44,7 +51,7 @@ class Diagnoser:
     def __init__(
         self, rows: Table, exact: ExactTest, causes: Causes, template: np.ndarray | None
     ) -> None:
-        self.rows = rows.take(slice(None, None, -(-len(rows) // SAMPLE)))
+        self.rows = rows.thinned(SAMPLE)
         self.exact, self.causes, self.template = exact, causes, template
         self.kinds = np.array(causes.kinds)
         self.is_fault = ~np.isin(self.kinds, NO_FAULT)
@@ -52,34 +59,68 @@ class Diagnoser:
     def chances(self, scaled: Table) -> np.ndarray:
         return np.exp(self.causes.log_chances(scaled))
 
+    def looks_faulty(self, scaled: Table) -> np.ndarray:
+        return self.chances(scaled)[:, self.is_fault].sum(1) > _ONE_FAULT[-1]
+
     def of_run(self, run: Table, fired: Sequence[str]) -> Diagnosis:
         """For frames of a feed."""
         chances = self.chances(run)
         sizes = np.maximum(np.ceil(_SHARES * len(run)), min(SHORTEST_RUN, len(run))).astype(int)
-        rise = (_top_means(chances, sizes) - self._usual) / (1.01 - self._usual)
-        rise[0] /= 1 - _OUT_OF_SIGHT * rise[0, 1:][~self.is_fault[1:]].sum().clip(0, 1)
-        extra = _FOR_FEW * max(1 - len(run) / _FULL_RUN, 0)
-        margins = (rise / (_SURENESS + extra * (_SHARES == 1))[:, None]).max(0)
-        order = [i for i in np.argsort(-rise[0]) if self.is_fault[i] and rise[0, i] > _HINT]
-        total = rise[0, self.is_fault].sum()
-        is_faulty = total > _ANY_FAULT + extra
-        named = [i for i in np.argsort(-margins) if self.is_fault[i] and margins[i] > 1]
-        if is_faulty and not named and rise[0, order[0]] > total / 2:
-            named = order[:1]
-        if named or is_faulty:
-            first = self.kinds[named[:1]].tolist() or [UNSURE]
-            is_sure = bool(named) and rise[1, named[0]] > _OVER_MOVE
-            return self._diagnosis(run, True, [*first, *self.kinds[order]], is_sure)
-        plain = (chances > 0.5).sum(0) >= max(_SHARES[-1] * len(run), min(2, len(run)))
+        faultiness = chances[:, self.is_fault].sum(1)
+        rise = (_top_means(np.column_stack([chances, faultiness]), sizes) - self._usual) / (
+            1.01 - self._usual
+        )
+        rise[0] /= 1 - _OUT_OF_SIGHT * rise[0, 1:-1][~self.is_fault[1:]].sum().clip(0, 1)
+        extra = _FOR_FEW * max(1 - len(run) / _FULL_RUN, 0) * (_SHARES == 1)
+        of_one, of_any = rise[:, :-1][:, self.is_fault].max(1), rise[:, -1]
+        shows = (of_one > _ONE_FAULT + extra) | (of_any > _ANY_FAULT + extra)
+        # The faulty frames name the cause, and count as far as they are faulty.
+        worst = np.argsort(-faultiness)[: sizes[shows.argmax()]]
+        votes = np.maximum(
+            faultiness[worst] @ chances[worst] / faultiness[worst].sum() - self._usual[0, :-1], 0
+        )
+        votes *= self.is_fault
+        suspects = self.kinds[np.argsort(-votes)][: (votes > _HINT).sum()].tolist()
+        if shows.any():
+            is_named = bool(suspects) and self._is_borne_out(suspects[0], votes, run.take(worst))
+            return self._diagnosis(run, True, [*[UNSURE] * (not is_named), *suspects])
         others = [
             *[CLASS_MIX] * (CLASSES.name in fired[:1]),
-            *(kind for kind in (CONDITIONS, UNFAMILIAR) if kind in self.kinds[plain]),
+            *[CONDITIONS] * self._comes_and_goes(chances),
+            *[UNFAMILIAR] * bool(chances[:, self.kinds == UNFAMILIAR].mean() > _ONE_FAULT[0]),
         ]
-        return self._diagnosis(run, False, [*others, UNSURE, *self.kinds[order]])
+        hints = self.kinds[1:][chances[:, 1:].mean(0) - self._usual[0, 1:-1] > _ONE_FAULT[0] / 2]
+        return self._diagnosis(run, False, [*others, UNSURE, *hints])
+
+    def _is_borne_out(self, kind: str, votes: np.ndarray, frames: Table) -> bool:
+        """Anything odd in one place looks like an obstruction, and in many places like a move."""
+        if kind == GEOMETRY and not self._is_fixed:
+            return bool(votes.max() > _LEAD_UNCHECKED * votes.sum())
+        holds = True
+        if kind == GEOMETRY:
+            before, after = (np.median(REGISTRATION.of(rows)[:, 0]) for rows in (self.rows, frames))
+            holds = after < before / 2
+        elif kind == OBSTRUCTION:
+            answers = np.median(PATCHES.of(frames), 0)
+            holds = answers.max() > _ONE_PLACE * np.abs(answers).mean()
+        return bool(holds and votes.max() > _LEAD * votes.sum())
+
+    def _comes_and_goes(self, chances: np.ndarray) -> bool:
+        """Night and weather spare some images. A change in all of them may as well be the camera's."""
+        new = chances[:, self.kinds == CONDITIONS].sum(1)
+        spared = chances[new < _NOT_NEW]
+        return bool(
+            (new > _NEW).any()
+            and len(spared) >= _SPARED * len(new)
+            and spared[:, self.is_fault].sum(1).mean() < _SPARED_FAULT
+        )
 
     @cached_property
     def _usual(self) -> np.ndarray:
-        return _top_means(self.chances(self.rows), np.ceil(_SHARES * len(self.rows)).astype(int))
+        """By share, for each kind and then for any fault."""
+        chances = self.chances(self.rows)
+        chances = np.column_stack([chances, chances[:, self.is_fault].sum(1)])
+        return _top_means(chances, np.ceil(_SHARES * len(chances)).astype(int))
 
     def of_draws(self, batch: Table, fired: Sequence[str], is_plain: np.ndarray) -> Diagnosis:
         """For separate images, of which some may be plainly faulty.
@@ -109,7 +150,7 @@ class Diagnoser:
         # A faint sign counts where a fault score bears it out.
         is_scored = any(name in FAMILIES and FAMILIES[name].is_fault for name in fired)
         kinds = [
-            *local * stands_out,
+            *local * (stands_out or clear[:1] in ([UNSURE], [CONDITIONS])),
             *clear,
             *local,
             *[UNFAMILIAR] * bool(is_novel),
@@ -119,29 +160,22 @@ class Diagnoser:
         is_fault = kinds[0] not in (*NO_FAULT, CLASS_MIX) if kinds else False
         if not kinds and is_plain.mean() >= _PLAIN_SHARE:
             is_fault = True
-        return self._diagnosis(batch, is_fault, [*(kinds or [UNSURE]), *likely])
+        if not kinds or (kinds[0] == CONDITIONS and not self._comes_and_goes(chances)):
+            kinds.insert(0, UNSURE)
+        return self._diagnosis(batch, is_fault, [*kinds, *likely])
 
     @cached_property
     def _by_class(self) -> list[ByClass]:
         measures = self.chances, _novelty, _places
         return [ByClass.fit(measure(self.rows), self.rows["class"]) for measure in measures]
 
-    def _diagnosis(
-        self, batch: Table, is_fault: bool, kinds: list[str], is_sure: bool = True
-    ) -> Diagnosis:
-        """A measured move of a fixed view outweighs all but a sure fault of the whole picture."""
-        move = self._move(batch)
-        if (
-            move
-            and self._is_fixed
-            and (not (is_fault and is_sure) or kinds[0] in (OBSTRUCTION, UNSURE))
-        ):
+    def _diagnosis(self, batch: Table, is_fault: bool, kinds: list[str]) -> Diagnosis:
+        """A measured move of a fixed view outweighs all but a fault of the whole picture."""
+        move = self._move(batch) if self._is_fixed or kinds[0] == GEOMETRY else None
+        if move and (not is_fault or kinds[0] in (OBSTRUCTION, UNSURE)):
             is_fault, kinds = True, [GEOMETRY, *kinds]
-        kind, *others = dict.fromkeys(map(str, kinds))
-        runners_up = [other for other in others if other != UNSURE][:2]
-        return Diagnosis(
-            kind, runners_up, is_fault, move if self._is_fixed or kind == GEOMETRY else None
-        )
+        kind, *others = dict.fromkeys([*map(str, kinds), *[GEOMETRY] * bool(move)])
+        return Diagnosis(kind, [other for other in others if other != UNSURE][:2], is_fault, move)
 
     @cached_property
     def _is_fixed(self) -> bool:

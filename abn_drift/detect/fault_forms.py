@@ -90,11 +90,9 @@ def toned(x: np.ndarray, levels: float, rng: Rng) -> np.ndarray:
 def corrupted(x: np.ndarray, _: Any, rng: Rng) -> np.ndarray:
     """Artefacts that no other kind names, so that a new one need not be given the nearest name."""
     way, axis, size = rng.integers(4), rng.integers(1, 3), between(8, 80, rng)
-    if way == 0:  # Neighbouring levels trade places or merge.
-        step = between(6, 40, rng)
-        curve = np.floor(np.arange(256) / step + rng.random()) * step
-        curve = curve if rng.random() < 0.6 else np.arange(256) + step / 2 * rng.normal(size=256)
-        return curve.astype(np.float32)[x.clip(0, 255).astype(np.uint8)]
+    if way == 0:  # Too few levels.
+        step = between(10, 60, rng)
+        return np.floor(x / step + rng.random()) * step
     x, side = np.moveaxis(x, axis, 1).copy(), x.shape[axis]
     lines = np.arange(side) // max(int(side * between(0.003, 0.06, rng)), 1)
     if way == 1:  # Stripes.
@@ -111,7 +109,7 @@ def predicted(x: np.ndarray, quality: float, rng: Rng) -> np.ndarray:
     """A video codec. It codes the colours at half the size, and players often just repeat them."""
     height, width, channels = x.shape[1:]
     x = np.pad(x, ((0, 0), (0, -height % 16), (0, -width % 16), (0, 0)), "edge")
-    weights = np.float32([0.299, 0.587, 0.114] if channels == 3 else [1 / channels] * channels)
+    weights = np.array([0.299, 0.587, 0.114] if channels == 3 else [1 / channels] * channels, "f")
     grey, step = x @ weights[:, None], 1800 / quality
     colours = _coded(resize(x - grey, x.shape[1] // 2, x.shape[2] // 2), 4, 1.5 * step, rng)
     colours = (colours - colours @ weights[:, None]).repeat(2, 1).repeat(2, 2)

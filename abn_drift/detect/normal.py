@@ -19,6 +19,7 @@ from .verdict import Verdict
 
 T = TypeVar("T", bound=Table)
 
+_FAULTY_SHARE = 0.05  # Of a batch. Clean images look faulty far less often.
 _SAMPLE = 2000  # Of each condition's rows, to learn where it lies.
 
 
@@ -48,7 +49,8 @@ class Normal:
     def judge(self, signals: Signals, settings: Settings) -> Judged:
         """A batch is normal if it is like one condition, or if each image is like its own.
 
-        An alarm needs all those tests to fail, so it is no likelier than in the one that is true.
+        An alarm needs all those tests to fail, so it is no likelier than in the one that is true. But a
+        condition with little power cannot vouch for images that look faulty in it too.
         """
         views = self.scale(signals)
         each = [
@@ -59,15 +61,29 @@ class Normal:
             return each[0]
         route = self.route(views[0], np.zeros(len(views)))
         own = each[route[0]] if (route == route[0]).all() else self._by_part(views, route, settings)
-        tested = [j for j in (own, *each) if j.verdict.status != "unknown"] or [own]
+        doubted = self.faulty_in_each(views, route).mean(0) >= _FAULTY_SHARE
+        vouching = [own, *(judged for judged in each if not doubted[judged.condition])]
+        tested = [judged for judged in vouching if judged.verdict.status != "unknown"] or [own]
         best = max(tested, key=lambda judged: judged.verdict.p_val)
         if not best.verdict.fired:
             return best
-        is_drift = all(judged.verdict.is_drift for judged in tested)
         if not own.verdict.fired:  # Too few for their own condition to tell.
             return own
-        evidence = {"families": best.verdict.families, "fired": best.verdict.fired}
-        return own._replace(verdict=replace(own.verdict, is_drift=is_drift, **evidence))  # type: ignore[arg-type]
+        verdict = replace(
+            own.verdict,
+            is_drift=all(judged.verdict.is_drift for judged in tested),
+            distance=min(judged.verdict.distance for judged in tested),
+            families=best.verdict.families,
+            fired=best.verdict.fired,
+        )
+        return own._replace(verdict=verdict)
+
+    def faulty_in_each(self, views: Sequence[Table], route: np.ndarray) -> np.ndarray:
+        """For each image and condition, whether it looks faulty there as well as in its own."""
+        flags = np.column_stack(
+            [b.diagnoser.looks_faulty(v) for b, v in zip(self.conditions, views)]
+        )
+        return flags & flags[np.arange(len(route)), route][:, None]
 
     def _by_part(self, views: list[Signals], route: np.ndarray, settings: Settings) -> Judged:
         """The strangest part's verdict, with Bonferroni's correction."""
@@ -75,11 +91,12 @@ class Normal:
         strict = replace(settings, p_val=settings.p_val / len(parts))
         found = {k: self.conditions[k].test(views[k].take(at), strict) for k, at in parts.items()}
         k = min(found, key=lambda k: (found[k].status == "unknown", found[k].p_val))
+        shown = [k] if found[k].fired else list(found)
         verdict = replace(
             found[k],
             threshold=settings.p_val,
             families={name: min(p * len(parts), 1.0) for name, p in found[k].families.items()},
-            evidence=parts[k][found[k].evidence],
+            evidence=np.sort(np.concatenate([parts[j][found[j].evidence] for j in shown])),
             n_images=len(route),
             n_counted=sum(part.n_counted for part in found.values()),
         )
@@ -124,7 +141,7 @@ class Normal:
     def _discriminant(self) -> Discriminant:
         groups = []
         for k, baseline in enumerate(self.conditions):
-            rows = baseline.rows.take(slice(None, None, -(-len(baseline.rows) // _SAMPLE)))
+            rows = baseline.rows.thinned(_SAMPLE)
             own = rows.with_columns({CONDITION: np.full(len(rows), k)})
             groups.append(self._positions(self.as_first(own)))
         return Discriminant.fit(groups)

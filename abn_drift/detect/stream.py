@@ -109,10 +109,11 @@ class Stream:
             skipped = frames.known | ((route != k) & (lane >= count))
             steps = rule.advance(state, frames._replace(scaled=views[k], known=skipped), self.time)
             lanes.append([(rule, step) for step in steps])
-        found = []
+        found, doubted = [], self.normal.faulty_in_each(views, route) if count > 1 else None
         for i, k in enumerate(route.tolist()):
             own = lanes[k - count][i]
-            others = (lane[i] for lane in lanes[:count] if not lane[i][0].is_blind)
+            vouching = () if doubted is None else np.flatnonzero(~doubted[i])
+            others = (lanes[j][i] for j in vouching if not self.rules[j].is_blind)
             found.append(next((each for each in (own, *others) if not each[1].fired), own))
         return found
 

@@ -33,7 +33,8 @@ class Verdict:
 
     A batch has each family's adjusted p-value in `families`, the effect size in `distance`, and in
     `evidence` the indices of the images that the verdict rests on. A stream has its `statistic` and
-    the time at which a change began; its `n_images` is the time. Where any fired, there is a `diagnosis`.
+    the time at which a change began; its `n_images` is the time. A batch on which any fired has a
+    `diagnosis`.
     """
 
     status: Status

@@ -91,7 +91,7 @@ def _explain(
     feed: str | None,
 ) -> Explanation:
     encoder, (_, baseline, signals, verdict) = detector.encoder, judged
-    rows, sample = baseline.exact.rows, _sample(baseline)
+    rows, sample = baseline.exact.rows, baseline.exact.rows.thinned(SAMPLE)
     evidence = verdict.evidence if len(verdict.evidence) else np.arange(len(signals))
     counted = signals.take(evidence)
     strangeness, usual = (strangeness_of(baseline, part) for part in (signals, sample))
@@ -170,17 +170,12 @@ def _explain(
     )
 
 
-def _sample(baseline: Baseline) -> Table:
-    rows = baseline.exact.rows
-    return rows.take(slice(None, None, -(-len(rows) // SAMPLE)))
-
-
 def _harm(normal: Normal, judged: Judged) -> Harm | None:
     """Accepting a condition does not make it harmless, so without labels it is set against the first."""
     baseline, batch = judged.baseline, judged.scaled
     if len(baseline.labelled) < FEWEST_LABELLED:
         baseline, batch = normal.first, normal.as_first(batch)
-    sample = _sample(baseline)
+    sample = baseline.exact.rows.thinned(SAMPLE)
     strangeness = strangeness_of(baseline, batch), strangeness_of(baseline, sample)
     return estimate(batch, sample, baseline.labelled, strangeness)
 

@@ -53,7 +53,7 @@ def describe(
         kinds = [UNFAMILIAR if kind == CLASS_MIX else kind for kind in kinds]
     if not (diagnosis.is_fault or baseline.periods) and seems_trained_on(baseline, batch):
         kinds.insert(0, SEEN_REFERENCE)
-    kind, *others = dict.fromkeys(kinds)
+    kind, *others = dict.fromkeys([kinds[0], *(k for k in kinds if k != UNSURE)])
     if diagnosis.is_blank:
         words = "the whole view is blank, as if covered"
     elif kind in _FIXED:
@@ -70,7 +70,7 @@ def describe(
         words = _words(kind, baseline, batch, worst, reference, place)
     if diagnosis.move and kind != GEOMETRY:
         words += f"; also, {_move_words(encoder, diagnosis.move)}"
-    return Cause(kind, f"{kind}: {words}", [other for other in others if other != UNSURE][:2])
+    return Cause(kind, f"{kind}: {words}", others[:2])
 
 
 def seems_trained_on(baseline: Baseline, batch: Table) -> bool:

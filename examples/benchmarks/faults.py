@@ -83,81 +83,84 @@ def smudge(x):
     return out
 
 
-def fringes(x):
-    """The colours no longer focus on one place."""
-    step = max(_scale(x) // 4, 1)
-    return np.stack([np.roll(x[..., c], step * (c - 1), 2) for c in range(3)], 3)
+def _blobs(x, count, radius):
+    """Soft spots at fixed places, within 0-1."""
+    places = np.random.default_rng(count).uniform(0.1, 0.9, (count, 2)) * x.shape[1:3]
+    apart = np.linalg.norm(np.moveaxis(np.indices(x.shape[1:3]), 0, 2)[:, :, None] - places, axis=3)
+    return np.exp(-((apart / (radius * _scale(x))) ** 4)).max(2, keepdims=True)
 
 
-def barrel(x):
-    centre = (np.array(x.shape[1:3])[:, None, None] - 1) / 2
-    offsets = np.indices(x.shape[1:3]) - centre
-    rows, columns = np.rint(
-        centre + offsets * (1 - 0.06 * np.square(offsets / centre).sum(0))
-    ).astype(int)
-    return x[:, rows, columns]
+def skew(x):
+    """A rolling shutter on a shaking mast."""
+    rows = np.arange(x.shape[1])[:, None]
+    columns = np.arange(x.shape[2]) + np.rint(0.05 * (rows - x.shape[1] / 2)).astype(int)
+    return x[:, rows, columns.clip(0, x.shape[2] - 1)]
 
 
-def pixelated(x):
-    rows, columns = (np.arange(side) // 3 * 3 for side in x.shape[1:3])
-    return x[:, rows][:, :, columns]
+def raindrops(x):
+    drops = _blobs(x, 25, 0.9)
+    return _bytes(x + drops * (ndimage.uniform_filter(x[:, ::-1] * 1.0, (0, 5, 5, 0)) - x) * 0.6)
 
 
-def cobweb(x):
-    rows, columns = np.mgrid[: x.shape[1], : x.shape[2]] / _scale(x)
-    threads = (
-        np.abs(np.sin(9 * np.arctan2(rows + 2, columns - 6))) * np.hypot(rows + 2, columns - 6)
-        < 1.2
+def dust(x):
+    return _bytes(x * (1 - 0.5 * _blobs(x, 4, 0.6)))
+
+
+def combing(x):
+    """Every other line is of the last frame."""
+    out = x.copy()
+    out[:, ::2] = np.roll(x, (1, 2), (0, 2))[:, ::2]
+    return out
+
+
+def overflow(x):
+    """The brightest values wrap round."""
+    return np.where(x > np.quantile(x[:, ::4, ::4], 0.97), 0, x).astype(np.uint8)
+
+
+def blotches(x):
+    """Coarse noise in the colours alone."""
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=x.shape), (0, 3, 3, 0))
+    return _bytes(x + 70 * (noise - noise.mean(3, keepdims=True)))
+
+
+def double_image(x):
+    return _bytes(0.5 * x + 0.5 * np.roll(x, (2, 2), (1, 2)))
+
+
+def soft_edges(x):
+    rows, columns = np.meshgrid(*(np.linspace(-1, 1, side) for side in x.shape[1:3]), indexing="ij")
+    outer = (rows**2 + columns**2).clip(0, 1)[..., None]
+    return _bytes(x + outer * (ndimage.gaussian_filter(x * 1.0, (0, 2, 2, 0)) - x))
+
+
+def lost_blocks(x):
+    lost = (
+        np.random.default_rng(0).random((len(x), x.shape[1] // 16 + 1, x.shape[2] // 16 + 1)) < 0.03
     )
-    return _bytes(x + 0.5 * ndimage.gaussian_filter(threads * 1.0, 1)[..., None] * (230.0 - x))
+    lost = lost.repeat(16, 1).repeat(16, 2)[:, : x.shape[1], : x.shape[2], None]
+    return np.where(lost, np.uint8([0, 135, 0]), x)
 
 
-def hot_pixels(x):
-    return np.where(np.random.default_rng(0).random(x.shape[1:]) < 0.001, 255, x).astype(np.uint8)
-
-
-def cut_short(x):
-    """The file's last lines never came."""
-    return np.where(np.arange(x.shape[1])[:, None, None] < 0.85 * x.shape[1], x, 128).astype(
-        np.uint8
-    )
-
-
-def flare(x):
-    rows, columns = np.mgrid[: x.shape[1], : x.shape[2]] / _scale(x)
-    return _bytes(x + np.exp(-((rows + columns - 26) ** 2) / 10)[..., None] * [70, 55, 30])
-
-
-def dithered(x):
-    pattern = np.tile([[0, 2], [3, 1]], x.shape[1:3])[: x.shape[1], : x.shape[2], None]
-    return _bytes((x + 8.0 * pattern + 4) // 32 * 32)
-
-
-def denoised(x):
-    def middle(x, axis):
-        a, b = np.roll(x, 1, axis), np.roll(x, -1, axis)
-        return np.clip(x, np.minimum(a, b), np.maximum(a, b))
-
-    return middle(middle(x, 1), 2)
-
-
-def infrared(x):
-    """The filter is stuck open, so leaves and other dark things turn pink."""
-    return _bytes(x + (255.0 - x[..., 1:2]) * np.float32([0.2, 0.05, 0.12]))
+def watermark(x):
+    rows, columns = np.mgrid[: x.shape[1], : x.shape[2]] // max(_scale(x) // 4, 1)
+    letters = np.random.default_rng(0).random(x.shape[1:3])[rows, columns] < 0.4
+    inside = (np.abs(rows - rows.mean()) < 4) & (np.abs(columns - columns.mean()) < 35)
+    return _bytes(x + 0.7 * (letters & inside)[..., None] * (255.0 - x))
 
 
 # With the causes that would lead a user to each. They were listed before any was tried.
 UNNAMED = {
-    fringes: ("colour", "blur"),
-    barrel: ("geometry",),
-    pixelated: ("compression", "blur"),
-    cobweb: ("local obstruction", "haze"),
-    hot_pixels: ("noise",),
-    cut_short: ("local obstruction",),
-    flare: ("local obstruction", "haze", "brightness"),
-    dithered: ("noise", "compression"),
-    denoised: ("blur", "compression"),
-    infrared: ("colour",),
+    skew: ("geometry",),
+    raindrops: ("local obstruction", "haze"),
+    dust: ("local obstruction",),
+    combing: ("compression", "noise"),
+    overflow: ("brightness", "contrast", "colour"),
+    blotches: ("noise", "colour"),
+    double_image: ("blur", "geometry"),
+    soft_edges: ("blur", "haze"),
+    lost_blocks: ("compression", "local obstruction"),
+    watermark: ("local obstruction",),
 }
 SIMULATED = (motion_blur, salt_and_pepper, tilt)
 UNSEEN = (
