@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from feeds import lots
 from scipy.stats import hypergeom
 from support import assert_rate, digits, scenes
 
@@ -116,6 +117,20 @@ def test_more_real_defects_are_not_called_harmful(inspection):
     explanation = cd.explain(parts(500, 1, 4 * share)[0])
     assert explanation.flooded == ["1"] and explanation.harm_level != "harmful"
     assert (explanation.status, explanation.cause_kind) == ("changed", "class mix")
+
+
+def test_a_lot_full_of_defects_is_another_class_mix():
+    def made(count, share):
+        x = lots(count, 100, count)
+        y = np.random.default_rng(0).random(len(x)) < share
+        x[y, 4:7, 4:7] = 0, 100, 255
+        return x, np.where(y, "1", "0")
+
+    x, y = made(20, 0.05)
+    cd = ABNDrift(x, y_ref=y, model=Inspector(), epochs=1, verbose=0)
+    explanation = cd.explain(made(1, 0.7)[0])
+    assert (cd.calibration, explanation.status) == ("periods", "changed")
+    assert explanation.cause_kind == "class mix"
 
 
 @pytest.mark.parametrize("sizes, drawn", [((12, 28), (4, 6)), ((3, 7), (1, 1)), ((0, 9), (0, 4))])

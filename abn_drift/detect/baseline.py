@@ -16,6 +16,8 @@ from ..stats.paths import SMALLEST_P
 from ..table import Table
 from .causes import Causes
 from .diagnosis import Diagnoser
+from .diagnosis_draws import DrawDiagnoser
+from .diagnosis_runs import RunDiagnoser
 from .exact import ExactTest
 from .fault_kinds import OBSTRUCTION
 from .options import Settings
@@ -86,7 +88,9 @@ class Baseline:
 
     @cached_property
     def diagnoser(self) -> Diagnoser:
-        return Diagnoser(self.rows, self.exact, self.causes, self.scaling.template)
+        if self.periods:
+            return RunDiagnoser(self.rows, self.causes, self.scaling.template)
+        return DrawDiagnoser(self.exact, self.ceiling, self.causes, self.scaling.template)
 
     def relabelled(self, labels: np.ndarray) -> Baseline:
         rows = self.rows.with_columns({"label": labels})
@@ -117,9 +121,7 @@ class Baseline:
         )
         if 32 * np.abs(tone["means"][:, 0]).max() > _OUT_OF_RANGE:
             return Diagnosis("brightness", [], True)
-        if self.periods:
-            return self.diagnoser.of_run(scaled, fired)
-        return self.diagnoser.of_draws(scaled, fired, self.is_faulty(scaled))
+        return self.diagnoser(scaled, fired)
 
     def test(self, scaled: Table, settings: Settings) -> Verdict:
         draws, known = self.scenes.draws(scaled), self.is_known(scaled)

@@ -28,6 +28,10 @@ class ByClass(NamedTuple):
         means = averaged(values)
         return cls(means, averaged(np.square(values - means[classes])), len(values))
 
+    def of(self, classes: np.ndarray) -> np.ndarray:
+        """The means for each of these."""
+        return self.means[np.minimum(classes, len(self.means) - 1)]
+
     def excess(self, values: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each column's mean above that of the same classes, and that in standard errors."""
         classes = np.minimum(classes, len(self.means) - 1)
