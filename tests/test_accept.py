@@ -105,6 +105,16 @@ def test_an_accepted_condition_keeps_its_cost(cd):
     assert found.estimated_accuracy == pytest.approx(before.estimated_accuracy, abs=0.05)
 
 
+def test_a_condition_that_overlaps_the_first_and_looks_like_a_fault_keeps_the_promise(cd):
+    turned, alarms = cd.signals(np.rot90(digits("new")[0], axes=(1, 2))), []
+    for seed in range(40):
+        one, other = np.array_split(np.random.default_rng(seed).permutation(len(turned)), 2)
+        alarms.append(
+            accepting(cd, turned.take(one)).predict(turned.take(other))["data"]["is_drift"]
+        )
+    assert_rate(alarms)
+
+
 def test_updates_go_to_the_batchs_own_condition_and_set_reference_forgets(scene_cd):
     cd = ABNDrift.from_config({**scene_cd.get_config(), "update_x_ref": {"last": 300}})
     x = scenes(1200, 4)[0]

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.special import logsumexp
 
 from ..signals.families import REGISTRATION
 from ..signals.phases import displacement
@@ -20,7 +21,7 @@ from .fault_kinds import CONDITIONS, GEOMETRY, NO_FAULT, OBSTRUCTION, UNSURE
 from .verdict import Diagnosis
 
 SAMPLE = 5000  # Of the reference's rows.
-_SURE = 0.98  # One image's chance of a fault.
+_SURE = 4.0  # One image's log odds of a fault.
 _NEW, _NOT_NEW = 0.6, 0.1  # One image's chance of new conditions.
 # The share of the images that new conditions spare, and the most that those may look faulty.
 _SPARED, _SPARED_FAULT = 0.4, 0.7
@@ -44,7 +45,17 @@ class Diagnoser(ABC):
         return np.exp(self.causes.log_chances(scaled))
 
     def looks_faulty(self, scaled: Table) -> np.ndarray:
-        return self.chances(scaled)[:, self.is_fault].sum(1) > _SURE
+        """Whether each image surely does, and far more than the reference's own."""
+        return self._fault_odds(scaled) > self._surely_faulty
+
+    def _fault_odds(self, scaled: Table) -> np.ndarray:
+        logs = self.causes.log_chances(scaled)
+        return logsumexp(logs[:, self.is_fault], 1) - logsumexp(logs[:, ~self.is_fault], 1)
+
+    @cached_property
+    def _surely_faulty(self) -> float:
+        median, high = np.quantile(self._fault_odds(self.rows), [0.5, 0.99])
+        return float(max(_SURE, high + (high - median) / 2))
 
     def _comes_and_goes(self, chances: np.ndarray) -> bool:
         """Night and weather spare some images. A change in all of them may as well be the camera's."""

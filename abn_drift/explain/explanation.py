@@ -29,8 +29,9 @@ class Explanation(Findings):
     cause : str or None
         One cause in plain words, with direction and size. None without drift.
     cause_kind : str or None
-        The words before its colon.
+        The words before its colon. It is "unsure" where no cause is clear.
     runners_up : list of str
+        Up to two other suspects.
     where : Place
         `before`, `after`, `difference`, `significant`, `region`, `marked`, `area_before` and
         `area_after`.

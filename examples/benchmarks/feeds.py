@@ -94,10 +94,6 @@ class Bench:
                 found[title_of(fault)] = self.on_signals(
                     cd, cd.signals(self.frames(fault, new)), new
                 )
-            if self.name == "bay" and not seed:
-                for title, days in cameras.real_faults(self.lab.args.data):
-                    each = [[i, *verdict(cd, cameras.saved(day))] for i, day in enumerate(days)]
-                    found[title] = {DAY: each}
             return found
 
         return self.result(f"whole-{seed}", compute)
@@ -273,21 +269,6 @@ def interleaved(benches):
         ["feed", "batch", "trials", HEALTHY, *map(title_of, cameras.FAULTS), "mean", "unknown"],
         [power_row(c, deals[c[0]], c[1], cameras.FAULTS) for c in cells if faults_for(c[0])],
     )
-    if "bay" in deals:
-        real = {title: deals["bay"][0][title][DAY] for title in cameras.REAL_FAULTS}
-        table(
-            "The real faults of bay",
-            ["fault", "days", "alarms", "status fault"],
-            [
-                [
-                    title,
-                    len(days),
-                    sum(p < ALPHA for _, p, _ in days),
-                    sum(d[2] == "fault" for d in days),
-                ]
-                for title, days in real.items()
-            ],
-        )
 
 
 def shared(benches):
@@ -358,14 +339,10 @@ def later(benches):
     for how in ("rolling", "forward"):
         each = {b.name: b.later(how == "rolling")[HEALTHY][DAY] for b in benches if b.name in FIXED}
         each["both"] = [[f"{k}{day}", *rest] for k, days in each.items() for day, *rest in days]
-        rows += [
-            [*healthy_row([how, name], days), sum(day[2] == "fault" for day in days)]
-            for name, days in each.items()
-            if days
-        ]
+        rows += [healthy_row([how, name], days) for name, days in each.items() if days]
     table(
         "Later healthy days that alarm",
-        ["reference", "feed", "days", "% at 0.05", "% at 0.01", "unknown", "status fault"],
+        ["reference", "feed", "days", "% at 0.05", "% at 0.01", "unknown"],
         rows,
     )
 
