@@ -65,8 +65,9 @@ class DrawDiagnoser(Diagnoser):
             is_plain = (FAULTS.of(batch) > self.ceiling).any(1).mean() >= _PLAIN_SHARE
             return self._diagnosis(batch, bool(is_plain), [UNSURE, *likely])
         is_fault = kinds[0] not in (*NO_FAULT, CLASS_MIX)
-        if kinds[0] == CONDITIONS and not self._comes_and_goes(chances):
-            kinds.insert(0, UNSURE)
+        if kinds[0] == CONDITIONS:  # It reassures, so no fault may be clear beside it.
+            is_fault = any(kind not in NO_FAULT for kind in clear)
+            kinds = [UNSURE] * (is_fault or not self._comes_and_goes(chances)) + kinds
         return self._diagnosis(batch, is_fault, [*kinds, *likely])
 
     def _patch(self, batch: Table) -> Region | None:

@@ -37,21 +37,25 @@ class RunDiagnoser(Diagnoser):
         chances = self._beyond_class(run)
         sizes = np.maximum(np.ceil(_SHARES * len(run)), min(SHORTEST_RUN, len(run))).astype(int)
         usual, shows = self._usual[0, :-1], self._shows_fault(chances, sizes)
-        if not shows.any():
-            others = [
-                *[CLASS_MIX] * self._is_other_mix(run),
-                *[CONDITIONS] * self._comes_and_goes(chances),
-                *[UNFAMILIAR] * bool(chances[:, self.kinds == UNFAMILIAR].mean() > _ONE_FAULT[0]),
-            ]
-            hints = self.kinds[1:][(chances.mean(0) - usual)[1:] > _ONE_FAULT[0] / 2]
-            return self._diagnosis(run, False, [*others, UNSURE, *hints])
         # The faulty frames name the cause, and each counts as far as it is faulty.
-        faultiness = chances[:, self.is_fault].sum(1)
+        faultiness = chances[:, self.is_fault].sum(1) + 1e-9
         worst = np.argsort(-faultiness)[: sizes[shows.argmax()]]
         votes = self.is_fault * (np.average(chances[worst], 0, faultiness[worst]) - usual).clip(0)
         suspects = self.kinds[np.argsort(-votes)][: (votes > _HINT).sum()].tolist()
-        is_named = bool(suspects) and self._is_borne_out(suspects[0], votes, run.take(worst))
-        return self._diagnosis(run, True, [*[UNSURE] * (not is_named), *suspects])
+        possible = [kind for kind in suspects if self._is_borne_out(kind, run.take(worst))]
+        if shows.any():
+            lead = _LEAD if self._is_fixed or suspects[:1] != [GEOMETRY] else _LEAD_UNCHECKED
+            is_named = possible[:1] == suspects[:1] != [] and votes.max() > lead * votes.sum()
+            return self._diagnosis(run, True, [*[UNSURE] * (not is_named), *possible])
+        if self._is_fixed and self._move(run):
+            return self._diagnosis(run, True, [GEOMETRY, *possible])
+        others = [
+            *[CLASS_MIX] * self._is_other_mix(run),
+            *[CONDITIONS] * self._comes_and_goes(chances),
+            *[UNFAMILIAR] * bool(chances[:, self.kinds == UNFAMILIAR].mean() > _ONE_FAULT[0]),
+        ]
+        hints = self.kinds[1:][(chances.mean(0) - usual)[1:] > _ONE_FAULT[0] / 2]
+        return self._diagnosis(run, False, [*others, UNSURE, *hints])
 
     def _beyond_class(self, run: Table) -> np.ndarray:
         """The chances, less those of a kind that most of a class shows, as a scratched part does."""
@@ -91,15 +95,12 @@ class RunDiagnoser(Diagnoser):
         sizes = np.ceil(_SHARES * len(self.rows)).astype(int)
         return self._top_means(self._beyond_class(self.rows), sizes)
 
-    def _is_borne_out(self, kind: str, votes: np.ndarray, frames: Table) -> bool:
+    def _is_borne_out(self, kind: str, frames: Table) -> bool:
         """Anything odd in one place looks like an obstruction, and in many places like a move."""
-        if kind == GEOMETRY and not self._is_fixed:
-            return bool(votes.max() > _LEAD_UNCHECKED * votes.sum())
-        holds = True
-        if kind == GEOMETRY:
+        if kind == GEOMETRY and self._is_fixed:
             before, after = (np.median(REGISTRATION.of(rows)[:, 0]) for rows in (self.rows, frames))
-            holds = after < before / 2
-        elif kind == OBSTRUCTION:
+            return bool(after < before / 2)
+        if kind == OBSTRUCTION:
             answers = np.median(PATCHES.of(frames), 0)
-            holds = answers.max() > _ONE_PLACE * np.abs(answers).mean()
-        return bool(holds and votes.max() > _LEAD * votes.sum())
+            return bool(answers.max() > _ONE_PLACE * np.abs(answers).mean())
+        return True
