@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from feeds import DAY, days, to_bytes
 from scipy import ndimage
-from support import DATA, ROOT
+from support import DATA, ROOT, assert_rate
 
 from abn_drift import ABNDrift, ABNDriftOnline, shifts
 from abn_drift.networks import build_abn
@@ -89,7 +89,9 @@ def test_the_real_faults_of_bay_and_its_autumn(monkeypatch):
 
     model = build_abn((96, 128, 3), 3, backend="pytorch")
     cd = ABNDrift(of("2016-06", "2016-07"), model=model, verbose=0)
-    assert "fault" not in {cd.explain(of(f"2016-11-0{day}")).status for day in range(1, 8)}
+    autumn = [cd.predict(of(f"2016-11-{day:02}"))["data"]["status"] for day in range(1, 31)]
+    assert autumn.count("changed") >= 25
+    assert_rate([status == "fault" for status in autumn])
     for day, cause in {
         "2017-01-04": "geometry",
         "2017-04-20": "haze",

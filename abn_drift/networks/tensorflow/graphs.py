@@ -6,6 +6,7 @@ one switch for it is shared by all threads, so where it is on, the products run 
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -28,9 +29,10 @@ def compiled(function: Callable[[Any], Any], shape: Any, device: str) -> Callabl
     structure = tf.nest.map_structure(lambda _: None, traced.structured_outputs)
     graph = convert_variables_to_constants_v2(traced) if traced.variables else traced
     wide = cache(lambda: _widened(graph))
+    running = threading.Lock()  # TensorFlow 2.18 can crash when threads call one graph at once.
 
     def run(x: np.ndarray) -> Any:
-        with tf.device(device):
+        with running, tf.device(device):
             outputs = (wide() if uses_tf32(device) else graph)(tf.constant(x.astype(np.float32)))
         return tf.nest.pack_sequence_as(structure, list(map(np.asarray, tf.nest.flatten(outputs))))
 
