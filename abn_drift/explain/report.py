@@ -47,7 +47,7 @@ _ADVICE = {
     ),
     "new conditions": (
         "Accept the new conditions, if they are expected",
-        "The camera shows no fault. Check that the model copes with them.",
+        "No sign of a fault was found. Check that the model copes with them.",
     ),
     "reference seen in training": (
         "Fit again, on other images",
