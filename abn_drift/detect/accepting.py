@@ -20,9 +20,8 @@ from .references import sample, updated
 # Fewer could vouch for almost anything. A feed's condition borrows from the first.
 FEWEST_IMAGES = {"independent": 30, "periods": 10}
 MOST_CONDITIONS = 16  # Each one adds a test to every batch.
-_CENTRING = (
-    0.2  # The share of separate images that place their condition, and are never tested against.
-)
+# The share of separate images that place their condition, and are never tested against.
+_CENTRING = 0.2
 _MOST_LENT, _MOST_PIECES = 4000, 50  # They bound the memory and the time.
 _MOST_WIDENING = 3  # Wider fault scores would pass gross faults.
 

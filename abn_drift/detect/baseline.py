@@ -27,9 +27,8 @@ from .scaling import Scaling
 from .scenes import Draws, Scenes
 from .verdict import FROZEN, FROZEN_FEED, Calibration, Diagnosis, Status, Verdict
 
-CONDITION = (
-    "condition"  # A column: on which condition's scale an image is, where there are several.
-)
+# A column: on which condition's scale an image is, where there are several.
+CONDITION = "condition"
 # The share of blank frames that means a covered view. A feed's nights may be blank too.
 _COVERED = {"independent": 0.5, "periods": 0.9}
 _OUT_OF_RANGE = 2 * 255  # An image's mean level that only a wrong scale gives, and no simulation.

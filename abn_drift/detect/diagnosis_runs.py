@@ -25,10 +25,8 @@ _OUT_OF_SIGHT = 0.5  # How far a frame in new conditions, which may hide a fault
 _LEAD = 0.65  # The share of the faulty frames' votes that names a fault.
 _LEAD_UNCHECKED = 0.9  # The same for geometry, where no fixed view can bear it out.
 _ONE_PLACE = 3.5  # For an obstruction: the patch filters' best answer, over their mean.
-_OTHER_MIX, _USUAL = (
-    0.1,
-    0.5,
-)  # The share that changed class; in deviations, how strange they may be.
+# The share that changed class; in deviations, how strange they may be.
+_OTHER_MIX, _USUAL = 0.1, 0.5
 _HINT = 0.02  # Fewer votes make no runner-up.
 
 

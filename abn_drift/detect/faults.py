@@ -14,9 +14,8 @@ from ..stats.whitening import Whitening, project
 from ..table import Table
 from .fault_kinds import SCORED
 
-_PENALTY = (
-    0.03  # scikit-learn's C. It did best on the design feeds, which 0.02 to 0.5 barely changed.
-)
+# scikit-learn's C. It did best on the design feeds, which 0.02 to 0.5 barely changed.
+_PENALTY = 0.03
 _PATCH_RADIUS = 0.7  # In cells of an 8x8 grid: a blob of about 5% of the frame.
 
 

@@ -32,10 +32,8 @@ from . import faults
 
 T = TypeVar("T", bound=Table)
 
-_STRETCHES, _TICKING = (
-    24,
-    2,
-)  # A clock's digits stand for whole stretches, and a scene averages out.
+# A clock's digits stand for whole stretches, and a scene averages out.
+_STRETCHES, _TICKING = 24, 2
 _UNHEARD = 1e3  # So much noise that a column is as good as left out.
 
 

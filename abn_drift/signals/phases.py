@@ -14,9 +14,8 @@ from .pixels import curvature
 _MOST_FREQUENCIES = 12  # Along a side. They give a chance match of about 0.15.
 _BAND = 0.03, 0.27  # Cycles a pixel: above the lighting, and below the noise.
 _FAINT = 2  # In 255 levels: a weaker edge counts less, and all stronger ones alike.
-_BY_CHANCE = (
-    4  # Standard errors: the best of all the moves that are tried, on an unrelated picture.
-)
+# Standard errors: the best of all the moves that are tried, on an unrelated picture.
+_BY_CHANCE = 4
 LEAST_MOVE = 1.0  # In pixels. A mount sags by less as the seasons turn.
 _STEPS = 2  # Moves are tried in half pixels, up to a quarter of the frame.
 

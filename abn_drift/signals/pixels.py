@@ -9,9 +9,8 @@ import numpy as np
 from scipy.fft import dct
 
 _LUMA_CHROMA = [[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]]
-_EXTREME = (
-    1e9  # Values are clipped here, far outside the reference's range, so that squares stay finite.
-)
+# Values are clipped here, far outside the reference's range, so that squares stay finite.
+_EXTREME = 1e9
 _QUIET_TO_BUSY = np.array(
     [0, 4, 13, 29, 48, 60, 64]
 )  # In 64ths: the ends are resolved most finely.
