@@ -67,6 +67,12 @@ def real(bench, seed):
     return bench.result(f"status-real-{seed}", compute)
 
 
+def held_out(run):
+    """The design used bay's even weeks."""
+    first = REFERENCE_DAYS["bay"]
+    return {k: [r for day, r in enumerate(v, first) if day // 7 % 2] for k, v in run.items()}
+
+
 def tally(results):
     return ", ".join(
         f"{k} {n}" for k, n in Counter(r[1] or "no alarm" for r in results).most_common()
@@ -94,6 +100,8 @@ def main():
     benches, seeds = {name: Bench(lab, name) for name in lab.names}, range(lab.trials(3, 1))
     runs = {name: [forward(bench, seed) for seed in seeds] for name, bench in benches.items()}
     pooled = [run for name in cameras.FIXED for run in runs.get(name, [])]
+    if "bay" in runs and not lab.quick:
+        runs["bay, held-out weeks"] = [held_out(run) for run in runs["bay"]]
     header = ["feed", "trials", "healthy: changed", "healthy: fault", *map(title_of, SIX)]
     table(
         "Forward: % with each status, and of the faults found, % rightly named",
