@@ -94,6 +94,11 @@ class Causes:
         logits = _affine(np.maximum(_affine(self._inputs(scaled), self.hidden), 0), self.output)
         return logits - logsumexp(logits, 1, keepdims=True)
 
+    def unclean_odds(self, scaled: Table) -> np.ndarray:
+        """Each image's log odds of any kind but the first, which is clean."""
+        logs = self.log_chances(scaled)
+        return logsumexp(logs[:, 1:], 1) - logs[:, 0]
+
     def strength(self, scaled: Table, kind: str) -> float:
         sizes = _affine(self._inputs(scaled), self.sizes[self.kinds.index(kind)])
         return float(np.exp(np.median(sizes)))

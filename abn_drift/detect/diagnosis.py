@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
 
 from ..signals.families import REGISTRATION
 from ..signals.phases import displacement
@@ -21,7 +20,7 @@ from .fault_kinds import CONDITIONS, GEOMETRY, NO_FAULT, OBSTRUCTION, UNSURE
 from .verdict import Diagnosis
 
 SAMPLE = 5000  # Of the reference's rows.
-_SURE = 4.0  # One image's log odds of a fault.
+_SURE = 4.0  # One image's log odds of not being clean.
 _NEW, _NOT_NEW = 0.6, 0.1  # One image's chance of new conditions.
 # The share of the images that new conditions spare, and the most that those may look faulty.
 _SPARED, _SPARED_FAULT = 0.4, 0.7
@@ -44,17 +43,13 @@ class Diagnoser(ABC):
     def chances(self, scaled: Table) -> np.ndarray:
         return np.exp(self.causes.log_chances(scaled))
 
-    def looks_faulty(self, scaled: Table) -> np.ndarray:
+    def looks_strange(self, scaled: Table) -> np.ndarray:
         """Whether each image surely does, and far more than the reference's own."""
-        return self._fault_odds(scaled) > self._surely_faulty
-
-    def _fault_odds(self, scaled: Table) -> np.ndarray:
-        logs = self.causes.log_chances(scaled)
-        return logsumexp(logs[:, self.is_fault], 1) - logsumexp(logs[:, ~self.is_fault], 1)
+        return self.causes.unclean_odds(scaled) > self._surely_strange
 
     @cached_property
-    def _surely_faulty(self) -> float:
-        median, high = np.quantile(self._fault_odds(self.rows), [0.5, 0.99])
+    def _surely_strange(self) -> float:
+        median, high = np.quantile(self.causes.unclean_odds(self.rows), [0.5, 0.99])
         return float(max(_SURE, high + (high - median) / 2))
 
     def _comes_and_goes(self, chances: np.ndarray) -> bool:

@@ -19,7 +19,7 @@ from .verdict import Verdict
 
 T = TypeVar("T", bound=Table)
 
-_FAULTY_SHARE = 0.05  # Of a batch. Clean images look faulty far less often.
+_STRANGE_SHARE = 0.05  # Of a batch. Clean images look strange far less often.
 _SAMPLE = 2000  # Of each condition's rows, to learn where it lies.
 
 
@@ -50,7 +50,7 @@ class Normal:
         """A batch is normal if it is like one condition, or if each image is like its own.
 
         An alarm needs all those tests to fail, so it is no likelier than in the one that is true. But a
-        condition with little power cannot vouch for images that look faulty in it too.
+        condition with little power cannot vouch for images that look strange in it too.
         """
         views = self.scale(signals)
         each = [
@@ -61,7 +61,7 @@ class Normal:
             return each[0]
         route = self.route(views[0], np.zeros(len(views)))
         own = each[route[0]] if (route == route[0]).all() else self._by_part(views, route, settings)
-        doubted = self.faulty_in_each(views, route).mean(0) >= _FAULTY_SHARE
+        doubted = self.strange_in_each(views, route).mean(0) >= _STRANGE_SHARE
         vouching = [own, *(judged for judged in each if not doubted[judged.condition])]
         tested = [judged for judged in vouching if judged.verdict.status != "unknown"] or [own]
         best = max(tested, key=lambda judged: judged.verdict.p_val)
@@ -78,10 +78,10 @@ class Normal:
         )
         return own._replace(verdict=verdict)
 
-    def faulty_in_each(self, views: Sequence[Table], route: np.ndarray) -> np.ndarray:
-        """For each image and condition, whether it looks faulty there as well as in its own."""
+    def strange_in_each(self, views: Sequence[Table], route: np.ndarray) -> np.ndarray:
+        """For each image and condition, whether it looks strange there as well as in its own."""
         flags = np.column_stack(
-            [b.diagnoser.looks_faulty(v) for b, v in zip(self.conditions, views)]
+            [b.diagnoser.looks_strange(v) for b, v in zip(self.conditions, views)]
         )
         return flags & flags[np.arange(len(route)), route][:, None]
 

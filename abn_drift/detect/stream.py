@@ -109,7 +109,7 @@ class Stream:
             skipped = frames.known | ((route != k) & (lane >= count))
             steps = rule.advance(state, frames._replace(scaled=views[k], known=skipped), self.time)
             lanes.append([(rule, step) for step in steps])
-        found, doubted = [], self.normal.faulty_in_each(views, route) if count > 1 else None
+        found, doubted = [], self.normal.strange_in_each(views, route) if count > 1 else None
         for i, k in enumerate(route.tolist()):
             own = lanes[k - count][i]
             vouching = () if doubted is None else np.flatnonzero(~doubted[i])

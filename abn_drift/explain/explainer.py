@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 from ..detect.baseline import CONDITION, Baseline
 from ..detect.detector import Detector
@@ -77,8 +77,7 @@ def explain_stream(detector: Detector, stream: Stream) -> Explanation:
 
 def strangeness_of(baseline: Baseline, scaled: Table) -> np.ndarray:
     """What ranks images: the odds of a known fault, and the outlier score for any other."""
-    chances = baseline.causes.log_chances(scaled)
-    odds = logsumexp(chances[:, 1:], 1) - chances[:, 0]
+    odds = baseline.causes.unclean_odds(scaled)
     return odds + 3 * OUTLIERS.tested(scaled)[:, 0] if baseline.scaling.score_scale else odds
 
 
