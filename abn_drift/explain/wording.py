@@ -11,7 +11,7 @@ from ..detect.baseline import Baseline
 from ..detect.fault_kinds import CONDITIONS, GEOMETRY, HAZE, UNFAMILIAR, UNSURE
 from ..detect.verdict import CLASS_MIX, FROZEN_FEED, Diagnosis
 from ..signals.encoder import Encoder
-from ..signals.families import DETAIL, LAYOUT, SPECTRUM, TONE, Family
+from ..signals.families import ATTENDED, DETAIL, LAYOUT, SPECTRUM, TONE, Family
 from ..stats import counts
 from ..table import Table
 from .place import Place
@@ -82,10 +82,14 @@ def seems_trained_on(encoder: Encoder, baseline: Baseline, batch: Table) -> bool
     if baseline.trained_here or not encoder.classifies:
         return False
     surer = mannwhitneyu(rows["confidence"], batch["confidence"], alternative="greater").pvalue
-    shift = np.hstack(
-        [f.of(batch).clip(-4, 4).mean(0) - f.of(rows).clip(-4, 4).mean(0) for f in (SPECTRUM, TONE)]
-    )
-    return bool(surer < 1e-3 and np.square(shift).mean() < 2.5 * (1 / len(batch) + 1 / len(rows)))
+
+    def are_alike(*families: Family) -> bool:
+        old, new = (np.hstack([f.of(x) for f in families]).clip(-4, 4) for x in (rows, batch))
+        return np.square(new.mean(0) - old.mean(0)).mean() < 2.5 * (1 / len(new) + 1 / len(old))
+
+    # A change of the object alone hardly moves the whole frame's pixels.
+    is_same_object = not (encoder.attends and ATTENDED.name in batch) or are_alike(ATTENDED)
+    return bool(surer < 1e-3 and are_alike(SPECTRUM, TONE) and is_same_object)
 
 
 def _move_words(encoder: Encoder, move: tuple[float, float]) -> str:

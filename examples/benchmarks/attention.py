@@ -163,13 +163,14 @@ def pointing(lab):
 
 
 def pasted_sets(lab):
-    """By name: a detector, and scenes that it has not seen. The design used the first alone."""
+    """By name: a detector, and scenes that it has not seen. The design used all but the last."""
     n, digits, photos = lab.trials(5900, 600), lab.data("mnist").train, lab.data("cifar10").train.x
     for name in lab.args.sets:
-        if name == "design":
+        if name == "labels":
             scenes = pasted.on_labels(digits.x[:n], digits.y[:n], photos[:n], 0)
         else:
-            scenes = pasted.signs_on_streets(lab.args.data, n, 0)
+            make = pasted.signs_on_streets if name == "signs" else pasted.goods_on_photos
+            scenes = make(lab.args.data, n, 0)
         x, y, a, b = camera(scenes.images()), scenes.labels, n // 2, 3 * n // 4
         cd = ABNDrift(x[a:b], y_ref=y[a:b], model=trained(lab, name, x[:a], y[:a]), verbose=0)
         yield name, cd, pasted.Scenes(*(layer[b:] for layer in scenes))
@@ -235,7 +236,7 @@ def objects(lab):
 
 def main():
     parts = {part.__name__: part for part in (clutter, hiding, pointing, objects)}
-    sets = ["design", "signs"]
+    sets = ["labels", "signs", "goods"]
     lab = open_lab(
         __doc__,
         ("--parts", {"nargs": "+", "choices": list(parts), "default": list(parts)}),

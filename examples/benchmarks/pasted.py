@@ -9,7 +9,7 @@ from cameras import archive
 from PIL import Image
 
 SIDE, OBJECT = 40, 14
-_PIECES, _PIECE = 6, 5
+_PIECES, _PIECE, _THING = 6, 5, 18
 
 
 class Scenes(NamedTuple):
@@ -73,25 +73,37 @@ def on_labels(x, y, photos, seed):
     return _scenes(labels, np.full_like(labels, 255), resized(photos, SIDE), y, rng)
 
 
+def _filed(path, part):
+    """The archive's pictures whose paths have this part, and the folder that each lies in."""
+    with tarfile.open(path) as tar:
+        files = {m.name: tar.extractfile(m).read() for m in tar if m.isfile() and part in m.name}
+    names = sorted(files)
+    images = [np.asarray(Image.open(io.BytesIO(files[name])).convert("RGB")) for name in names]
+    return resized(images, _THING), np.array([name.split("/")[-2] for name in names])
+
+
+def _on_crops(objects, alpha, photos, labels, rng):
+    crops, photos = [], [photo for photo in photos if min(photo.shape[:2]) > 2 * SIDE]
+    for photo in (photos[i] for i in rng.integers(len(photos), size=len(objects))):
+        top, left = rng.integers(np.subtract(photo.shape[:2], 2 * SIDE))
+        crops.append(photo[top : top + 2 * SIDE, left : left + 2 * SIDE])
+    return _scenes(objects, alpha, resized(crops, SIDE), labels, rng)
+
+
 def signs_on_streets(data, n, seed):
     """Road signs, cut round, on random crops of dash-cam frames."""
-    with tarfile.open(data / "signs.tar.gz") as tar:
-        files = {m.name: tar.extractfile(m).read() for m in tar if m.name.endswith(".png")}
-    rng, streets, side = (
-        np.random.default_rng(seed),
-        list(archive(data / "drives.tar.gz").values()),
-        18,
-    )
-    names = rng.permutation(sorted(files))[:n]
-    signs = resized(
-        [np.asarray(Image.open(io.BytesIO(files[k])).convert("RGB")) for k in names], side
-    )
-    crops = []
-    for street in (streets[i] for i in rng.integers(len(streets), size=n)):
-        top, left = rng.integers(np.subtract(street.shape[:2], 2 * SIDE))
-        crops.append(street[top : top + 2 * SIDE, left : left + 2 * SIDE])
-    radius = np.hypot(*np.indices((side, side)) - (side - 1) / 2)
-    alpha = np.broadcast_to(255 * (side / 2 - radius).clip(0, 1)[..., None], signs.shape)
-    return _scenes(
-        signs, alpha, resized(crops, SIDE), np.array([k.split("/")[-2] for k in names]), rng
-    )
+    rng, (signs, labels) = np.random.default_rng(seed), _filed(data / "signs.tar.gz", ".png")
+    picks = rng.permutation(len(signs))[:n]
+    radius = np.hypot(*np.indices((_THING, _THING)) - (_THING - 1) / 2)
+    alpha = np.broadcast_to(255 * (_THING / 2 - radius).clip(0, 1)[..., None], signs[picks].shape)
+    streets = archive(data / "drives.tar.gz").values()
+    return _on_crops(signs[picks], alpha, streets, labels[picks], rng)
+
+
+def goods_on_photos(data, n, seed):
+    """A shop's pictures of goods on random crops of photos. The two halves share no goods."""
+    rng, (goods, labels) = np.random.default_rng(seed), _filed(data / "office.tar.gz", "/amazon/")
+    halves = np.array_split(rng.permutation(len(goods)), 2)
+    picks = np.concatenate([rng.choice(half, n // 2) for half in halves])
+    photos = archive(data / "objects.tar.gz").values()
+    return _on_crops(goods[picks], np.full_like(goods[picks], 255), photos, labels[picks], rng)
