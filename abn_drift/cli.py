@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
+import logging
 import os
 import re
 import sys
@@ -12,14 +14,18 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from .cautions import DriftWarning
 from .watch.addresses import without_urls
 from .watch.commands import add_to as add_watching
 from .watch.commands import rate
 
+if TYPE_CHECKING:
+    from .detect.detector import Detector
+
 NO_DRIFT, DRIFT, ERROR, UNKNOWN = 0, 1, 2, 3
+_NEW_OBJECTS = 200_000  # Between collections. Python's 700 spends a quarter of the start-up on them.
 _IMAGES = "a folder of images, a video, or a .npy or .npz file"
 
 
@@ -139,7 +145,7 @@ def _add_model(command: argparse.ArgumentParser) -> None:
 
 def _fit(args: argparse.Namespace) -> tuple[str, int]:
     from .cd import ABNDrift, save_detector
-    from .cd.folder import is_saved, is_unused
+    from .store.folder import is_saved, is_unused
 
     if args.out.is_file() or not (is_saved(args.out) or is_unused(args.out)):
         raise FileExistsError(
@@ -198,26 +204,32 @@ def _with_options(text: str) -> str:
     )
 
 
-def _load(args: argparse.Namespace) -> Any:
-    from .cd import ABNDriftOnline, load_detector
+def _load(args: argparse.Namespace) -> Detector:
+    from .store.folder import ONLINE
+    from .store.loading import load_plain, opened
 
     if args.allow_pickle:  # A pickle names the user's modules, which `python` would find here.
         sys.path.append(os.getcwd())
-    detector = load_detector(args.detector, allow_pickle=args.allow_pickle)
-    if isinstance(detector, ABNDriftOnline):
-        raise TypeError(
-            f"Expected a batch detector, but {args.detector} is an online one. Make one with fit."
-        )
-    return detector
+    with opened(args.detector) as (config, folder):
+        if config["name"] == ONLINE:
+            raise TypeError(
+                f"Expected a batch detector, but {args.detector} is an online one. Make one with fit."
+            )
+        if detector := load_plain(config, folder, args.allow_pickle):
+            return detector
+        from .cd.loading import load_with_host
+
+        return load_with_host(config, folder, args.allow_pickle)._core
 
 
 def _check(args: argparse.Namespace) -> tuple[str, int]:
+    from .explain.explainer import explain_batch
+
     if args.ray and args.fps:
         raise ValueError("--ray reads every frame. Leave it out, or --fps.")
     detector = _load(args)
-    explanation = detector.explain(
-        _on_ray(detector, args.images) if args.ray else _source(args.images, args.fps)
-    )
+    x = _on_ray(detector, args.images) if args.ray else _source(args.images, args.fps)
+    explanation = explain_batch(detector, x, None, None)
     if args.html:
         explanation.to_html(args.html, images=not args.no_images)
     text = json.dumps(explanation.to_dict()) if args.json else _with_options(str(explanation))
@@ -226,24 +238,27 @@ def _check(args: argparse.Namespace) -> tuple[str, int]:
     return text, DRIFT if explanation.is_drift else NO_DRIFT
 
 
-def _on_ray(detector: Any, images: Path) -> Any:
+def _on_ray(detector: Detector, images: Path) -> Any:
     from . import distributed
+    from .cd import ABNDrift
     from .images.sources import Source
 
-    dataset = distributed.from_files(images, detector._core.encoder.spec.subfolders)
-    signals = distributed.signals(detector, dataset)
+    dataset = distributed.from_files(images, detector.encoder.spec.subfolders)
+    signals = distributed.signals(ABNDrift(detector), dataset)
     signals["name"][:] = Source(images).names or signals["name"]
     return signals
 
 
 def _audit(args: argparse.Namespace) -> tuple[str, int]:
-    audit = _load(args).audit(_source(args.images, args.fps))
-    return json.dumps(audit.to_dict()) if args.json else str(audit), NO_DRIFT
+    from .explain.audit import audit
+
+    found = audit(_load(args), _source(args.images, args.fps))
+    return json.dumps(found.to_dict()) if args.json else str(found), NO_DRIFT
 
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Keep Python's standard error, and silence what native libraries write to it."""
+    """Keep Python's standard error, and silence what libraries write to it."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -253,19 +268,32 @@ def _quietly() -> Iterator[None]:
         open(copy, "w", errors="backslashreplace") as ours,
         warnings.catch_warnings(),
     ):
-        os.dup2(null.fileno(), 2)
-        try:
-            from . import cd  # noqa: F401  Log handlers made now keep the silenced stream.
 
-            sys.stderr = ours
+        def show(message: Any, category: type, *_: Any) -> None:
+            if issubclass(category, DriftWarning):
+                print(f"warning: {message}", file=ours)
+
+        os.dup2(null.fileno(), 2)
+        logging.disable()
+        try:
+            sys.stderr, warnings.showwarning = ours, show  # type: ignore[assignment]
             warnings.simplefilter("ignore")
             warnings.filterwarnings("default", category=DriftWarning)
-            warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=ours)  # type: ignore[assignment]
             with redirect_stdout(null):
                 yield
         finally:
             sys.stderr = original
+            logging.disable(logging.NOTSET)
             os.dup2(copy, 2)
+
+
+def run() -> int:
+    """The command itself. Importing a framework makes a million objects that are not worth collecting."""
+    gc.set_threshold(_NEW_OBJECTS)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

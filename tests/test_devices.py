@@ -142,7 +142,7 @@ def test_a_save_holds_no_gpu_tensor():
 
 @pytest.mark.skipif(torch.backends.mps.is_available(), reason="needs a machine with no MPS")
 def test_an_absent_mps_is_refused_at_fitting_and_replaced_at_loading(cd):
-    from abn_drift.cd.config import _digest
+    from abn_drift.store.config import _digest
 
     with pytest.raises(ValueError, match="no such device"):
         train_abn(digits("new")[0], backend="pytorch", device="mps")

@@ -17,10 +17,10 @@ from support import p_of, python, scenes, write_folder
 from test_own_models import probabilities, torch_classifier
 
 from abn_drift import ABNDrift, load_detector, save_detector, shifts
-from abn_drift.cd.allowed import _archive_strangers
 from abn_drift.cli import main
 from abn_drift.networks import OnnxModel
 from abn_drift.networks.watched import Watched
+from abn_drift.store.allowed import _archive_strangers
 
 pytestmark = pytest.mark.usefixtures("rough_causes")
 

@@ -14,9 +14,9 @@ from support import ROOT, digits, p_of, python
 from test_own_models import keras_functional, torch_classifier, watch
 
 from abn_drift import ABNDrift, ABNDriftOnline, load_detector, save_detector
-from abn_drift.cd.folder import is_unused
 from abn_drift.cli import main
 from abn_drift.networks import load_abn, save_abn
+from abn_drift.store.folder import is_unused
 
 pytestmark = pytest.mark.usefixtures("rough_causes")
 

@@ -3,8 +3,7 @@
 from .abn import ABNDrift, ABNDriftTF, ABNDriftTorch
 from .abn_online import ABNDriftOnline
 from .config import register
-from .folder import DETECTORS
-from .loading import load_detector
+from .loading import DETECTORS, load_detector
 from .saving import save_detector
 
 __all__ = [

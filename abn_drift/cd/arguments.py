@@ -7,9 +7,7 @@ from typing import Any, Optional, Union
 from alibi_detect.saving import resolve_config, schemas
 from alibi_detect.utils.pydantic_v1 import Field
 
-_SAVED = {"format", "digest", "c_ref"}
-ARRAYS = ("x_ref", "y_ref", "groups", "times")
-FUNCTIONS = ("preprocess_fn", "preprocess_batch_fn", "transform")
+from ..store.config import ARRAYS, FUNCTIONS
 
 _DIFFS = "explain(x) shows what changed and where, with no diffs or kernel to learn"
 _ONCE = "the network is trained once, on the part of x_ref that train_size= sets"
@@ -52,20 +50,15 @@ def without_foreign(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name not in _FOREIGN}
 
 
-def is_handwritten(config: dict[str, Any]) -> bool:
-    """Whether it holds arguments to fit with, and not a fitted detector."""
-    return not _SAVED & set(config)
-
-
 class Resolved(schemas.CustomBaseModelWithKwargs):
-    """The constructor checks the arguments."""
+    """The constructor checks a hand-written config's arguments, and `store.config` a saved one's fields."""
 
     name: str
     meta: Optional[schemas.MetaData] = None  # noqa: UP045
     x_ref: Any = Field(...)
 
 
-class Handwritten(Resolved):
+class Written(Resolved):
     preprocess_fn: Union[str, schemas.PreprocessConfig, None] = None  # noqa: UP007
     model: Union[str, schemas.ModelConfig, None] = None  # noqa: UP007
 

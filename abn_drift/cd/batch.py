@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ..explain.audit import Audit, audit
+from ..explain.audit import BATCH_SIZES, TRIALS, Audit, audit
 from ..explain.explainer import explain_batch
 from ..explain.explanation import Explanation
 from ..signals.families import ATTENTION_MAP, OUTLIERS, PERCEPTION
@@ -149,8 +149,8 @@ class BatchFace(Face):
         self,
         x: Any,
         *,
-        batch_sizes: Sequence[int] = (10, 100, 1000),
-        trials: int = 100,
+        batch_sizes: Sequence[int] = BATCH_SIZES,
+        trials: int = TRIALS,
         groups: Any = None,
         times: Any = None,
     ) -> Audit:

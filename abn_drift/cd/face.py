@@ -16,8 +16,9 @@ from ..detect.stream import Stream
 from ..networks import backends
 from ..networks.heads import MULTILABEL
 from ..signals.table import Signals
-from .arguments import arguments_of, is_handwritten, without_foreign
-from .config import read_config, write_config
+from ..store.config import is_handwritten, load
+from .arguments import arguments_of, without_foreign
+from .config import config_of
 
 Result = dict[str, dict[str, Any]]
 Self = TypeVar("Self", bound="Face")
@@ -91,7 +92,7 @@ class Face(DriftConfigMixin, BaseDetector):
     def get_config(self) -> dict[str, Any]:
         """Return the whole fitted detector, in the form that `save_detector` writes."""
         warned = self.meta.get("version_warning", False)
-        return write_config(type(self).__name__, self._core, self._stream, warned)
+        return config_of(type(self).__name__, self._core, self._stream, warned)
 
     @classmethod
     def from_config(cls: type[Self], config: dict[str, Any]) -> Self:
@@ -99,7 +100,7 @@ class Face(DriftConfigMixin, BaseDetector):
         if is_handwritten(config):
             detector = cls(**arguments_of(config))
         else:
-            core, stream = read_config(config, cls._backend)
+            core, stream = load(config, cls._backend)
             detector = cls(core, **stream)
         if (config.get("meta") or {}).get("version_warning"):
             detector.meta["version_warning"] = True

@@ -1,22 +1,23 @@
-"""Loading one whole save, even while another is written, and running no stored code unasked."""
+"""Loading through the host, with no stored code run unasked."""
 
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import dill
 from alibi_detect import saving as host
 
+from ..store.folder import STATE
+from ..store.loading import opened, require_loadable
+from .abn import BACKENDS, ABNDrift
 from .abn_online import ABNDriftOnline
-from .allowed import require_data_only
-from .arguments import ARRAYS, is_handwritten
 from .batch import BatchFace
-from .folder import CONFIG, DETECTORS, STATE, is_inside, named_files, read_config, state_files
+
+DETECTORS: dict[str, Any] = {
+    cls.__name__: cls for cls in (ABNDrift, ABNDriftOnline, *BACKENDS.values())
+}
 
 
 def load_detector(
@@ -33,61 +34,15 @@ def load_detector(
         Needed for a detector that holds your own PyTorch module or an unregistered function. Loading
         those runs code from the folder, so allow it only for folders that you trust.
     """
-    folder = Path(filepath).parent if Path(filepath).name == CONFIG else Path(filepath)
-    if not (folder / CONFIG).is_file():
-        error = ValueError if folder.exists() else FileNotFoundError
-        raise error(f"Expected a folder that holds a saved abn-drift detector, got {folder}.")
-    try:
-        while True:
-            with tempfile.TemporaryDirectory(prefix="abn-drift-") as copy:
-                if config := _copied_whole(folder, Path(copy)):
-                    return _load(config, Path(copy), allow_pickle)
-    except (ValueError, EOFError) as error:
-        raise ValueError(
-            f"Could not load {folder}: {str(error).replace(copy, str(folder))}"
-        ) from error
+    with opened(filepath) as (config, folder):
+        return load_with_host(config, folder, allow_pickle)
 
 
-def _copied_whole(folder: Path, copy: Path) -> dict[str, Any] | None:
-    """A save never touches a file that the config names, so an unchanged config vouches for the copy.
-
-    That needs no lock, and so no right to write.
-    """
-    with open(folder / CONFIG, "rb") as file:
-        before = _version(os.fstat(file.fileno()))
-        (copy / CONFIG).write_bytes(file.read())
-    config = read_config(copy / CONFIG)
-    if is_handwritten(config):
-        _anchor(config, folder, (*ARRAYS, "model"))
-    states = (path.relative_to(folder) for path in state_files(folder))
-    for name in (*named_files(config, folder), *states):
-        (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileNotFoundError):
-            shutil.copyfile(folder / name, copy / name)
-    return config if _version((folder / CONFIG).stat()) == before else None
-
-
-def _anchor(config: dict[str, Any], folder: Path, uncopied: tuple[str, ...] = ()) -> None:
-    """Name in full the files that are read where they lie: outside the folder, or under these keys."""
-    for key, value in config.items():
-        if isinstance(value, dict):
-            _anchor(value, folder)
-        is_path = value and isinstance(value, str) and os.path.exists(folder / value)
-        if is_path and (key in uncopied or not is_inside(value)):
-            config[key] = os.path.abspath(folder / value)
-
-
-def _version(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_ino, status.st_mtime_ns, status.st_size
-
-
-def _load(config: dict[str, Any], folder: Path, allow_pickle: bool) -> BatchFace | ABNDriftOnline:
-    config = host.validate_config(config)
-    if not allow_pickle:
-        require_data_only(config, folder)
-    for key in () if is_handwritten(config) else ("x_ref", "c_ref"):
-        if not (folder / str(config[key])).is_file():
-            raise ValueError(f"Expected {key} in {CONFIG} to name a file, got {config[key]!r}.")
+def load_with_host(
+    config: dict[str, Any], folder: Path, allow_pickle: bool
+) -> BatchFace | ABNDriftOnline:
+    config = host.validate_config(config)  # First, since it converts values.
+    require_loadable(config, folder, allow_pickle)
     for holder in (config, config["preprocess_fn"]):
         if isinstance(holder, dict):
             _load_torch_model(holder, folder)

@@ -17,12 +17,9 @@ from filelock import FileLock
 
 from ..atomic import make_folder, replace_file, sync
 from ..overrides import overridden
-from .abn_online import ABNDriftOnline
-from .batch import BatchFace
-from .config import archive_bytes
-from .folder import (
+from ..store.config import archive_bytes
+from ..store.folder import (
     CONFIG,
-    DETECTORS,
     LOCK,
     STAGING,
     STATE,
@@ -32,7 +29,9 @@ from .folder import (
     read_config,
     state_files,
 )
-from .loading import load_detector
+from .abn_online import ABNDriftOnline
+from .batch import BatchFace
+from .loading import DETECTORS, load_detector
 
 _REPLACED = "replaced.json"  # In a staging folder: the files of the save that it replaces.
 

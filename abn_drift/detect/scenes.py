@@ -7,9 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from ..images.labels import UNKNOWN
 from ..signals.identity import FINGERPRINT, TILES
@@ -118,6 +115,8 @@ class Scenes:
         _, first, same = np.unique(signals["digest"][pictured], True, True)
         distinct = np.sort(pictured[first])
         if self.copy_radius and len(distinct) > 1:
+            from scipy.spatial import KDTree
+
             spreads, prints = np.split(signals["fingerprint"][distinct], [1], axis=1)
             radii = self.copy_radius * np.minimum(spreads[:, 0] / max(self.spread, 1e-30), 1)
             tree, free = KDTree(prints), np.ones(len(distinct), bool)
@@ -142,9 +141,11 @@ class Scenes:
             links += [twins] * bool((twins != scene).any())
         if not links:
             return Draws(scene, counted, bool(frozen.any()))
+        from scipy.sparse import coo_array, csgraph
+
         pairs = np.tile(scene, len(links)), np.concatenate(links)
         graph = coo_array((np.ones(len(pairs[0])), pairs), (len(counted), len(counted)))
-        draw = connected_components(graph, directed=False)[1][scene]
+        draw = csgraph.connected_components(graph, directed=False)[1][scene]
         # The smallest digest is a random member, whatever the order within the draw.
         order = np.lexsort((signals["digest"], draw))
         return Draws(draw, order[np.unique(draw[order], return_index=True)[1]], bool(frozen.any()))

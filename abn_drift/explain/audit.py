@@ -26,6 +26,7 @@ from ..table import Table
 from .wording import seems_trained_on
 
 MAX_SHIFTED = 2000
+BATCH_SIZES, TRIALS = (10, 100, 1000), 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,7 +103,12 @@ class Audit:
 
 
 def audit(
-    detector: Detector, x: Any, groups: Any, times: Any, batch_sizes: Sequence[int], trials: int
+    detector: Detector,
+    x: Any,
+    groups: Any = None,
+    times: Any = None,
+    batch_sizes: Sequence[int] = BATCH_SIZES,
+    trials: int = TRIALS,
 ) -> Audit:
     if trials < 1 or min(batch_sizes, default=0) < 1:
         raise ValueError(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import mannwhitneyu
 
 from ..detect.baseline import Baseline
 from ..detect.fault_kinds import CONDITIONS, GEOMETRY, HAZE, UNFAMILIAR, UNSURE
@@ -81,6 +80,8 @@ def seems_trained_on(encoder: Encoder, baseline: Baseline, batch: Table) -> bool
     rows = baseline.exact.rows
     if baseline.trained_here or not encoder.classifies:
         return False
+    from scipy.stats import mannwhitneyu
+
     surer = mannwhitneyu(rows["confidence"], batch["confidence"], alternative="greater").pvalue
 
     def are_alike(*families: Family) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import norm
+from scipy.special import ndtr
 
 from ..detect.baseline import Baseline
 from ..signals.families import Family
@@ -41,4 +41,4 @@ class Yardstick(NamedTuple):
         return (new.mean(0) - old.mean(0)) / np.maximum(error, 1e-4 * np.abs(old).mean(0) + 1e-30)
 
     def is_clear(self, score: np.ndarray, tests: int = 1) -> bool:
-        return self.differs and bool(2 * norm.sf(abs(score)) * tests < _LEVEL)
+        return self.differs and bool(2 * ndtr(-abs(score)) * tests < _LEVEL)

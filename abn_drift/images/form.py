@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 MAX_PIXELS = 150_000_000
+_WELL_FILLED = 8  # Values that reach an eighth of 1 or of 255 are taken to be on that scale.
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Form:
         """Black and white are the least and the greatest value, but for well-filled 0-1 and 0-255."""
         black, white = seen.low, seen.high if seen.high > seen.low else seen.low + 1
         for usual in (1.0, 255.0):
-            if seen.low >= 0 and usual / 8 < seen.high <= usual:
+            if seen.low >= 0 and usual / _WELL_FILLED < seen.high <= usual:
                 black, white = 0.0, usual
         return replace(self, black=black, white=white, scale=seen.scale)
 
@@ -100,7 +101,7 @@ class Form:
 
 @dataclass(frozen=True)
 class Range:
-    """The values in some images. Ranges add up."""
+    """The values in some images; for well-filled bytes, all 256. Ranges add up."""
 
     low: float = np.inf
     high: float = -np.inf
@@ -110,6 +111,10 @@ class Range:
     @classmethod
     def of(cls, x: np.ndarray, names: Sequence[Any]) -> Range:
         """Measure a channels-last batch, and refuse one with a NaN or an infinity."""
+        step = max(x.shape[1] // 32, 8)
+        glance = x[:1, ::step, ::step]  # It nearly always settles what it is asked.
+        if x.dtype == np.uint8 and glance.max() > 255 / _WELL_FILLED and not _is_blank(glance):
+            return cls(0.0, 255.0, True, False)
         low, high = x.min(axis=(1, 2, 3)), x.max(axis=(1, 2, 3))
         limit = np.finfo(np.float32).max
         broken = np.flatnonzero(~((low >= -limit) & (high <= limit)))
@@ -118,10 +123,8 @@ class Range:
                 f"Expected finite pixels, but image {names[broken[0]]} holds NaN or infinity. "
                 "Remove it, or mend the step that made it."
             )
-        glance = x[:1, ::8, ::8]  # It nearly always settles both questions.
         whole = x.dtype.kind != "f" or all(np.array_equal(p, np.rint(p)) for p in (glance, x))
-        blank = all((p == p[:, :1, :1]).all() for p in (glance, x))
-        return cls(float(low.min()), float(high.max()), whole, blank)
+        return cls(float(low.min()), float(high.max()), whole, _is_blank(glance) and _is_blank(x))
 
     def __add__(self, other: Range) -> Range:
         low, high = min(self.low, other.low), max(self.high, other.high)
@@ -134,6 +137,10 @@ class Range:
         if self.whole:
             return "bytes" if 1 < self.high <= 255 else ""
         return "unit" if self.high <= 1 else ""
+
+
+def _is_blank(x: np.ndarray) -> bool:
+    return bool((x == x[:, :1, :1]).all())
 
 
 def as_array(x: Any) -> np.ndarray:

@@ -26,6 +26,8 @@ from .tasks import finite, summarise
 
 Pictures = dict[int, np.ndarray]
 
+_IN_CACHE = 100_000  # Pixel values. So many keep their intermediate arrays in a core's own cache.
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -145,6 +147,12 @@ class Encoder:
 
 def measure_pixels(views: Views, spec: ImageSpec, families: Sequence[Family]) -> Columns:
     """The families that need no network."""
+    images, step = Table(views), max(_IN_CACHE // views["pixels"][0].size, 1)
+    parts = (images.take(slice(i, i + step)).columns for i in range(0, len(images), step))
+    return Table.concatenate(Table(_of_pixels(part, spec, families)) for part in parts).columns
+
+
+def _of_pixels(views: Views, spec: ImageSpec, families: Sequence[Family]) -> Columns:
     black, white = spec.range_of("pixels")
     finest = planes = pixels.planes(views["pixels"], black, white)
     layout, marks = pixels.layout_and_marks(planes)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dct
 
+Size = tuple[int, int]
+
 _LUMA_CHROMA = [[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]]
 # Values are clipped here, far outside the reference's range, so that squares stay finite.
 _EXTREME = 1e9
@@ -39,10 +41,14 @@ def plane_count(channels: int) -> int:
 def planes(x: np.ndarray, black: float, white: float) -> np.ndarray:
     """Channels-last images as (n, planes, h, w) on a 0-255 scale: luminance, then opponent colours."""
     n, height, width, channels = x.shape
-    with np.errstate(over="ignore"):
-        scaled = (np.asarray(x, np.float32) - np.float32(black)) * np.float32(255 / (white - black))
-    flat = scaled.clip(-_EXTREME, _EXTREME).reshape(n, -1, channels).transpose(0, 2, 1)
-    return (_opponents(channels) @ np.ascontiguousarray(flat)).reshape(n, -1, height, width)
+    flat = np.array(x, np.float32, order="C").reshape(n, -1, channels)
+    if (black, white) != (0, 255):
+        with np.errstate(over="ignore"):
+            flat -= np.float32(black)
+            flat *= np.float32(255 / (white - black))
+    if x.dtype != np.uint8:
+        flat.clip(-_EXTREME, _EXTREME, out=flat)
+    return (_opponents(channels) @ flat.transpose(0, 2, 1)).reshape(n, -1, height, width)
 
 
 def spectrum(x: np.ndarray) -> np.ndarray:
@@ -51,16 +57,15 @@ def spectrum(x: np.ndarray) -> np.ndarray:
     First 16 bands of each plane, over 32x32 tiles. Then the mean over 8x8 blocks of the log, which
     listens to the quiet blocks: each coefficient of the luminance, and 16 bands of each colour.
     """
-    n, count = x.shape[:2]
-    tiles = _energies(x, 32, cover=True).mean(2)
-    blocks = _energies(x, 8, cover=False)
+    (tiles, tile), (blocks, block) = _energies(x, 32, cover=True), _energies(x, 8, cover=False)
     parts = [
-        _log(_pooled(tiles, (4, 4)), 0.02),
-        _log(blocks[:, 0], 0.1).mean(1).reshape(n, -1)[:, 1:],
+        _log(_over_pieces(tiles, tile, (4, 4)), 0.02),
+        _over_pieces(_log(blocks[:, 0], 0.1), block, block).reshape(len(x), -1)[:, 1:],
     ]
-    if count > 1:
-        parts.append(_log(_pooled(blocks[:, 1:], (4, 4)), 0.02).mean(2))
-    return np.hstack([part.reshape(n, -1) for part in parts])
+    if x.shape[1] > 1:
+        bands = _in_pieces(blocks[:, 1:], *(_averaging(side, 4) for side in block))
+        parts.append(_over_pieces(_log(bands, 0.02), (4, 4), (4, 4)))
+    return np.hstack([part.reshape(len(x), -1) for part in parts])
 
 
 def tone(x: np.ndarray, pixels: np.ndarray, black: float, white: float) -> np.ndarray:
@@ -119,11 +124,15 @@ def texture(x: np.ndarray) -> np.ndarray:
     The quiet ones show the sensor's noise whatever the scene, and the busy ones the focus. The
     colours give two more bands.
     """
-    blocks = _energies(x, 4, cover=False)
-    n, count, pieces, height, width = blocks.shape
-    energy = blocks.reshape(n, count, pieces, -1) @ _bands(height, width)
-    bands = np.concatenate([energy[:, 0], *[energy[:, 1:, :, :2].sum(1)] * (count > 1)], 2)
-    ranked = np.sort(bands.transpose(0, 2, 1))[..., (2 * np.arange(64) + 1) * pieces // 128]
+    blocks, (height, width) = _energies(x, 4, cover=False)
+    n, count = x.shape[:2]
+    both = np.stack([blocks[:, 0], blocks[:, 1:].sum(1)], 1) if count > 1 else blocks
+    rows = both.reshape(n, both.shape[1], -1, height, both.shape[3])
+    weights = _bands(height, width).reshape(height, width, 3)
+    energy = sum(rows[:, :, :, i].reshape(n, -1, width) @ weights[i] for i in range(height))
+    each = np.moveaxis(np.reshape(energy, (n, both.shape[1], -1, 3)), 3, 2)
+    bands = each.reshape(n, -1, each.shape[3])[:, :5]
+    ranked = np.sort(bands)[..., (2 * np.arange(64) + 1) * bands.shape[2] // 128]
     sums = np.add.reduceat(_log(ranked, 0.05), _QUIET_TO_BUSY[:-1], 2)
     return (sums / np.diff(_QUIET_TO_BUSY)).reshape(n, -1).astype(np.float32)
 
@@ -134,14 +143,15 @@ def levels(pixels: np.ndarray, black: float, white: float) -> np.ndarray:
     Haze lifts the first and narrows the last.
     """
     step = -(-max(pixels.shape[1:3]) // 64)
-    sample = np.moveaxis(pixels[:, ::step, ::step], 3, 0).astype(np.float32, order="C")
-    low, high = (
-        (x.reshape(len(pixels), -1).astype(np.float64) - black) * (255 / (white - black))
-        for x in (sample.min(0), sample.max(0))
-    )
-    each = np.stack([low, high, high - low] if len(sample) > 1 else [low], 1)
-    ranked = np.sort(each.clip(0, _EXTREME).astype(np.float32))
-    return np.log(ranked[..., (_QUANTILES * low.shape[1]).astype(int)] + 8).reshape(len(pixels), -1)
+    sample = np.ascontiguousarray(np.moveaxis(pixels[:, ::step, ::step], 3, 0))
+    low, high = (x.reshape(len(pixels), -1) for x in (sample.min(0), sample.max(0)))
+    with np.errstate(over="ignore"):
+        each = np.stack([low, high, high - low] if len(sample) > 1 else [low], 1)
+    each.sort(kind="stable" if each.dtype == np.uint8 else None)  # That one counts bytes.
+    ranked = each[..., (_QUANTILES * low.shape[1]).astype(int)].astype(np.float64)
+    ranked[:, :2] -= black
+    scaled = (ranked * (255 / (white - black))).clip(0, _EXTREME).astype(np.float32)
+    return np.log(scaled + 8).reshape(len(pixels), -1)
 
 
 def _log(energy: np.ndarray, floor: float) -> np.ndarray:
@@ -149,18 +159,31 @@ def _log(energy: np.ndarray, floor: float) -> np.ndarray:
     return np.float32(0.5) * np.log(energy + np.float32(floor))
 
 
-def _energies(x: np.ndarray, side: int, cover: bool) -> np.ndarray:
-    """Squared DCT coefficients of square pieces, less the mean's, as (n, planes, pieces, h, w)."""
+def _energies(x: np.ndarray, side: int, cover: bool) -> tuple[np.ndarray, Size]:
+    """Squared DCT coefficients of square pieces, each in its piece's place, less the mean's; and their size."""
+    h, w = (min(side, size) for size in x.shape[2:])
+    for axis, size, piece in zip((2, 3), x.shape[2:], (h, w)):
+        if size % piece:
+            whole, last = (x[(*[slice(None)] * axis, s)] for s in (slice(size - size % piece), slice(-piece, None)))
+            x = np.concatenate([whole, last], axis) if cover else whole
+    energy = _in_pieces(x, _dct(h), _dct(w))
+    energy *= energy
+    energy[..., ::h, ::w] = 0
+    return energy, (h, w)
+
+
+def _in_pieces(x: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """`down @ piece @ across.T` for each piece of (n, planes, h, w)."""
     n, count, height, width = x.shape
-    h, w = min(side, height), min(side, width)
-    if cover and (height % h or width % w):  # The last piece overlaps its neighbour.
-        x = x[:, :, _covering(height, h)[:, None], _covering(width, w)]
-    down, across = x.shape[2] // h, x.shape[3] // w
-    strips = _dct(h) @ x[:, :, : down * h, : across * w].reshape(n, count, down, h, across * w)
-    pieces = (strips.reshape(n, count, -1, w) @ _dct(w).T).reshape(n, count, down, h, across, w)
-    energy = np.square(pieces.transpose(0, 1, 2, 4, 3, 5), order="C").reshape(n, count, -1, h, w)
-    energy[..., 0, 0] = 0
-    return energy
+    strips = down @ x.reshape(n, count, -1, down.shape[1], width)
+    pieces = strips.reshape(n, -1, across.shape[1]) @ across.T
+    return pieces.reshape(n, count, height // down.shape[1] * len(down), -1)
+
+
+def _over_pieces(x: np.ndarray, piece: Size, bins: Size) -> np.ndarray:
+    """The mean of the pieces on the last two axes, pooled into `bins`."""
+    down, across = map(_folding, x.shape[-2:], piece, bins)
+    return down @ x @ across.T
 
 
 def _pooled(x: np.ndarray, bins: tuple[int, int]) -> np.ndarray:
@@ -172,8 +195,9 @@ def _pooled(x: np.ndarray, bins: tuple[int, int]) -> np.ndarray:
     return _averaging(height, bins[0]) @ x @ _averaging(width, bins[1]).T
 
 
-def _covering(size: int, side: int) -> np.ndarray:
-    return (np.minimum(np.arange(0, size, side), size - side)[:, None] + np.arange(side)).ravel()
+@lru_cache(maxsize=64)
+def _folding(size: int, piece: int, bins: int) -> np.ndarray:
+    return np.tile(_averaging(piece, bins), size // piece) / np.float32(size // piece)
 
 
 @lru_cache(maxsize=64)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
-from scipy.optimize import brentq, minimize_scalar
 
 # A bet b pays in proportion to u ** (b - 1) on an upper-tail rank u: small ones wait for extremes.
 FEATURE_BETS = (0.65,)
@@ -88,6 +87,8 @@ def _payoffs(bet: float, ranks: np.ndarray, m: int, risk: float) -> np.ndarray:
 
     The true masses of the bins are Dirichlet whatever the data, and Chernoff's bound does the rest.
     """
+    from scipy.optimize import brentq, minimize_scalar
+
     bounds = np.concatenate([[m + 1], ranks, [0]])
     sizes = -np.diff(bounds)
     payoff = -np.diff((bounds / (m + 1)) ** bet) * (m + 1) / sizes

@@ -6,16 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from alibi_detect import saving as host
+import toml
 
-from ..store.streams import STATE_FILES
-from .abn import BACKENDS, ABNDrift
-from .abn_online import ABNDriftOnline
-from .arguments import is_handwritten
+from .config import is_handwritten
+from .streams import STATE_FILES
 
-DETECTORS: dict[str, Any] = {
-    cls.__name__: cls for cls in (ABNDrift, ABNDriftOnline, *BACKENDS.values())
-}
+ONLINE = "ABNDriftOnline"
+_NAMES = ["ABNDrift", ONLINE, "ABNDriftTF", "ABNDriftTorch"]
 CONFIG, STATE = "config.toml", "state"
 STAGING, LOCK = ".abn-drift-saving-", ".abn-drift-lock"
 
@@ -25,19 +22,26 @@ Field = tuple[str, ...]
 def read_config(path: Path) -> dict[str, Any]:
     """The config of one of our detectors, not yet validated."""
     try:
-        config = host.read_config(path)
+        config = _with_nones(toml.load(path))
     except (ValueError, IndexError, TypeError) as error:  # The parser's ways to fail.
         lines = path.read_text(errors="replace").splitlines()[getattr(error, "lineno", 0) - 1 :]
         where = f", at {lines[0]!r}" if lines and hasattr(error, "lineno") else ""
         raise ValueError(
             f"Expected TOML in {CONFIG}, but: {error}{where}. Mend that line, or restore the file."
         ) from error
-    if config.get("name") not in DETECTORS:
+    if config.get("name") not in _NAMES:
         raise ValueError(
-            f"Expected a saved abn-drift detector, whose {CONFIG} has a name among {list(DETECTORS)}, "
+            f"Expected a saved abn-drift detector, whose {CONFIG} has a name among {_NAMES}, "
             f"got name = {config.get('name')!r} beside the keys {list(config)}."
         )
     return config
+
+
+def _with_nones(value: Any) -> Any:
+    """TOML has no null, so the host writes it as text."""
+    if isinstance(value, dict):
+        return {key: _with_nones(item) for key, item in value.items()}
+    return None if value == "None" else value
 
 
 def is_saved(folder: Path) -> bool:

@@ -11,11 +11,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .arguments import ARRAYS, FUNCTIONS, is_handwritten
-from .config import archive_bytes
+from .config import ARRAYS, FUNCTIONS, SIGNED, archive_bytes, is_handwritten
 from .folder import Field, is_inside, strings
 
-_ARRAYS = {("x_ref",), ("c_ref",)}
+_ARRAYS = {(key,) for key in SIGNED}
 _FUNCTIONS = {("reg_loss_fn",), ("preprocess_fn", "src"), ("preprocess_fn", "preprocess_batch_fn")}
 _FUNCTIONS |= {(key,) for key in FUNCTIONS}
 _MODELS = {("model",), ("preprocess_fn", "model")}
