@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from .detect.detector import Detector
 
 NO_DRIFT, DRIFT, ERROR, UNKNOWN = 0, 1, 2, 3
-_NEW_OBJECTS = 200_000  # Between collections. Python's 700 spends a quarter of the start-up on them.
+_NEW_OBJECTS = (
+    200_000  # Between collections. Python's 700 spends a quarter of the start-up on them.
+)
 _IMAGES = "a folder of images, a video, or a .npy or .npz file"
 
 
@@ -100,16 +102,18 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--no-images", action="store_true", help="leave the images out of the report"
     )
-    check.add_argument(
-        "--ray",
-        action="store_true",
-        help="compute on the Ray cluster at RAY_ADDRESS, else on a local one",
-    )
+    watch = add_watching(commands, _writable)
+    for command in (check, watch):
+        command.add_argument(
+            "--ray",
+            action="store_true",
+            help="compute on the Ray cluster at RAY_ADDRESS, else on a local one",
+        )
     for command in (fit, check, audit):
         command.add_argument(
             "--fps", type=rate, help="frames to take from each second of a video (default: all)"
         )
-    for command in (fit, add_watching(commands, _writable)):
+    for command in (fit, watch):
         _add_model(command)
     return parser
 
@@ -206,7 +210,7 @@ def _with_options(text: str) -> str:
 
 def _load(args: argparse.Namespace) -> Detector:
     from .store.folder import ONLINE
-    from .store.loading import load_plain, opened
+    from .store.loading import is_plain, load_plain, opened
 
     if args.allow_pickle:  # A pickle names the user's modules, which `python` would find here.
         sys.path.append(os.getcwd())
@@ -215,8 +219,9 @@ def _load(args: argparse.Namespace) -> Detector:
             raise TypeError(
                 f"Expected a batch detector, but {args.detector} is an online one. Make one with fit."
             )
-        if detector := load_plain(config, folder, args.allow_pickle):
-            return detector
+        if is_plain(config):
+            os.environ.setdefault("USE_TF", "0")  # Or `transformers` would import that too.
+            return load_plain(config, folder, args.allow_pickle)
         from .cd.loading import load_with_host
 
         return load_with_host(config, folder, args.allow_pickle)._core
@@ -241,12 +246,9 @@ def _check(args: argparse.Namespace) -> tuple[str, int]:
 def _on_ray(detector: Detector, images: Path) -> Any:
     from . import distributed
     from .cd import ABNDrift
-    from .images.sources import Source
 
     dataset = distributed.from_files(images, detector.encoder.spec.subfolders)
-    signals = distributed.signals(ABNDrift(detector), dataset)
-    signals["name"][:] = Source(images).names or signals["name"]
-    return signals
+    return distributed.signals(ABNDrift(detector), dataset)
 
 
 def _audit(args: argparse.Namespace) -> tuple[str, int]:

@@ -8,6 +8,7 @@ import shutil
 import site
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +20,13 @@ from .detect.options import require
 from .images import context
 from .images.folders import SUBFOLDERS
 from .images.sources import Source
+from .images.times import Stamped, from_path
 from .overrides import overridden
+from .signals.encoder import Encoder
 from .signals.table import Signals
+from .state import State
 from .store import schema
+from .table import Columns
 
 if TYPE_CHECKING:
     from .cd import ABNDrift
@@ -29,30 +34,64 @@ if TYPE_CHECKING:
 __all__ = ["connect", "from_files", "set_reference", "signals", "stream"]
 
 _BLOCK = 512
+_RETRIES = 3  # As for Ray's own tasks.
 
 
 class _Worker:
     """Holds the network for as long as the actor lives. It needs no alibi-detect."""
 
-    def __init__(self, parts: Any, column: str, batch_size: int, has_gpu: bool) -> None:
+    def __init__(self, parts: list[Any], has_gpu: bool) -> None:
         if not has_gpu:  # Ray leaves every GPU in sight, and each worker would take the first.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        state, preprocess, model, backend = ray.get(parts)
+        state, self.functions, model, backend = ray.get(parts[0])
         device = None if has_gpu else "cpu"
-        self.encoder = schema.load_encoder(state, preprocess, model, backend, device)
-        self.column, self.batch_size = column, batch_size
+        self.encoder = schema.load_encoder(state, self.functions, model, backend, device)
 
-    def __call__(self, block: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        if self.column not in block:
+    def __call__(self, block: Columns, column: str, batch_size: int) -> Columns:
+        if column not in block:
             raise ValueError(
-                f"Expected images in a column {self.column!r}, got {list(block)}. Pass column=."
+                f"Expected images in a column {column!r}, got {list(block)}. Pass column=."
             )
-        images = block[self.column]
+        images: Any = block[column]
+        if images.ndim == 1:
+            images = images.tolist()
+        if "name" in block:  # The folders above a file's own say nothing of its time.
+            images = list(map(Stamped.of, images, map(from_path, block["name"].tolist())))
         labelled = list(zip(images, block["label"])) if "label" in block else images
-        signals = self.encoder.observe(labelled, self.batch_size)
-        if "group" in block:
-            signals = signals.with_columns(context.stated(len(signals), block["group"]))
-        return {key: value for key, value in signals.columns.items() if key != "name"}
+        signals = self.encoder.observe(labelled, batch_size)
+        stated = context.stated(len(signals), block.get("group"), block.get("time"))
+        names = [str(name) * isinstance(name, str) for name in block.get("name", signals["name"])]
+        return {**signals.columns, **stated, "name": np.array(names)}
+
+    def observe(self, state: State, pictures: list[Any]) -> Signals:
+        """For another feed's encoder on the same network."""
+        encoder = schema.encoder_on(self.encoder.network, state, self.functions)
+        return encoder.observe(pictures, len(pictures))
+
+
+def _parts(encoder: Encoder) -> list[Any]:
+    """In a list, so that only the worker fetches them."""
+    network, functions = encoder.network, schema.functions_of(encoder)
+    return [
+        ray.put((schema.dump_encoder(encoder), functions, network.own_model(), network.backend))
+    ]
+
+
+class Workers:
+    """For `watch`: one for each free core, started when a feed first needs it. The feeds share a network."""
+
+    def __init__(self) -> None:
+        connect()
+        self._count = max(int(ray.available_resources().get("CPU", 0)), 1)
+        self._actors: dict[int, Any] = {}
+
+    def observe(self, feed: int, encoder: Encoder, pictures: list[Any]) -> Future[Signals]:
+        place = feed % self._count
+        if place not in self._actors:
+            actor = ray.remote(num_cpus=1, max_restarts=-1, max_task_retries=_RETRIES)(_Worker)
+            self._actors[place] = actor.remote(_parts(encoder), False)
+        state = schema.dump_encoder(encoder, with_network=False)
+        return self._actors[place].observe.remote(state, pictures).future()
 
 
 def connect(cpus: int | None = None) -> None:
@@ -84,20 +123,27 @@ def connect(cpus: int | None = None) -> None:
 
 
 def from_files(x: str | os.PathLike[str], subfolders: str = "auto") -> ray.data.Dataset:
-    """A data set for a folder, or a .npy or .npz file, in the order that `predict` reads it.
+    """A data set for a folder, a video, or a .npy or .npz file, in the order that `predict` reads it.
 
-    For a folder it holds paths, which every worker must be able to open. `subfolders` is as for
+    For files it holds paths, which every worker must be able to open. `subfolders` is as for
     `ABNDrift`.
     """
     require(subfolders in SUBFOLDERS, f"subfolders among {SUBFOLDERS}", subfolders)
     source = Source(os.path.abspath(x), subfolders=subfolders)
     connect()
+    if source.videos:  # Each is one worker's.
+        rows = [{"image": str(path)} for path in source.videos]
+        return ray.data.from_items(rows, override_num_blocks=len(rows))
     if source.pictures is None:
-        return ray.data.from_numpy(
-            [np.asarray(chunk.images) for chunk in source.chunks(_BLOCK)]
-        ).rename_columns({"data": "image"})
+        arrays = [np.asarray(chunk.images) for chunk in source.chunks(_BLOCK)]
+        images = ray.data.from_numpy(arrays).rename_columns({"data": "image"})
+        if source.labels is None:
+            return images
+        images.context.execution_options.preserve_order = True
+        return images.zip(ray.data.from_items([{"label": label} for label in source.labels]))
     columns = {
         "image": list(map(str, source.pictures)),
+        "name": source.names,
         "label": source.labels,
         "group": source.folders if subfolders == "groups" else None,
     }
@@ -120,7 +166,7 @@ def stream(
     ----------
     detector : ABNDrift
     dataset : ray.data.Dataset
-        `column` holds arrays or paths. Columns "label" and "group" give those.
+        `column` holds arrays or paths. Columns "label", "group" and "time" give those.
     column : str, default "image"
     workers : int, optional
         How many actors each load the network once. By default Ray scales their number.
@@ -129,15 +175,10 @@ def stream(
     """
     connect()
     encoder, batch_size = detector._core.encoder, detector._core.settings.batch_size
-    parts = (
-        schema.dump_encoder(encoder),
-        schema.functions_of(encoder),
-        encoder.network.own_model(),
-        encoder.network.backend,
-    )
     mapped = dataset.map_batches(
         _Worker,
-        fn_constructor_args=(ray.put(parts), column, batch_size, gpus > 0),
+        fn_constructor_args=(_parts(encoder), gpus > 0),
+        fn_args=(column, batch_size),
         batch_size=batch_size if gpus else None,  # Ray gives a GPU no whole blocks.
         compute=ray.data.ActorPoolStrategy(size=workers),
         num_cpus=1,
@@ -146,7 +187,7 @@ def stream(
     mapped.context.execution_options.preserve_order = True
     done = 0
     for block in mapped.iter_batches(batch_size=None):
-        names = np.arange(done, done + len(block["digest"])).astype(object)
+        names = np.array([name or i for i, name in enumerate(block["name"].tolist(), done)], object)
         columns = {key: np.array(value) for key, value in block.items()}
         yield Signals({**columns, "name": names}, encoder.identity)
         done += len(names)

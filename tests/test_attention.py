@@ -61,6 +61,12 @@ def test_a_change_of_object_is_told_from_a_change_of_background(cd, part, change
     assert f"Changed: {found[0].focus}" in str(found[0]) and "changed_part" in found[0].to_dict()
 
 
+def test_a_turned_object_is_not_blamed_on_a_reference_that_the_model_saw(cd):
+    x = pasted("new", 2, on_object=("geometry", "large"))[0]
+    found = [cd.explain(batch) for batch in np.split(x[:300], 10)]
+    assert [e.changed_part for e in found].count("object") >= 8, [e.cause_kind for e in found]
+
+
 def test_a_healthy_batch_has_no_changed_part_and_a_dark_one_has_both(cd):
     x = pasted("new", 2)[0][:100]
     assert (cd.explain(x).changed_part, cd.explain(x).focus) == (None, None)

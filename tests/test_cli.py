@@ -72,6 +72,13 @@ def test_mistakes_exit_2_with_no_traceback(saved, tmp_path, capsys):
     assert run("check", saved, tmp_path / "absent").returncode == 2
 
 
+def test_check_needs_only_the_framework_of_a_plain_save(saved, tmp_path):
+    np.save(tmp_path / "new.npy", NEW // 2)
+    code = "from abn_drift.cli import main; print(main(sys.argv[1:]))"
+    absent = ["alibi_detect", "tensorflow", "sklearn", "pandas", "matplotlib"]
+    assert python(code, "check", saved, tmp_path / "new.npy", without=absent).endswith("\n1\n")
+
+
 def test_help_imports_nothing_heavy():
     code = "from abn_drift.cli import main; main(['--help'])"
     assert "audit" in python(code, without=["numpy", "alibi_detect"])

@@ -9,10 +9,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+from feeds import days
+from filming import write_days, write_video
 from support import ROOT, digits, write_folder
 from test_cli import run
+from test_watch import STORY, aged, incidents
 
 from abn_drift import ABNDrift, save_detector, shifts
+from abn_drift.cli import main
 from abn_drift.detect.references import sample
 
 ray = pytest.importorskip("ray")
@@ -53,6 +57,35 @@ def test_the_same_result_as_one_process_for_batch_and_reference(cluster, cd):
     here.set_reference(NEW[:300])
     distributed.set_reference(there, dataset(NEW[:300]), column="data", workers=2)
     assert there.n_ref == 300 and there.score(NEW[300:]) == pytest.approx(here.score(NEW[300:]))
+
+
+def test_ordered_data_keeps_its_times_names_and_labels(cluster, camera, cd, tmp_path):
+    dated, videos = tmp_path / "2020-01-01T10-00-00", tmp_path / "videos"
+    for folder in (dated, videos):
+        folder.mkdir()
+    for hour in (9, 10):
+        write_video(videos / f"2024-05-17T{hour:02}-30-00.mkv", days(1, hour))
+    np.savez(tmp_path / "labelled.npz", x=NEW[:30], y=digits("new")[1][:30])
+    sources = write_days(dated / "days", days(10, 1)), write_folder(dated / "bare", days(1, 2))
+    for detector, x in [
+        *((camera, x) for x in (*sources, videos)),
+        (cd, tmp_path / "labelled.npz"),
+    ]:
+        here = detector.signals(x)
+        there = distributed.signals(detector, distributed.from_files(x), workers=1)
+        for column in ("name", "time", "label", "digest"):
+            np.testing.assert_array_equal(there[column], here[column], err_msg=f"{x} {column}")
+        assert detector.score(there) == pytest.approx(detector.score(here), rel=1e-3)
+
+
+def test_a_replay_of_several_feeds_gives_the_incidents_of_one_process(cluster, camera, tmp_path):
+    save_detector(camera, tmp_path / "saved")
+    folders = [aged(write_days(tmp_path / name, STORY[i:])) for i, name in enumerate("ab")]
+    next(folders[1].glob("*03-02*")).write_bytes(b"no picture")
+    for state, options in (("here", []), ("there", ["--ray"])):
+        options += ["--state", tmp_path / state, "--detector", tmp_path / "saved", "--once"]
+        assert main(["watch", *map(str, [*map(aged, folders), *options])]) == 0
+    assert incidents(tmp_path / "there") == incidents(tmp_path / "here") != []
 
 
 def test_our_ray_keeps_to_the_loopback_address(cluster):

@@ -152,7 +152,8 @@ LAYERS = [
     {"detect"},
     {"explain", "store"},
     {"cd"},
-    {"serving", "distributed", "watch"},
+    {"distributed"},
+    {"serving", "watch"},
     {"cli", "__init__"},
 ]
 

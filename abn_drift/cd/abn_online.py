@@ -169,8 +169,12 @@ class ABNDriftOnline(Face):
             x_t = x_t[0]
         elif isinstance(x_t, (list, tuple)) and x_t and spec.is_one_image(x_t[0]):
             raise ValueError(_batch_given(len(x_t)))
-        is_array = isinstance(x_t, np.ndarray) and spec.is_one_image(x_t)  # A list's would be copied.
-        (step,) = self._advance(x_t[None] if is_array else [x_t], None if group is None else [group])
+        is_array = isinstance(x_t, np.ndarray) and spec.is_one_image(
+            x_t
+        )  # A list's would be copied.
+        (step,) = self._advance(
+            x_t[None] if is_array else [x_t], None if group is None else [group]
+        )
         data = {**step, "ert": self.ert, "distance": None, "p_val": None}
         if not return_test_stat:
             del data["test_stat"]

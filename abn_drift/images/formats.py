@@ -50,8 +50,12 @@ def _jpeg(data: bytes) -> Header:
     # A decoder would take the zeros that pad a half-written file for more of the picture.
     if not marker or data.find(_JPEG_END, marker.end()) < 0:
         raise EOFError(_CUT_SHORT)
-    bare = io.BytesIO(b"".join([*parts, data[marker.start() :]]))
-    return of_pillow(Image.open(bare, formats=["JPEG"]), Metadata.of_exif(exif))
+    bare = b"".join([*parts, data[marker.start() :]])
+    image = Image.open(io.BytesIO(bare), formats=["JPEG"])
+    header = of_pillow(image, Metadata.of_exif(exif))
+    # The same decoder, but straight into an array, which saves a third of the time.
+    is_plain = image.mode in ("RGB", "L")
+    return header._replace(load=lambda: imagecodecs.jpeg8_decode(bare)) if is_plain else header
 
 
 def _png(data: bytes) -> Header:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from .files import decode, is_picture
@@ -16,6 +16,8 @@ from .resize import resize
 from .sources import CHUNK_VALUES, Chunk
 
 Views = dict[str, np.ndarray]
+
+_CORES = numba.config.NUMBA_DEFAULT_NUM_THREADS  # Those that this process may use.
 
 
 class Decoded(NamedTuple):
@@ -54,7 +56,7 @@ def decoded(
     What goes to a user's function is at full size, so it comes in smaller chunks, and may hold NaN.
     """
     affordable = max(1, CHUNK_VALUES // (form.height * form.width * form.channels))
-    workers = min(os.cpu_count() or 1, 16, max(affordable, 2))
+    workers = min(_CORES, 16, max(affordable, 2))
     if for_function:
         chunks = (part for chunk in chunks for part in chunk.split(affordable))
     pending: deque[tuple[Chunk, list[Future[list[Any]]]]] = deque()

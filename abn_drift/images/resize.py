@@ -25,7 +25,9 @@ def resize(x: np.ndarray, height: int, width: int) -> np.ndarray:
     """Stretch a channels-last batch, each new pixel the mean of the area that it covers."""
     if x.shape[1:3] == (height, width):
         return x
-    if x.strides[3] < 0:  # OpenCV's frames as RGB. Copying those would take longer than all the rest.
+    if (
+        x.strides[3] < 0
+    ):  # OpenCV's frames as RGB. Copying those would take longer than all the rest.
         return np.ascontiguousarray(resize(x[..., ::-1], height, width)[..., ::-1])
     lines = np.ascontiguousarray(x).reshape(*x.shape[:2], -1)
     lines.flags.writeable = False  # One compiled kernel then serves every array of this type.

@@ -37,8 +37,9 @@ class Chunk(NamedTuple):
 class Source:
     """Images that are read once, in order.
 
-    `pictures` lists them if they are files or PIL images known in advance, and `total` is their
-    number where it is known. With `opaque`, the items of a list are left for the user's
+    `pictures` lists them if they are files or PIL images known in advance, `videos` the files that they
+    are frames of, and `total` is their number where it is known.
+    With `opaque`, the items of a list are left for the user's
     `preprocess_batch_fn` to interpret. `folders` holds each image's first subfolder, if all are in
     one; they are the `labels` if `subfolders` says so, or is "auto" and their names allow it.
     """
@@ -51,6 +52,7 @@ class Source:
         # A loader's items are batches; a list's or a data set's are images. Others must be guessed.
         self._batched = True if getattr(x, "batch_size", None) else False if indexed else None
         self.pictures: list[Any] | None = None
+        self.videos: list[Any] | None = None
         self.names: list[Any] | None = None
         self.folders: list[str] | None = None
         self.labels: Any = None
@@ -59,6 +61,7 @@ class Source:
         elif is_picture(x):
             x = [x]
         if isinstance(x, (list, tuple)) and x and all(map(_is_video, x)) and not self.opaque:
+            self.videos = list(x)
             x = chain.from_iterable(each if isinstance(each, Video) else Video(each) for each in x)
             self.names = self.folders = self.labels = None
             indexed = False
@@ -132,7 +135,8 @@ class Source:
             run = iter(group)
             while first := next(run, None):
                 # A video's frames are as large as arrays.
-                sides = (*first[0].size, 3) if isinstance(_name(first[0], 0), Stamped) else shape
+                is_frame = isinstance(getattr(first[0], "filename", None), Stamped)
+                sides = (*first[0].size, 3) if is_frame else shape
                 images, labels = map(
                     list, zip(first, *islice(run, _limited(size, sides or ()) - 1))
                 )
@@ -206,7 +210,7 @@ def _is_video(x: Any) -> bool:
 
 def _name(image: Any, index: int) -> Any:
     if isinstance(image, (str, os.PathLike)):
-        return str(image)
+        return image if isinstance(image, Stamped) else str(image)
     name = getattr(image, "filename", None)
     return name if isinstance(name, Stamped) else index
 

@@ -146,5 +146,6 @@ def sampled(
             offset = stamp - origin
             now = max(offset, time.monotonic() - began) if is_live else offset
             if slot(now) > last:
-                last, image = slot(now), frame.to_image()
+                # `to_image` gives the same, and takes four times as long.
+                last, image = slot(now), Image.fromarray(frame.to_ndarray(format="rgb24"))
                 yield offset, image.rotate(frame.rotation, expand=True) if frame.rotation else image

@@ -160,11 +160,14 @@ def _log(energy: np.ndarray, floor: float) -> np.ndarray:
 
 
 def _energies(x: np.ndarray, side: int, cover: bool) -> tuple[np.ndarray, Size]:
-    """Squared DCT coefficients of square pieces, each in its piece's place, less the mean's; and their size."""
+    """Squared DCT coefficients of square pieces, in place and less the mean's; and the pieces' size."""
     h, w = (min(side, size) for size in x.shape[2:])
     for axis, size, piece in zip((2, 3), x.shape[2:], (h, w)):
-        if size % piece:
-            whole, last = (x[(*[slice(None)] * axis, s)] for s in (slice(size - size % piece), slice(-piece, None)))
+        if size % piece:  # To `cover` it all, the last piece overlaps its neighbour.
+            whole, last = (
+                np.split(x, [size - size % piece], axis)[0],
+                np.split(x, [-piece], axis)[1],
+            )
             x = np.concatenate([whole, last], axis) if cover else whole
     energy = _in_pieces(x, _dct(h), _dct(w))
     energy *= energy

@@ -45,12 +45,13 @@ def require_loadable(config: dict[str, Any], folder: Path, allow_pickle: bool) -
             raise ValueError(f"Expected {key} in {CONFIG} to name a file, got {config[key]!r}.")
 
 
-def load_plain(config: dict[str, Any], folder: Path, allow_pickle: bool) -> Detector | None:
-    """None if it needs alibi-detect, whose import takes seconds: to fit it, or to read the user's code."""
-    if is_handwritten(config) or any(
-        config[key] for key in ("model", "preprocess_fn", "reg_loss_fn", "dataset")
-    ):
-        return None
+def is_plain(config: dict[str, Any]) -> bool:
+    """Whether it needs no alibi-detect, whose import takes seconds, to fit it or to read the user's code."""
+    own_code = "model", "preprocess_fn", "reg_loss_fn", "dataset"
+    return not (is_handwritten(config) or any(config[key] for key in own_code))
+
+
+def load_plain(config: dict[str, Any], folder: Path, allow_pickle: bool) -> Detector:
     require_loadable(config, folder, allow_pickle)
     files = {key: np.load(folder / config[key]) for key in SIGNED}
     archive = config["initial_diffs"] and folder / config["initial_diffs"]

@@ -146,7 +146,9 @@ def _watch(args: argparse.Namespace) -> tuple[str, int]:
         )
     if args.notify_pictures and not args.notify:
         raise ValueError("--notify-pictures would have no effect without --notify. Leave it out.")
-    names = "state fps once keep detector allow_pickle backend device notify_pictures html metrics"
+    names = (
+        "state fps once keep detector allow_pickle backend device notify_pictures html metrics ray"
+    )
     options = Options(
         learn=args.learn and Span(*args.learn),
         model=args.model_arguments,

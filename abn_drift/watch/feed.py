@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from typing import Any
@@ -13,6 +15,7 @@ from ..detect.detector import Detector
 from ..detect.monitor import STEP, Ended, Event, Monitor
 from ..explain.explainer import explain_judged
 from ..explain.report import advice
+from ..signals.encoder import Encoder
 from ..signals.table import Signals
 from ..store import schema
 from ..store.history import History
@@ -24,6 +27,10 @@ from .learning import Learner, Lessons, Span
 from .silence import Silence
 from .streams import Stream
 from .summary import WRITING, printable
+
+Remote = Callable[
+    [int, Encoder, list[Any]], Future[Signals]
+]  # From a feed's id, to its pictures' signals.
 
 _AT_ONCE = 6 * STEP
 _SHORT = (
@@ -44,6 +51,7 @@ class Feed:
         learner: Learner,
         span: Span,
         is_recording: bool,
+        remote: Remote | None = None,
     ) -> None:
         self.row, self.source, self.history = row, source, history
         self.lessons, self.learner, self.span = lessons, learner, span
@@ -54,6 +62,8 @@ class Feed:
         self._stored = dict(row)
         self._queue: deque[Frame] = deque()
         self._fit: Future[Detector] | None = None
+        self._remote = remote
+        self._job: Future[Signals] | None = None
         if self.monitor:
             self.encoder = learner.encoder(self.shelf.get("encoder"))
         elif learner.given:
@@ -76,9 +86,8 @@ class Feed:
             self._idle()
             return False
         if self.monitor:
-            self._test(self.monitor)
-        else:
-            self._learn(fitter)
+            return self._test(self.monitor)
+        self._learn(fitter)
         return True
 
     def accept(self) -> str:
@@ -169,8 +178,19 @@ class Feed:
             self.history.update(self.row)
         self.lessons.tidy()
 
-    def _test(self, monitor: Monitor) -> None:
-        frames, parts = self._encoded(list(self._queue))
+    def _test(self, monitor: Monitor) -> bool:
+        """False while a worker has the frames."""
+        frames, job = list(self._queue), self._job
+        if self._remote and not job and (pictures := _pictures(frames)):
+            job = self._job = self._remote(self.row["id"], self.encoder, pictures)
+        if job and not job.done():
+            return False
+        # A worker's arrays cannot be written to. What it could not read is sorted out here.
+        if job and not isinstance(job.exception(), ValueError):
+            parts = [copy.deepcopy(job.result())]
+        else:
+            frames, parts = self._encoded(frames)
+        self._job = None
         self._queue.clear()
         signals, taken = Signals.concatenate(parts) if parts else None, 0
         with self.history.transaction():
@@ -187,6 +207,7 @@ class Feed:
             self.shelf.write(monitor, self._shared)
             self.row.update(status=monitor.tally.status, note=self.source.problem)
             self.history.update(self.row)
+        return True
 
     def _picture(self, monitor: Monitor, frame: Frame) -> None:
         with suppress(ValueError):  # The file has gone since it was read.
@@ -196,7 +217,7 @@ class Feed:
 
     def _encoded(self, frames: list[Frame]) -> tuple[list[Frame], list[Signals]]:
         """The frames, with the unreadable ones marked, and the signals of the others."""
-        pictures = [frame.picture for frame in frames if frame.picture is not None]
+        pictures = _pictures(frames)
         try:
             return frames, [self.encoder.observe(pictures, len(frames))] if pictures else []
         except ValueError as error:
@@ -231,6 +252,10 @@ class Feed:
             harm_level=cost.harm_level,
         )
         self.album.illustrate(incident, event.start)
+
+
+def _pictures(frames: list[Frame]) -> list[Any]:
+    return [frame.picture for frame in frames if frame.picture is not None]
 
 
 def _unreadable(frame: Frame, error: Exception) -> Frame:

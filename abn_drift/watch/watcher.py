@@ -24,7 +24,7 @@ from ..store.history import FILE, History
 from . import metrics, page, requests, summary
 from .addresses import Address, without_urls
 from .alerts import Announcer
-from .feed import Feed
+from .feed import Feed, Remote
 from .folders import Folder
 from .learning import Learner, Lessons, Span
 from .streams import Stream
@@ -54,6 +54,7 @@ class Options:
     html: Path | None = None
     images: bool = True
     metrics: tuple[str, int] | None = None
+    ray: bool = False
 
 
 def watch(addresses: list[Address], options: Options, out: TextIO) -> str:
@@ -72,8 +73,9 @@ def watch(addresses: list[Address], options: Options, out: TextIO) -> str:
             options.backend,
             options.device,
         )
+        remote = _on_ray() if options.ray else None
         feeds = _Feeds(
-            addresses, lambda address: _feed(address, options, history, learner), history
+            addresses, lambda address: _feed(address, options, history, learner, remote), history
         )
         stack.callback(feeds.close)
         feeds.open()
@@ -202,7 +204,15 @@ def _entered(folder: Path, stack: ExitStack) -> History:
     return history
 
 
-def _feed(address: Address, options: Options, history: History, learner: Learner) -> Feed:
+def _on_ray() -> Remote:
+    from ..distributed import Workers
+
+    return Workers().observe
+
+
+def _feed(
+    address: Address, options: Options, history: History, learner: Learner, remote: Remote | None
+) -> Feed:
     fps, span, row = options.fps or 1.0, options.learn or Span(14 * DAY), history.feed(address.name)
     if address.is_video:
         with Video(address.source).opened() as container:
@@ -213,9 +223,8 @@ def _feed(address: Address, options: Options, history: History, learner: Learner
         source = Stream(address.source, fps, options.once, row)
     else:
         source = Folder(address.source, fps, options.once, history, row)
-    return Feed(
-        row, source, history, Lessons(options.state, history, row), learner, span, address.is_video
-    )
+    lessons = Lessons(options.state, history, row)
+    return Feed(row, source, history, lessons, learner, span, address.is_video, remote)
 
 
 def _serve_metrics(options: Options, stack: ExitStack) -> None:

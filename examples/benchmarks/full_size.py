@@ -83,7 +83,7 @@ def races(lab, backend):
             bare,
             lambda: [online.predict(frame) for frame in x],
             lambda: cd.predict(folder),
-            lambda: [Image.open(each).load() and None for each in paths],
+            lambda: [np.asarray(Image.open(each)).size for each in paths],
         ) / len(x)
         found["a 1080p frame in a batch / OpenCV's resize and the forward pass"] = (
             batch,

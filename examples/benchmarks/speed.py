@@ -2,9 +2,7 @@
 
 import logging
 import tempfile
-import time
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -14,54 +12,11 @@ from alibi_detect.cd import ClassifierDrift, KSDrift, SpotTheDiffDrift
 from lab import open_lab, table
 from PIL import Image
 from rivals import convolutions, unit
+from timing import forward, on_fresh, race, seconds
 
 from abn_drift import ABNDrift, ABNDriftOnline
 from abn_drift.networks import backends, convert_abn, train_abn
 from abn_drift.signals.families import PAPER
-from abn_drift.stats import ks
-
-
-def race(*functions, rounds=5):
-    """Each function's median seconds, after one call to warm it, and with no p-value remembered.
-
-    They take turns, so that a slow spell hits all alike.
-    """
-    times = []
-    for _ in range(rounds + 1):
-        times.append([])
-        for function in functions:
-            ks.p_value.cache_clear()
-            times[-1].append(seconds(function))
-    return np.median(times[1:], axis=0)
-
-
-def seconds(function):
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
-
-
-def on_fresh(function, batches):
-    """Each call takes the next batch."""
-    batches = cycle(batches)
-    return lambda: function(next(batches))
-
-
-def forward(model, x):
-    """The bare eager forward pass, in batches of 128, on input that is already in its form."""
-    is_torch = isinstance(model, torch.nn.Module)
-    x = (
-        torch.tensor(x).float().permute(0, 3, 1, 2).contiguous()
-        if is_torch
-        else tf.constant(x.astype("f"))
-    )
-
-    def run():
-        with torch.no_grad():
-            for i in range(0, len(x), 128):
-                model(x[i : i + 128])
-
-    return run
 
 
 def eager_epoch(model, x, y):
