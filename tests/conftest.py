@@ -1,6 +1,4 @@
-import inspect
 import os
-import re
 
 # Tests run in parallel processes, so each keeps to one thread. No library may report home.
 for name, value in {
@@ -33,7 +31,7 @@ def rough_causes(request, monkeypatch):
     """Halves a fit, for tests that name no cause. No p-value rests on the classifier of causes."""
     from abn_drift.detect import causes
 
-    if re.search("cause|status|explain|update_x_ref", inspect.getsource(request.function)):
+    if request.node.get_closest_marker("full_causes"):
         return
     for name in ("_SEPARATE", "_FEED"):
         plan = getattr(causes, name)

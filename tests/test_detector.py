@@ -173,6 +173,7 @@ def poisoned(value):
     return x
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize(
     "x, message",
     [
@@ -195,6 +196,7 @@ def test_bad_batches_are_refused_and_change_nothing(cd, x, message):
     assert updating.get_config()["digest"] == config["digest"]
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize(
     "options, message",
     [
@@ -267,6 +269,7 @@ def test_the_split_is_stratified_and_keeps_groups_whole(abn):
     assert len(set(groups[held_out])) == len(set(groups[~held_out])) == 50
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize("rule", ["last", "reservoir_sampling"])
 def test_updates_take_in_new_images(abn, rule):
     cd = quick(model=abn, signals="paper", update_x_ref={rule: 200})
@@ -321,6 +324,7 @@ def test_vectors_from_alibi_detects_own_functions_are_one_more_family(abn):
     assert encoder.training and not encoder[1].running_mean.any()
 
 
+@pytest.mark.full_causes
 def test_updates_keep_the_class_mix_and_the_accuracy_of_a_sorted_reference(abn):
     order = np.argsort(Y)
     cd = quick(X[order], y_ref=Y[order], model=abn, update_x_ref={"last": 200})

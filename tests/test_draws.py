@@ -63,6 +63,7 @@ def test_healthy_held_scenes_and_groups_keep_the_promise(x, new):
     assert_rate([p_of(fitted, batch, groups=groups) < 0.05 for batch in batches])
 
 
+@pytest.mark.full_causes
 def test_a_lens_covered_half_way_through(fitted, new):
     gradient = np.linspace(20, 60, new.shape[1])[:, None, None] + np.zeros(new.shape[1:])
     for clean in np.split(new[:500], 10):
@@ -71,6 +72,7 @@ def test_a_lens_covered_half_way_through(fitted, new):
         assert (data["is_drift"], data["status"]) == (1, "fault")
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize("colour", [(200, 40, 40), (90, 90, 90)])
 def test_a_painted_lens_with_a_black_frame_in_the_reference(x, new, colour):
     reference = x[:1000].copy()
@@ -131,6 +133,7 @@ def test_power_falls_gradually_with_p_val(fitted, new):
     assert counts[0] >= 18 and counts[1] >= counts[0] - 2 and counts[3] >= 3, counts
 
 
+@pytest.mark.full_causes
 def test_min_distance_does_not_hide_a_fault(fitted, new):
     cd = ABNDrift.from_config({**fitted.get_config(), "min_distance": 0.2})
     batch = new[:300].copy()
@@ -140,6 +143,7 @@ def test_min_distance_does_not_hide_a_fault(fitted, new):
     assert "the fault in 300 images is below min_distance" in str(cd.explain(batch))
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize("sigmas", [[2] * 12, np.linspace(0.2, 2, 40)], ids=["sudden", "slow"])
 def test_a_fault_is_never_learnt_as_normal(x, new, sigmas):
     cd = quick(x[:1000], update_x_ref={"last": 300})
@@ -163,6 +167,7 @@ def test_another_detectors_signals_are_refused():
         one.predict(other.signals(x))
 
 
+@pytest.mark.full_causes
 def test_a_fitted_frame_does_not_hide_the_rest_of_its_scene(fitted, x):
     known = x[np.flatnonzero(fitted._core.baseline.is_known(fitted.signals(x[:20])))[:1]]
     frames = np.concatenate([known, shifts.apply(known.repeat(50, 0), "noise", 20)])

@@ -151,6 +151,7 @@ def keras_projection():
     )
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize(
     "set_up",
     [
@@ -175,6 +176,7 @@ def test_ksdrifts_set_ups_run_and_save(set_up, abn, tmp_path):
     ]
 
 
+@pytest.mark.full_causes
 def test_spot_the_diffs_set_ups_run_once_the_error_is_followed():
     from alibi_detect.utils.tensorflow import DeepKernel
 
@@ -186,6 +188,7 @@ def test_spot_the_diffs_set_ups_run_once_the_error_is_followed():
     assert cd.predict(255 - NEW, True, True, True, True)["data"]["is_drift"]
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize(
     ("call", "message"),
     [

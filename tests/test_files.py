@@ -421,6 +421,7 @@ def test_a_pngs_orientation_in_a_text(tmp_path):
     np.testing.assert_array_equal(read(tmp_path / "a.png"), RGB)
 
 
+@pytest.mark.full_causes
 def test_other_errors_name_their_file(scene_cd, tmp_path):
     for name, x, cause in [
         ("bands.tif", BANDS, "3 channel.*bands.tif has 5"),
@@ -448,6 +449,7 @@ def test_most_files_unread_is_an_error_but_sidecars_are_not(scene_cd, tmp_path):
         scene_cd.predict(tmp_path)
 
 
+@pytest.mark.full_causes
 def test_large_grey_files_for_a_colour_model(tmp_path):
     x = scenes(80, 0, 144, 144)[0][..., 0]
     cd = ABNDrift(

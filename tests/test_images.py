@@ -63,6 +63,7 @@ def test_a_generator_that_reuses_its_buffer(cd):
     assert cd.score(camera()) == cd.score(digits("new")[0][:30])
 
 
+@pytest.mark.full_causes
 def test_slight_defocus_that_shrinking_would_erase():
     def photographs(seed, n, sigma=0.0):
         rng = np.random.default_rng(seed)

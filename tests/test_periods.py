@@ -37,6 +37,7 @@ def hourly(count):
     return [START + timedelta(days=i // DAY, hours=i % DAY) for i in range(count * DAY)]
 
 
+@pytest.mark.full_causes
 def test_it_finds_the_days_from_the_order_and_says_so(camera):
     data = camera.predict(NEW[:DAY])["data"]
     assert (data["calibration"], data["status"], camera.n_ref) == ("periods", "normal", 40 * DAY)
@@ -111,6 +112,7 @@ def test_times_come_from_paths_and_exif(tmp_path, name):
     assert "10 days of about 12" in cd.dependence and cd.accuracy is None
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize("labelled", [True, False])
 def test_an_order_that_labels_or_predictions_explain_is_independent(abn, labelled):
     x, y = digits("reference")
@@ -119,6 +121,7 @@ def test_an_order_that_labels_or_predictions_explain_is_independent(abn, labelle
     assert cd.calibration == "independent" and cd.n_ref > 480
 
 
+@pytest.mark.full_causes
 def test_a_short_reference_says_how_much_more_it_needs():
     with pytest.warns(DriftWarning, match="Add 5 more such periods, or about 60 images"):
         cd = ABNDrift(days(3, 0), "pytorch", groups=np.arange(3).repeat(DAY), epochs=1, verbose=0)
@@ -130,6 +133,7 @@ def test_a_short_reference_says_how_much_more_it_needs():
     assert online.predict(NEW[0])["data"]["status"] == "unknown"
 
 
+@pytest.mark.full_causes
 def test_its_own_reference_is_unknown(camera):
     with pytest.warns(DriftWarning, match="fitted on"):
         data = camera.predict(days(40, seed=0)[:DAY])["data"]
@@ -145,6 +149,7 @@ def test_no_row_is_scored_by_a_fit_that_saw_it(camera):
     assert 0.4 < baseline.rows["held_out"].mean() < 0.6
 
 
+@pytest.mark.full_causes
 def test_online_keeps_its_ert_and_finds_a_fault_that_starts_at_any_frame(camera):
     online, healthy = ABNDriftOnline.from_detector(camera, 200), camera.signals(days(500, 2))
     data = online.predict_many(healthy)["data"]
@@ -161,6 +166,7 @@ def test_online_keeps_its_ert_and_finds_a_fault_that_starts_at_any_frame(camera)
     assert online.explain().cause_kind == "blur"
 
 
+@pytest.mark.full_causes
 def test_a_stream_gives_one_result_frame_by_frame_and_across_a_save(camera, tmp_path):
     frames = np.concatenate([NEW[:45], days(40, seed=0)[:3], shifts.apply(NEW[45:60], "noise", 4)])
     online = ABNDriftOnline.from_detector(camera, 1000)
@@ -197,6 +203,7 @@ def test_a_rolling_reference_keeps_its_cross_fitted_days(camera):
     assert all(alarms(cd, shifts.apply(NEW[10 * DAY : 15 * DAY], "blur"), DAY))
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize("rule", ["last", "reservoir_sampling"])
 def test_updates_keep_runs_whole(camera, rule):
     cd = ABNDrift.from_config({**camera.get_config(), "update_x_ref": {rule: 360}})
@@ -205,6 +212,7 @@ def test_updates_keep_runs_whole(camera, rule):
     assert all(alarms(cd, shifts.apply(NEW, "blur"), DAY))
 
 
+@pytest.mark.full_causes
 def test_a_reservoir_does_not_favour_short_batches(camera):
     cd = ABNDrift.from_config({**camera.get_config(), "update_x_ref": {"reservoir_sampling": 480}})
     alarms(cd, NEW[:480], 2)
@@ -243,6 +251,7 @@ def test_audit_replays_runs_in_order(camera):
     assert few.trustworthy is None and "not enough data" in str(few)
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize("scene", [pytest.param("still", marks=pytest.mark.slow), "changing"])
 def test_a_burnt_in_clock_neither_alarms_nor_hides_a_frozen_feed(scene):
     def film(minutes, seed):

@@ -52,6 +52,7 @@ def test_the_host_loads_a_moved_save_where_only_the_other_framework_is(
     assert list(map(float, found)) == pytest.approx(detector.score(NEW[:80]), rel=1e-6)
 
 
+@pytest.mark.full_causes
 def test_both_savers_write_the_same_folder_with_no_images(cd, tmp_path):
     host.save_detector(cd, tmp_path / "host")
     save_detector(cd, tmp_path / "ours")
@@ -70,6 +71,7 @@ def test_both_savers_write_the_same_folder_with_no_images(cd, tmp_path):
         assert (loaded.accuracy, loaded.meta) == (cd.accuracy, cd.meta)
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize("rule", ["last", "reservoir_sampling"])
 def test_updates_continue_across_a_save(abn, tmp_path, rule):
     cd = ABNDrift(X, model=abn, update_x_ref={rule: 150}, data_type="None", verbose=0)
@@ -181,6 +183,7 @@ def test_a_failed_save_abn_leaves_the_earlier_file(abn, tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == ["abn"] and load_abn(tmp_path / "abn", "pytorch")
 
 
+@pytest.mark.full_causes
 def test_numpys_numbers_save_as_numbers(abn, tmp_path):
     numbers = {"p_val": np.float32(0.25), "batch_size": np.uint8(200), "seed": np.int8(3)}
     cd = ABNDrift(X, model=abn, update_x_ref={"last": np.uint16(100)}, verbose=False, **numbers)
@@ -191,6 +194,7 @@ def test_numpys_numbers_save_as_numbers(abn, tmp_path):
     assert load_detector(tmp_path).window_size == 9
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize(
     "old, new, named",
     [

@@ -57,6 +57,7 @@ def test_classes_are(names):
     assert are_classes(names.split())
 
 
+@pytest.mark.full_causes
 def test_a_model_that_agrees_bears_the_guess_out(abn, tmp_path):
     cd = ABNDrift(
         write_folder(tmp_path, X, [f"{label}/day 1" for label in Y]), model=abn, verbose=0
@@ -66,6 +67,7 @@ def test_a_model_that_agrees_bears_the_guess_out(abn, tmp_path):
     assert cd.signals(tmp_path)["name"][0] == f"0/day 1/{np.flatnonzero(Y == 0)[0]}.png"
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize(
     "pattern, said", [("cam{}", "not taken as classes"), ("{}", "than chance")]
 )
@@ -77,6 +79,7 @@ def test_runs_give_no_accuracy(abn, pattern, said, tmp_path, capsys):
     assert "cannot be estimated" in cd.explain(digits("new")[0][:50] // 2).harm
 
 
+@pytest.mark.full_causes
 def test_a_guess_never_reassures_until_it_is_confirmed(tmp_path, capsys):
     """The built-in network tells two cameras apart perfectly."""
     x, y = scenes(260, 0)[0], np.arange(260) % 2
@@ -92,6 +95,7 @@ def test_a_guess_never_reassures_until_it_is_confirmed(tmp_path, capsys):
     assert "estimated accuracy" in load_detector(tmp_path / "told").explain(x[200:]).harm
 
 
+@pytest.mark.full_causes
 def test_subfolders_can_be_groups_classes_or_nothing(abn, tmp_path):
     lots = write_folder(tmp_path / "lots", X, np.arange(200) // 20)
     cd = ABNDrift(lots, model=abn, subfolders="groups", verbose=0)
@@ -108,6 +112,7 @@ def test_subfolders_can_be_groups_classes_or_nothing(abn, tmp_path):
             ABNDrift(source, model=abn, subfolders=value)
 
 
+@pytest.mark.full_causes
 def test_what_is_no_source_is_explained(scene_cd, tmp_path):
     with pytest.raises(FileNotFoundError):
         scene_cd.predict(tmp_path / "absent")

@@ -50,6 +50,7 @@ def surveyed(model, task=None, output=None):
     return watched
 
 
+@pytest.mark.full_causes
 @pytest.mark.parametrize("task", KINDS)
 def test_each_task_keeps_the_promise_and_finds_its_own_drift(task, tmp_path):
     cd = detector(task)
@@ -75,6 +76,7 @@ def test_each_task_keeps_the_promise_and_finds_its_own_drift(task, tmp_path):
     assert_rate(alarms)
 
 
+@pytest.mark.full_causes
 def test_a_detector_says_how_many_fewer_and_where(tmp_path):
     cd, count = detector("detection"), lambda x: (x[:, :8, :, 0] > 0.85).sum((1, 2)).mean() / 16
     e = cd.explain(NO_LEFT)
@@ -92,6 +94,7 @@ def test_a_detector_says_how_many_fewer_and_where(tmp_path):
         cd.predict(NEW[:5], return_probs=True)
 
 
+@pytest.mark.full_causes
 def test_a_segmenter_says_which_class_shrank_and_where():
     e = detector("segmentation").explain(NO_LEFT)
     assert e.effect.startswith('"red" shrank from 6.') and "most at the top left" in e.effect
@@ -99,6 +102,7 @@ def test_a_segmenter_says_which_class_shrank_and_where():
     assert "lies" in detector("segmentation").explain(NEW[:40, ::-1]).effect
 
 
+@pytest.mark.full_causes
 def test_a_regression_says_how_its_outputs_moved_in_their_own_units():
     e = detector("regression").explain(NO_LEFT)
     true = Ending(areas)(torch.tensor(NO_LEFT).float().permute(0, 3, 1, 2)).mean(0).detach()
@@ -108,6 +112,7 @@ def test_a_regression_says_how_its_outputs_moved_in_their_own_units():
     assert e.effect.startswith('"red area" fell') and "times its usual error" in e.effect
 
 
+@pytest.mark.full_causes
 def test_a_regression_that_starts_near_zero_and_fails_on_some_images():
     def count(logits):
         red = nn.functional.softplus(5 * thirds(logits)[:, :1])
@@ -121,6 +126,7 @@ def test_a_regression_that_starts_near_zero_and_fails_on_some_images():
     assert e.effect == "gives NaN or infinity for 25% of the images"
 
 
+@pytest.mark.full_causes
 def test_days_that_differ_as_usual_show_no_effect_and_a_new_class_is_named():
     def days(seeds, most=1.0):
         rates = np.random.default_rng(seeds[0]).uniform(0.2 * most, most, len(seeds))
@@ -138,6 +144,7 @@ def test_days_that_differ_as_usual_show_no_effect_and_a_new_class_is_named():
     assert cd._core.encoder.tested_classes == ["flat", "red", "blue"]
 
 
+@pytest.mark.full_causes
 def test_labels_are_watched_each_on_its_own():
     cd = detector("multilabel")
     e = cd.explain(NO_LEFT)
@@ -216,6 +223,7 @@ def test_one_mask_has_a_background_and_separate_masks_may_overlap():
         assert np.bincount(found.label, found.amount) == pytest.approx(shares)
 
 
+@pytest.mark.full_causes
 def test_a_detector_that_finds_nothing_and_has_no_map(tmp_path):
     class Blind(nn.Module):
         def forward(self, x):
@@ -237,6 +245,7 @@ def test_a_detector_that_finds_nothing_and_has_no_map(tmp_path):
         cd.predict(NEW[:5], return_attention=True)
 
 
+@pytest.mark.full_causes
 def test_a_classifier_without_a_map_is_assumed_and_says_so(capsys):
     torch.manual_seed(0)
     cd = ABNDrift(X[:150], model=nn.Sequential(nn.Flatten(), nn.Linear(24 * 24 * 3, 3)))

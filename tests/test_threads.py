@@ -60,6 +60,7 @@ def test_a_pickle_is_the_same_detector(detector):
         assert twin.score(NEW) == detector.score(NEW) and twin.meta == detector.meta
 
 
+@pytest.mark.full_causes
 def test_no_update_is_lost_and_each_thread_explains_its_own(scene_cd, scene_pool):
     cd = ABNDrift.from_config({**scene_cd.get_config(), "update_x_ref": {"last": 5000}})
     batches = [scene_pool.take(slice(i, i + 10)) for i in range(0, 400, 10)]

@@ -42,6 +42,7 @@ def on_frames():
     return watch(X[:130], transform=TRANSFORM)
 
 
+@pytest.mark.full_causes
 def test_files_frames_and_tensors_give_the_same_signals(tmp_path):
     cd, pictures = on_frames(), list(map(Image.fromarray, X[130:]))
     tensors = torch.stack(list(map(TRANSFORM, pictures)))
@@ -124,6 +125,7 @@ def test_files_are_refused_where_the_data_sets_way_is_not_kept(folders):
         cd.predict(folders[1])
 
 
+@pytest.mark.full_causes
 def test_grey_files_of_several_sizes_and_their_own_resolution():
     """The transform keeps their shape and needs colour, and shrinks away the noise."""
     rng, x = np.random.default_rng(0), scenes(130, 0, 140, 180)[0][..., 0]

@@ -289,11 +289,13 @@ def test_a_running_watch_reconnects_serves_metrics_accepts_and_keeps_its_passwor
     with listening(do_GET=stream) as address:
         urls = (
             f"http://admin:hunter2@{address}/video?pwd=hunter2",
-            f"rtsp://admin:hunter2@127.0.0.1:{free_port()}/x",
+            f"rtsp://admin:hunter2@127.0.0.1:{free_port()}/hunter2",
         )
         name = f"{address}/video"
         options = "--state", state, "--detector", saved
-        with watching(folder, *urls, *options, "--fps", 25, "--metrics", port) as process:
+        (tmp_path / "cameras").write_text("\n".join(urls))
+        sources = folder, f"@{tmp_path / 'cameras'}"
+        with watching(*sources, *options, "--fps", 25, "--metrics", port) as process:
             wait_for(lambda: len(visits) > 1 and feeds(state)[name]["state"] == "fault")
             assert "Another watch" in run("watch", folder, *options, "--once", status=2)
             write_days(folder, STORY[24:96], 24)
@@ -336,6 +338,8 @@ def test_a_running_watch_reconnects_serves_metrics_accepts_and_keeps_its_passwor
         ("http://cam/video?loginpas=hun@ter2&p=12", "cam/video"),
         ("rtsp://admin:abc=@[::1]:554/Streaming/Channels/101", "[::1]:554/Streaming/Channels/101"),
         ("rtsps://cam:7441/5nPr7RCmueGTKMP7?enableSrtp", "cam:7441/***"),
+        ("rtmp://host/live/hunter2", "host/live/***"),
+        ("http://cam/axis-cgi/mjpg/video.cgi", "cam/axis-cgi/mjpg/video.cgi"),
         ("gate=rtsp://a:b@cam/?x=1", "gate"),
     ],
 )

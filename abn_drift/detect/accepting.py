@@ -11,7 +11,8 @@ from ..images.spool import MAX_IMAGES
 from ..signals.families import FAMILIES
 from ..signals.table import Signals
 from ..table import Table
-from .baseline import Baseline, as_rows, ceiling_of, labelled_of, picture_of
+from .baseline import Baseline, as_rows, labelled_of, picture_of
+from .faults import ceiling_of
 from .normal import Normal
 from .options import Settings
 from .periods import FEWEST_PERIODS, real_order

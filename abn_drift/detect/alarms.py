@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..signals.families import FAULTS, OUTLIERS, Family
-from ..stats.sequential import Alarm
+from ..stats.sequential import HEADROOM, Alarm
 from ..table import Table
 from .baseline import Baseline
 from .runs import SHORTEST_RUN
@@ -19,7 +19,6 @@ from .verdict import STALLED
 _STRANGE, _STALL = 0.01, 20
 # In frames. The short run finds a strong fault soon, and the long one a faint fault.
 WINDOWS = SHORTEST_RUN, 12, 36
-_HEADROOM = 1e6
 
 
 @dataclass
@@ -110,7 +109,7 @@ class DrawRule:
             if starts[i] and not known[i]:
                 self.alarm.step(rows[i], state.sums, state.began, time)
             if p < _STRANGE:
-                state.earned = min(state.earned + 1 / p, _HEADROOM * self.ert)
+                state.earned = min(state.earned + 1 / p, HEADROOM * self.ert)
             else:  # A draw's first frame is part of its stall, though it earns nothing.
                 state.earned, state.since = 0.0, time + (not starts[i])
             steps.append(self._step(state))
@@ -163,7 +162,7 @@ class RunRule:
 
     def _step(self, state: Evidence, p_values: np.ndarray, time: int) -> Step:
         by_family = p_values.min(0)
-        statistic = min(1 / min(by_family.min(), 1.0), _HEADROOM * self.threshold)
+        statistic = min(1 / min(by_family.min(), 1.0), HEADROOM * self.threshold)
         if statistic <= self.threshold:
             state.since = 0
             return Step(float(statistic), [], None)

@@ -108,9 +108,6 @@ class Baseline:
         place = np.searchsorted(self.known, digests).clip(max=len(self.known) - 1)
         return self.known[place] == digests
 
-    def is_faulty(self, scaled: Table) -> np.ndarray:
-        return (FAULTS.of(scaled) > self.ceiling).any(1)
-
     def diagnose(self, scaled: Table, fired: Sequence[str]) -> Diagnosis:
         """For the images on which these families fired."""
         if FROZEN in fired:
@@ -229,9 +226,3 @@ def picture_of(shown: np.ndarray | None, scenes: Scenes) -> np.ndarray | None:
 def labelled_of(rows: Table) -> Table:
     known = (rows["label"] != UNKNOWN) & rows.columns.get("held_out", True)
     return rows.only(["label", "predicted", "confidence"]).take(known)
-
-
-def ceiling_of(rows: Table) -> np.ndarray:
-    """As far above the reference's top hundredth as that lies above its median."""
-    median, high = np.quantile(FAULTS.of(rows), [0.5, 0.99], axis=0)
-    return 2 * high - median + 0.1

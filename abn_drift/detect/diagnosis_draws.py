@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..signals.families import FAMILIES, FAULTS, LAYOUT, MARKS, content_of
+from ..signals.families import FAMILIES, LAYOUT, MARKS, content_of
 from ..stats import counts
 from ..stats.contrasts import ByClass
 from ..table import Table
@@ -18,6 +18,7 @@ from .causes import Causes
 from .diagnosis import Diagnoser
 from .exact import ExactTest
 from .fault_kinds import CONDITIONS, NO_FAULT, OBSTRUCTION, UNFAMILIAR, UNSURE
+from .faults import is_plainly_faulty
 from .region import Region, changed_region
 from .verdict import CLASS_MIX, Diagnosis
 
@@ -62,7 +63,7 @@ class DrawDiagnoser(Diagnoser):
             *likely[: int(is_scored)],
         ]
         if not kinds:
-            is_plain = (FAULTS.of(batch) > self.ceiling).any(1).mean() >= _PLAIN_SHARE
+            is_plain = is_plainly_faulty(batch, self.ceiling).mean() >= _PLAIN_SHARE
             return self._diagnosis(batch, bool(is_plain), [UNSURE, *likely])
         is_fault = kinds[0] not in (*NO_FAULT, CLASS_MIX)
         if kinds[0] == CONDITIONS:  # It reassures, so no fault may be clear beside it.

@@ -64,8 +64,7 @@ class RunDiagnoser(Diagnoser):
 
     def _is_other_mix(self, run: Table) -> bool:
         """Whether the classes come in other shares, and each image is usual for its class."""
-        size = max(run["class"].max(), self.rows["class"].max()) + 1
-        old, new = (np.bincount(rows["class"], minlength=size) for rows in (self.rows, run))
+        old, new = counts.of(self.rows["class"], run["class"])
         excess = OUTLIERS.tested(run).mean() - self._by_class.of(run["class"])[:, -1].mean()
         is_moved = counts.distance(old, new) > _OTHER_MIX and counts.p_values(old, new)[1] < 1e-3
         return bool(is_moved and excess < _USUAL * OUTLIERS.tested(self.rows).std())

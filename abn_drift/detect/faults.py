@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from ..overrides import ONE_AT_A_TIME
-from ..signals.families import DETAIL, LAYOUT, LEVELS, MARKS, SPECTRUM, TEXTURE, TONE, Shape
+from ..signals.families import DETAIL, FAULTS, LAYOUT, LEVELS, MARKS, SPECTRUM, TEXTURE, TONE, Shape
 from ..stats.whitening import Whitening, project
 from ..table import Table
 from .fault_kinds import SCORED
@@ -90,3 +90,13 @@ def stopping_early() -> Iterator[None]:
     with ONE_AT_A_TIME, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         yield
+
+
+def ceiling_of(rows: Table) -> np.ndarray:
+    """For each score: as far above the reference's top hundredth as that lies above its median."""
+    median, high = np.quantile(FAULTS.of(rows), [0.5, 0.99], axis=0)
+    return 2 * high - median + 0.1
+
+
+def is_plainly_faulty(scaled: Table, ceiling: np.ndarray) -> np.ndarray:
+    return (FAULTS.of(scaled) > ceiling).any(1)

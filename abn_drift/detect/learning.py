@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ..table import Table
-from .baseline import Baseline, as_rows, ceiling_of, labelled_of, picture_of
+from .baseline import Baseline, as_rows, labelled_of, picture_of
 from .causes import Causes
 from .fault_kinds import SCORED
+from .faults import ceiling_of
 from .periods import Arrangement, Periods
 from .scaling import Scaling
 from .scenes import Scenes

@@ -23,7 +23,7 @@ from .scenes import Scenes, few_kinds
 ENOUGH_PERIODS = 8
 # and with fewer than this, only a gross one can alarm.
 FEWEST_PERIODS = 4
-_FEWEST_ORIGINALS = 40  # The test of dependence has little power on fewer.
+FEWEST_ORIGINALS = 40  # The test of dependence has little power on fewer.
 _SMALL = 4  # Images in a group: fewer make no run.
 _WHITENING_ROWS = 4000
 
@@ -98,7 +98,7 @@ def arrange(
     group = _numbered(rows["group"]) if rows["group"][0] != UNKNOWN else np.arange(len(rows))
     sizes = np.bincount(group)
     # Many small groups, such as two views of each part, are draws that the exact test can take.
-    are_small = len(sizes) >= _FEWEST_ORIGINALS and np.square(sizes).sum() < _SMALL * len(rows)
+    are_small = len(sizes) >= FEWEST_ORIGINALS and np.square(sizes).sum() < _SMALL * len(rows)
     if len(sizes) < len(rows) and not are_small:
         labels = rows["label"]
         if (
@@ -111,7 +111,7 @@ def arrange(
     features = _features(signals)[order]
     is_original = scenes.originals(rows) == np.arange(len(rows))
     originals = np.flatnonzero(is_original & (np.diff(group, prepend=-1) > 0))
-    tested = originals if len(originals) >= _FEWEST_ORIGINALS else np.arange(len(rows))
+    tested = originals if len(originals) >= FEWEST_ORIGINALS else np.arange(len(rows))
     telling = np.zeros(features.shape[1], bool)
     for strata, warning in _strata(rows, predict, order, seed):
         scores = dependence.normal_scores(features[tested], strata[tested], seed)

@@ -15,7 +15,8 @@ from ..images.spool import MAX_IMAGES
 from ..signals.families import FOR_PERIODS
 from ..signals.table import Signals
 from ..table import Table
-from .baseline import Baseline, as_rows, ceiling_of, labelled_of, picture_of
+from .baseline import Baseline, as_rows, labelled_of, picture_of
+from .faults import ceiling_of, is_plainly_faulty
 from .periods import arrange
 from .scaling import template_of
 from .scenes import Scenes
@@ -85,7 +86,7 @@ def updated(baseline: Baseline, scaled: Table, rule: dict[str, int], seed: int) 
     """
     ((name, size),) = rule.items()
     stride = round(1 / baseline.periods.density) if baseline.periods else 1
-    batch = scaled.take(np.flatnonzero(~baseline.is_faulty(scaled))[::stride])
+    batch = scaled.take(np.flatnonzero(~is_plainly_faulty(scaled, baseline.ceiling))[::stride])
     return _added(baseline, as_rows(batch), name, size, seed)
 
 

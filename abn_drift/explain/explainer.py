@@ -30,7 +30,7 @@ from ..table import Table
 from . import focus
 from .effect import effect_on
 from .explanation import Explanation
-from .findings import Example
+from .findings import BUILT_IN, OWN_MODEL, Example
 from .harm import FEWEST_LABELLED, Harm, estimate
 from .labelling import Labelling
 from .mix import class_mix
@@ -166,9 +166,7 @@ def _explain(
         accuracy_interval=harm.interval if harm else None,
         reference_accuracy=harm.reference if harm else None,
         harm_level=level,
-        accuracy_of="the built-in network"
-        if isinstance(encoder.network, BuiltIn)
-        else "your model",
+        accuracy_of=BUILT_IN if isinstance(encoder.network, BuiltIn) else OWN_MODEL,
         n_labelled=0,
         task=encoder.task,
         effect=effect.words,

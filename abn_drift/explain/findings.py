@@ -14,6 +14,7 @@ from .harm import Level
 from .labelling import Labelling
 from .place import Place
 
+BUILT_IN, OWN_MODEL = "the built-in network", "your model"
 _READINGS = {"harmless": "Looks harmless", "harmful": "Harmful", "unclear": "Unclear"}
 _NOT_PLAIN = ("where", "worst", "means", "_seen", "_labelling")
 
@@ -137,7 +138,7 @@ class Findings:
         if self.n_labelled:
             source = f"{self.n_labelled:,} labels give an accuracy of"
         against = "" if before is None else f", against {before:.0%} on the reference"
-        caveat = " Your own model's may differ." * (self.accuracy_of != "your model")
+        caveat = " Your own model's may differ." * (self.accuracy_of == BUILT_IN)
         return (
             f"{reading}: {source} {accuracy:.0%} ({interval[0]:.0%} to {interval[1]:.0%}) "
             f"for {self.accuracy_of}{against}.{caveat}"

@@ -49,8 +49,7 @@ def estimate(
     before, after = sure(labelled["confidence"]), sure(batch["confidence"])
     doubt = max(before.mean() - after.mean(), 0)
     error = np.sqrt(before.var() / m + max(before.var(), after.var()) / n + 1 / n**2)
-    size = max(reference["predicted"].max(), batch["predicted"].max()) + 1
-    old, new = (np.bincount(part["predicted"], minlength=size) for part in (reference, batch))
+    old, new = counts.of(reference["predicted"], batch["predicted"])
     moved = _moved(old, new)
 
     # Classes can move because the world did. Only images that look changed are taken to be wrong.
@@ -58,7 +57,7 @@ def estimate(
     # A few ruined images are lost in the noise of the whole batch, so they are also judged alone.
     among_odd = 0.0
     if odd.sum() > 2:
-        own = np.bincount(batch["predicted"][odd], minlength=size)
+        own = np.bincount(batch["predicted"][odd], minlength=len(old))
         among_odd = odd.mean() * _joined(
             max(before.mean() - after[odd].mean(), 0), _moved(old, own)
         )

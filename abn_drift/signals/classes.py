@@ -9,14 +9,14 @@ from scipy.stats import binom
 
 from ..cautions import caution
 from ..networks.heads import MULTILABEL, REGRESSION, Head
+from ..stats import counts
 
 _BY_LUCK = 0.01
 
 
 def beats_chance(labels: np.ndarray, predicted: np.ndarray) -> bool:
     """Whether predictions agree with labels more than they would with the same labels shuffled."""
-    size = max(labels.max(initial=0), predicted.max(initial=0)) + 1
-    shares = [np.bincount(x, minlength=size) / max(len(x), 1) for x in (labels, predicted)]
+    shares = np.divide(counts.of(labels, predicted), max(len(labels), 1))
     right = int((labels == predicted).sum())
     return bool(binom.sf(right - 1, len(labels), min(shares[0] @ shares[1], 1)) < _BY_LUCK)
 

@@ -8,6 +8,12 @@ from .paths import SMALLEST_P
 from .tails import hypergeometric
 
 
+def of(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How often each class comes among these two sets of class numbers."""
+    size = max(reference.max(initial=0), batch.max(initial=0)) + 1
+    return np.bincount(reference, minlength=size), np.bincount(batch, minlength=size)
+
+
 def p_values(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, float]:
     """Fisher's one-sided p-value for each class's counts, in its direction, and the best adjusted.
 

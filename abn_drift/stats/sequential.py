@@ -13,7 +13,7 @@ SCORE_BETS = (0.15, 0.4, 0.75)
 MAX_SIMULATED_ERT = 3000
 _SIMULATED_ROWS = 10_000
 _BINS = 14
-_HEADROOM = 1e6  # CUSUMs stop this far above the threshold, so they fall back once drift ends.
+HEADROOM = 1e6  # Statistics stop this far above the threshold, so they fall back once drift ends.
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,7 @@ class Alarm:
         """Update each channel's CUSUM, and the time at which it last started afresh, in place."""
         factors = _factors(row[None], self.column, self.sign, self.edges, self.payoffs)[0]
         began[sums <= 1] = time
-        np.minimum(
-            np.maximum(sums, 1) * factors, _HEADROOM * self.threshold / self.weight, out=sums
-        )
+        np.minimum(np.maximum(sums, 1) * factors, HEADROOM * self.threshold / self.weight, out=sums)
 
 
 def _payoffs(bet: float, ranks: np.ndarray, m: int, risk: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..detect import faults
-from ..detect.baseline import Baseline, ceiling_of
+from ..detect.baseline import Baseline
 from ..images import times
 from ..images.context import group_id
 from ..images.labels import UNKNOWN
@@ -64,7 +64,7 @@ def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
             "extents": causes["clouds"],
             **{key: causes[key] for key in ("hidden", "output", "sizes")},
         },
-        "ceiling": ceiling_of(rows),
+        "ceiling": faults.ceiling_of(rows),
         "labelled": reference["labelled"],
         "known": monitor["known"],
         "seen": reference["seen"],

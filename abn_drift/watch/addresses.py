@@ -13,8 +13,13 @@ _HOST = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d+)?")
 _CHANNEL = re.compile(
     r"(?<![a-z])(?:ch[an]\w*?|cam\w*?|stream|subtype|profile|id)=\d{1,3}(?![a-z0-9])", re.IGNORECASE
 )
-_WORDS = re.compile(r"[A-Z]*[a-z]*\d*(?:[._-][A-Z]?[a-z]*\d*)*")
-_KEY = 12  # Characters from which a part of a path may be a stream's key.
+# What cameras' makers put in a path. Anything else may be a stream's key.
+_WORD = (
+    "access|api|avi?|axis|bin|cam|camera|cgi|ch|channels?|current|feed|h|hls|image|img|index|isapi|jpe?g|"
+    "latest|live|m3u|main|media|mjpe?g|mp|picture|play|preview|profile|realmonitor|sdp|snap|snapshot|"
+    "stream|streaming|sub|track|unicast|video|amp"
+)
+_USUAL = re.compile(rf"(?:(?:{_WORD})[._-]?){{0,3}}(?:\d{{1,3}}[._-]?(?:{_WORD})?)?", re.IGNORECASE)
 
 
 class Address(NamedTuple):
@@ -44,7 +49,7 @@ def name_of(url: str) -> str:
         raise ValueError(
             "Expected a URL with a clear host. Percent-encode its password, or write NAME=URL."
         )
-    parts = [part if len(part) < _KEY or _WORDS.fullmatch(part) else "***" for part in path if part]
+    parts = [part if _USUAL.fullmatch(part) else "***" for part in path if part]
     channel = "&".join(_CHANNEL.findall(rest[len(before_values) :]))
     return "/".join([host, *parts]) + f"?{channel}" * bool(channel)
 

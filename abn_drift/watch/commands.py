@@ -10,8 +10,6 @@ from typing import Any
 
 from .addresses import name_of, parse
 
-FEWEST_LESSONS = 40  # The test of dependence has little power on fewer images.
-
 
 def _seconds(text: str) -> float:
     import pandas
@@ -32,9 +30,11 @@ def _seconds(text: str) -> float:
 
 
 def _span(text: str) -> tuple[float, int]:
-    if text.isdecimal() and int(text) < FEWEST_LESSONS:
+    from ..detect.periods import FEWEST_ORIGINALS
+
+    if text.isdecimal() and int(text) < FEWEST_ORIGINALS:
         raise argparse.ArgumentTypeError(
-            f"expected {FEWEST_LESSONS} images or more, or a duration such as 14d, got {text}"
+            f"expected {FEWEST_ORIGINALS} images or more, or a duration such as 14d, got {text}"
         )
     return (0, int(text)) if text.isdecimal() else (_seconds(text), 0)
 
@@ -54,7 +54,13 @@ def _listener(text: str) -> tuple[str, int]:
 
 def add_to(commands: Any, writable: Callable[[str], Path]) -> argparse.ArgumentParser:
     """It returns the parser of `watch`, which takes the options of a model too."""
-    watch = commands.add_parser("watch", help="watch cameras, and announce when one goes wrong")
+    watch = commands.add_parser(
+        "watch",
+        help="watch cameras, and announce when one goes wrong",
+        epilog="@FILE stands for the arguments in FILE, one on each line. Other users of the machine can "
+        "read a command, so keep passwords there.",
+        fromfile_prefix_chars="@",
+    )
     watch.add_argument(
         "sources",
         nargs="+",

@@ -18,13 +18,13 @@ from ..images.folders import walk
 from ..images.formats import SUFFIXES, read_header
 from ..images.video import Video, is_video, sampled
 from ..store.history import History
-from .silence import longest_usual
+from .silence import AGREEING, longest_usual
 from .summary import printable
 
 SETTLED = 2.0  # Seconds for which a file must have stood unchanged.
 _POLL = 2.0  # Seconds between listings, and at least ten times as long as one takes.
 _AT_ONCE = 2000
-_AGREEING = 3  # Files that must bear out a leap of the clock.
+_ALIKE = 3  # Known files of one size, time and checksum that a new one may have been.
 
 
 class Frame(NamedTuple):
@@ -98,8 +98,8 @@ class Folder:
             return taken
         agreeing = "SELECT count(*) FROM (SELECT 1 FROM files WHERE feed = ? AND time > ? LIMIT ?)"
         is_borne_out = taken > last and (
-            feed["images"] + len(before) < _AGREEING
-            or self.history.value(agreeing, self.feed, taken - leap, _AGREEING) == _AGREEING
+            feed["images"] + len(before) < AGREEING
+            or self.history.value(agreeing, self.feed, taken - leap, AGREEING) == AGREEING
         )
         return taken if is_borne_out else expected
 
@@ -194,7 +194,7 @@ class Folder:
     def _is_moved(self, name: bytes, about: tuple[int, float, int]) -> bool:
         """Whether it is a known file that has left its place, whose record it then takes."""
         alike = "SELECT rowid, name FROM files WHERE feed = ? AND size = ? AND modified = ? AND sample = ?"
-        for number, old in self.history.rows(f"{alike} LIMIT {_AGREEING}", self.feed, *about):
+        for number, old in self.history.rows(f"{alike} LIMIT {_ALIKE}", self.feed, *about):
             if not os.path.lexists(os.path.join(self.root, os.fsdecode(old))):
                 self.history.run("UPDATE files SET name = ? WHERE rowid = ?", name, number)
                 return True

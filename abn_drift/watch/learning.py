@@ -13,6 +13,7 @@ from ..detect.detector import Detector
 from ..detect.fitting import fit, given_network
 from ..detect.monitor import MOST_ROWS
 from ..detect.options import Recipe, Settings
+from ..detect.periods import FEWEST_ORIGINALS
 from ..images.preprocess import Preprocess
 from ..networks import backends
 from ..signals.encoder import Encoder
@@ -20,7 +21,6 @@ from ..state import State, checksum
 from ..store import schema
 from ..store.history import History
 from ..store.monitors import SHARED, Shelf
-from .commands import FEWEST_LESSONS
 from .folders import Frame
 from .silence import longest_usual
 
@@ -46,7 +46,7 @@ class Lessons:
     def are_enough(self, span: Span, time: float) -> bool:
         """Before the frame at this time."""
         feed = self.feed
-        if feed["images"] < max(span.images, FEWEST_LESSONS):
+        if feed["images"] < max(span.images, FEWEST_ORIGINALS):
             return False
         return min(time, feed["last"] + longest_usual(feed)) >= feed["first"] + span.seconds
 

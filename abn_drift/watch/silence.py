@@ -17,6 +17,9 @@ _LEARNING, _UNTIL_THEN = 15 * times.DAY, 3.5 * times.DAY
 _HALF_LIFE = 60 * times.DAY  # Of a gap, so that the usual one follows the length of the night.
 # So many outages of about one length, within the time of learning, are the new usual.
 _RECURRING = 3
+AGREEING = (
+    3  # Files that must bear out a leap of the clock. Fewer, at a feed's start, may be misdated.
+)
 
 
 def longest_usual(feed: dict[str, Any]) -> float:
@@ -82,7 +85,7 @@ class Silence:
         last = taken if feed["last"] is None else feed["last"]
         passed = max(times.between(last, taken), 0)
         outage = max(passed - longest_usual(feed), 0)
-        were_misdated = outage and feed["images"] < _RECURRING
+        were_misdated = outage and feed["images"] < AGREEING
         if feed["first"] is None or were_misdated:
             feed["first"], passed = taken, 0
         elif feed["learnt"] is None:  # An outage teaches nothing.

@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ...cautions import caution
 from ...overrides import ONE_AT_A_TIME
 from ..archive import Archive
 from ..heads import Named, by_name
@@ -32,11 +32,27 @@ def frozen_copy(model: Any) -> Any:
             part = getattr(model, name)
             setattr(wrapper, name, frozen_copy(part) if getattr(part, "weights", ()) else part)
         return wrapper
-    try:
-        return copy.deepcopy(model)
-    except Exception:  # Keras copies by saving, which fails in many ways.
-        caution("Keras cannot copy the model in preprocess_fn, so do not train it any further.")
-        return model
+    for way in (copy.deepcopy, lambda whole: opened(archived(whole))):
+        with suppress(Exception):  # Keras copies by saving, which fails in many ways.
+            return way(model)
+    return _guarded(model)
+
+
+def _guarded(model: Any) -> Callable[[Any], Any]:
+    """A model that cannot be copied is refused once it has been trained further."""
+    fitted: list[np.ndarray] = []
+
+    def call(x: Any) -> Any:
+        output, weights = model(x), model.get_weights()  # The first call may build it.
+        fitted[:] = fitted or weights
+        if not all(map(np.array_equal, fitted, weights)):
+            raise ValueError(
+                "Expected the model in preprocess_fn as it was at the fit, but its weights have changed, "
+                "and Keras could not copy it. Fit again, with a model that nothing else trains."
+            )
+        return output
+
+    return call
 
 
 class Probe:
