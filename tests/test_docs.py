@@ -145,7 +145,7 @@ def test_the_paper_benchmark_at_its_smallest_and_resumed(tmp_path):
 
 
 LAYERS = [
-    {"state", "atomic", "cautions", "table", "overrides", "pickling"},
+    {"state", "atomic", "cautions", "table", "overrides", "pickling", "text"},
     {"stats", "images"},
     {"shifts", "networks"},
     {"signals"},

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
+import xxhash
 from PIL import Image
 from scipy import ndimage
 from support import digits, p_of, scenes, write_folder
 from torch.utils.data import DataLoader, TensorDataset
 
 from abn_drift import ABNDrift, shifts
-from abn_drift.images.resize import resize
+from abn_drift.images.resize import mosaic, resize
 from abn_drift.images.sources import Source
 from abn_drift.images.spool import Spool
 
@@ -104,6 +105,14 @@ def test_the_spool_keeps_a_uniform_sample_in_order():
 def test_resize_averages_areas():
     x = np.arange(6, dtype=np.uint8).reshape(1, 2, 3, 1)
     np.testing.assert_allclose(resize(x, 1, 2).ravel(), [1.5 + 1 / 3, 3.5 - 1 / 3], rtol=1e-6)
+
+
+def test_a_large_image_has_the_released_views_to_the_bit_in_any_memory_order():
+    """A saved detector knows the images that it was fitted on by the digests of their views."""
+    x = (np.arange(2 * 301 * 533 * 3).reshape(2, 301, 533, 3) ** 2 % 251).astype(np.uint8)
+    for same in (x, x.astype("f"), x[..., ::-1].copy()[..., ::-1], np.asfortranarray(x)):
+        views = resize(same, 72, 128).tobytes() + mosaic(same).tobytes()
+        assert xxhash.xxh3_64_hexdigest(views) == "4942fe42a5cdf788" and same.flags.writeable
 
 
 @pytest.mark.parametrize("kind", shifts.KINDS)

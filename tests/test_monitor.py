@@ -7,7 +7,8 @@ from scipy import ndimage
 from support import scenes
 
 from abn_drift import ABNDrift, shifts
-from abn_drift.detect.monitor import Ended, Monitor, Opened
+from abn_drift.detect.incidents import Ended, Opened
+from abn_drift.detect.monitor import Monitor
 from abn_drift.detect.normal import Normal
 from abn_drift.detect.references import thinned
 

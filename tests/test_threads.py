@@ -107,3 +107,16 @@ def test_so_does_one_inside_preprocess_drift(wrap, scene_cd):
     before = cd.signals(NEW)["vectors"]
     model.set_weights([weights + 1 for weights in model.get_weights()])
     np.testing.assert_array_equal(cd.signals(NEW)["vectors"], before)
+
+
+def test_one_that_keras_cannot_copy_is_refused_once_it_has_trained_on(scene_cd):
+    class Uncopyable(Subclassed):
+        def get_config(self):
+            raise NotImplementedError
+
+    model = Uncopyable(keras_backbone())
+    cd = watch(scene_cd.model, preprocess_fn=partial(preprocess_drift, model=model), epochs=None)
+    assert len(cd.signals(NEW)["vectors"]) == len(NEW)
+    model.set_weights([weights + 1 for weights in model.get_weights()])
+    with pytest.raises(ValueError, match="weights have changed"):
+        cd.predict(NEW)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +18,13 @@ from ..signals.table import Signals
 from .accepting import MOST_CONDITIONS, condition_of, usable
 from .baseline import Baseline
 from .fault_kinds import GEOMETRY, UNSURE
+from .incidents import Ended, Event, Opened, Tally, View
 from .normal import Judged, Normal
+from .onset import onset
 from .options import Settings
 from .references import followed, thinned
 from .runs import SPACING
-from .scenes import Position
-from .verdict import FROZEN, FROZEN_FEED, Diagnosis, Status
+from .verdict import FROZEN, FROZEN_FEED, Diagnosis
 
 MOST_ROWS = 512  # Of a baseline: they bound a feed's memory, and hold a month of hourly daylight.
 # So many of the latest frames are tested, after so many new ones. A shorter run names fewer faults.
@@ -38,70 +38,6 @@ _SHORT_P_VAL = 0.15
 _DEEPEST = 5  # Views.
 _FEWEST = 6  # Frames that centre a view: better so few than some from before the fault.
 _MATCHED, _UNMATCHED = 8, 2  # In standard errors of a match between unrelated pictures.
-
-
-@dataclass
-class View:
-    """What the feed looked like when it was learnt, or during an `incident`, a fault of some `kind`.
-
-    `normal` is None while there are too few frames to learn that, or the scene `is_hidden`: blank or frozen.
-    A fault's view `is_settled` once it is centred on a long run. For so many tests in a row the picture has
-    `left` it for an earlier view, and for so many long ones the fault has been `absent`, `since` some time.
-    """
-
-    normal: Normal | None
-    kind: str = ""
-    incident: int = 0
-    start: float = 0.0
-    is_hidden: bool = False
-    is_settled: bool = False
-    left: int = 0
-    absent: int = 0
-    since: float | None = None
-
-
-@dataclass
-class Tally:
-    """`count` frames were taken, and `incidents` opened. `changed` is the open one that is no fault.
-
-    So many tests in a row found a fault (`lasting`), one that breaks with the recent frames too (`sudden`),
-    or one in a long run (`slow`). `differing` rises with any other change, which `began` at some time, and
-    falls without. `clean` counts the spaced frames since a long run was last learnt, or was faulty.
-    """
-
-    count: int = 0
-    incidents: int = 0
-    changed: int = 0
-    status: Status = "unknown"
-    lasting: int = 0
-    sudden: int = 0
-    slow: int = 0
-    differing: int = 0
-    began: float = 0.0
-    clean: int = 0
-    position: Position = field(default_factory=Position)
-    frozen_since: float | None = None
-
-
-class Opened(NamedTuple):
-    """`judged` holds the frames that show it, against `normal`, which may be an earlier fault's view.
-
-    It comes again for an open incident whose cause has become clear.
-    """
-
-    incident: int
-    start: float
-    normal: Normal
-    judged: Judged
-    against_normal: Judged
-
-
-class Ended(NamedTuple):
-    incident: int
-    end: float
-
-
-Event = Opened | Ended
 
 
 @dataclass
@@ -371,22 +307,9 @@ class Monitor:
         return condition_of(first, new, int(np.clip(worth, 1, len(new))), rng)
 
     def _onset(self, frames: Signals, tests: int, is_moved: bool) -> float:
-        """The time from which frames differ most from those before, in the first of the last `tests`."""
+        """Within the first of the last `tests`."""
         baseline = next(view.normal for view in reversed(self.views) if view.normal).conditions[-1]
-        scaled, n = baseline.scale(frames), len(frames)
-        odds = baseline.diagnoser.chances(scaled)[:, baseline.diagnoser.is_fault].sum(1)
-        if is_moved and REGISTRATION.name in scaled:
-            odds = -REGISTRATION.of(scaled)[:, 0]
-        stop = n - (tests - 1) * STEP
-        if stop < 2:  # It began before the frames that are kept.
-            return float(frames["time"][0] - (WINDOW - stop) * np.diff(frames["time"]).mean())
-        places, sums = np.arange(max(stop - WINDOW, 1), stop), np.cumsum(odds)
-        rise = (sums[-1] - sums[places - 1]) / (n - places) - sums[places - 1] / places
-        explained = np.square(rise.clip(0)) * places * (n - places) / n
-        # A step is likelier where it fits better, and where more time passed between two frames.
-        fit = -n / 2 * np.log(np.maximum(1 - explained / (n * odds.var() + 1e-12), 1e-6))
-        gaps = np.diff(frames["time"])[places - 1]
-        return float(frames["time"][places[(fit + np.log(gaps.clip(0) + 1e-6)).argmax()]])
+        return onset(baseline, frames, WINDOW, (tests - 1) * STEP, is_moved)
 
 
 def _joined(old: Signals | None, new: Signals) -> Signals:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..detect.fault_kinds import OBSTRUCTION
 from ..networks.heads import CLASSIFICATION
+from ..text import printable
 from .focus import Part
 from .harm import Level
 from .labelling import Labelling
@@ -159,8 +160,8 @@ class Findings:
                 *[f"Changed: {self.focus}."] * bool(self.focus),
                 f"Affected: {share}. Worst: {worst}.",
             ]
-        text = "\n".join([*lines, *[f"Effect: {self.effect}."] * bool(self.effect), self.harm])
-        return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+        lines += [*[f"Effect: {self.effect}."] * bool(self.effect), self.harm]
+        return "\n".join(map(printable, lines))
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the maps and pictures, ready for JSON."""

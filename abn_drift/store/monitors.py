@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..detect.monitor import KEPT, Monitor, Tally, View
+from ..detect.incidents import Tally, View
+from ..detect.monitor import KEPT, Monitor
 from ..detect.normal import Normal
 from ..signals.table import Signals
 from ..state import State, pack, unpack

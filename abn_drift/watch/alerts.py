@@ -16,7 +16,8 @@ import apprise
 
 from ..cautions import caution
 from ..store.history import PRINTED, History
-from .summary import headline, printable
+from ..text import printable
+from .summary import headline
 
 _LONGEST_WAIT = 600  # Seconds between tries, which double from one.
 _LAST_TRIES = 3

@@ -12,7 +12,8 @@ from typing import Any
 
 from ..cautions import caution
 from ..detect.detector import Detector
-from ..detect.monitor import STEP, Ended, Event, Monitor
+from ..detect.incidents import Ended, Event
+from ..detect.monitor import STEP, Monitor
 from ..explain.explainer import explain_judged
 from ..explain.report import advice
 from ..signals.encoder import Encoder
@@ -20,13 +21,14 @@ from ..signals.table import Signals
 from ..store import schema
 from ..store.history import History
 from ..store.monitors import Shelf
+from ..text import printable
 from . import requests
 from .album import Album, thumbnail
 from .folders import Folder, Frame
 from .learning import Learner, Lessons, Span
 from .silence import Silence
 from .streams import Stream
-from .summary import WRITING, printable
+from .summary import WRITING
 
 Remote = Callable[
     [int, Encoder, list[Any]], Future[Signals]

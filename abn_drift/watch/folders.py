@@ -18,8 +18,8 @@ from ..images.folders import walk
 from ..images.formats import SUFFIXES, read_header
 from ..images.video import Video, is_video, sampled
 from ..store.history import History
+from ..text import printable
 from .silence import AGREEING, longest_usual
-from .summary import printable
 
 SETTLED = 2.0  # Seconds for which a file must have stood unchanged.
 _POLL = 2.0  # Seconds between listings, and at least ten times as long as one takes.

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..images.times import iso
 from ..store.history import SILENT, History
+from ..text import printable
 
 STATES = ("fault", SILENT, "changed", "unknown", "learning", "normal")  # The worst first.
 WRITING = 60  # Seconds for which an unreadable file may only be unfinished.
@@ -86,7 +87,3 @@ def period(incident: dict[str, Any]) -> str:
 
 def moment(seconds: float) -> str:
     return iso(seconds).replace("T", " ")
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -21,6 +21,7 @@ from ..cautions import DriftWarning, caution
 from ..images.times import DAY, from_timestamp
 from ..images.video import Video, duration
 from ..store.history import FILE, History
+from ..text import printable
 from . import metrics, page, requests, summary
 from .addresses import Address, without_urls
 from .alerts import Announcer
@@ -141,7 +142,7 @@ class _Feeds:
         if feed := self.running.pop(address, None):
             feed.source.close()
         self.broken[address] = time.monotonic() + _RESTART
-        note = summary.printable(without_urls(f"It is not being tested: {error!r}."))
+        note = printable(without_urls(f"It is not being tested: {error!r}."))
         caution(f"{address.name}: {note}")
         self._history.run(
             "UPDATE feeds SET note = ?, status = replace(status, 'normal', 'unknown') WHERE name = ?",

@@ -1,4 +1,4 @@
-"""The arguments of `watch`, `history` and `accept`."""
+"""`watch`, `history` and `accept`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .addresses import name_of, parse
+from ..watch.addresses import name_of, parse
 
 
 def _seconds(text: str) -> float:
@@ -137,10 +137,10 @@ def add_to(commands: Any, writable: Callable[[str], Path]) -> argparse.ArgumentP
 
 
 def _watch(args: argparse.Namespace) -> tuple[str, int]:
-    from .learning import Span
+    from ..watch.learning import Span
 
     try:
-        from .watcher import Options, watch
+        from ..watch.watcher import Options, watch
     except ModuleNotFoundError as error:
         raise ImportError(
             f"watch needs {error.name}. Install abn-drift with the extra [watch]."
@@ -167,17 +167,17 @@ def _watch(args: argparse.Namespace) -> tuple[str, int]:
 
 def _history(args: argparse.Namespace) -> tuple[str, int]:
     from ..store.history import History
-    from . import summary
+    from ..watch import summary
 
     with History(args.state) as history:
         if args.html:
-            from . import page
+            from ..watch import page
 
             page.write(history, args.html, not args.no_images)
         return json.dumps(summary.as_json(history)) if args.json else summary.as_text(history), 0
 
 
 def _accept(args: argparse.Namespace) -> tuple[str, int]:
-    from .requests import ask
+    from ..watch.requests import ask
 
     return ask(args.state, name_of(args.feed) if "://" in args.feed else args.feed), 0
