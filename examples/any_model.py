@@ -14,6 +14,7 @@ import pandas as pd
 import timm
 import torch
 import transformers
+from benchmarks.tables import table
 from PIL import Image, ImageFilter
 from scipy.stats import binomtest
 from torch import nn
@@ -105,7 +106,7 @@ def blurred(paths, sigma, folder):
 
 def rate(hits):
     low, high = binomtest(int(sum(hits)), len(hits)).proportion_ci()
-    return f"{np.mean(hits):.1%} ({low:.1%} to {high:.1%})"
+    return f"{100 * np.mean(hits):.1f} ({100 * low:.1f}-{100 * high:.1f})"
 
 
 def resplit(cd, clean, soft, trials):
@@ -118,18 +119,17 @@ def resplit(cd, clean, soft, trials):
         data = cd.predict(soft.take(batch))["data"]
         caught.append(data["is_drift"])
         by_network.append(bool(NETWORK & set(data["families"][data["family_p_vals"] < 0.05])))
-    print(f"  false alarms {rate(alarms)}, blur found {rate(caught)}, of {trials} batches each")
-    print(f"  blur found by the model's own signals: {rate(by_network)}")
+    return [rate(hits) for hits in (alarms, caught, by_network)]
 
 
 @torch.no_grad()
 def recall(paths, boxes):
-    """Through the library's own pipeline: the share of true boxes found, and the boxes in an image."""
+    """Through the library's own pipeline: the share of true boxes that are found."""
     processor = transformers.AutoImageProcessor.from_pretrained(DETR, use_fast=False)
     model = transformers.AutoModelForObjectDetection.from_pretrained(
         DETR, use_pretrained_backbone=False
     )
-    hits, count = [], 0
+    hits = []
     for path in paths:
         outputs = model(**processor(Image.open(path).convert("RGB"), return_tensors="pt"))
         (found,) = processor.post_process_object_detection(outputs, threshold=0.5)
@@ -140,23 +140,21 @@ def recall(paths, boxes):
         for row in overlap:  # Each found box counts for one true box.
             hits.append(row.max(initial=0) >= 0.5)
             overlap[:, row.argmax() if hits[-1] else []] = 0
-        count += len(names)
-    return np.mean(hits), count / len(paths)
+    return np.mean(hits)
 
 
 def beside_recall(cd, clean, new, soft, boxes):
     """Our fall in boxes, which needs no labels, on the same photos before and after."""
     cd.set_reference(clean)
-    before = recall(new, boxes)
+    before, rows = recall(new, boxes), []
     for sigma, (paths, signals) in soft.items():
         explanation, after = cd.explain(signals), recall(paths, boxes)
         old, now = explanation.outputs["all boxes"]
         print(f"  blur {sigma}: {explanation.effect}")
-        print(
-            f"    we report {old:.2f} to {now:.2f} boxes ({1 - now / old:.0%} fewer); the pipeline gives "
-            f"{before[1]:.2f} to {after[1]:.2f}; recall falls from {before[0]:.1%} to {after[0]:.1%} "
-            f"({1 - after[0] / before[0]:.0%} less)"
-        )
+        boxes_seen = f"{old:.2f} to {now:.2f}, {1 - now / old:.0%} fewer"
+        found = f"{before:.1%} to {after:.1%}, {1 - after / before:.0%} less"
+        rows.append([f"σ={sigma}", boxes_seen, found])
+    table("DETR under blur", ["blur", "boxes in an image, from `e.outputs`", "true recall"], rows)
 
 
 def main(args, scratch):
@@ -170,6 +168,7 @@ def main(args, scratch):
         "onnx": lambda: exported(scratch / "resnet.onnx"),
         "unet": lambda: segmenter(training, boxes, args.steps),
     }
+    rows = []
     for name in args.models:
         folder = args.out / name
         save_detector(ABNDrift(reference, verbose=0, **models[name]()), folder)
@@ -180,9 +179,11 @@ def main(args, scratch):
         explanation = cd.explain(files[1][:BATCH])
         explanation.to_html(args.out / f"{name}.html")
         print("  " + str(explanation).replace("\n", "\n  "))
-        resplit(cd, clean, soft[1][1], args.trials)
+        rows.append([name, cd.task, *resplit(cd, clean, soft[1][1], args.trials)])
         if name == "detr":
             beside_recall(cd, clean, new, soft, boxes)
+    header = ["model", "task", "false alarms", "blur found", "by the model's own signals"]
+    table("Any model: % of batches", header, rows)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,18 @@
-"""Fit a detector to scikit-learn's digits, test a clean and a blurred batch, and write a report."""
+"""Learn two weeks of a camera, test each later day, and write a report on the last."""
 
-import numpy as np
-from sklearn.datasets import load_digits
-from sklearn.utils import shuffle
+from stand_in import film
 
-from abn_drift import ABNDrift, shifts
+from abn_drift import ABNDrift
 
-digits = load_digits()
-x, y = shuffle(digits.images, digits.target, random_state=0)
-x = np.rint(x.repeat(2, 1).repeat(2, 2) * 255 / 16).astype(np.uint8)
+days = film("camera")
 
-cd = ABNDrift(x[:1500], y_ref=y[:1500], epochs=15)
+cd = ABNDrift([path for day in days[:14] for path in day])
 
-clean, drifted = x[1500:1600], shifts.apply(x[1600:1700], "blur", "large", share=0.4)
-for name, batch in (("clean", clean), ("blurred", drifted)):
-    data = cd.predict(batch)["data"]
-    print(f"{name} batch: is_drift={data['is_drift']}, p_val={data['p_val']:.2g}")
+for day in days[14:]:
+    data = cd.predict(day)["data"]
+    print(f"{day[0].name[:10]}: {data['status']} (p = {data['p_val']:.2g})")
 
-explanation = cd.explain(drifted)
+explanation = cd.explain(days[-1])
 print(explanation)
-explanation.plot().savefig("attention.png")
 explanation.to_html("report.html")
-print("Wrote attention.png and report.html")
+print("Wrote report.html, and the frames in camera/")

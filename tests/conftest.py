@@ -9,6 +9,7 @@ for name, value in {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "ORT_DISABLE_TELEMETRY": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",  # Or the other tests would starve them.
     "MPLBACKEND": "Agg",
     # glibc keeps freed arrays for the next, which spares the workers many page faults.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),

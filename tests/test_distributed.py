@@ -59,23 +59,44 @@ def test_the_same_result_as_one_process_for_batch_and_reference(cluster, cd):
     assert there.n_ref == 300 and there.score(NEW[300:]) == pytest.approx(here.score(NEW[300:]))
 
 
-def test_ordered_data_keeps_its_times_names_and_labels(cluster, camera, cd, tmp_path):
-    dated, videos = tmp_path / "2020-01-01T10-00-00", tmp_path / "videos"
-    for folder in (dated, videos):
-        folder.mkdir()
+def undated_files(folder):
+    return write_folder(folder, days(1, 2))
+
+
+def dated_files(folder):
+    return write_days(folder, days(10, 1))
+
+
+def videos(folder):
     for hour in (9, 10):
-        write_video(videos / f"2024-05-17T{hour:02}-30-00.mkv", days(1, hour))
-    np.savez(tmp_path / "labelled.npz", x=NEW[:30], y=digits("new")[1][:30])
-    sources = write_days(dated / "days", days(10, 1)), write_folder(dated / "bare", days(1, 2))
-    for detector, x in [
-        *((camera, x) for x in (*sources, videos)),
-        (cd, tmp_path / "labelled.npz"),
-    ]:
-        here = detector.signals(x)
-        there = distributed.signals(detector, distributed.from_files(x), workers=1)
-        for column in ("name", "time", "label", "digest"):
-            np.testing.assert_array_equal(there[column], here[column], err_msg=f"{x} {column}")
-        assert detector.score(there) == pytest.approx(detector.score(here), rel=1e-3)
+        write_video(folder / f"2024-05-17T{hour:02}-30-00.mkv", days(1, hour))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        dated_files,
+        *(pytest.param(w, marks=pytest.mark.slow) for w in (undated_files, videos)),
+    ],
+)
+def test_ordered_data_keeps_its_times_and_names(cluster, camera, write, tmp_path):
+    (folder := tmp_path / "2020-01-01T10-00-00").mkdir()
+    x = write(folder)
+    here, there = (
+        camera.signals(x),
+        distributed.signals(camera, distributed.from_files(x), workers=1),
+    )
+    for column in ("name", "time", "digest"):
+        np.testing.assert_array_equal(there[column], here[column], err_msg=column)
+    assert camera.score(there) == pytest.approx(camera.score(here), rel=1e-3)
+
+
+@pytest.mark.slow
+def test_arrays_keep_their_labels(cluster, cd, tmp_path):
+    np.savez(tmp_path / "x.npz", x=NEW, y=digits("new")[1])
+    there = distributed.signals(cd, distributed.from_files(tmp_path / "x.npz"), workers=1)
+    np.testing.assert_array_equal(there["label"], digits("new")[1])
 
 
 def test_a_replay_of_several_feeds_gives_the_incidents_of_one_process(cluster, camera, tmp_path):

@@ -40,6 +40,7 @@ def models_for_recipes():
     torch.export.save(torch.export.export(model, example), "model.pt2")
     to_onnx(model, "model.onnx", example)
     return {
+        "transform": lambda image: np.asarray(image.resize((32, 32))) / 255,
         "yolo": Yolo(),
         "segmenter": Segmenter(),
         "regressor": Ending(areas),
@@ -69,14 +70,14 @@ def test_the_code_on_each_page(page, scene_cd, tmp_path, monkeypatch):
         "x_ref": x[:200],
         "y_ref": y[:200],
         "x": x[200:],
-        **(models_for_recipes() if page.name == "guide.md" else {}),
+        **(models_for_recipes() if page.name == "models.md" else {}),
     }
     exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S)), names)
     assert isinstance(names["cd"], ABNDrift)
 
 
 def test_the_guides_wrapper_gives_one_box_for_each_object():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "guide.md").read_text(), re.S)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "models.md").read_text(), re.S)
     names = {}
     exec(next(block for block in blocks if "class Boxes" in block).partition("to_input")[0], names)
     x = blobs(20, 0).astype("f") / 255
@@ -94,7 +95,7 @@ def test_the_guides_wrapper_gives_one_box_for_each_object():
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / (target or page.name)
             assert path.exists(), (page.name, target)
@@ -113,6 +114,14 @@ def test_the_api_reference_is_current():
     )
 
 
+def test_figures_take_the_tables_that_a_benchmark_printed(capsys):
+    runpy.run_path(str(ROOT / "examples/benchmarks/tables.py"))["table"]("A: %", ["n"], [[2]])
+    written = runpy.run_path(str(ROOT / "docs" / "make_figures.py"))["written"]
+    page = "<!-- table: A: % -->\n| old |\n\nText.\n<!-- table: B -->\n| kept |\n"
+    expected = page.replace("| old |", "| n |\n| --- |\n| 2 |")
+    assert written(page, capsys.readouterr().out) == (expected, ["B"])
+
+
 def script(path, *arguments, cwd):
     code = "import runpy; del sys.argv[0]; sys.path[0] = sys.argv[0].rpartition('/')[0]\n"
     return python(
@@ -126,8 +135,8 @@ def script(path, *arguments, cwd):
 
 def test_the_quickstart(tmp_path):
     printed = script("quickstart.py", cwd=tmp_path)
-    assert "clean batch: is_drift=0" in printed and "Cause: blur" in printed
-    assert (tmp_path / "attention.png").exists() and (tmp_path / "report.html").exists()
+    assert re.findall(r"-\d\d: (\w+)", printed) == ["normal"] * 3 + ["fault"] * 3
+    assert "Cause: local obstruction" in printed and (tmp_path / "report.html").exists()
 
 
 @pytest.mark.slow

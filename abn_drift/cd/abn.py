@@ -32,7 +32,7 @@ class ABNDrift(BatchFace):
         Whether `x_ref` has already been through a `preprocess_fn` that returns images.
     preprocess_fn : callable, optional
         Applied to batches; it must treat each image on its own. If it returns images, they feed the
-        network. If it returns vectors, they are one more family and the network reads the images.
+        network. If it returns vectors, they are tested too, and the network reads the images.
     y_ref : array of shape (n,), optional
         Labels of any type. The default is the source's own, such as class subfolders. For
         "multilabel" and "regression", the true values, of shape (n, outputs).
@@ -61,7 +61,8 @@ class ABNDrift(BatchFace):
     layer : str, optional
         The layer that gives the map. The default is the last of 4x4 or more, or the widest where the model
         gives boxes or masks.
-    signals : "all", "paper" or a list of family names, default "all"
+    signals : "all", "paper" or a list of names, default "all"
+        Which sets of per-image features to test; docs/method.md lists them. Results call a set a `family`.
     min_distance : float, default 0
         An alarm also needs this `distance`: for those who care only for drift that moves the model.
     update_x_ref : {"last": N} or {"reservoir_sampling": N}, optional

@@ -151,15 +151,15 @@ class ABNDriftOnline(Face):
         x_t : one image: an array with no batch axis, a path or a PIL image
         return_test_stat : bool, default True
         group : optional
-            Consecutive frames of one group are one draw, and any of them can alarm.
+            Consecutive frames of one group count once, and any of them can alarm.
 
         Returns
         -------
         dict
             `meta`, and `data` with `is_drift`, `status`, `calibration`, `time`, `ert`, `test_stat`
-            and `threshold`; `n_counted`, the separate draws so far; and on an alarm,
-            `family`, the strongest, `families`, all that fired, joined by commas, and `change_time`,
-            the `time` at which the change probably began.
+            and `threshold`; `n_counted`, where each held scene or group counts once; and on an alarm,
+            `family`, the strongest set of signals, `families`, all that fired, joined by commas, and
+            `change_time`, the `time` at which the change probably began.
         """
         spec = self._core.encoder.spec
         shape = tuple(getattr(x_t, "shape", ()))

@@ -63,7 +63,7 @@ class BatchFace(Face):
         return_model : bool, default False
             Adds `model`.
         groups : array of shape (n,), optional
-            Which images belong together. Each group is one draw, and any of its images can alarm.
+            Which images belong together. Each group counts once, and any of its images can alarm.
         times : array of shape (n,), optional
             Each image's time, which puts the batch in order.
         return_tests : bool, default False
@@ -80,8 +80,8 @@ class BatchFace(Face):
             `meta`, and `data` with `is_drift`; `status`, which is "normal", "changed", "fault" or
             "unknown"; `calibration`, "independent" or "periods"; `p_val`, adjusted for every test,
             and `threshold`; `distance`, the largest KS distance among the model's outputs;
-            `family`, the one that fired most strongly, or None; `families` and their adjusted
-            `family_p_vals`; `n_images`, and `n_counted`, how many separate draws they are.
+            `family`, the set of signals that fired most strongly, or None; `families` and their adjusted
+            `family_p_vals`; `n_images`, and `n_counted`, where each held scene or group counts once.
         """
         if isinstance(return_p_val, str):
             raise TypeError(
@@ -182,7 +182,7 @@ class BatchFace(Face):
         """Make the condition that these images, or their `signals`, show normal beside all that was.
 
         Later batches are quiet in either condition, and a fault in either is found. It takes 30
-        separate images or more, or 10 frames of a feed; four periods or more keep the promise best.
+        independent images or more, or 10 frames of a camera, and best four periods or more.
         Labels that come with a new condition serve its accuracy estimate; without any, that rests on
         the reference's.
         """

@@ -25,7 +25,7 @@ class Explanation(Findings):
     is_drift, status, calibration, p_val, threshold, distance, n_images, n_counted
         As in `predict`'s result. A stream's explanation has no `p_val`.
     families : dict
-        Each family's adjusted p-value.
+        The adjusted p-value of each set of signals.
     cause : str or None
         One cause in plain words, with direction and size. None without drift.
     cause_kind : str or None

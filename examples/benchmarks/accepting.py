@@ -6,7 +6,8 @@ import warnings
 import cameras
 import numpy as np
 from feeds import Bench
-from lab import open_lab, table
+from lab import open_lab
+from tables import table
 
 from abn_drift import ABNDriftOnline, shifts
 from abn_drift.cautions import DriftWarning

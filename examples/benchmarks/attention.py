@@ -9,8 +9,9 @@ import pandas as pd
 import pasted
 import timm
 import torch
-from lab import ALPHA, camera, open_lab, p_val, percent, table
+from lab import ALPHA, camera, open_lab, p_val, percent
 from PIL import Image
+from tables import table
 from torchvision import transforms
 
 from abn_drift import ABNDrift, shifts
@@ -158,8 +159,9 @@ def pointing(lab):
 
     models = ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "google/vit-base-patch16-224"]
     rows = [lab.result(f"pointing-{m.split('/')[1]}", partial(measure, m)) for m in models]
-    table(f"% of {len(inside)} photos with the peak in a box", ["model", "ours", "Grad-CAM"], rows)
-    print(f"\nChance: {inside.mean():.1%}. The centre: {inside[:, 112, 112].mean():.1%}.")
+    rows += [["a random place", *[f"{100 * inside.mean():.1f}"] * 2]]
+    rows += [["the centre", *[percent(inside[:, 112, 112])] * 2]]
+    table("% of photos with the peak in a box", ["model", "our map", "Grad-CAM"], rows)
 
 
 def pasted_sets(lab):
@@ -240,7 +242,7 @@ def main():
     lab = open_lab(
         __doc__,
         ("--parts", {"nargs": "+", "choices": list(parts), "default": list(parts)}),
-        ("--sets", {"nargs": "+", "choices": sets, "default": sets}),
+        ("--sets", {"nargs": "+", "choices": sets, "default": sets[-1:]}),
     )
     for name in lab.args.parts:
         parts[name](lab)

@@ -4,8 +4,9 @@ from collections import Counter
 
 import faults
 import numpy as np
-from lab import MAIN_KINDS, SHARES, TITLES, mix, open_lab, percent, table
+from lab import MAIN_KINDS, SHARES, TITLES, mix, open_lab, percent
 from sklearn.metrics import roc_auc_score
+from tables import table
 
 from abn_drift import shifts
 from abn_drift.signals.table import Signals

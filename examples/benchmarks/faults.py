@@ -175,3 +175,8 @@ UNSEEN = (
     tilt,
     ghost,
 )
+
+
+def marked(fault):
+    """Its title, with a star if fitting simulates faults like it."""
+    return fault.__name__.replace("_", " ") + "*" * (fault in SIMULATED)

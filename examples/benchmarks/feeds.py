@@ -8,8 +8,9 @@ import faults
 import numpy as np
 import rivals
 from cameras import CLIPS, FIXED
-from lab import ALPHA, open_lab, table
+from lab import ALPHA, open_lab
 from PIL import Image
+from tables import table
 
 from abn_drift import ABNDrift, ABNDriftOnline
 from abn_drift.cautions import DriftWarning
@@ -34,6 +35,11 @@ def faults_for(name):
     """The six, less those that mean nothing on a moving camera or on signs, whose exposure varies."""
     unfit = {"drives": ["moved"], "signs": ["moved", "exposure"]}.get(name, [])
     return [] if name in CLIPS else [f for f in cameras.FAULTS if f.__name__ not in unfit]
+
+
+def unseen_for(name):
+    """Faults of kinds that fitting never simulates, and that played no part in the design."""
+    return [f for f in faults.UNSEEN if name in FIXED and f not in faults.SIMULATED]
 
 
 def title_of(fault):
@@ -90,7 +96,7 @@ class Bench:
             old, new = self.deal(seed)
             cd = ABNDrift(self.clean[old], "pytorch", verbose=0)
             found = {HEALTHY: self.trials(lambda batch: verdict(cd, self.clean[new[batch]]), new)}
-            for fault in faults_for(self.name):
+            for fault in (*faults_for(self.name), *unseen_for(self.name)):
                 found[title_of(fault)] = self.on_signals(
                     cd, cd.signals(self.frames(fault, new)), new
                 )
@@ -196,13 +202,12 @@ class Bench:
                 self.clean[old], None if hours is None else hours[old]
             )
             found = {method: {} for method in detectors}
-            for fault in (None, *faults_for(self.name)):
+            for fault in (None, *faults_for(self.name), *unseen_for(self.name)):
                 x = encode(self.frames(fault, new))
                 for method, test in detectors.items():
 
                     def decide(batch, test=test, x=x):
-                        p = test(x[batch], None if hours is None else hours[new[batch]])
-                        return p, "-"
+                        return test(x[batch], None if hours is None else hours[new[batch]])
 
                     every = 7 if fault and method == "ContextMMDDrift" else 1  # It is slow.
                     found[method][title_of(fault)] = self.trials(
@@ -303,10 +308,9 @@ def shared(benches):
             for c in cells
         ],
     )
-    titles = [title_of(f) + "*" * (f in faults.SIMULATED) for f in faults.UNSEEN]
     table(
         "The ten other faults, by day: % detected",
-        ["feed", "trials", HEALTHY, *titles, "mean", "unknown"],
+        ["feed", "trials", HEALTHY, *map(faults.marked, faults.UNSEEN), "mean", "unknown"],
         [power_row([name], each, DAY, faults.UNSEEN) for name, each in deals.items()],
     )
     rows = []
@@ -347,20 +351,40 @@ def later(benches):
     )
 
 
+def at_true_level(deals, kinds):
+    """A rival's % found, at the threshold that lets 5% of each deal's healthy test days alarm."""
+    rates = []
+    for fault in kinds:
+        hits = []
+        for deal in deals:
+            threshold = np.quantile([trial[2] for trial in deal[HEALTHY][DAY]], 1 - ALPHA)
+            hits += [trial[2] > threshold for trial in deal[title_of(fault)][DAY]]
+        rates.append(100 * np.mean(hits))
+    return np.mean(rates)
+
+
 def beside(benches):
-    rows = []
+    rows, headline = [], []
     for bench in (b for b in benches if b.name in RIVAL_DEALS):
         seeds = range(bench.lab.trials(RIVAL_DEALS[bench.name], 1))
-        theirs = [bench.rivals(seed) for seed in seeds]
-        methods = {"ABNDrift": [bench.whole(seed) for seed in seeds]}
+        theirs, ours = [bench.rivals(seed) for seed in seeds], [bench.whole(seed) for seed in seeds]
+        methods = {"ABNDrift": ours}
         methods |= {method: [deal[method] for deal in theirs] for method in theirs[0]}
         row = partial(power_row, length=LENGTHS[bench.name][0], kinds=cameras.FAULTS)
         rows += [row([bench.name, method], deals) for method, deals in methods.items()]
+        for method, deals in methods.items() if bench.name in FIXED else ():
+            healthy, unseen = gathered(deals, HEALTHY, DAY), unseen_for(bench.name)
+            found = np.mean([rate(gathered(deals, title_of(f), DAY)) for f in unseen])
+            tuned = "-" if deals is ours else f"{at_true_level(deals, unseen):.0f}"
+            cells = len(healthy), f"{rate(healthy):.0f}", f"{found:.0f}", tuned
+            headline.append([bench.name, method, *cells])
     table(
         "Beside alibi-detect, on the same batches: % that alarm",
         ["feed", "detector", "trials", HEALTHY, *map(title_of, cameras.FAULTS), "mean", "unknown"],
         rows,
     )
+    header = ["camera", "detector", "days", "healthy", "with an unseen fault"]
+    table("Days that alarm, %", [*header, "the same, tuned to 5% of healthy"], headline)
 
 
 def main():

@@ -22,6 +22,9 @@ from abn_drift.watch.watcher import Options, watch
 
 SIZE, RATE = (1920, 1080), 25
 BATCH = 64
+FILES = "a 1080p JPEG in a folder / Pillow's decoding, the resize and the pass"
+WATCH = "`watch` on a second of 1080p H.264 / PyAV's decoding"
+CAMERAS = {"H.264, 25 frames a second": WATCH, "a JPEG a second, to `predict`": FILES}
 
 
 def video(lab):
@@ -90,15 +93,10 @@ def races(lab, backend):
             resizing + passing,
         )
         found["the same frame online / in a batch"] = step, batch
-        found["a 1080p JPEG in a folder / Pillow's decoding, the resize and the pass"] = (
-            files,
-            decoding + resizing + passing,
-        )
+        found[FILES] = files, decoding + resizing + passing
         shutil.copytree(folder, few, ignore=lambda _, names: sorted(names)[3:])
         found["`check` on three files / importing the framework"] = checking(path, few, backend)
-        found["`watch` on a second of 1080p H.264 / PyAV's decoding"] = watching(
-            video(lab), path, Path(scratch)
-        )
+        found[WATCH] = watching(video(lab), path, Path(scratch))
     found["a verdict on a year of days / the forward pass of its 100 images"] = judging(
         lab, backend
     )
@@ -107,7 +105,11 @@ def races(lab, backend):
 
 def checking(detector, images, backend):
     def run(*command):
-        return lambda: subprocess.run(command, capture_output=True).returncode < 2 or 1 / 0
+        def call():
+            done = subprocess.run(command, capture_output=True)
+            assert done.returncode in (0, 1) and b"Traceback" not in done.stderr, done.stderr
+
+        return call
 
     return race(
         run(Path(sys.executable).with_name("abn-drift"), "check", detector, images),
@@ -131,12 +133,18 @@ def watching(path, detector, scratch):
     return race(ours, theirs, rounds=3) / (theirs() / RATE)
 
 
-def judging(lab, backend):
-    """Against `bay`, less every twentieth week, which gives the batches."""
-    pictures = list(cameras.archive(lab.args.data / "bay.tar.gz").items())[: lab.trials(None, 600)]
-    is_new = np.arange(len(pictures)) // 100 % 20 == 2
-    x = np.stack([image for _, image in pictures])
+def year(lab, backend):
+    """A detector of `bay`'s year, less a few runs of 100 frames; and those runs."""
+    x = np.stack(
+        list(cameras.archive(lab.args.data / "bay.tar.gz").values())[: lab.trials(None, 600)]
+    )
+    is_new = np.arange(len(x)) // 100 % 20 == 2
     cd = load_detector(saved(lab, "year", backend, lambda: x[~is_new]))
-    small = cv2.resize(x[0], cd._core.encoder.spec.size[::-1])
-    batches = [cd.signals(batch) for batch in np.split(x[is_new], is_new.sum() // 100)]
-    return race(on_fresh(cd.predict, batches), forward(cd.model, np.stack([small] * 100)), rounds=9)
+    return cd, np.split(x[is_new], is_new.sum() // 100)
+
+
+def judging(lab, backend):
+    cd, batches = year(lab, backend)
+    small = np.stack([cv2.resize(x, cd._core.encoder.spec.size[::-1]) for x in batches[0]])
+    ours = on_fresh(cd.predict, list(map(cd.signals, batches)))
+    return race(ours, forward(cd.model, small), rounds=9)

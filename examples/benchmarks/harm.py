@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 import tasks
-from lab import TITLES, open_lab, percent, table
+from lab import TITLES, open_lab, percent
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
+from tables import table
 
 from abn_drift.cautions import DriftWarning
 from abn_drift.signals.table import Signals

@@ -184,7 +184,6 @@ def mebibytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) / 256
 
 
-def table(title, header, rows):
-    print(f"\n### {title}\n")
-    for row in [header, ["---"] * len(header), *rows]:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+def unmap_large_blocks():
+    """On Linux, fix glibc's M_MMAP_THRESHOLD at 4 MiB."""
+    ctypes.CDLL("libc.so.6").mallopt(-3, 2**22)

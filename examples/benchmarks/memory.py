@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from lab import table
 from PIL import Image
 from sklearn.datasets import load_sample_images
+from tables import table
 
 
 def measure(paths):

@@ -1,10 +1,11 @@
 """False alarms on real cameras' days, with a model of each task."""
 
 import argparse
-import runpy
+import sys
 import tarfile
 import tempfile
 import warnings
+from importlib import import_module
 from pathlib import Path
 
 import cameras
@@ -12,11 +13,13 @@ import numpy as np
 import pandas as pd
 import timm
 import transformers
+from tables import table
 
 from abn_drift import ABNDrift
 from abn_drift.cautions import DriftWarning
 
-EXAMPLE = runpy.run_path(str(Path(__file__).parent.parent / "any_model.py"))
+sys.path.append(str(Path(__file__).parent.parent))
+EXAMPLE = vars(import_module("any_model"))
 DAYS = {"bay": (30, 120), "lake": (10, 27)}  # In the reference, and in all.
 OWN = {
     "embedding": "embedding",
@@ -73,12 +76,12 @@ if __name__ == "__main__":
     args = parser.parse_args()
     warnings.simplefilter("ignore", DriftWarning)
     feeds = {name: cameras.load(name, args.data) for name in DAYS}
+    rows = {name: [name] for name in DAYS}
     for task in args.tasks:
         with tempfile.TemporaryDirectory() as scratch:
             options = options_for(task, args.data, Path(scratch))
             for name, feed in feeds.items():
                 found = alarms(feed, DAYS[name], options)
                 own = sum(OWN[task] in fired for fired in found)
-                print(
-                    f"{task}, {name}: {sum(map(bool, found))} of {len(found)} alarm; {OWN[task]} on {own}"
-                )
+                rows[name].append(f"{sum(map(bool, found))} of {len(found)} ({own})")
+    table("Healthy days that alarm, by the model's task", ["camera", *args.tasks], rows.values())

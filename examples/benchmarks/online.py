@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 import torch
 from alibi_detect.cd import LSDDDriftOnline, MMDDriftOnline
-from lab import MAIN_KINDS, TITLES, mebibytes, open_lab, percent, table
+from lab import MAIN_KINDS, TITLES, mebibytes, open_lab, percent, unmap_large_blocks
+from tables import table
 
 from abn_drift import ABNDrift, ABNDriftOnline, shifts
 from abn_drift.detect.alarms import alarm_rows, fit_alarm
@@ -85,7 +86,7 @@ def run_lengths(lab, name, rng):
 
 
 def delays(lab, name, rng):
-    """On the camera control. Each detector sets its own threshold for an ert of 200, on one reference."""
+    """With a simulated camera. Each detector sets its own threshold for an ert of 200, on one reference."""
     own = lab.baseline(name, "camera")
     clean = lab.scaled(name, variant="camera")
     size = len(clean) // 5
@@ -101,6 +102,7 @@ def delays(lab, name, rng):
 
     def rival(cls, window, rng):
         torch.manual_seed(0)
+        unmap_large_blocks()  # Each of MMD's bootstraps would else strand 16 MB in the heap.
         options = {"device": "cpu", "verbose": False, "n_bootstraps": lab.trials(2500, 500)}
         detector = cls(embedding(old), 200, window, backend="pytorch", **options)
         return race(rival_watcher(detector), list(map(embedding, sets)))
@@ -127,7 +129,7 @@ def delays(lab, name, rng):
 
 
 def defocus(lab, name, rng):
-    """Sigma rises by 0.1 every 100 frames, on the camera control."""
+    """Sigma rises by 0.1 every 100 frames, through the simulated camera."""
     reference, count = (
         lab.baseline(name, "camera"),
         lab.trials(600, 100),
@@ -197,7 +199,7 @@ def video(lab, name, rng):
         *found,
         [
             TITLES[name],
-            "separate images, sorted by class",
+            "independent images, sorted by class",
             f"{100 * counted / len(clean):.1f}",
             "-",
             "-",
@@ -245,7 +247,7 @@ def main():
             [
                 "data",
                 "stream",
-                "counted, of 100",
+                "observations, in 100 frames",
                 "% alarms on batches of 100",
                 "online alarms, ert=100",
             ],

@@ -2,15 +2,16 @@
 
 import logging
 from functools import cache, partial
+from itertools import product
 
 import baseline
 import numpy as np
-import paper_plots
 import rivals
 from alibi_detect.cd import MMDDrift
-from lab import ALPHA, LEVELS, MAIN_KINDS, TITLES, mix, open_lab, p_val, percent, table
+from lab import ALPHA, LEVELS, MAIN_KINDS, TITLES, mix, open_lab, p_val, percent
 from scipy.special import expit, logit
 from scipy.stats import binom
+from tables import table
 
 from abn_drift import shifts
 from abn_drift.explain.place import attended_area
@@ -154,37 +155,40 @@ def best_on_imbalance(n, classes=10):
     return np.mean(powers)
 
 
+def networks(studies):
+    rows = []
+    for study in studies:
+        lab, test = study.lab, slice(study.size)
+        for name, epochs, predicted in (
+            ("ABN", lab.epochs(study.name), study.rows["predicted"]),
+            ("ResNet-18", lab.epochs(study.name, baseline.EPOCHS), study.softmax.argmax(1)),
+        ):
+            accuracy = (predicted[test] == study.rows["label"][test]).mean()
+            rows.append([TITLES[study.name], name, epochs, f"{accuracy:.1%}"])
+    table("Networks", ["data", "network", "epochs", "test accuracy"], rows)
+
+
+def both_rates(decisions):
+    """`decisions` gives a kind of shift's, or the clean batches'."""
+    shifted = [hit for kind in KINDS for hit in decisions(kind)]
+    return f"{100 * np.mean(shifted):.0f} / {percent(decisions('clean'), False)}"
+
+
+def at_every_size(studies, sizes):
+    rows = [
+        [
+            TITLES[study.name],
+            method,
+            *(both_rates(lambda kind, s=study, n=n, m=method: s.cell(kind, n)[m]) for n in sizes),
+        ]
+        for study in studies
+        for method in METHODS
+    ]
+    table("% detected / false alarms", ["data", "method", *(f"n={n:,}" for n in sizes)], rows)
+
+
 def report(study, sizes):
     lab, title = study.lab, TITLES[study.name]
-    test = slice(study.size)
-    labels = study.rows["label"][test]
-    accuracies = [
-        ("ABN", lab.epochs(study.name), study.rows["predicted"][test]),
-        (
-            "ResNet-18",
-            lab.epochs(study.name, baseline.EPOCHS),
-            study.baseline["perception"][test].argmax(1),
-        ),
-    ]
-    table(
-        f"{title}: networks",
-        ["network", "epochs", "test accuracy"],
-        [(a, b, f"{(c == labels).mean():.1%}") for a, b, c in accuracies],
-    )
-
-    def pooled(kinds, n, method):
-        return [hit for kind in kinds for hit in study.cell(kind, n)[method]]
-
-    for heading, kinds in (
-        ("% detected, mean of the four shifts", KINDS),
-        ("% false alarms", ["clean"]),
-    ):
-        rows = [
-            [method, *(percent(pooled(kinds, n, method), False) for n in sizes)]
-            for method in METHODS
-        ]
-        rows.append(["trials", *(len(pooled(kinds, n, "split")) for n in sizes)])
-        table(f"{title}: {heading}", ["method", *(f"n={n:,}" for n in sizes)], rows)
     for column, n in enumerate([n for n in (100, 1000) if n in sizes] or sizes[-1:]):
         rows = [
             [method, *(percent(study.cell(kind, n)[method]) for kind in (*KINDS, "clean"))]
@@ -232,49 +236,47 @@ def report(study, sizes):
         for kind in ("blur", "noise")
     ]
     table(f"{title}: attended area", ["shift", "clean", *shifts.STRENGTHS], rows)
-    return {method: [pooled(KINDS, n, method) for n in sizes] for method in METHODS}
 
 
-def contest(study, sizes):
-    title = TITLES[study.name]
+def on_the_map(study, sizes):
     rows = [
-        [n, *map(percent, study.maps_alone(n).values()), len(study.maps_alone(n)["KS"])]
+        [f"{n:,}", *map(percent, study.maps_alone(n).values()), len(study.maps_alone(n)["KS"])]
         for n in sizes
     ]
-    table(f"{title}: % false alarms on the attention map", ["n", "KS", "MMD", "trials"], rows)
-    for n in sizes:
-        results = {"ABNDrift": study.contest("ABNDrift", study.ours, n)}
+    title = f"{TITLES[study.name]}: % false alarms on the attention map"
+    table(title, ["n", "KS", "MMD", "trials"], rows)
+
+
+def contest(studies, sizes):
+    rows = {method: [method] for method in ("ABNDrift", *rivals.FIELD)}
+    for study, n in product(studies, sizes):
+        rows["ABNDrift"].append(both_rates(study.contest("ABNDrift", study.ours, n).get))
         for method, rival in rivals.FIELD.items():
-            results[method] = study.contest(
-                method, partial(study.theirs, rival), n, n >= rival.slow_from
-            )
-        rows = [
-            [
-                method,
-                *(percent(r[kind], False) for kind in KINDS),
-                percent([hit for kind in KINDS for hit in r[kind]]),
-                percent(r["clean"]),
-                f"{len(r['blur'])} / {len(r['clean'])}",
-            ]
-            for method, r in results.items()
-        ]
-        header = ["detector", *KINDS, "mean", "false alarms", "trials: cell / clean"]
-        table(f"{title}: % detected, {n:,} against {n:,}", header, rows)
+            is_slow = n >= rival.slow_from
+            found = study.contest(method, partial(study.theirs, rival), n, is_slow)
+            rows[method].append(both_rates(found.get) + " †" * is_slow)
+    header = ["detector", *(f"{TITLES[s.name]}, {n:,}" for s, n in product(studies, sizes))]
+    table(
+        "Beside alibi-detect on shuffled images: % detected / false alarms", header, rows.values()
+    )
 
 
 def main():
     logging.getLogger("alibi_detect").setLevel(logging.ERROR)
     lab = open_lab(__doc__)
     sizes = [n for n in (10, 20, 50, 100, 200, 500, 1000, 4000) if 2 * n <= (lab.size or 2 * n)]
-    studies = [Study(lab, name) for name in lab.names]
-    paper_plots.rates(
-        {study.name: report(study, sizes) for study in studies}, sizes, lab.out / "rates.png"
+    studies, few = (
+        [Study(lab, name) for name in lab.names],
+        [n for n in (10, 100, 1000) if n in sizes],
     )
+    networks(studies)
+    at_every_size(studies, sizes)
+    for study in studies:
+        report(study, sizes)
+        on_the_map(study, few)
     best = [[f"{n:,}", f"{100 * best_on_imbalance(n):.1f}"] for n in (100, 1000)]
     table("Imbalance: % detected by the best possible test", ["n", "mean of the strengths"], best)
-    for study in studies:
-        contest(study, [n for n in (10, 100, 1000) if n in sizes])
-    print(f"\nPlot: {lab.out / 'rates.png'}")
+    contest(studies, few)
 
 
 if __name__ == "__main__":

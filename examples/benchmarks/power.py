@@ -4,8 +4,9 @@ import faults
 import numpy as np
 import torch
 from baseline import as_tensor
-from lab import ALPHA, MAIN_KINDS, SHARES, TITLES, mix, open_lab, p_val, percent, table
+from lab import ALPHA, MAIN_KINDS, SHARES, TITLES, mix, open_lab, p_val, percent
 from rivals import ks_on_pixels
+from tables import table
 
 from abn_drift import shifts
 from abn_drift.signals.families import PAPER
@@ -28,7 +29,7 @@ class Bench:
         self.default = lab.baseline(name, variant)
         self.pool = np.arange(len(self.clean) // 5)
         self.sizes = [n for n in (10, 100, 1000) if 2 * n <= len(self.pool)]
-        self.title = TITLES[name] + (", camera control" if variant == "camera" else "")
+        self.title = TITLES[name] + (" through a simulated camera" if variant == "camera" else "")
         self._own = None
 
     def references(self, rows):
@@ -152,33 +153,21 @@ def report(bench):
 def unseen(benches):
     rows = []
     for bench in benches:
-        for fault in faults.UNSEEN:
-            weighted = [
-                np.mean([np.mean([d[m] for d in ds]) for ds in bench.trials(fault).values()])
-                for m in METHODS
+        for method in METHODS:
+            rates = [
+                100 * np.mean([np.mean([d[method] for d in ds]) for ds in bench.trials(f).values()])
+                for f in faults.UNSEEN
             ]
             rows.append(
                 [
-                    bench.title,
-                    fault.__name__.replace("_", " "),
-                    *(f"{100 * rate:.0f}" for rate in weighted),
+                    TITLES[bench.name],
+                    method,
+                    *(f"{r:.0f}" for r in rates),
+                    f"**{np.mean(rates):.1f}**",
                 ]
             )
-        rows.append(
-            [
-                bench.title,
-                "**mean**",
-                *(
-                    f"{np.mean([float(r[i]) for r in rows[-len(faults.UNSEEN) :]]):.1f}"
-                    for i in (2, 3, 4)
-                ),
-            ]
-        )
-    table(
-        "Unseen faults: % detected, mean over shares and batch sizes",
-        ["data", "fault", *METHODS],
-        rows,
-    )
+    header = ["data", "signals", *map(faults.marked, faults.UNSEEN), "mean"]
+    table("Other faults on shuffled images: % detected", header, rows)
 
 
 def contributions(benches):
@@ -210,8 +199,8 @@ def contributions(benches):
         for family in benches[0].default.families
     ]
     table(
-        "Each family, n of 10 and 100: % of batches on which it fires / fires alone",
-        ["family", *groups],
+        "Each set of signals: % of batches on which it fires / fires alone",
+        ["signals", *groups],
         rows,
     )
 
@@ -280,13 +269,14 @@ def failing_loudly(lab, name):
 
 
 def main():
-    lab = open_lab(__doc__)
-    benches = [Bench(lab, name, variant) for variant in ("plain", "camera") for name in lab.names]
+    plain = {"action": "store_true", "help": "without the simulated camera too"}
+    lab = open_lab(__doc__, ("--plain", plain))
+    variants = ["camera", *["plain"] * lab.args.plain]
+    benches = [Bench(lab, name, variant) for variant in variants for name in lab.names]
     for bench in benches:
         report(bench)
-    cameras = benches[len(lab.names) :]
-    unseen(cameras)
-    contributions(cameras)
+    unseen(benches[: len(lab.names)])
+    contributions(benches[: len(lab.names)])
     suites = [failing_loudly(lab, name) for name in lab.names]
     rows = [
         [

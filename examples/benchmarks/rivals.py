@@ -106,14 +106,18 @@ def for_feed(reference, hours):
     columns, mmd = KSDrift(x), MMDDrift(x[some], **options)
     torch.manual_seed(0)
     np.random.seed(0)
+
+    def judged(result):
+        """The p-value, after Bonferroni's correction; and a statistic that does not saturate."""
+        p, distance = (np.atleast_1d(result["data"][key]) for key in ("p_val", "distance"))
+        return float(p.min() * len(p)), float(distance.max())
+
     tests = {
-        "KSDrift": lambda new, _: float(columns.predict(new)["data"]["p_val"].min() * x.shape[1]),
-        "MMDDrift": lambda new, _: float(mmd.predict(new)["data"]["p_val"]),
+        "KSDrift": lambda new, _: judged(columns.predict(new)),
+        "MMDDrift": lambda new, _: judged(mmd.predict(new)),
     }
     if hours is not None:
         # It needs scikit-learn 1.7 or earlier.
         aware = ContextMMDDrift(x[some], on_clock(hours[some]), **options)
-        tests["ContextMMDDrift"] = lambda new, hour: float(
-            aware.predict(new, on_clock(hour))["data"]["p_val"]
-        )
+        tests["ContextMMDDrift"] = lambda new, hour: judged(aware.predict(new, on_clock(hour)))
     return lambda frames: pca.transform(thumbnails(frames)), tests

@@ -2,19 +2,24 @@
 
 import logging
 import tempfile
-from functools import partial
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
+import full_size
 import numpy as np
 import tensorflow as tf
 import torch
 from alibi_detect.cd import ClassifierDrift, KSDrift, SpotTheDiffDrift
-from lab import open_lab, table
+from lab import mebibytes, open_lab
 from PIL import Image
 from rivals import convolutions, unit
+from tables import table
 from timing import forward, on_fresh, race, seconds
 
 from abn_drift import ABNDrift, ABNDriftOnline
+from abn_drift.cautions import DriftWarning
+from abn_drift.images.labels import UNKNOWN
 from abn_drift.networks import backends, convert_abn, train_abn
 from abn_drift.signals.families import PAPER
 
@@ -128,62 +133,76 @@ def tests_alone(lab, name):
         )
         rows.append([f"{n:,}", f"{1000 * a:.1f}", f"{1000 * b:.0f}", f"{b / a:.0f}x"])
     table(
-        f"The paper's tests against {len(old):,} rows",
+        "The paper's tests alone",
         ["batch", "ours, ms", "KSDrift, ms", "faster by"],
         rows,
     )
-    rows = []
-    for m, n in (
-        (len(old), len(old) // 10),
-        (10 * len(old), len(old) // 10),
-        (10 * len(old), len(old)),
-    ):
-        signals = old.take(rng.integers(len(old), size=m + n))
-        reference, batch = lab.test(name, signals.take(slice(m))), signals.take(slice(m, None))
-        first = seconds(partial(reference.p_values, batch))
-        (later,) = race(partial(reference.p_values, batch), rounds=3)
-        arrays = [
-            *reference.rows.columns.values(),
-            *reference._sorted.values(),
-            reference._pool.rows,
-        ]
-        rows.append(
-            [
-                f"{m:,}",
-                f"{n:,}",
-                f"{first:.2f}",
-                f"{later:.3f}",
-                f"{sum(a.nbytes for a in arrays) / 2**20:.0f}",
-            ]
-        )
-    table(
-        "Growth of the default tests",
-        ["reference", "batch", "first test, s", "later tests, s", "memory, MiB"],
-        rows,
+
+
+def growth(lab, name):
+    """References are drawn again and again from real rows, and the memory is what the process gains."""
+    days, _ = full_size.year(lab, "pytorch")
+    rng, rows = np.random.default_rng(0), []
+    for title, own in ("independent images", lab.baseline(name)), ("days", days._core.baseline):
+        usual = lab.trials(len(own.rows), 300)
+        for m, n in (usual, 100), (10 * usual, 100), (usual, 1000), (10 * usual, 1000):
+            picks = np.arange(m) % len(own.rows)
+            before = mebibytes()
+            baseline = replace(own, rows=own.rows.take(picks))
+            batch = own.rows.take(
+                np.arange(n) % usual if own.periods else rng.integers(usual, size=n)
+            )
+            if own.periods:
+                count = own.periods.count * m / len(own.rows)
+                baseline = replace(baseline, periods=replace(own.periods, count=count))
+                batch = batch.with_columns({"group": np.full(n, UNKNOWN)})
+
+            def test(baseline=baseline, batch=batch):
+                if baseline.periods:
+                    return baseline.runs.p_values(batch, np.arange(len(batch)))
+                return baseline.exact.p_values(batch)
+
+            first, (later,) = seconds(test), race(test, rounds=3)
+            times = f"{1000 * first:,.0f}", f"{1000 * later:,.1f}"
+            rows.append([title, f"{m:,}", f"{n:,}", *times, f"{mebibytes() - before:,.0f}"])
+            del baseline, test
+    header = ["reference of", "images", "batch", "first test, ms", "later tests, ms", "memory, MiB"]
+    table("Ten times the reference and the batch", header, rows)
+
+
+def ratios(title, results):
+    cells = (
+        [f"{a / b:.2f} ({1000 * a:,.1f} / {1000 * b:,.1f} ms)" for a, b in found.values()]
+        for found in results.values()
     )
-    size = sum(
-        column[0].nbytes for key, column in lab.signals(name).columns.items() if key != "name"
-    )
-    print(f"\nSignals take {size:,} bytes for each image.")
+    table(title, ["work / yardstick", *results], zip(next(iter(results.values())), *cells))
+
+
+def small(lab, name):
+    ratios("Small images", {each: on_backend(lab, name, each) for each in lab.args.backends})
+
+
+def frames(lab, _):
+    results = {each: full_size.races(lab, each) for each in lab.args.backends}
+    ratios("Full-size frames", results)
+    rows = [
+        [camera, *(int(1 / found[row][0]) for found in results.values())]
+        for camera, row in full_size.CAMERAS.items()
+    ]
+    table("1080p cameras that are watched at a frame a second", ["each sends", *results], rows)
 
 
 def main():
     logging.getLogger("alibi_detect").setLevel(logging.ERROR)
-    lab = open_lab(__doc__, ("--backends", {"nargs": "+", "default": backends.installed()}))
-    name = lab.names[0]
-    tests_alone(lab, name)
-    results = {backend: on_backend(lab, name, backend) for backend in lab.args.backends}
-    rows = [
-        [
-            row,
-            *(
-                f"{a / b:.3g} ({1000 * a:,.1f} / {1000 * b:,.1f} ms)"
-                for a, b in (found[row] for found in results.values())
-            ),
-        ]
-        for row in next(iter(results.values()))
-    ]
-    table("Our time over the yardstick's", ["work / yardstick", *results], rows)
+    warnings.simplefilter("ignore", DriftWarning)
+    parts = {part.__name__: part for part in (frames, small, tests_alone, growth)}
+    lab = open_lab(
+        __doc__,
+        ("--backends", {"nargs": "+", "default": backends.installed()}),
+        ("--parts", {"nargs": "+", "choices": parts, "default": list(parts)}),
+    )
+    for name in lab.args.parts:
+        parts[name](lab, lab.names[0])
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ import cameras
 import faults
 import numpy as np
 from feeds import HEALTHY, REFERENCE_DAYS, Bench, title_of
-from lab import open_lab, percent, table
+from lab import open_lab, percent
+from tables import table
 
 from abn_drift.cautions import DriftWarning
 

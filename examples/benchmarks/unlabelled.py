@@ -1,8 +1,9 @@
-"""Compares tasks for training with no labels, on validation images under the camera control."""
+"""Compares tasks for training with no labels, on validation images through the simulated camera."""
 
 import numpy as np
-from lab import LEVELS, MAIN_KINDS, TITLES, camera, mix, open_lab, percent, table
+from lab import LEVELS, MAIN_KINDS, TITLES, camera, mix, open_lab, percent
 from sklearn.cluster import KMeans
+from tables import table
 
 from abn_drift import ABNDrift, shifts
 from abn_drift.networks import build_abn

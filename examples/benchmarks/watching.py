@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 from lab import mebibytes
 from PIL import Image
 from scipy import ndimage
+from tables import table
 
 from abn_drift.detect.detector import Detector
 from abn_drift.store.history import History
@@ -22,7 +24,6 @@ from abn_drift.watch.feed import Feed
 from abn_drift.watch.folders import Frame
 from abn_drift.watch.learning import Learner, Lessons, Span
 
-HEALTHY_UNTIL = "2016-12-21"
 DEFOCUS = datetime(2016, 8, 1), 40, 2.0  # Its start, its days and its last sigma.
 
 
@@ -46,22 +47,31 @@ def replay(folder, learn, state):
     listed = subprocess.run([*command, "history", state, "--json"], check=True, capture_output=True)
     found = json.loads(listed.stdout)
     incidents = [each for each in found if each["cause_kind"] != "silent"]
-    print(f"{state.name}: {len(incidents)} incidents, and {len(found) - len(incidents)} of silence")
-    for each in incidents:
-        print("  ", *(each[key] for key in ("start", "noticed", "end", "status", "cause")))
     return incidents
 
 
+def listed(title, incidents, more=None):
+    """`more` gives a last column its title, and its value for an incident."""
+    header = ["began", "noticed", "ended", "status", "cause"]
+    rows = [
+        [
+            *((each[key] or "")[:16].replace("T", " ") for key in ("start", "noticed", "end")),
+            each["status"],
+            each["cause"],
+            *(value(each) for value in (more or {}).values()),
+        ]
+        for each in incidents
+    ]
+    table(title, [*header, *(more or {})], rows or [["none", *[""] * 4]])
+
+
 def bay(args, scratch):
-    incidents = replay(unpacked(args.data, "bay", scratch), "30d", args.out / "bay")
-    healthy = [each["status"] for each in incidents if each["noticed"] < HEALTHY_UNTIL]
-    print(
-        f"  healthy half year: {healthy.count('fault')} faults, {healthy.count('changed')} changed"
-    )
+    listed("Incidents of bay", replay(unpacked(args.data, "bay", scratch), "30d", args.out / "bay"))
 
 
 def lake(args, scratch):
-    replay(unpacked(args.data, "lake", scratch), "14d", args.out / "lake")
+    folder = unpacked(args.data, "lake", scratch)
+    listed("Incidents of lake", replay(folder, "14d", args.out / "lake"))
 
 
 def defocus(args, scratch):
@@ -75,9 +85,12 @@ def defocus(args, scratch):
                 tables, pixels = frame.quantization, np.asarray(frame, "f")
             soft = ndimage.gaussian_filter(pixels, (sigma, sigma, 0))
             Image.fromarray(np.rint(soft).astype(np.uint8)).save(path, qtables=tables)
-    for each in replay(folder, "30d", args.out / "defocus"):
-        since = datetime.fromisoformat(each["noticed"]) - start
-        print(f"  {each['status']} noticed at sigma {most * (since / timedelta(days)):.2f}")
+
+    def reached(incident):
+        return f"{most * ((datetime.fromisoformat(incident['noticed']) - start) / timedelta(days)):.2f}"
+
+    incidents = replay(folder, "30d", args.out / "defocus")
+    listed("Incidents of a slow defocus", incidents, {"σ when noticed": reached})
 
 
 class Recorded:
@@ -115,28 +128,30 @@ def memory(args, scratch):
     with History(scratch, create=True) as history, ThreadPoolExecutor(1) as fitter:
         learner = Learner(scratch, history, {}, None, False, None, None)
         first = learner.learn(learnt, None, 1)
-        signals, before, feeds = first.observe(later), mebibytes(), []
-        for number in range(args.feeds):
-            row, source = history.feed(f"camera {number}"), Recorded(signals, signals["time"])
-            feed = Feed(
-                row, source, history, Lessons(scratch, history, row), learner, Span(), False
-            )
-            feed.start(
-                Detector(first.encoder, pickle.loads(pickle.dumps(first.normal)), first.settings),
-                True,
-            )
-            feed.encoder = source
-            feeds.append(feed)
-        for tenth in range(1, 11):
-            while feeds[0].row["images"] * len(feeds) < args.frames * tenth / 10:
+        signals, before, feeds, rows = first.observe(later), mebibytes(), [], []
+        for count, part in (args.feeds // 10, 100), (args.feeds, 10), (args.feeds, 1):
+            while len(feeds) < count:
+                row, source = (
+                    history.feed(f"camera {len(feeds)}"),
+                    Recorded(signals, signals["time"]),
+                )
+                feed = Feed(
+                    row, source, history, Lessons(scratch, history, row), learner, Span(), False
+                )
+                normal = pickle.loads(pickle.dumps(first.normal))
+                feed.start(Detector(first.encoder, normal, first.settings), True)
+                feed.encoder = source
+                feeds.append(feed)
+            began, done = time.perf_counter(), sum(feed.row["images"] for feed in feeds)
+            while (total := sum(feed.row["images"] for feed in feeds)) < args.frames / part:
                 for feed in feeds:
                     feed.step(fitter)
+            taken = 1000 * (time.perf_counter() - began) / (total - done)
             size = sum(path.stat().st_size for path in scratch.glob("history.*")) / 2**20
-            print(
-                f"{feeds[0].row['images'] * len(feeds):,}: {(mebibytes() - before) / len(feeds):.1f} "
-                f"MiB for each feed in memory, and {size / len(feeds):.1f} on disk",
-                flush=True,
-            )
+            sizes = (mebibytes() - before) / count, size / count
+            rows.append([count, f"{total:,}", *(f"{value:.1f}" for value in (taken, *sizes))])
+    header = ["feeds", "frames so far", "ms a frame", "memory of each, MiB", "disk of each, MiB"]
+    table("Ten times the feeds", header, rows)
 
 
 if __name__ == "__main__":
