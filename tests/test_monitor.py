@@ -67,6 +67,12 @@ def test_a_standing_fault_does_not_hide_the_next(camera):
     assert told(run(days(4, 4)))[-1] == (1, "ended") and len(run.monitor.views) == 1
 
 
+@pytest.mark.parametrize("length", [24, 27, 30])
+def test_a_camera_that_is_put_back_opens_no_second_incident(camera, length):
+    x = np.concatenate([days(1, 1), np.roll(days(3, 2), 2, 2)[:length], days(2, 3)])
+    assert told(Run(camera)(x)) == [(1, "geometry"), (1, "ended")]
+
+
 def test_a_frozen_feed_is_an_incident_and_cannot_be_accepted(camera):
     run, x = Run(camera), days(6, 1)
     (opened,) = run(np.concatenate([x[:30], x[30:31].repeat(100, 0)]))

@@ -152,6 +152,8 @@ class Monitor:
         is_moved = bool(judged.verdict.diagnosis and judged.verdict.diagnosis.move)
         if tally.sudden >= _CONFIRMED - is_moved or tally.lasting >= self._period + _CONFIRMED:
             start = self._onset(frames, tally.lasting, is_moved or _kinds(judged)[0] == GEOMETRY)
+            if self._is_return(window, start):
+                return
             # Since the start, the season has changed too. The recent frames show what has just happened.
             is_break = recent is not judged and recent.verdict.status == "fault"
             named = (
@@ -197,6 +199,11 @@ class Monitor:
                 _as_fault(j, GEOMETRY, MOVES.name) if j and _is_lost(j) else j for j in each[1:]
             ]
         return each
+
+    def _is_return(self, window: Signals, start: float) -> bool:
+        """To an earlier view, from `start` on. A run that holds the moment of a repair is like neither."""
+        since = window.take(slice(-max((window["time"] >= start).sum(), 1), None))
+        return len(self.views) > 1 and not _is_fault(self._judge(since)[:-1])
 
     def _end(self, are_over: list[bool], each: list[Judged | None]) -> Iterator[Ended]:
         """A return to an earlier view ends every later one too."""
