@@ -47,7 +47,7 @@ def pick(outputs: Named, task: str | None, output: Any) -> tuple[list[str], str 
         raise ValueError(
             "Expected a detector that returns 'logits' and 'pred_boxes', as in transformers, or 'boxes', "
             f"'scores' and 'labels', as in torchvision, got {listed}. Wrap it in a model that does, before "
-            "any export: docs/guide.md has a recipe."
+            "any export: docs/models.md has a recipe."
         )
     if task in (None, CLASSIFICATION) and _is_abn([part.shape[1:] for part in outputs.values()]):
         return list(outputs), CLASSIFICATION

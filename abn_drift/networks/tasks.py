@@ -71,7 +71,7 @@ def find_head(
         raise ValueError(
             f"Expected one score for each class, or a task, got an output of shape {first.shape[1:]} "
             "for each image. Pass task='segmentation' for masks, task='regression' or "
-            "task='embedding'. A detector may need a wrapper: docs/guide.md has a recipe."
+            "task='embedding'. A detector may need a wrapper: docs/models.md has a recipe."
         )
     head = Head(task or CLASSIFICATION, names, ["logits"] * len(names))
     if head.task == DETECTION:

@@ -37,7 +37,7 @@ def camera(x, seed=0):
 
 def open_lab(description, *extra, names=corpora.NAMES):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", required=True, type=Path, help="see docs/benchmarks.md")
+    parser.add_argument("--data", required=True, type=Path, help="see docs/figures/README.md")
     parser.add_argument(
         "--out", required=True, type=Path, help="a cache folder outside the checkout"
     )
