@@ -7,12 +7,19 @@ from hypothesis import strategies as st
 from scipy import stats
 from support import assert_rate, scipy_ks
 
-from abn_drift.stats import counts, dependence, ks, pooled, runs, tails
+from abn_drift.stats import counts, dependence, ks, pooled, ranks, runs, tails
 from abn_drift.stats.whitening import Whitening
 
 samples = st.lists(st.integers(-6, 6), min_size=1, max_size=70).map(
     lambda v: np.array(v, np.float32)[:, None]
 )
+
+
+@given(st.lists(st.floats(width=32, allow_nan=False), min_size=1, max_size=70))
+def test_order_statistics_are_those_of_a_sort(values):
+    x = np.array([values, np.round(values[::-1]), np.zeros(len(values))], np.float32)
+    places = np.arange(0, len(values), 2)
+    np.testing.assert_array_equal(ranks.order_statistics(x, places), np.sort(x)[:, places])
 
 
 @given(samples, samples)

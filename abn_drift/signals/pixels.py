@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dct
 
+from ..stats.ranks import order_statistics
+
 Size = tuple[int, int]
 
 _LUMA_CHROMA = [[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]]
@@ -132,7 +134,7 @@ def texture(x: np.ndarray) -> np.ndarray:
     energy = sum(rows[:, :, :, i].reshape(n, -1, width) @ weights[i] for i in range(height))
     each = np.moveaxis(np.reshape(energy, (n, both.shape[1], -1, 3)), 3, 2)
     bands = each.reshape(n, -1, each.shape[3])[:, :5]
-    ranked = np.sort(bands)[..., (2 * np.arange(64) + 1) * bands.shape[2] // 128]
+    ranked = order_statistics(bands, (2 * np.arange(64) + 1) * bands.shape[2] // 128)
     sums = np.add.reduceat(_log(ranked, 0.05), _QUIET_TO_BUSY[:-1], 2)
     return (sums / np.diff(_QUIET_TO_BUSY)).reshape(n, -1).astype(np.float32)
 
@@ -147,8 +149,7 @@ def levels(pixels: np.ndarray, black: float, white: float) -> np.ndarray:
     low, high = (x.reshape(len(pixels), -1) for x in (sample.min(0), sample.max(0)))
     with np.errstate(over="ignore"):
         each = np.stack([low, high, high - low] if len(sample) > 1 else [low], 1)
-    each.sort(kind="stable" if each.dtype == np.uint8 else None)  # That one counts bytes.
-    ranked = each[..., (_QUANTILES * low.shape[1]).astype(int)].astype(np.float64)
+    ranked = order_statistics(each, (_QUANTILES * low.shape[1]).astype(int)).astype(np.float64)
     ranked[:, :2] -= black
     scaled = (ranked * (255 / (white - black))).clip(0, _EXTREME).astype(np.float32)
     return np.log(scaled + 8).reshape(len(pixels), -1)
