@@ -115,3 +115,8 @@ def test_a_map_is_drawn_over_the_part_that_a_processor_keeps(tmp_path):
     e = ABNDrift(frames[:120], model=tmp_path, epochs=1, verbose=0).explain(frames[120:])
     coloured = np.ptp([panel.attention for panel in strangest(e)], axis=3).any((0, 1))
     assert coloured[70:122].any() and not coloured[:60].any() and not coloured[132:].any()
+
+
+def test_an_area_is_attended_only_where_the_map_shows_evidence(camera, scene_cd):
+    assert "attended" in scene_cd.signals(scenes(2, 1)[0])
+    assert "attended" not in camera.signals(scenes(2, 1, 32, 32)[0])

@@ -78,7 +78,7 @@ def survey(
                     recipe.refuse(TRAINING, "nothing is trained beside this model")
                 targets.require_classes(network.head, recipe.y_ref, batch.context["label"])
             names.extend([*views, *(network or BuiltIn).gives])
-            families.resolve(recipe.signals, names)
+            families.resolve(recipe.signals, [*names, families.ATTENDED.needs])
         spool.add(views, list(zip(*(batch.context[key] for key in ("label", "time", "group")))))
         simulated = {name: batch.views[name] for name in simulation.VIEWS if name in batch.views}
         sample.add(simulated, [None] * len(batch.context))
@@ -116,6 +116,8 @@ def survey(
     stated = {name: column[spool.arrived] for name, column in stated.items()}
     known = known.with_columns({"group": np.array(groups, np.int64), **stated})
     values, codes = encode(known["label"])
+    if "map" in names and _shows_evidence(network, codes):
+        names.append(families.ATTENDED.needs)
     measured, everything = families.measurable(names), np.arange(len(spool))
     signals = measure_spooled(
         spool,
@@ -149,6 +151,13 @@ def survey(
         total / spool.seen,
         truth,
     )
+
+
+def _shows_evidence(network: Network | None, codes: np.ndarray) -> bool:
+    """Whether the map is high on it. The built-in network's is if it trains, or trained, on labels."""
+    if isinstance(network, BuiltIn):
+        return network.architecture.tied
+    return network is not None or bool(codes.max() > 0)
 
 
 def _assumption(folders: list[str], as_classes: bool) -> str:
