@@ -40,7 +40,13 @@ def first_alarm(cd, frames, ert=10_000, **options):
     return data["time"][data["is_drift"] > 0].min(initial=10**6)
 
 
-@pytest.mark.parametrize("fault", [("blur", 2), ("noise", 25), ("jpeg", 15)])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ("blur", 2),
+        *(pytest.param(f, marks=pytest.mark.slow) for f in [("noise", 25), ("jpeg", 15)]),
+    ],
+)
 def test_a_still_scene_that_goes_wrong(fitted, new, fault):
     times, p_values = [], []
     for i in range(10):

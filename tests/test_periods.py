@@ -187,6 +187,7 @@ def test_a_save_and_a_copy_give_the_same_verdict(camera, tmp_path):
     assert load_detector(tmp_path).score(x) == copy.deepcopy(camera).score(x) == camera.score(x)
 
 
+@pytest.mark.slow
 def test_a_scene_held_longer_than_any_in_the_reference_is_one_draw(camera):
     scene = days(60, seed=1, noise=0)
     assert_rate([p_of(camera, held(scene[i : i + 1], 200, i)) < 0.05 for i in range(0, 720, 13)])

@@ -243,6 +243,7 @@ def timm_folder(folder):
     return model.eval(), timm.data.create_transform(**timm.data.resolve_model_data_config(model))
 
 
+@pytest.mark.slow
 def test_every_kind_loads_in_a_new_process(tmp_path):
     timm_model, timm_transform = timm_folder(tmp_path / "timm-model")
     detr = transformers.DetrImageProcessor(size={"shortest_edge": 32, "longest_edge": 64})

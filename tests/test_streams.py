@@ -172,7 +172,9 @@ def test_a_frozen_feed_is_an_alarm_with_that_reason(scene_cd, online):
     assert not scene_cd.predict(X[:20].repeat(2, 0))["data"]["is_drift"]
 
 
-@pytest.mark.parametrize("kind", ["an empty belt between parts", "few long scenes"])
+@pytest.mark.parametrize(
+    "kind", ["an empty belt between parts", pytest.param("few long scenes", marks=pytest.mark.slow)]
+)
 def test_video_in_which_random_pairs_are_often_alike(scene_cd, kind):
     shown, frames = X[:120].copy(), 10
     if kind == "few long scenes":
