@@ -174,7 +174,7 @@ def contributions(benches):
     groups = {
         "blur, noise, geometry": MAIN_KINDS,
         "imbalance": ["imbalance"],
-        "unseen": faults.UNSEEN,
+        "the other faults": faults.UNSEEN,
     }
     fired = {
         title: [
