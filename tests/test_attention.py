@@ -75,6 +75,7 @@ def test_a_healthy_batch_has_no_changed_part_and_a_dark_one_has_both(cd):
     assert cd.explain(x[y < 3]).changed_part == "object"
 
 
+@pytest.mark.slow
 def test_an_obstruction_is_placed_beside_where_the_model_looks():
     cd, told = fitted("pytorch", 0, room=2), []
     for corner in (3, 15):

@@ -50,7 +50,12 @@ def models_for_recipes():
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if p.name not in NEED_SERVERS], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name == "models.md"))
+        for page in PAGES
+        if page.name not in NEED_SERVERS
+    ],
 )
 def test_the_code_on_each_page(page, scene_cd, tmp_path, monkeypatch):
     """The page's folders are made up, and tiny local models stand under the hub's names."""
