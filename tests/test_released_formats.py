@@ -115,7 +115,7 @@ def test_a_migrated_detector_is_independent_has_a_status_and_saves_again(name, t
     detector = load_detector(folder)
     save_detector(detector, tmp_path)
     again = load_detector(tmp_path)
-    assert f"format = {FORMAT}" in (tmp_path / "config.toml").read_text()
+    assert "format = 2" in (tmp_path / "config.toml").read_text()
     assert again.calibration == "independent"
     assert results(again, folder) == results(detector, folder)
     blurred = np.load(folder.parent / "batches.npz")["blurred"]

@@ -13,7 +13,7 @@ from ..cautions import caution
 from ..images import context
 from ..images.form import Form
 from ..images.inference import infer_spec
-from ..images.labels import encode
+from ..images.labels import encode, has_classes
 from ..images.pictures import Views
 from ..images.pipeline import for_files
 from ..images.preprocess import Preprocess
@@ -78,7 +78,7 @@ def survey(
                     recipe.refuse(TRAINING, "nothing is trained beside this model")
                 targets.require_classes(network.head, recipe.y_ref, batch.context["label"])
             names.extend([*views, *(network or BuiltIn).gives])
-            families.resolve(recipe.signals, [*names, families.ATTENDED.needs])
+            families.resolve(recipe.signals, names)
         spool.add(views, list(zip(*(batch.context[key] for key in ("label", "time", "group")))))
         simulated = {name: batch.views[name] for name in simulation.VIEWS if name in batch.views}
         sample.add(simulated, [None] * len(batch.context))
@@ -116,8 +116,8 @@ def survey(
     stated = {name: column[spool.arrived] for name, column in stated.items()}
     known = known.with_columns({"group": np.array(groups, np.int64), **stated})
     values, codes = encode(known["label"])
-    if "map" in names and _shows_evidence(network, codes):
-        names.append(families.ATTENDED.needs)
+    if _is_untied(network, codes):
+        names.remove(families.ATTENDED.needs)
     measured, everything = families.measurable(names), np.arange(len(spool))
     signals = measure_spooled(
         spool,
@@ -153,11 +153,11 @@ def survey(
     )
 
 
-def _shows_evidence(network: Network | None, codes: np.ndarray) -> bool:
-    """Whether the map is high on it. The built-in network's is if it trains, or trained, on labels."""
-    if isinstance(network, BuiltIn):
-        return network.architecture.tied
-    return network is not None or bool(codes.max() > 0)
+def _is_untied(network: Network | None, codes: np.ndarray) -> bool:
+    """Whether it is, or will be, a built-in network whose map is not tied to the evidence."""
+    if network is None:
+        return not has_classes(codes)
+    return isinstance(network, BuiltIn) and not network.architecture.tied
 
 
 def _assumption(folders: list[str], as_classes: bool) -> str:

@@ -42,3 +42,8 @@ def encode(values: Any) -> tuple[list[Any], np.ndarray]:
     distinct = sorted(set(plain), key=lambda value: (isinstance(value, str), value))
     index = {value: i for i, value in enumerate(distinct)}
     return distinct, np.array([index[value] for value in plain])
+
+
+def has_classes(codes: np.ndarray) -> bool:
+    """Whether there are two or more, so that a network can learn from them."""
+    return bool(codes.max() > 0)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..images.inference import infer_spec
-from ..images.labels import encode, per_image
+from ..images.labels import encode, has_classes, per_image
 from ..images.reading import Batch
 from ..images.resize import working_size
 from ..images.spec import ImageSpec
@@ -112,7 +112,7 @@ def fit_abn(
     augment: Augment | None = None,
 ) -> Any:
     """Train on the spooled images at `indices`. `codes` has the class of every spooled image."""
-    labelled = bool(codes.max() > 0)
+    labelled = has_classes(codes)
     if codes.max() >= MAX_CLASSES:
         raise ValueError(
             f"Expected at most {MAX_CLASSES:,} classes, got {codes.max() + 1:,}. Merge some, or leave "
@@ -141,7 +141,7 @@ def fit_branch(network: Watched, batches: Any, codes: np.ndarray, training: Trai
         for x in batches:
             seen = network.look(x)
             features.add({"features": seen.features}, seen.perception.argmax(1).tolist())
-        targets = codes[features.arrived] if codes.max() > 0 else np.array(features.notes)
+        targets = codes[features.arrived] if has_classes(codes) else np.array(features.notes)
         # The commonest classes keep an output each, and the rest share one.
         common = np.argsort(-np.bincount(targets), kind="stable")
         targets = np.argsort(common)[targets].clip(max=Branch.MAX_CLASSES - 1)

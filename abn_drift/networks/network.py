@@ -21,7 +21,7 @@ class BuiltIn:
     needs_branch = False
     processor = None
     names: list[str] = []
-    gives = {CLASSIFICATION, "attention", "scores", "map", "embedding", "layers"}
+    gives = {CLASSIFICATION, "attention", "scores", "map", "evidence", "embedding", "layers"}
 
     def __init__(self, architecture: Architecture, weights: Weights, backend: str, device: Any):
         self.architecture, self.weights, self.backend = architecture, weights, backend

@@ -80,6 +80,8 @@ class Watched:
         head, found = self.head, {"map", "embedding", "layers"} if self.plan["taps"] else set()
         if head.is_abn or self._branch or self.needs_branch:
             found |= {"attention", "map"}
+        if "map" in found:
+            found.add("evidence")
         if head.task in (heads.CLASSIFICATION, heads.MULTILABEL):
             found.add("scores")
         return found | {head.task}
