@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from support import assert_rate, scipy_ks
 
-from abn_drift.stats import counts, dependence, ks, pooled, ranks, runs, tails
+from abn_drift.stats import counts, dependence, ks, pooled, runs, sorting, tails
 from abn_drift.stats.whitening import Whitening
 
 samples = st.lists(st.integers(-6, 6), min_size=1, max_size=70).map(
@@ -16,10 +16,17 @@ samples = st.lists(st.integers(-6, 6), min_size=1, max_size=70).map(
 
 
 @given(st.lists(st.floats(width=32, allow_nan=False), min_size=1, max_size=70))
-def test_order_statistics_are_those_of_a_sort(values):
+def test_rows_sort_as_in_numpy(values):
     x = np.array([values, np.round(values[::-1]), np.zeros(len(values))], np.float32)
-    places = np.arange(0, len(values), 2)
-    np.testing.assert_array_equal(ranks.order_statistics(x, places), np.sort(x)[:, places])
+    np.testing.assert_array_equal(sorting.sorted_rows(x), np.sort(x))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_rows_of_any_number_and_length_sort(dtype):
+    rng = np.random.default_rng(0)
+    for length in (*range(1, 70), 255, 256, 257, 5000):
+        x = rng.uniform(0, 255, (length, length % 19, 2)).astype(dtype).T
+        np.testing.assert_array_equal(sorting.sorted_rows(x), np.sort(x))
 
 
 @given(samples, samples)
@@ -44,6 +51,13 @@ def test_ks_equals_scipy_on_large_samples(n, m, shift):
 @given(samples, samples)
 def test_tolerance_never_adds_distance(a, b):
     assert ks.distances(ks.presort(a), b, 1.5) <= ks.distances(ks.presort(a), b)
+
+
+@given(st.integers(0, 999), st.integers(1, 80), st.sampled_from([0, 0.3]))
+def test_the_largest_distance_is_that_of_all_columns(seed, n, tolerance):
+    rng = np.random.default_rng(seed)
+    a, b = ks.presort(rng.normal(size=(200, 12)).round(1)), rng.normal(size=(n, 12)).round(1)
+    assert ks.largest_distance(a, b, tolerance) == ks.distances(a, b, tolerance).max()
 
 
 def test_a_hair_under_a_tie_is_no_distance():

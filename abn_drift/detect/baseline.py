@@ -140,7 +140,7 @@ class Baseline:
             measured = scaled.only([answer.name]).take(
                 counted if len(counted) and not self.periods else evidence
             )
-            distance = float(self.exact.distances(answer, measured).max())
+            distance = self.exact.largest_distance(answer, measured)
         blind = not len(evidence if self.periods else counted) or (
             not self.periods and self.exact.smallest_p(len(counted)) >= settings.p_val
         )

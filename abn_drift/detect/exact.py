@@ -41,8 +41,7 @@ class ExactTest:
     def _p_value(self, family: Family, kind: str, batch: Table) -> float:
         n, m = len(batch), len(self.rows)
         if kind == "ks":
-            distances = self.distances(family, batch)
-            return ks.p_value(distances.max(), n, m) * distances.size
+            return ks.p_value(self.largest_distance(family, batch), n, m) * self._widths[family]
         if kind == "counts":
             return counts.p_values(self._class_counts, self.class_counts(batch))[1]
         columns = zip(self.sorted(family), family.tested(batch).T)
@@ -84,6 +83,10 @@ class ExactTest:
         if family not in self._sorted:
             self._sorted[family] = ks.presort(family.tested(self.rows))
         return self._sorted[family]
+
+    def largest_distance(self, family: Family, batch: Table) -> float:
+        tolerance = self.tolerances[family.name]
+        return float(ks.largest_distance(self.sorted(family), family.tested(batch), tolerance))
 
     def distances(self, family: Family, batch: Table) -> np.ndarray:
         """A family's KS distances, in the shape of one image's signals."""

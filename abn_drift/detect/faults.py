@@ -10,6 +10,7 @@ import numpy as np
 
 from ..overrides import ONE_AT_A_TIME
 from ..signals.families import DETAIL, FAULTS, LAYOUT, LEVELS, MARKS, SPECTRUM, TEXTURE, TONE, Shape
+from ..stats.sorting import sorted_rows
 from ..stats.whitening import Whitening, project
 from ..table import Table
 from .fault_kinds import SCORED
@@ -25,7 +26,7 @@ def fault_features(scaled: Table, shape: Shape) -> np.ndarray:
     Cells enter by their extremes, so a patch looks the same anywhere, and marks by how far they are out
     of place, which shows a moved camera.
     """
-    layout, marks = LAYOUT.named(LAYOUT.of(scaled), shape), np.sort(np.abs(MARKS.of(scaled)))
+    layout, marks = LAYOUT.named(LAYOUT.of(scaled), shape), sorted_rows(np.abs(MARKS.of(scaled)))
     places = (np.array([0.25, 0.5, 0.75, 0.9, 0.98]) * marks.shape[1]).astype(int)
     parts = [
         *(family.of(scaled) for family in (SPECTRUM, TONE, DETAIL) if family.name in scaled),
@@ -38,7 +39,7 @@ def fault_features(scaled: Table, shape: Shape) -> np.ndarray:
 
 
 def _extremes(cells: np.ndarray) -> np.ndarray:
-    ordered = np.sort(cells.reshape(len(cells), -1))
+    ordered = sorted_rows(cells.reshape(len(cells), -1))
     return ordered[:, np.clip([0, 1, 3, -4, -2, -1], -ordered.shape[1], ordered.shape[1] - 1)]
 
 

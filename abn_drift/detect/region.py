@@ -45,7 +45,7 @@ def changed_region(reference: ExactTest, batch: Table, frame: Shape, p_val: floa
     core = evidence > 0.5 * evidence.max()
     mask = ndimage.binary_fill_holes(ndimage.binary_dilation(core, np.ones((3, 3))))
     mask &= mask.mean() < 0.75
-    whole_frame = max(reference.distances(family, batch).max() for family in (SPECTRUM, TONE))
+    whole_frame = max(reference.largest_distance(family, batch) for family in (SPECTRUM, TONE))
     return Region(
         mask,
         bool(mask.any() and (np.ptp(np.argwhere(core), axis=0) + 1).prod() <= 0.5 * core.size),

@@ -80,10 +80,12 @@ class Family:
     def named(self, values: np.ndarray, shape: Shape) -> dict[str, np.ndarray]:
         """The last axis of the family's values, as its parts."""
         assert self.parts
-        parts = self.parts(shape)
-        stops = np.cumsum([np.prod(size, dtype=int) for size in parts.values()])[:-1]
-        pieces = zip(parts.items(), np.split(values, stops, axis=-1))
-        return {name: x.reshape((*values.shape[:-1], *size)) for (name, size), x in pieces}
+        found, rest = {}, values
+        for name, size in self.parts(shape).items():
+            count = rest.shape[-1] if -1 in size else math.prod(size)
+            found[name] = rest[..., :count].reshape((*values.shape[:-1], *size))
+            rest = rest[..., count:]
+        return found
 
 
 def _named(name: str) -> Family:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dct
 
-from ..stats.ranks import order_statistics
+from ..stats.sorting import sorted_rows
 
 Size = tuple[int, int]
 
@@ -134,7 +134,7 @@ def texture(x: np.ndarray) -> np.ndarray:
     energy = sum(rows[:, :, :, i].reshape(n, -1, width) @ weights[i] for i in range(height))
     each = np.moveaxis(np.reshape(energy, (n, both.shape[1], -1, 3)), 3, 2)
     bands = each.reshape(n, -1, each.shape[3])[:, :5]
-    ranked = order_statistics(bands, (2 * np.arange(64) + 1) * bands.shape[2] // 128)
+    ranked = sorted_rows(bands).take((2 * np.arange(64) + 1) * bands.shape[2] // 128, 2)
     sums = np.add.reduceat(_log(ranked, 0.05), _QUIET_TO_BUSY[:-1], 2)
     return (sums / np.diff(_QUIET_TO_BUSY)).reshape(n, -1).astype(np.float32)
 
@@ -149,7 +149,8 @@ def levels(pixels: np.ndarray, black: float, white: float) -> np.ndarray:
     low, high = (x.reshape(len(pixels), -1) for x in (sample.min(0), sample.max(0)))
     with np.errstate(over="ignore"):
         each = np.stack([low, high, high - low] if len(sample) > 1 else [low], 1)
-    ranked = order_statistics(each, (_QUANTILES * low.shape[1]).astype(int)).astype(np.float64)
+    places = (_QUANTILES * low.shape[1]).astype(int)
+    ranked = sorted_rows(each.astype(np.float32)).take(places, 2).astype(np.float64)
     ranked[:, :2] -= black
     scaled = (ranked * (255 / (white - black))).clip(0, _EXTREME).astype(np.float32)
     return np.log(scaled + 8).reshape(len(pixels), -1)

@@ -8,18 +8,22 @@ import numpy as np
 from numba import njit
 
 from .paths import SMALLEST_P, leaving
+from .sorting import sorted_rows
 
 
 def presort(rows: np.ndarray) -> np.ndarray:
     """Rows of shape (n, d) as d sorted columns."""
-    columns = np.array(rows.T, order="C")
-    columns.sort(axis=1)
-    return columns
+    return sorted_rows(rows.T)
 
 
 def distances(reference: np.ndarray, rows: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
     """Each column's KS distance. Values within `tolerance` count as tied, which never adds to it."""
-    return _gaps(reference, presort(rows), tolerance) / (len(rows) * reference.shape[1])
+    return _gaps(reference, presort(rows), tolerance, False) / (len(rows) * reference.shape[1])
+
+
+def largest_distance(reference: np.ndarray, rows: np.ndarray, tolerance: float = 0.0) -> float:
+    """`distances(...).max()`, with far fewer searches."""
+    return _gaps(reference, presort(rows), tolerance, True)[-1] / (len(rows) * reference.shape[1])
 
 
 @lru_cache(maxsize=65536)
@@ -40,13 +44,13 @@ def p_values(distance: np.ndarray, n: int, m: int) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _gaps(reference: np.ndarray, batch: np.ndarray, tolerance: float) -> np.ndarray:
-    """n * m times the distance, as an exact integer."""
+def _gaps(reference: np.ndarray, batch: np.ndarray, tolerance: float, running: bool) -> np.ndarray:
+    """n * m times each column's distance, or the `running` maximum of those, as exact integers."""
     m, n = reference.shape[1], batch.shape[1]
     gaps = np.zeros(len(batch), np.int64)
     for c in range(len(batch)):
         column, values = reference[c], batch[c]
-        gap = 0
+        gap = gaps[c - 1] if running and c else 0
         # A batch value beats the gap so far only if one known reference value lies on its far
         # side, so most values cost two comparisons and no search. A coarse pass raises the gap
         # early.

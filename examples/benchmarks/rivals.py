@@ -41,7 +41,7 @@ def encoded(x):
 def ks_on_pixels(reference, batch):
     """`KSDrift`'s rule (Bonferroni, asymptotic p) by our faster kernel, against presorted columns."""
     n, (columns, m) = len(batch), reference.shape
-    distance = ks.distances(reference, batch.reshape(n, -1).astype("f")).max()
+    distance = ks.largest_distance(reference, batch.reshape(n, -1).astype("f"))
     return kstwo.sf(distance, round(n * m / (n + m))) * columns
 
 
