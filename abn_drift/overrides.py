@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping, MutableMapping
-from contextlib import contextmanager
+from contextlib import ContextDecorator, contextmanager
+from functools import cached_property
 from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 # Two threads that each put back what they found would leave one's change in place.
 ONE_AT_A_TIME = threading.RLock()
@@ -22,3 +25,32 @@ def overridden(settings: MutableMapping[str, Any], values: Mapping[str, Any]) ->
             for key in values.keys() - before.keys():
                 settings.pop(key, None)
             settings.update(before)
+
+
+class _OneBlasThread(ContextDecorator):
+    """After a product, OpenBLAS's own threads spin, and take up to a fifth of the network's speed.
+
+    Any number of threads may be inside at once. The last to leave puts the number back.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+
+    @cached_property
+    def _pools(self) -> Any:
+        return ThreadpoolController().select(threading_layer="pthreads")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = self._pools.limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *_: Any) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()

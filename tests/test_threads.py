@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 import tensorflow as tf
+import threadpoolctl
 from alibi_detect.cd.tensorflow import UAE, HiddenOutput, preprocess_drift
 from support import assert_same, digits, scenes
 from test_own_models import (
@@ -22,6 +23,7 @@ from test_own_models import (
 )
 
 from abn_drift import ABNDrift, ABNDriftOnline, load_detector, save_detector
+from abn_drift.overrides import one_blas_thread
 
 pytestmark = pytest.mark.usefixtures("rough_causes")
 
@@ -53,6 +55,21 @@ def detector(request, scene_cd, tmp_path_factory):
 def test_threads_get_the_serial_results(detector):
     batches = np.split(scenes(400, 1)[0] / 255, 20)
     assert in_threads(detector.score, batches) == list(map(detector.score, batches))
+
+
+def test_blas_has_one_thread_until_the_last_caller_leaves():
+    pools = threadpoolctl.ThreadpoolController().select(threading_layer="pthreads")
+
+    def counts():
+        return {pool["num_threads"] for pool in pools.info()}
+
+    with pools.limit(limits=2):
+        with pytest.raises(KeyError), one_blas_thread:
+            with one_blas_thread:
+                pass
+            assert 1 in counts()
+            raise KeyError
+        assert counts() == {2}
 
 
 def test_a_pickle_is_the_same_detector(detector):

@@ -14,6 +14,7 @@ from ..images.reading import read
 from ..images.spec import ImageSpec
 from ..networks.heads import CLASSIFICATION
 from ..networks.network import BuiltIn, Network
+from ..overrides import one_blas_thread
 from ..table import Columns, Table
 from . import families as known
 from . import pixels
@@ -77,10 +78,10 @@ class Encoder:
                 columns[family.name] = finite(part)
         if known.ATTENDED in self.families:
             seen = views["pixels"][(slice(None), *self.spec.seen)]
-            planes = pixels.planes(seen, *self.spec.range_of("pixels"))
-            columns[known.ATTENDED.name] = inside_and_outside(
-                planes, columns[known.ATTENTION_MAP.name]
-            )
+            with one_blas_thread:
+                planes = pixels.planes(seen, *self.spec.range_of("pixels"))
+                maps = columns[known.ATTENTION_MAP.name]
+                columns[known.ATTENDED.name] = inside_and_outside(planes, maps)
         if response.early is not None:
             early = finite(response.early)
             columns[known.LAYERS.name] = np.hstack(
@@ -145,6 +146,7 @@ class Encoder:
         return Signals.concatenate(parts), {index: image for _, index, image in best}, total / done
 
 
+@one_blas_thread
 def measure_pixels(views: Views, spec: ImageSpec, families: Sequence[Family]) -> Columns:
     """The families that need no network."""
     images, step = Table(views), max(_IN_CACHE // views["pixels"][0].size, 1)

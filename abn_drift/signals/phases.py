@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ..overrides import one_blas_thread
 from .pixels import curvature
 
 _MOST_FREQUENCIES = 12  # Along a side. They give a chance match of about 0.15.
@@ -31,6 +32,7 @@ def phases(luminance: np.ndarray) -> np.ndarray:
     return (coefficients / (np.abs(coefficients) + 0.1)).reshape(n, -1).view(np.float32)
 
 
+@one_blas_thread
 def register(rows: np.ndarray, template: np.ndarray, height: int, width: int) -> np.ndarray:
     """Each row's match with a mean of phases where it lies, its best match, and that move down and right."""
     down, across = _moves(height, True), _moves(width, False)
