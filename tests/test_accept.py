@@ -11,6 +11,7 @@ from support import assert_rate, digits, scenes
 
 from abn_drift import ABNDrift, ABNDriftOnline, load_detector, save_detector, shifts
 from abn_drift.cautions import DriftWarning
+from abn_drift.signals.table import Signals
 
 
 def dim(x):
@@ -113,6 +114,42 @@ def test_a_condition_that_overlaps_the_first_and_looks_like_a_fault_keeps_the_pr
             accepting(cd, turned.take(one)).predict(turned.take(other))["data"]["is_drift"]
         )
     assert_rate(alarms)
+
+
+@pytest.fixture(scope="module")
+def overlapping(scene_cd, scene_pool):
+    """Gives a detector that has accepted slightly brighter images, and new ones of both kinds."""
+    brighter = scene_cd.signals(shifts.apply(scenes(1200, 4)[0], "brightness", 12))
+
+    def deal(seed):
+        rng = np.random.default_rng(seed)
+        accepted, new = np.split(rng.permutation(len(brighter)), [700])
+        old = rng.permutation(len(scene_pool))[: len(new)]
+        cd = accepting(scene_cd, brighter.take(accepted))
+        return cd, scene_pool.take(old), brighter.take(new)
+
+    return deal
+
+
+def test_conditions_that_no_one_image_tells_apart_are_quiet_in_one_batch(overlapping, scene_cd):
+    alarms = []
+    for seed in range(12):
+        cd, old, new = overlapping(seed)
+        both = Signals.concatenate([old, new.take(slice(250 * (1 + seed % 2)))])
+        alarms.append(cd.predict(both.take(np.argsort(both["digest"])))["data"]["is_drift"])
+    assert_rate(alarms)
+    assert scene_cd.predict(both)["data"]["is_drift"]
+    soft = cd.signals(shifts.apply(scenes(100, 5)[0], "blur", "small"))
+    assert cd.predict(Signals.concatenate([both, soft]))["data"]["status"] == "fault"
+
+
+def test_such_conditions_are_quiet_when_they_take_turns_in_a_stream(overlapping):
+    cd, old, new = overlapping(0)
+    online = ABNDriftOnline.from_detector(cd, 2000)
+    turns = [each.take(slice(i, i + 50)) for i in range(0, 500, 50) for each in (old, new)]
+    assert not online.predict_many(Signals.concatenate(turns))["data"]["is_drift"].any()
+    soft = shifts.apply(scenes(10, 5)[0], "blur")
+    assert online.predict_many(soft)["data"]["status"][-1] == "fault"
 
 
 def test_updates_go_to_the_batchs_own_condition_and_set_reference_forgets(scene_cd):

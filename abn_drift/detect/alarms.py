@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -40,12 +41,16 @@ class Evidence:
 
 
 class Frames(NamedTuple):
-    """Scaled signals, and for each frame whether it goes on with a scene or a group, or is known."""
+    """Scaled signals, and for each frame whether it goes on with a scene or a group, or is known.
+
+    `factors` gives what the CUSUMs earn on the i-th frame, if that is not their own condition's to say.
+    """
 
     scaled: Table
     same_scene: np.ndarray
     same_group: np.ndarray
     known: np.ndarray
+    factors: Callable[[int], np.ndarray] | None = None
 
     @property
     def starts(self) -> np.ndarray:
@@ -97,9 +102,13 @@ class DrawRule:
         channels = len(self.alarm.column)
         return Evidence(np.zeros(channels), np.zeros(channels, np.int64))
 
+    def factors(self, scaled: Table) -> Callable[[int], np.ndarray]:
+        rows = alarm_rows(self.baseline, scaled)
+        return lambda i: self.alarm.factors(rows[i])
+
     def advance(self, state: Evidence, frames: Frames, time: int) -> list[Step]:
         scaled, starts, known = frames.scaled, frames.starts, frames.known
-        rows, steps = alarm_rows(self.baseline, scaled), []
+        factors, steps = frames.factors or self.factors(scaled), []
         p_values = np.ones(len(scaled))
         if not starts.all():
             each = [self.baseline.exact.extrapolated(family, scaled) for family in self._scores]
@@ -107,7 +116,7 @@ class DrawRule:
         for i, p in enumerate(p_values.tolist()):
             time += 1
             if starts[i] and not known[i]:
-                self.alarm.step(rows[i], state.sums, state.began, time)
+                self.alarm.step(factors(i), state.sums, state.began, time)
             if p < _STRANGE:
                 state.earned = min(state.earned + 1 / p, HEADROOM * self.ert)
             else:  # A draw's first frame is part of its stall, though it earns nothing.
@@ -126,6 +135,17 @@ class DrawRule:
         if state.earned >= _STALL * self.ert:
             fired, change_time = [*fired, STALLED], change_time or state.since
         return Step(statistic, fired, change_time)
+
+
+def least_factors(
+    rules: Sequence[DrawRule], views: Sequence[Table], possible: np.ndarray
+) -> Callable[[int], np.ndarray]:
+    """The least that each channel earns in any condition that a frame could be from.
+
+    So none gains on average, in whatever order the conditions come.
+    """
+    each = [rule.factors(view) for rule, view in zip(rules, views)]
+    return lambda i: np.min([each[k](i) for k in np.flatnonzero(possible[i])], axis=0)
 
 
 class RunRule:

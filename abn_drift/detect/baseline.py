@@ -93,6 +93,12 @@ class Baseline:
             return RunDiagnoser(self.rows, self.causes, self.scaling.template)
         return DrawDiagnoser(self.exact, self.ceiling, self.causes, self.scaling.template)
 
+    def testing_against(self, rows: Table) -> Baseline:
+        """Other rows on this scale, for one test. An alarm is diagnosed as before."""
+        other = replace(self, rows=rows)
+        vars(other)["diagnoser"] = self.diagnoser
+        return other
+
     def relabelled(self, labels: np.ndarray) -> Baseline:
         rows = self.rows.with_columns({"label": labels})
         return replace(self, rows=rows, labelled=labelled_of(rows))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -21,6 +21,9 @@ T = TypeVar("T", bound=Table)
 
 _STRANGE_SHARE = 0.05  # Of a batch. Clean images look strange far less often.
 _SAMPLE = 2000  # Of each condition's rows, to learn where it lies.
+# Images expected in the wrong part of a batch. Fewer add less than this to its chance of a false alarm.
+_MIXED_UP = 0.01
+_MOST_MIXED = 10_000  # Rows of a reference that is made for one batch.
 
 
 class Judged(NamedTuple):
@@ -47,7 +50,7 @@ class Normal:
         return Normal([*self.conditions[:index], baseline, *self.conditions[index + 1 :]])
 
     def judge(self, signals: Signals, settings: Settings) -> Judged:
-        """A batch is normal if it is like one condition, or if each image is like its own.
+        """A batch is normal if it is like one condition or a mixture, or if each image is like its own.
 
         An alarm needs all those tests to fail, so it is no likelier than in the one that is true. But a
         condition with little power cannot vouch for images that look strange in it too.
@@ -69,6 +72,11 @@ class Normal:
             return best
         if not own.verdict.fired:  # Too few for their own condition to tell.
             return own
+        for mixed in () if self.first.periods else self._as_mixtures(views, doubted, settings):
+            if mixed.status == "normal":
+                return own._replace(verdict=mixed)
+            tested += [own._replace(verdict=mixed)] * bool(mixed.fired)
+        best = max(tested, key=lambda judged: judged.verdict.p_val)
         verdict = replace(
             own.verdict,
             is_drift=all(judged.verdict.is_drift for judged in tested),
@@ -102,6 +110,25 @@ class Normal:
         )
         return Judged(k, self.conditions[k], merged(views, route), verdict)
 
+    def _as_mixtures(
+        self, views: list[Signals], doubted: np.ndarray, settings: Settings
+    ) -> Iterator[Verdict]:
+        """Against the conditions' rows in the shares that the batch could have, if images get mixed up.
+
+        Parts that are sorted wrongly are like neither condition, and the exact tests would see that.
+        """
+        rng = np.random.default_rng(settings.seed)
+        errors = 1 - self._discriminant.confusion.diagonal()
+        orders = [rng.permutation(len(baseline.rows)) for baseline in self.conditions]
+        for shares in self._discriminant.shares(self._positions(views[0]), rng):
+            total = 1 / max(*(shares / list(map(len, orders))), 1 / _MOST_MIXED)
+            k, counts = int(shares.argmax()), np.rint(shares * total).astype(int)
+            is_mixed = np.count_nonzero(counts) > 1 and len(views[0]) * shares @ errors > _MIXED_UP
+            if is_mixed and not doubted[k]:
+                picks = (self._rows(j).take(orders[j][:n]) for j, n in enumerate(counts))
+                rows = self.on_scale(Table.concatenate(picks), k)
+                yield self.conditions[k].testing_against(rows).test(views[k], settings)
+
     def scale(self, signals: Signals) -> list[Signals]:
         """An encoder's signals as each condition takes them."""
         views = [baseline.scale(signals) for baseline in self.conditions]
@@ -113,12 +140,17 @@ class Normal:
         """Each image's condition, from the first's scale. `odds` carries over from those before."""
         return self._discriminant.follow(self._positions(scaled), odds)
 
-    def as_first(self, scaled: T) -> T:
-        """From the scales of the images' own conditions to that of the first."""
+    def possible(self, scaled: Table) -> np.ndarray:
+        """For each image and condition, whether it could be from there, on the first's scale."""
+        return self._discriminant.possible(self._positions(scaled))
+
+    def on_scale(self, scaled: T, k: int) -> T:
+        """From the scales of the images' own conditions to that of one."""
         if CONDITION not in scaled:
             return scaled
         moved = {
-            name: scaled[name] + each[scaled[CONDITION]] for name, each in self._offsets.items()
+            name: scaled[name] + (each - each[k])[scaled[CONDITION]]
+            for name, each in self._offsets.items()
         }
         return self.first.scaling.scored(scaled.with_columns(moved))
 
@@ -139,12 +171,12 @@ class Normal:
 
     @cached_property
     def _discriminant(self) -> Discriminant:
-        groups = []
-        for k, baseline in enumerate(self.conditions):
-            rows = baseline.rows.thinned(_SAMPLE)
-            own = rows.with_columns({CONDITION: np.full(len(rows), k)})
-            groups.append(self._positions(self.as_first(own)))
-        return Discriminant.fit(groups)
+        samples = (self._rows(k).thinned(_SAMPLE) for k in range(len(self.conditions)))
+        return Discriminant.fit([self._positions(self.on_scale(rows, 0)) for rows in samples])
+
+    def _rows(self, k: int) -> Table:
+        rows = self.conditions[k].rows
+        return rows.with_columns({CONDITION: np.full(len(rows), k)})
 
 
 def merged(views: Sequence[Signals], route: np.ndarray) -> Signals:

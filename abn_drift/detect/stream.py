@@ -14,7 +14,7 @@ from ..images.labels import UNKNOWN
 from ..signals.encoder import Pictures
 from ..signals.table import Signals
 from ..stats.sequential import Alarm
-from .alarms import DrawRule, Frames, RunRule, Step
+from .alarms import DrawRule, Frames, RunRule, Step, least_factors
 from .normal import Normal, merged
 from .scenes import Position
 from .verdict import FROZEN, Status, Verdict
@@ -26,7 +26,7 @@ _DIAGNOSED = 36  # The most frames that an alarm's status rests on: the longest 
 class Stream:
     """Independent conditions need `alarms`, one each. `recent` holds the last frames, scaled.
 
-    With several conditions, each has its rule's `evidence` on all frames, and again on only those that
+    With several conditions, each has its rule's `evidence` on all frames, and again on only its own, which
     `odds` route to it. Whoever changes a stream, or reads more than one field, holds its `lock`.
     """
 
@@ -121,11 +121,10 @@ class Stream:
     ) -> list[tuple[DrawRule | RunRule, Step]]:
         """As for a batch, a frame alarms only if no condition explains the stream, alone or in turn."""
         count, lanes = len(self.rules), []
-        for lane, state in enumerate(self.evidence):
-            k, rule = lane % count, self.rules[lane % count]
-            skipped = frames.known | ((route != k) & (lane >= count))
-            steps = rule.advance(state, frames._replace(scaled=views[k], known=skipped), self.time)
-            lanes.append([(rule, step) for step in steps])
+        given = [frames._replace(scaled=view) for view in views]
+        given += self._routed(frames, views, route) if count > 1 else []
+        for rule, state, some in zip(self.rules * 2, self.evidence, given):
+            lanes.append([(rule, step) for step in rule.advance(state, some, self.time)])
         found, doubted = [], self.normal.strange_in_each(views, route) if count > 1 else None
         for i, k in enumerate(route.tolist()):
             own = lanes[k - count][i]
@@ -133,6 +132,17 @@ class Stream:
             others = (lanes[j][i] for j in vouching if not self.rules[j].is_blind)
             found.append(next((each for each in (own, *others) if not each[1].fired), own))
         return found
+
+    def _routed(self, frames: Frames, views: list[Signals], route: np.ndarray) -> list[Frames]:
+        """The frames that are each condition's own. CUSUMs also take those that could be."""
+        own, factors = route[:, None] == np.arange(len(views)), None
+        if rules := [rule for rule in self.rules if isinstance(rule, DrawRule)]:
+            own |= self.normal.possible(views[0]) & [not rule.is_blind for rule in rules]
+            factors = least_factors(rules, views, own)
+        return [
+            frames._replace(scaled=view, known=frames.known | ~own[:, k], factors=factors)
+            for k, view in enumerate(views)
+        ]
 
     @property
     def n_since_change(self) -> int:

@@ -194,7 +194,7 @@ def _harm(normal: Normal, judged: Judged) -> Harm | None:
     """Accepting a condition does not make it harmless, so without labels it is set against the first."""
     baseline, batch = judged.baseline, judged.scaled
     if len(baseline.labelled) < FEWEST_LABELLED:
-        baseline, batch = normal.first, normal.as_first(batch)
+        baseline, batch = normal.first, normal.on_scale(batch, 0)
     sample = baseline.exact.rows.thinned(SAMPLE)
     strangeness = strangeness_of(baseline, batch), strangeness_of(baseline, sample)
     return estimate(batch, sample, baseline.labelled, strangeness)

@@ -73,9 +73,12 @@ class Alarm:
             threshold = min(threshold, _calibrate(factors, weight.astype(np.float32), m, ert, seed))
         return cls(column, sign, weight, edges(ranks), payoffs, threshold)
 
-    def step(self, row: np.ndarray, sums: np.ndarray, began: np.ndarray, time: int) -> None:
+    def factors(self, row: np.ndarray) -> np.ndarray:
+        """What each channel earns on one frame."""
+        return _factors(row[None], self.column, self.sign, self.edges, self.payoffs)[0]
+
+    def step(self, factors: np.ndarray, sums: np.ndarray, began: np.ndarray, time: int) -> None:
         """Update each channel's CUSUM, and the time at which it last started afresh, in place."""
-        factors = _factors(row[None], self.column, self.sign, self.edges, self.payoffs)[0]
         began[sums <= 1] = time
         np.minimum(np.maximum(sums, 1) * factors, HEADROOM * self.threshold / self.weight, out=sums)
 

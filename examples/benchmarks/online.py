@@ -24,7 +24,7 @@ def watcher(alarm):
     def watch(rows):
         sums, began = np.zeros(len(alarm.weight)), np.zeros(len(alarm.weight), int)
         for t, row in enumerate(rows, 1):
-            alarm.step(row, sums, began, t)
+            alarm.step(alarm.factors(row), sums, began, t)
             if alarm.weight @ sums > alarm.threshold:
                 break
         return t
