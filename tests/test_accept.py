@@ -118,15 +118,15 @@ def test_a_condition_that_overlaps_the_first_and_looks_like_a_fault_keeps_the_pr
 
 @pytest.fixture(scope="module")
 def overlapping(scene_cd, scene_pool):
-    """Gives a detector that has accepted slightly brighter images, and new ones of both kinds."""
-    brighter = scene_cd.signals(shifts.apply(scenes(1200, 4)[0], "brightness", 12))
+    """Gives a detector that has accepted somewhat darker images, and new ones of both kinds."""
+    darker = scene_cd.signals(shifts.apply(scenes(1200, 4)[0], "brightness", -30))
 
     def deal(seed):
         rng = np.random.default_rng(seed)
-        accepted, new = np.split(rng.permutation(len(brighter)), [700])
+        accepted, new = np.split(rng.permutation(len(darker)), [700])
         old = rng.permutation(len(scene_pool))[: len(new)]
-        cd = accepting(scene_cd, brighter.take(accepted))
-        return cd, scene_pool.take(old), brighter.take(new)
+        cd = accepting(scene_cd, darker.take(accepted))
+        return cd, scene_pool.take(old), darker.take(new)
 
     return deal
 
@@ -146,7 +146,7 @@ def test_conditions_that_no_one_image_tells_apart_are_quiet_in_one_batch(overlap
 def test_such_conditions_are_quiet_when_they_take_turns_in_a_stream(overlapping):
     cd, old, new = overlapping(0)
     online = ABNDriftOnline.from_detector(cd, 2000)
-    turns = [each.take(slice(i, i + 50)) for i in range(0, 500, 50) for each in (old, new)]
+    turns = [each.take(slice(i, i + 3)) for i in range(0, 500, 3) for each in (old, new)]
     assert not online.predict_many(Signals.concatenate(turns))["data"]["is_drift"].any()
     soft = shifts.apply(scenes(10, 5)[0], "blur")
     assert online.predict_many(soft)["data"]["status"][-1] == "fault"
