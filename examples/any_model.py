@@ -1,7 +1,7 @@
 """Watch a detector, a backbone, a timm classifier, an ONNX file and a segmenter on real photos.
 
 DIR is the unpacked `objects.tar.gz` of docs/figures/README.md: photos from COCO and PASCAL VOC, with
-`objects.csv`. On one core the detector takes half an hour, and the others a minute or two each.
+`objects.csv`. On one core the detector takes up to an hour, and the others a minute or two each.
 """
 
 import argparse
