@@ -121,7 +121,7 @@ def main():
     table("Faults from outside the design", ["fault", "right", "named"], rows)
     wrong["all"] = np.concatenate(list(wrong.values()))
     rows = [[name, len(each), percent(each)] for name, each in wrong.items()]
-    table("Their alarms with a wrong cause", ["feed", "alarms", "%"], rows)
+    table("Their alarms with a wrong cause", ["feed", "alarms", "% with a wrong cause"], rows)
 
     if "bay" in benches:
         fits, rows = [real(benches["bay"], seed) for seed in seeds], []
