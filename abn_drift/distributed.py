@@ -16,7 +16,6 @@ import numpy as np
 import ray.data
 from ray._private import ray_constants
 
-from .detect.options import require
 from .images import context
 from .images.folders import SUBFOLDERS
 from .images.sources import Source
@@ -27,6 +26,7 @@ from .signals.table import Signals
 from .state import State
 from .store import schema
 from .table import Columns
+from .validation import require
 
 if TYPE_CHECKING:
     from .cd import ABNDrift

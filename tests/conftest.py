@@ -30,7 +30,7 @@ hypothesis.settings.load_profile("quick")
 @pytest.fixture
 def rough_causes(request, monkeypatch):
     """Halves a fit, for tests that name no cause. No p-value rests on the classifier of causes."""
-    from abn_drift.detect import causes
+    from abn_drift.diagnosis import classifier as causes
 
     if request.node.get_closest_marker("full_causes"):
         return
@@ -72,7 +72,7 @@ def scene_cd():
 @pytest.fixture(scope="session")
 def camera():
     """On a made-up fixed camera's days."""
-    from feeds import days
+    from support.feeds import days
 
     from abn_drift import ABNDrift
 

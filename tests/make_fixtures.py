@@ -10,14 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from feeds import days, to_bytes
-from models import Ending, Segmenter, as_queries, blobs
-from support import scenes
-from test_monitor import blurred
-from test_own_models import keras_functional, small_resnet, torch_classifier
-from test_released_formats import FIXTURES, results, resumed, served, watch
-from test_runtimes import to_onnx
-from test_watch import incidents
+from support import FIXTURES, scenes
+from support.classifiers import keras_functional, small_resnet, to_onnx, torch_classifier
+from support.commands import incidents
+from support.feeds import blurred, days, to_bytes
+from support.models import Ending, Segmenter, as_queries, blobs
+from support.released import results, resumed, served, watch
 
 from abn_drift import ABNDrift, ABNDriftOnline, load_detector, save_detector
 from abn_drift.networks import OnnxModel

@@ -9,15 +9,14 @@ from functools import partial
 
 import numpy as np
 import pytest
-from feeds import days
-from filming import write_days, write_video
 from support import ROOT, digits, write_folder
-from test_cli import run
-from test_watch import STORY, aged, incidents
+from support.commands import STORY, aged, incidents, run
+from support.feeds import days
+from support.filming import write_days, write_video
 
 from abn_drift import ABNDrift, save_detector, shifts
 from abn_drift.cli import main
-from abn_drift.detect.references import sample
+from abn_drift.reference.updates import sample
 
 ray = pytest.importorskip("ray")
 distributed = pytest.importorskip("abn_drift.distributed")

@@ -1,6 +1,5 @@
-"""The docs' code, the examples and the benchmarks run, and the package keeps to its layers."""
+"""The docs' code, the examples and the benchmarks run, and their links lead somewhere."""
 
-import ast
 import re
 import runpy
 
@@ -8,13 +7,19 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from models import Ending, Segmenter, Yolo, areas, as_boxes, blobs, thirds
 from support import DATA, ROOT, needs_data, python, scenes, write_folder
-from test_own_models import keras_functional, small_resnet, torch_classifier
-from test_runtimes import named, timm_folder, to_onnx
+from support.classifiers import (
+    keras_functional,
+    named,
+    small_resnet,
+    timm_folder,
+    to_onnx,
+    torch_classifier,
+)
+from support.models import Ending, Segmenter, Yolo, areas, as_boxes, blobs, thirds
 
 from abn_drift import ABNDrift, shifts
-from abn_drift.networks.watched import Watched
+from abn_drift.networks.user_model import UserModel
 
 PAGES = [
     page
@@ -88,7 +93,7 @@ def test_the_guides_wrapper_gives_one_box_for_each_object():
     x = blobs(20, 0).astype("f") / 255
     found = []
     for model in (names["Boxes"](Yolo()), Ending(as_boxes)):
-        watched = Watched(model, {}, None)
+        watched = UserModel(model, {}, None)
         watched.survey(x, None, None, None)
         found.append(
             [
@@ -156,35 +161,3 @@ def test_the_paper_benchmark_at_its_smallest_and_resumed(tmp_path):
     printed = script("benchmarks/paper.py", *options, cwd=tmp_path)
     assert "share of detections" in printed and "SpotTheDiffDrift" in printed
     assert script("benchmarks/paper.py", *options, cwd=tmp_path) == printed
-
-
-LAYERS = [
-    {"state", "atomic", "cautions", "table", "overrides", "pickling", "text"},
-    {"stats", "images"},
-    {"shifts", "networks"},
-    {"signals"},
-    {"detect"},
-    {"explain", "store"},
-    {"cd"},
-    {"distributed"},
-    {"serving", "watch"},
-    {"cli", "__init__"},
-]
-
-
-def test_imports_run_one_way():
-    level = {name: i for i, names in enumerate(LAYERS) for name in names}
-    for path in (ROOT / "abn_drift").rglob("*.py"):
-        parts = path.relative_to(ROOT / "abn_drift").with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-                for target in (
-                    [node.module.split(".")[0]] if node.module else [a.name for a in node.names]
-                ):
-                    assert level[target] < level[parts[0]], (path, target)
-            elif (
-                isinstance(node, ast.ImportFrom)
-                and node.module
-                and node.module.startswith("alibi_detect")
-            ):
-                assert parts[0] == "cd", path

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 from ..cautions import caution
-from ..detect.alarms import fit_alarm
-from ..detect.detector import Detector
-from ..detect.normal import Normal
-from ..detect.options import is_count, require
-from ..detect.stream import Stream
 from ..explain.explainer import explain_stream
 from ..explain.explanation import Explanation
 from ..images import context
+from ..online.alarms import fit_alarm
+from ..online.stream import Stream
+from ..reference.detector import Detector
+from ..reference.reference_set import ReferenceSet
 from ..signals.table import Signals
 from ..stats.sequential import Alarm
 from ..store import streams
+from ..validation import is_count, require
 from .batch import BatchFace
 from .face import Face, Result, fitted
 
@@ -70,12 +70,12 @@ class ABNDriftOnline(Face):
         options.update(x_ref_preprocessed=x_ref_preprocessed, preprocess_fn=preprocess_fn)
         core = fitted(x_ref, backend, options)
         alarms = alarms or _alarms(core, ert, {})
-        self._stream = Stream(core.normal, ert, window_size, alarms)
+        self._stream = Stream(core.references, ert, window_size, alarms)
         self._state_file = streams.file_name(self._stream)
         super().__init__(core)
         if self._stream.rules[0].is_blind:
             caution(
-                (core.baseline.periods and core.baseline.periods.shortfall)
+                (core.reference.periods and core.reference.periods.shortfall)
                 or f"A reference of {self.n_ref} images is too small for any online alarm but a frozen "
                 "feed. Use a few hundred or more."
             )
@@ -87,7 +87,7 @@ class ABNDriftOnline(Face):
         """Share a fitted detector's network and all that is normal to it now, with no retraining."""
         core = detector._core
         settings = replace(core.settings, min_distance=0.0, update_x_ref=None)
-        shared = Detector(core.encoder, core.normal, settings, core.assumption)
+        shared = Detector(core.encoder, core.references, settings, core.assumption)
         return cls(shared, ert, window_size)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -127,16 +127,18 @@ class ABNDriftOnline(Face):
         with self._stream.lock:
             self._watch(*self._accepting(signals, mean))
 
-    def _accepting(self, signals: Signals, mean: np.ndarray | None) -> tuple[Normal, list[Alarm]]:
+    def _accepting(
+        self, signals: Signals, mean: np.ndarray | None
+    ) -> tuple[ReferenceSet, list[Alarm]]:
         """What would be normal with these images, and its alarms. Nothing changes yet."""
         core, stream = copy.copy(self._core), self._stream
         core.accept(signals, mean)
-        known = dict(zip(map(id, stream.normal.conditions), stream.alarms))
-        return core.normal, _alarms(core, self.ert, known)
+        known = dict(zip(map(id, stream.references.conditions), stream.alarms))
+        return core.references, _alarms(core, self.ert, known)
 
-    def _watch(self, normal: Normal, alarms: list[Alarm]) -> None:
+    def _watch(self, normal: ReferenceSet, alarms: list[Alarm]) -> None:
         self._stream.watch(normal, alarms)
-        self._core.normal, self._state_file = normal, streams.file_name(self._stream)
+        self._core.references, self._state_file = normal, streams.file_name(self._stream)
 
     def get_config(self) -> dict[str, Any]:
         """Return the whole fitted detector, in the form that `save_detector` writes."""
@@ -245,7 +247,7 @@ class ABNDriftOnline(Face):
 
 def _alarms(core: Detector, ert: float, known: dict[int, Alarm]) -> list[Alarm]:
     """One for each independent condition. `known` holds those that are fitted, by its `id`."""
-    conditions = [] if core.baseline.periods else core.normal.conditions
+    conditions = [] if core.reference.periods else core.references.conditions
     return [known.get(id(b)) or fit_alarm(b, ert, core.settings.seed) for b in conditions]
 
 

@@ -135,7 +135,7 @@ class BatchFace(Face):
     def score(self, x: Any, groups: Any = None, times: Any = None) -> tuple[float, float]:
         """Return the p-value and the distance, with no decision and no reference update."""
         core = self._core
-        verdict = core.judge(core.normal, core.observe(x, groups, times)).verdict
+        verdict = core.test(core.references, core.observe(x, groups, times)).verdict
         return verdict.p_val, verdict.distance
 
     def explain(self, x: Any, groups: Any = None, times: Any = None) -> Explanation:

@@ -10,8 +10,8 @@ from alibi_detect.saving import registry, schemas
 from alibi_detect.saving._typing import VALID_DETECTORS
 from alibi_detect.version import __version__ as host_version
 
-from ..detect.detector import Detector
-from ..detect.stream import Stream
+from ..online.stream import Stream
+from ..reference.detector import Detector
 from ..store.config import dump
 from .arguments import Resolved, Written
 

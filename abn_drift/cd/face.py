@@ -8,13 +8,13 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from alibi_detect.base import BaseDetector, DriftConfigMixin
 
-from ..detect.detector import Detector
-from ..detect.fitting import fit
-from ..detect.options import sort_out
-from ..detect.periods import describe
-from ..detect.stream import Stream
+from ..calibration.periods import describe
+from ..fit.detector import fit
+from ..fit.options import sort_out
 from ..networks import backends
 from ..networks.heads import MULTILABEL
+from ..online.stream import Stream
+from ..reference.detector import Detector
 from ..signals.table import Signals
 from ..store.config import is_handwritten, load
 from .arguments import arguments_of, without_foreign
@@ -54,7 +54,7 @@ class Face(DriftConfigMixin, BaseDetector):
 
         For task="multilabel", it is the mean over the labels.
         """
-        baseline = self._core.baseline
+        baseline = self._core.reference
         if self.task == MULTILABEL and baseline.errors is not None:
             return float(1 - baseline.errors.mean())
         return baseline.accuracy
@@ -67,12 +67,12 @@ class Face(DriftConfigMixin, BaseDetector):
     @property
     def calibration(self) -> str:
         """Either "independent" or "periods": how the reference's images depend on each other."""
-        return self._core.baseline.calibration
+        return self._core.reference.calibration
 
     @property
     def dependence(self) -> str:
         """The same in a sentence, with the number and the length of any periods."""
-        return describe(self._core.baseline.periods)
+        return describe(self._core.reference.periods)
 
     @property
     def assumption(self) -> str | None:
@@ -87,7 +87,7 @@ class Face(DriftConfigMixin, BaseDetector):
     @property
     def n_ref(self) -> int:
         """How many images the tests compare with."""
-        return len(self._core.baseline.rows)
+        return len(self._core.reference.rows)
 
     def get_config(self) -> dict[str, Any]:
         """Return the whole fitted detector, in the form that `save_detector` writes."""

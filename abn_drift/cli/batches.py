@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..detect.detector import Detector
+    from ..reference.detector import Detector
 
 NO_DRIFT, DRIFT, ERROR, UNKNOWN = 0, 1, 2, 3
 

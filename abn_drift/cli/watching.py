@@ -30,11 +30,11 @@ def _seconds(text: str) -> float:
 
 
 def _span(text: str) -> tuple[float, int]:
-    from ..detect.periods import FEWEST_ORIGINALS
+    from ..calibration.periods import MIN_DISTINCT_IMAGES
 
-    if text.isdecimal() and int(text) < FEWEST_ORIGINALS:
+    if text.isdecimal() and int(text) < MIN_DISTINCT_IMAGES:
         raise argparse.ArgumentTypeError(
-            f"expected {FEWEST_ORIGINALS} images or more, or a duration such as 14d, got {text}"
+            f"expected {MIN_DISTINCT_IMAGES} images or more, or a duration such as 14d, got {text}"
         )
     return (0, int(text)) if text.isdecimal() else (_seconds(text), 0)
 

@@ -11,15 +11,15 @@ from scipy.stats import binom, binomtest
 from tqdm.auto import tqdm
 
 from .. import shifts
-from ..detect.baseline import Baseline
-from ..detect.detector import Detector
-from ..detect.periods import arrange
-from ..detect.verdict import Verdict
+from ..calibration.periods import arrange
 from ..images import context
 from ..images.pictures import Views
 from ..images.reading import read
 from ..images.spec import ImageSpec
 from ..images.spool import Spool
+from ..reference.detector import Detector
+from ..reference.reference import Reference
+from ..reference.verdict import Verdict
 from ..signals.encoder import Encoder
 from ..signals.table import Signals
 from ..table import Table
@@ -114,7 +114,7 @@ def audit(
         raise ValueError(
             f"Expected trials and batch_sizes of 1 or more, got {trials} and {batch_sizes}."
         )
-    encoder, normal, settings = detector.encoder, detector.normal, detector.settings
+    encoder, normal, settings = detector.encoder, detector.references, detector.settings
     baseline = normal.first
     rng, power_trials = np.random.default_rng(settings.seed), max(trials // 5, 1)
 
@@ -125,7 +125,7 @@ def audit(
             picks = [np.arange(start, start + n) for start in starts]
         else:
             picks = [rng.permutation(len(pool))[:n] for _ in range(count)]
-        return [normal.judge(pool.take(pick), settings).verdict for pick in picks]
+        return [normal.test(pool.take(pick), settings).verdict for pick in picks]
 
     def rate(found: list[Verdict]) -> float:
         return float(np.mean([verdict.is_drift for verdict in found]))
@@ -240,7 +240,7 @@ def _shifted(
         }
 
 
-def _reason(encoder: Encoder, clean: Table, baseline: Baseline, only_these_in_runs: bool) -> str:
+def _reason(encoder: Encoder, clean: Table, baseline: Reference, only_these_in_runs: bool) -> str:
     if only_these_in_runs:
         return (
             "These images come in runs, such as days or lots, and the reference's do not: it is shuffled, "

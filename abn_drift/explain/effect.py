@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..detect.baseline import Baseline
 from ..networks.finds import FOUND, THIRDS
 from ..networks.heads import DETECTION, REGRESSION
+from ..reference.reference import Reference
 from ..signals.encoder import Encoder
 from ..signals.tasks import AMOUNTS, SIZE
 from ..table import Table
@@ -39,7 +39,7 @@ def _shift(yardstick: Yardstick, cells: Pair, tests: int = 1) -> str:
     return words * yardstick.is_clear(scores[way], tests * len(_BANDS))
 
 
-def effect_on(encoder: Encoder, batch: Table, baseline: Baseline, differs: bool) -> Effect:
+def effect_on(encoder: Encoder, batch: Table, baseline: Reference, differs: bool) -> Effect:
     if AMOUNTS not in batch:
         return Effect(None, {})
     reference, yardstick = baseline.rows, Yardstick(differs, baseline.periods is not None)

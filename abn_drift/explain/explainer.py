@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ..detect.baseline import CONDITION, Baseline
-from ..detect.detector import Detector
-from ..detect.diagnosis import SAMPLE
-from ..detect.fault_kinds import OBSTRUCTION
-from ..detect.normal import Judged, Normal
-from ..detect.stream import Stream
-from ..detect.verdict import CLASS_MIX, FROZEN_FEED
+from ..diagnosis.diagnoser import SAMPLE
 from ..images import context
 from ..images import times as clock
 from ..images.spec import ImageSpec
 from ..networks.heads import EMBEDDING, REGRESSION
 from ..networks.network import BuiltIn
+from ..online.stream import Stream
+from ..reference.detector import Detector
+from ..reference.reference import CONDITION, Reference
+from ..reference.reference_set import Comparison, ReferenceSet
+from ..reference.verdict import CLASS_MIX, FROZEN_FEED
 from ..signals.encoder import Pictures
 from ..signals.families import ATTENDED, ATTENTION_MAP, OUTLIERS
 from ..signals.table import Signals
+from ..simulate.kinds import OBSTRUCTION
 from ..stats import counts
 from ..stats.tails import affected_share
 from ..table import Table
@@ -42,7 +42,7 @@ _NOWHERE = (FROZEN_FEED, SEEN_REFERENCE)  # Causes that change no part of an ima
 
 
 def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explanation:
-    settings, latest = detector.settings, detector.normal
+    settings, latest = detector.settings, detector.references
 
     def priority(part: Signals) -> np.ndarray:
         views = zip(latest.conditions, latest.scale(part))
@@ -52,7 +52,7 @@ def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explan
         x, settings.batch_size, settings.verbose, KEPT_PICTURES, priority
     )
     normal = detector.normal_for(signals)
-    judged = detector.judge(
+    judged = detector.test(
         normal, signals.with_columns(context.stated(len(signals), groups, times))
     )
     feed = os.path.basename(os.path.abspath(x)) if isinstance(x, (str, os.PathLike)) else None
@@ -63,7 +63,7 @@ def explain_stream(detector: Detector, stream: Stream) -> Explanation:
     """The alarm chose these frames, so they have no fair p-value."""
     scaled, pictures = stream.since_change()
     condition = int(scaled[CONDITION][-1]) if CONDITION in scaled else 0
-    baseline, alarms = stream.normal.conditions[condition], stream.change_time is not None
+    baseline, alarms = stream.references.conditions[condition], stream.change_time is not None
     verdict = baseline.test(scaled, detector.settings)
     diagnosis = baseline.diagnose(scaled, verdict.fired) if alarms else None
     verdict = replace(
@@ -74,27 +74,27 @@ def explain_stream(detector: Detector, stream: Stream) -> Explanation:
         evidence=np.arange(len(scaled)),
         cautions=[],
     )
-    judged = Judged(condition, baseline, scaled, verdict)
+    judged = Comparison(condition, baseline, scaled, verdict)
     mean = np.mean(list(pictures.values()), 0) if pictures else None
-    explanation = _explain(detector, stream.normal, judged, pictures, mean, None)
+    explanation = _explain(detector, stream.references, judged, pictures, mean, None)
     return replace(explanation, p_val=None, threshold=None)
 
 
-def explain_judged(detector: Detector, normal: Normal, judged: Judged) -> Explanation:
+def explain_comparison(detector: Detector, normal: ReferenceSet, judged: Comparison) -> Explanation:
     """Of images that have been tested already, without their pictures."""
     return _explain(detector, normal, judged, {}, None, None)
 
 
-def strangeness_of(baseline: Baseline, scaled: Table) -> np.ndarray:
+def strangeness_of(baseline: Reference, scaled: Table) -> np.ndarray:
     """What ranks images: the odds of a known fault, and the outlier score for any other."""
     odds = baseline.causes.unclean_odds(scaled)
-    return odds + 3 * OUTLIERS.tested(scaled)[:, 0] if baseline.scaling.score_scale else odds
+    return odds + 3 * OUTLIERS.tested(scaled)[:, 0] if baseline.scaler.score_scale else odds
 
 
 def _explain(
     detector: Detector,
-    normal: Normal,
-    judged: Judged,
+    normal: ReferenceSet,
+    judged: Comparison,
     pictures: Pictures,
     mean: np.ndarray | None,
     feed: str | None,
@@ -190,7 +190,7 @@ def _explain(
     )
 
 
-def _harm(normal: Normal, judged: Judged) -> Harm | None:
+def _harm(normal: ReferenceSet, judged: Comparison) -> Harm | None:
     """Accepting a condition does not make it harmless, so without labels it is set against the first."""
     baseline, batch = judged.baseline, judged.scaled
     if len(baseline.labelled) < FEWEST_LABELLED:

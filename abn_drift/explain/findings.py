@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..detect.fault_kinds import OBSTRUCTION
 from ..networks.heads import CLASSIFICATION
+from ..simulate.kinds import OBSTRUCTION
 from ..text import printable
 from .focus import Part
 from .harm import Level

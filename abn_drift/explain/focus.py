@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..detect.baseline import Baseline
 from ..images.resize import resize
 from ..images.spec import ImageSpec
+from ..reference.reference import Reference
 from ..signals import attended
 from ..signals.families import ATTENDED, ATTENTION_MAP, CLASSES, answer_of
 from ..table import Table
@@ -32,9 +32,9 @@ class Focus(NamedTuple):
     words: str | None = None
 
 
-def of_change(baseline: Baseline, batch: Table, fired: Sequence[str]) -> Focus:
+def of_change(baseline: Reference, batch: Table, fired: Sequence[str]) -> Focus:
     """From the pixels inside and outside each image's own attended area, and the families that `fired`."""
-    undo = baseline.scaling.whitenings[ATTENDED.name].undo
+    undo = baseline.scaler.whitenings[ATTENDED.name].undo
     old, new = undo(usual_values(baseline, ATTENDED, baseline.rows)), undo(ATTENDED.of(batch))
     yardstick = Yardstick(True, baseline.periods is not None)
     scores = np.abs(yardstick.scores((old, new))).reshape(2, -1)

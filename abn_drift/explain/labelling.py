@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..detect.options import is_count, require
 from ..signals.encoder import Encoder
 from ..stats import strata
 from ..table import Table
+from ..validation import is_count, require
 from .harm import HARMLESS, Harm, Level
 
 # The least confident images, and how much likelier each is to be drawn. More gains little where

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from ..detect.baseline import Baseline
-from ..detect.region import changed_region, obstructed_region, significant
+from ..diagnosis.region import changed_region, obstructed_region, significant
+from ..reference.reference import Reference
 from ..signals.families import ATTENTION_MAP
 from ..table import Table
 
@@ -52,9 +52,9 @@ def attended_area(maps: np.ndarray, reference: np.ndarray) -> float:
 
 
 def locate(
-    baseline: Baseline, batch: Table, sample: Table, p_val: float, is_obstructed: bool
+    baseline: Reference, batch: Table, sample: Table, p_val: float, is_obstructed: bool
 ) -> Place:
-    reference, frame = baseline.exact, baseline.scaling.shape
+    reference, frame = baseline.exact, baseline.scaler.shape
     if is_obstructed and baseline.periods:
         region = obstructed_region(batch, frame)
     else:

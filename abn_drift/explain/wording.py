@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..detect.baseline import Baseline
-from ..detect.fault_kinds import CONDITIONS, GEOMETRY, HAZE, UNFAMILIAR, UNSURE
-from ..detect.verdict import CLASS_MIX, FROZEN_FEED, Diagnosis
+from ..reference.reference import Reference
+from ..reference.verdict import CLASS_MIX, FROZEN_FEED, Diagnosis
 from ..signals.encoder import Encoder
 from ..signals.families import ATTENDED, DETAIL, LAYOUT, SPECTRUM, TONE, Family
+from ..simulate.kinds import CONDITIONS, GEOMETRY, HAZE, UNFAMILIAR, UNSURE
 from ..stats import counts
 from ..table import Table
 from .place import Place
@@ -37,7 +37,7 @@ class Cause(NamedTuple):
 
 def describe(
     encoder: Encoder,
-    baseline: Baseline,
+    baseline: Reference,
     diagnosis: Diagnosis,
     batch: Table,
     reference: Table,
@@ -72,7 +72,7 @@ def describe(
     return Cause(kind, f"{kind}: {words}", others[:2])
 
 
-def seems_trained_on(encoder: Encoder, baseline: Baseline, batch: Table) -> bool:
+def seems_trained_on(encoder: Encoder, baseline: Reference, batch: Table) -> bool:
     """A model that trained on the reference is surer of it, while the pixels themselves are alike.
 
     A detector is also less sure of scenes with fewer objects, so only a classifier can show this.
@@ -104,15 +104,15 @@ def _move_words(encoder: Encoder, move: tuple[float, float]) -> str:
 
 
 def _change(
-    baseline: Baseline, family: Family, batch: Table, reference: Table, factor: float = 1.0
+    baseline: Reference, family: Family, batch: Table, reference: Table, factor: float = 1.0
 ) -> dict[str, np.ndarray]:
     """The shift of a family's means in its raw units, times `factor`, by the names of its parts."""
-    undo = baseline.scaling.whitenings[family.name].undo
+    undo = baseline.scaler.whitenings[family.name].undo
     shift = undo(family.of(batch).mean(0)) - undo(usual_values(baseline, family, reference).mean(0))
-    return family.named(factor * shift, baseline.scaling.shape)
+    return family.named(factor * shift, baseline.scaler.shape)
 
 
-def _only_level_moved(baseline: Baseline, batch: Table, reference: Table) -> bool:
+def _only_level_moved(baseline: Reference, batch: Table, reference: Table) -> bool:
     """A lifted black is the classifier's sign of lost contrast, but a faint offset lifts it too."""
     tone = _change(baseline, TONE, batch, reference)
     level, spread = tone["means"][0], tone["spreads"][0]
@@ -121,7 +121,7 @@ def _only_level_moved(baseline: Baseline, batch: Table, reference: Table) -> boo
     )
 
 
-def _class_words(encoder: Encoder, baseline: Baseline, batch: Table) -> str:
+def _class_words(encoder: Encoder, baseline: Reference, batch: Table) -> str:
     old, new = map(baseline.exact.class_counts, (baseline.exact.rows, batch))
     before, after, p_values = old / old.sum(), new / new.sum(), counts.p_values(old, new)[0]
     names = [*encoder.tested_classes, "other classes"]
@@ -133,9 +133,9 @@ def _class_words(encoder: Encoder, baseline: Baseline, batch: Table) -> str:
 
 
 def _words(
-    kind: str, baseline: Baseline, batch: Table, worst: Table, reference: Table, place: Place
+    kind: str, baseline: Reference, batch: Table, worst: Table, reference: Table, place: Place
 ) -> str:
-    shape = baseline.scaling.shape
+    shape = baseline.scaler.shape
 
     def change(family: Family) -> dict[str, np.ndarray]:
         """Per affected image. The whole batch's mean is free of the bias of picking the worst."""

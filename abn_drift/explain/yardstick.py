@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from ..detect.baseline import Baseline
+from ..reference.reference import Reference
 from ..signals.families import Family
 from ..table import Table
 
@@ -17,7 +17,7 @@ _USUAL = 3  # Standard deviations.
 Pair = tuple[np.ndarray, np.ndarray]  # Each image's values in the reference, and in the batch.
 
 
-def usual_values(baseline: Baseline, family: Family, reference: Table) -> np.ndarray:
+def usual_values(baseline: Reference, family: Family, reference: Table) -> np.ndarray:
     """A family's values in the reference, fit to have their whitening undone."""
     rows = family.of(reference)
     # Each fold of periods had a whitening of its own, in which an odd period can be vast.

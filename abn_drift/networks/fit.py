@@ -17,7 +17,7 @@ from ..images.spool import Spool
 from . import backends
 from .architecture import Architecture, Branch, ResNet14, TrainingResNet14, Weights
 from .training import Fetch, Training
-from .watched import Watched
+from .user_model import UserModel
 
 Augment = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
@@ -135,7 +135,7 @@ def fit_abn(
     return backends.load(backend).build(architecture, weights, device)
 
 
-def fit_branch(network: Watched, batches: Any, codes: np.ndarray, training: Training) -> None:
+def fit_branch(network: UserModel, batches: Any, codes: np.ndarray, training: Training) -> None:
     """Train an attention branch on the classes in `codes`, or else on the model's predictions."""
     with Spool(training.seed) as features:
         for x in batches:

@@ -12,7 +12,7 @@ from .architecture import Architecture, ResNet14, Weights
 from .heads import CLASSIFICATION, Head
 from .hub import HubModel
 from .outputs import Response
-from .watched import Watched
+from .user_model import UserModel
 
 
 class BuiltIn:
@@ -49,13 +49,13 @@ class BuiltIn:
         return {"architecture": self.architecture.sizes(), "weights": self.weights}
 
 
-Network = BuiltIn | Watched
+Network = BuiltIn | UserModel
 
 
 def restore(state: State, model: Any, backend: str, device: Any) -> Network:
     """Rebuild a network. `model` is the user's own, where the state does not hold it."""
     if "architecture" in state:
         return BuiltIn(ResNet14(**state["architecture"]), state["weights"], backend, device)
-    return Watched(
+    return UserModel(
         HubModel.restore(state["named"]) if state["named"] else model, state["plan"], device
     )

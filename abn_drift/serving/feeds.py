@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..detect.detector import Detector
-from ..detect.normal import Normal
 from ..explain.explanation import Explanation
+from ..reference.detector import Detector
+from ..reference.reference_set import ReferenceSet
 from ..signals.table import Signals
 from ..stats.sequential import Alarm
 from ..store import windows
@@ -58,11 +58,11 @@ class Feed(ABC):
         """The results for a response."""
 
     @abstractmethod
-    def _accepting(self, signals: Signals) -> tuple[Normal, list[Alarm]]:
+    def _accepting(self, signals: Signals) -> tuple[ReferenceSet, list[Alarm]]:
         """What would be normal with these images, and any alarms for it. Nothing changes yet."""
 
     @abstractmethod
-    def _watch(self, normal: Normal, alarms: list[Alarm]) -> None: ...
+    def _watch(self, normal: ReferenceSet, alarms: list[Alarm]) -> None: ...
 
     @abstractmethod
     def _forget(self) -> None: ...

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..cd import ABNDriftOnline
-from ..detect.normal import Normal
+from ..reference.reference_set import ReferenceSet
 from ..signals.table import Signals
 from ..stats.sequential import Alarm
 from ..table import Columns
@@ -52,10 +52,10 @@ class Frames(Feed):
         self._meter.record(columns)
         return columns
 
-    def _accepting(self, signals: Signals) -> tuple[Normal, list[Alarm]]:
+    def _accepting(self, signals: Signals) -> tuple[ReferenceSet, list[Alarm]]:
         return self._detector._accepting(signals, None)
 
-    def _watch(self, normal: Normal, alarms: list[Alarm]) -> None:
+    def _watch(self, normal: ReferenceSet, alarms: list[Alarm]) -> None:
         """The stream's file is named after the conditions. Only the saved detector's is still of use."""
         old = self._folder / self._detector._state_file
         self._detector._watch(normal, alarms)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..cd.batch import BatchFace
-from ..detect.normal import Normal
+from ..reference.reference_set import ReferenceSet
 from ..signals.table import Signals
 from ..stats.sequential import Alarm
 from ..store import windows
@@ -40,7 +40,7 @@ class Windows(Feed):
         self, detector: BatchFace, folder: Path, settings: RuntimeSettings, meter: Meter
     ) -> None:
         core = detector._core
-        self._detector, self._window, self._as_saved = detector, windows.Window(), core.normal
+        self._detector, self._window, self._as_saved = detector, windows.Window(), core.references
         super().__init__(core, folder / windows.file_name(core), settings, meter)
 
     @property
@@ -106,13 +106,13 @@ class Windows(Feed):
         """Also once a saved result has gone out, which a kill would otherwise send again."""
         return super()._is_unsaved or self._holds_result
 
-    def _accepting(self, signals: Signals) -> tuple[Normal, list[Alarm]]:
+    def _accepting(self, signals: Signals) -> tuple[ReferenceSet, list[Alarm]]:
         core = copy.copy(self._core)
         core.accept(signals)
-        return core.normal, []
+        return core.references, []
 
-    def _watch(self, normal: Normal, alarms: list[Alarm]) -> None:
-        self._core.normal = self._as_saved = normal
+    def _watch(self, normal: ReferenceSet, alarms: list[Alarm]) -> None:
+        self._core.references = self._as_saved = normal
 
     def _forget(self) -> None:
         self._window = windows.Window(unsent=self._window.unsent)
@@ -121,12 +121,12 @@ class Windows(Feed):
         if self._file.exists():
             self._window = window = windows.read(self._file)
             if self._core.settings.update_x_ref and window.updated:
-                self._core.normal = window.updated
+                self._core.references = window.updated
             window.updated = None
             if any(map(len, window.pending)):
                 window.opened = window.opened or time.time()
 
     def _write(self) -> None:
-        updated = None if self._core.normal is self._as_saved else self._core.normal
+        updated = None if self._core.references is self._as_saved else self._core.references
         windows.write(replace(self._window, updated=updated), self._file)
         self._holds_result = bool(self._window.unsent)

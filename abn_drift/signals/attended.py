@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from ..networks.watched import standardised
+from ..networks.user_model import standardised
 from .pixels import cell_summaries
 
 _SHARPNESS = 3  # For each standard deviation of an image's map.

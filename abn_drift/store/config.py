@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 from ..cautions import caution
-from ..detect.detector import Detector
-from ..detect.options import Settings
-from ..detect.stream import Stream
 from ..images.preprocess import Preprocess
 from ..networks import backends
 from ..networks.archive import Archive
+from ..online.stream import Stream
+from ..reference.detector import Detector
+from ..reference.settings import Settings
 from ..state import pack, unpack
 from . import canary, migration, schema
 from .schema import FORMAT
@@ -72,7 +72,7 @@ def dump(detector: Detector, stream: Stream | None) -> dict[str, Any]:
     model = network.own_model()
     archive = model if isinstance(model, Archive) else None
     has_own_code = model is not None or preprocess.function or encoder.spec.transform
-    x_ref = pack(schema.dump_normal(detector.normal))
+    x_ref = pack(schema.dump_references(detector.references))
     c_ref = pack(
         {
             "encoder": schema.dump_encoder(encoder),
@@ -144,7 +144,7 @@ def load(config: dict[str, Any], backend: str | None) -> tuple[Detector, dict[st
         **state["stream"],
         "alarms": schema.ALARMS.load(state["stream"]["alarms"]),
     }
-    detector = Detector(encoder, schema.load_normal(baseline), settings, state["assumption"])
+    detector = Detector(encoder, schema.load_references(baseline), settings, state["assumption"])
     return detector, stream or {}
 
 

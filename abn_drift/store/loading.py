@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..detect.detector import Detector
+from ..reference.detector import Detector
 from .allowed import require_data_only
 from .config import ARRAYS, SIGNED, checked, is_handwritten, load
 from .folder import CONFIG, is_inside, named_files, read_config, state_files

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..detect import faults
-from ..detect.baseline import Baseline
+from ..diagnosis import fault_scores
 from ..images import times
 from ..images.context import group_id
 from ..images.labels import UNKNOWN
+from ..reference.reference import Reference
 from ..signals.families import Shape
 from ..signals.identity import TILES
 from ..signals.tasks import class_places
@@ -64,7 +64,7 @@ def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
             "extents": causes["clouds"],
             **{key: causes[key] for key in ("hidden", "output", "sizes")},
         },
-        "ceiling": faults.ceiling_of(rows),
+        "ceiling": fault_scores.ceiling_of(rows),
         "labelled": reference["labelled"],
         "known": monitor["known"],
         "seen": reference["seen"],
@@ -120,12 +120,12 @@ def _spec(reader: State) -> State:
     }
 
 
-def stream_from_1(state: State, baseline: Baseline, kept: np.ndarray | None) -> State:
+def stream_from_1(state: State, baseline: Reference, kept: np.ndarray | None) -> State:
     """A stall that was an alarm stays one. A scene that was only strange starts to count afresh."""
     anchor, digest, run = state["position"]
     tiles, recent = np.zeros(TILES**2, np.uint8), state["recent"]
     if recent:
-        rows = _rows(recent, kept, baseline.scaling.fault_weights, baseline.scaling.shape)
+        rows = _rows(recent, kept, baseline.scaler.fault_weights, baseline.scaler.shape)
         n = len(rows)
         added = {"contrast": np.zeros(n, np.float32), "tiles": np.tile(tiles, (n, 1))}
         recent = {**rows.columns, **added, "time": np.full(n, np.nan), "group": np.full(n, UNKNOWN)}
@@ -152,7 +152,7 @@ def stream_from_1(state: State, baseline: Baseline, kept: np.ndarray | None) -> 
 
 def _rows(columns: Columns, kept: np.ndarray | None, weights: np.ndarray, shape: Shape) -> Table:
     rows = Table(columns).without(["score"])
-    scores = faults.scores(faults.fault_features(rows, shape), weights)
+    scores = fault_scores.scores(fault_scores.fault_features(rows, shape), weights)
     return rows.with_columns({"class": class_places(rows["predicted"], kept), "faults": scores})
 
 
@@ -163,7 +163,9 @@ def _fault_weights(causes: State, rows: Table, shape: Shape) -> np.ndarray:
     """
     hidden, output, centres = causes["hidden"], causes["output"], causes["clouds"][:, 0]
     kinds = [i for i, name in enumerate(causes["looks"]) if i and name != "unfamiliar content"]
-    weights = np.zeros((faults.fault_features(rows.take([0]), shape).shape[1] + 1, len(kinds)), "f")
+    weights = np.zeros(
+        (fault_scores.fault_features(rows.take([0]), shape).shape[1] + 1, len(kinds)), "f"
+    )
     for column, kind in enumerate(kinds):
         path = np.linspace(centres[0], centres[kind], 9)
         active = (path @ hidden[:-1] + hidden[-1] > 0).mean(0)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..detect.incidents import Tally, View
-from ..detect.monitor import KEPT, Monitor
-from ..detect.normal import Normal
+from ..online.incidents import Tally, View
+from ..online.monitor import KEPT, Monitor
+from ..reference.reference_set import ReferenceSet
 from ..signals.table import Signals
 from ..state import State, pack, unpack
 from .history import History
 from .records import Codec, record
-from .schema import FORMAT, POSITION, dump_normal, dump_signals, load_normal, load_signals
+from .schema import FORMAT, POSITION, dump_references, dump_signals, load_references, load_signals
 
 SHARED = 0  # No feed has this id.
 TALLY = record(
@@ -27,8 +27,10 @@ VIEW = record(
 )
 _SIGNALS = Codec(lambda signals: dump_signals([signals]), lambda state: load_signals(state)[0])
 _LARGE = {
-    "normal": Codec(dump_normal, load_normal),
-    "recent": Codec(lambda b: dump_normal(Normal([b])), lambda state: load_normal(state).first),
+    "normal": Codec(dump_references, load_references),
+    "recent": Codec(
+        lambda b: dump_references(ReferenceSet([b])), lambda state: load_references(state).first
+    ),
     "spaced": _SIGNALS,
 }
 
@@ -52,7 +54,7 @@ class Shelf:
         )
         return data and _unpacked(data)
 
-    def write(self, monitor: Monitor, shared: Normal | None = None) -> None:
+    def write(self, monitor: Monitor, shared: ReferenceSet | None = None) -> None:
         """A `shared` normal is that of every feed, and lies on the shelf `SHARED`."""
         count, parts = monitor.tally.count, _large_parts(monitor)
         small = {"tally": TALLY.dump(monitor.tally), "views": list(map(VIEW.dump, monitor.views))}
@@ -70,7 +72,7 @@ class Shelf:
             )
         self._written, self._count = parts, count
 
-    def read(self, shared: Normal | None = None) -> Monitor | None:
+    def read(self, shared: ReferenceSet | None = None) -> Monitor | None:
         """None while the feed is being learnt. The `shared` normal is read too, if it is not at hand."""
         state = self.get("monitor")
         if not state:
@@ -84,7 +86,7 @@ class Shelf:
             VIEW.load(view, normal=part(f"normal {view['incident']}")) for view in state["views"]
         ]
         views[0].normal = (
-            views[0].normal or shared or load_normal(Shelf(self.history, SHARED).get("normal"))
+            views[0].normal or shared or load_references(Shelf(self.history, SHARED).get("normal"))
         )
         rows = self.history.rows(
             "SELECT data FROM frames WHERE feed = ? ORDER BY number", self.feed

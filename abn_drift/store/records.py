@@ -13,6 +13,7 @@ class Codec(NamedTuple):
 
     dump: Callable[[Any], Any]
     load: Callable[..., Any]
+    key: str | None = None
 
 
 PLAIN = Codec(lambda value: value, lambda value: value)
@@ -24,10 +25,15 @@ def record(cls: Callable[..., Any], *plain: str, **coded: Codec) -> Codec:
     fields = {**dict.fromkeys(plain, PLAIN), **coded}
 
     def dump(value: Any) -> State:
-        return {name: codec.dump(getattr(value, name)) for name, codec in fields.items()}
+        return {
+            codec.key or name: codec.dump(getattr(value, name)) for name, codec in fields.items()
+        }
 
     def load(state: State, **others: Any) -> Any:
-        return cls(**{name: codec.load(state[name]) for name, codec in fields.items()}, **others)
+        return cls(
+            **{name: codec.load(state[codec.key or name]) for name, codec in fields.items()},
+            **others,
+        )
 
     return Codec(dump, load)
 

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ..detect.alarms import Evidence
-from ..detect.baseline import Baseline
-from ..detect.causes import Causes
-from ..detect.normal import Normal
-from ..detect.periods import Periods
-from ..detect.scaling import Scaling
-from ..detect.scenes import Position, Scenes
+from ..calibration.periods import Periods
+from ..calibration.scenes import Position, Scenes
+from ..diagnosis.classifier import CauseClassifier
 from ..images.form import Form
 from ..images.preprocess import Preprocess
 from ..images.spec import ImageSpec
 from ..images.transform import Transform
 from ..networks import network as networks
+from ..online.alarms import Evidence
+from ..reference.reference import Reference
+from ..reference.reference_set import ReferenceSet
+from ..reference.scaler import Scaler
 from ..signals import families
 from ..signals.encoder import Encoder
 from ..signals.table import Signals
@@ -68,7 +68,7 @@ LABELS = Codec(lambda labels: list(labels.items()), dict)
 ENCODER = record(Encoder, "identity", "kept", "classes", families=FAMILIES, labels=LABELS)
 
 SCALING = record(
-    Scaling,
+    Scaler,
     "score_scale",
     "fault_weights",
     "template",
@@ -88,7 +88,7 @@ SCENES = record(
     "repeat_counts",
 )
 BASELINE = record(
-    Baseline,
+    Reference,
     "ceiling",
     "known",
     "seen",
@@ -101,9 +101,9 @@ BASELINE = record(
     periods=optional(
         record(Periods, "source", "count", "span", "longest", "scene", "longest_scene", "density")
     ),
-    scaling=SCALING,
+    scaler=SCALING._replace(key="scaling"),
     scenes=SCENES,
-    causes=record(Causes, "kinds", "hidden", "output", "sizes", "extents", shape=TUPLE),
+    causes=record(CauseClassifier, "kinds", "hidden", "output", "sizes", "extents", shape=TUPLE),
     labelled=TABLE,
 )
 
@@ -115,7 +115,7 @@ EVIDENCE = listed(
 _OWN = ("rows", "periods", "ceiling", "labelled", "picture", "seen")
 
 
-def dump_normal(normal: Normal) -> State:
+def dump_references(normal: ReferenceSet) -> State:
     """The reference's baseline, and of each accepted condition only what differs from it."""
     first, *others = map(BASELINE.dump, normal.conditions)
     accepted = [
@@ -131,13 +131,13 @@ def dump_normal(normal: Normal) -> State:
     return {**first, "accepted": accepted}
 
 
-def load_normal(state: State) -> Normal:
+def load_references(state: State) -> ReferenceSet:
     states, scaling = [state], state["scaling"]
     for own in state["accepted"]:
         whitenings = {k: {**w, "mean": own["centres"][k]} for k, w in scaling["whitenings"].items()}
         centred = {**scaling, "whitenings": whitenings, "template": own["template"]}
         states.append({**state, **own, "scaling": centred})
-    return Normal([BASELINE.load(each) for each in states])
+    return ReferenceSet([BASELINE.load(each) for each in states])
 
 
 def dump_signals(parts: Iterable[Signals]) -> State:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..detect.stream import Stream
+from ..online.stream import Stream
 from ..state import checksum
 from . import checked, migration
 from .schema import ALARMS, EVIDENCE, FORMAT, POSITION, dump_signals, load_signals
@@ -18,7 +18,7 @@ _PLAIN = ("time", "counted", "group", "status", "change_time", "odds")
 def file_name(stream: Stream) -> str:
     """Named after what the state belongs to: the alarms, or else the references and the ert."""
     first, *accepted = ALARMS.dump(stream.alarms) or [
-        {"ert": stream.ert, **baseline.rows.columns} for baseline in stream.normal.conditions
+        {"ert": stream.ert, **baseline.rows.columns} for baseline in stream.references.conditions
     ]
     owner = {**first, "accepted": accepted} if accepted else first
     return STATE_FILES.replace("*", checksum(owner)[:16])
@@ -44,7 +44,7 @@ def read(stream: Stream, path: Path, kept: np.ndarray | None) -> None:
         )
     state = checked.read(path, "stream")
     if "format" not in state:
-        state = migration.stream_from_1(state, stream.normal.first, kept)
+        state = migration.stream_from_1(state, stream.references.first, kept)
     stream.reset()
     for key in _PLAIN:
         setattr(stream, key, state[key])

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..detect.detector import Detector
-from ..detect.normal import Normal
+from ..reference.detector import Detector
+from ..reference.reference_set import ReferenceSet
 from ..signals.table import Signals
 from ..state import State, checksum
 from ..stats.sequential import Alarm
 from . import checked
-from .schema import ALARMS, FORMAT, dump_normal, dump_signals, load_normal, load_signals
+from .schema import ALARMS, FORMAT, dump_references, dump_signals, load_references, load_signals
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Window:
 
     seen: int = 0
     pending: list[Signals] = field(default_factory=list)
-    updated: Normal | None = None
+    updated: ReferenceSet | None = None
     opened: float | None = None
     unsent: list[State] = field(default_factory=list)
     quiet_until: int = 0
@@ -36,7 +36,7 @@ _PLAIN = ("seen", "opened", "unsent", "quiet_until")  # A released file has only
 
 def file_name(detector: Detector) -> str:
     """Named after what the state belongs to: the detector as it was saved."""
-    rows = [baseline.rows["digest"] for baseline in detector.normal.conditions]
+    rows = [baseline.rows["digest"] for baseline in detector.references.conditions]
     owner = {"encoder": detector.encoder.identity, "rows": rows}
     return f"window-{checksum(owner)[:16]}.safetensors"
 
@@ -46,7 +46,7 @@ def write(window: Window, path: Path) -> None:
         "format": FORMAT,
         **{key: getattr(window, key) for key in _PLAIN},
         "pending": dump_signals(window.pending),
-        "updated": window.updated and dump_normal(window.updated),
+        "updated": window.updated and dump_references(window.updated),
     }
     checked.write(path, "window", state)
 
@@ -55,7 +55,7 @@ def read(path: Path) -> Window:
     state = checked.read(path, "window")
     return Window(
         pending=load_signals(state["pending"]),
-        updated=state["updated"] and load_normal(state["updated"]),
+        updated=state["updated"] and load_references(state["updated"]),
         **{key: state[key] for key in _PLAIN if key in state},
     )
 
@@ -70,11 +70,11 @@ def read_recent(path: Path, seen: int) -> list[Signals]:
     return load_signals(state["signals"]) if state["seen"] == seen else []
 
 
-def write_accepted(normal: Normal, alarms: list[Alarm], path: Path) -> None:
-    state = {"format": FORMAT, "normal": dump_normal(normal), "alarms": ALARMS.dump(alarms)}
+def write_accepted(normal: ReferenceSet, alarms: list[Alarm], path: Path) -> None:
+    state = {"format": FORMAT, "normal": dump_references(normal), "alarms": ALARMS.dump(alarms)}
     checked.write(path, "accepted", state)
 
 
-def read_accepted(path: Path) -> tuple[Normal, list[Alarm]]:
+def read_accepted(path: Path) -> tuple[ReferenceSet, list[Alarm]]:
     state = checked.read(path, "accepted")
-    return load_normal(state["normal"]), ALARMS.load(state["alarms"])
+    return load_references(state["normal"]), ALARMS.load(state["alarms"])

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..detect.monitor import KEPT, STEP
 from ..images import pictures
 from ..images.files import common_form
 from ..images.form import as_type
 from ..images.resize import resize, working_size
 from ..images.times import DAY
+from ..online.monitor import KEPT, STEP
 from ..store.history import History
 
 LATEST, LEARNT = "latest", "learnt"

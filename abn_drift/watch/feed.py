@@ -11,11 +11,11 @@ from contextlib import suppress
 from typing import Any
 
 from ..cautions import caution
-from ..detect.detector import Detector
-from ..detect.incidents import Ended, Event
-from ..detect.monitor import STEP, Monitor
-from ..explain.explainer import explain_judged
+from ..explain.explainer import explain_comparison
 from ..explain.report import advice
+from ..online.incidents import Ended, Event
+from ..online.monitor import STEP, Monitor
+from ..reference.detector import Detector
 from ..signals.encoder import Encoder
 from ..signals.table import Signals
 from ..store import schema
@@ -59,7 +59,7 @@ class Feed:
         self.lessons, self.learner, self.span = lessons, learner, span
         self.shelf, self.album = Shelf(history, row["id"]), Album(history, row["id"])
         self.silence, self._is_recording = Silence(history, row, source.fps), is_recording
-        self._shared = learner.given.normal if learner.given else None
+        self._shared = learner.given.references if learner.given else None
         self.monitor = self.shelf.read(self._shared)
         self._stored = dict(row)
         self._queue: deque[Frame] = deque()
@@ -164,10 +164,9 @@ class Feed:
 
     def start(self, detector: Detector, own_encoder: bool) -> None:
         self.monitor, self.encoder = (
-            Monitor.start(detector.normal, detector.settings.seed),
+            Monitor.start(detector.references, detector.settings.seed),
             detector.encoder,
         )
-        periods = detector.baseline.periods
         with self.history.transaction():
             if own_encoder:
                 self.shelf.put("encoder", schema.dump_encoder(detector.encoder, with_network=False))
@@ -175,7 +174,7 @@ class Feed:
             self.lessons.clear()
             self.row.update(
                 learnt=self.row["last"] or 0.0,
-                shortfall=_SHORT if periods and periods.shortfall else None,
+                shortfall=_SHORT if detector.reference.shortfall else None,
             )
             self.history.update(self.row)
         self.lessons.tidy()
@@ -233,8 +232,8 @@ class Feed:
             self.history.end_incident(self.row, str(event.incident), event.end)
             return
         detector = Detector(self.encoder, monitor.normal, monitor.settings)
-        found = explain_judged(detector, event.normal, event.judged)
-        cost = explain_judged(detector, monitor.normal, event.against_normal)
+        found = explain_comparison(detector, event.normal, event.judged)
+        cost = explain_comparison(detector, monitor.normal, event.against_normal)
         incident = self.history.open_incident(
             self.row,
             str(event.incident),

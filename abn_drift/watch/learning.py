@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..atomic import make_folder, replace_file
+from ..calibration.periods import MIN_DISTINCT_IMAGES
 from ..cd import ABNDrift, load_detector, save_detector
-from ..detect.detector import Detector
-from ..detect.fitting import fit, given_network
-from ..detect.monitor import MOST_ROWS
-from ..detect.options import Recipe, Settings
-from ..detect.periods import FEWEST_ORIGINALS
+from ..fit.detector import fit, given_network
+from ..fit.options import FitOptions
 from ..images.preprocess import Preprocess
 from ..networks import backends
+from ..online.monitor import MOST_ROWS
+from ..reference.detector import Detector
+from ..reference.settings import Settings
 from ..signals.encoder import Encoder
 from ..state import State, checksum
 from ..store import schema
@@ -46,7 +47,7 @@ class Lessons:
     def are_enough(self, span: Span, time: float) -> bool:
         """Before the frame at this time."""
         feed = self.feed
-        if feed["images"] < max(span.images, FEWEST_ORIGINALS):
+        if feed["images"] < max(span.images, MIN_DISTINCT_IMAGES):
             return False
         return min(time, feed["last"] + longest_usual(feed)) >= feed["first"] + span.seconds
 
@@ -102,11 +103,10 @@ class Learner:
         self.settings = Settings(verbose=0, device=device)
         self._first: Detector | None = None
         given = load_detector(detector, allow_pickle=allow_pickle)._core if detector else None
-        asked = (
-            f"--detector {checksum({'is': given.encoder.identity, **schema.dump_normal(given.normal)})[:16]}"
-            if given
-            else model and f"--model {model['model']}"
-        )
+        asked = f"--model {model['model']}" if model else None
+        if given:
+            state = {"is": given.encoder.identity, **schema.dump_references(given.references)}
+            asked = f"--detector {checksum(state)[:16]}"
         self._unfitted = None
         before = history.value("SELECT value FROM settings WHERE key = 'network'")
         if history.value("SELECT count(*) FROM parts"):
@@ -127,20 +127,20 @@ class Learner:
             history.run("REPLACE INTO settings VALUES ('network', ?)", asked or None)
             self._first = given and self._shared(given)
             if given:
-                Shelf(history, SHARED).put("normal", schema.dump_normal(given.normal))
+                Shelf(history, SHARED).put("normal", schema.dump_references(given.references))
         self.given = self._first if (asked or before or "").startswith("--detector") else None
 
     def learn(self, paths: list[Path], times: list[float], density: float) -> Detector:
         """One call at a time, in any thread."""
         first = self._first
         if first is None:
-            recipe = Recipe(**{**self.model, "model": self._unfitted}, times=times)
+            recipe = FitOptions(**{**self.model, "model": self._unfitted}, times=times)
             backend = self._unfitted.backend if self._unfitted else backends.choose(self.backend)
             self._first = self._shared(fit(paths, backend, self.settings, recipe, density))
             return self._first
         network = first.encoder.network
         detector = fit(
-            paths, network.backend, self.settings, Recipe(model=network, times=times), density
+            paths, network.backend, self.settings, FitOptions(model=network, times=times), density
         )
         if not first.encoder.classes:  # Its outputs stand for no classes.
             detector.encoder = replace(detector.encoder, classes=())
@@ -160,4 +160,4 @@ class Learner:
 def _opened(model: dict[str, Any], backend: str | None, device: str | None) -> Any:
     """Now, so that a wrong name is not found out in two weeks."""
     backend = backends.choose(backend, model.get("model"))
-    return given_network(Recipe(**model), backend, device)
+    return given_network(FitOptions(**model), backend, device)

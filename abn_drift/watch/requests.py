@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..detect.monitor import Monitor
+from ..online.monitor import Monitor
 from ..store.history import SILENT, History
 from ..store.monitors import Shelf
 

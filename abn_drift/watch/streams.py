@@ -8,9 +8,9 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from ..detect.monitor import WINDOW
 from ..images import times
 from ..images.video import duration, pyav, reason, sampled
+from ..online.monitor import WINDOW
 from .folders import Frame
 
 _TIMEOUT = 15.0  # Seconds without a byte.

@@ -15,7 +15,7 @@ from tables import table
 from torchvision import transforms
 
 from abn_drift import ABNDrift, shifts
-from abn_drift.detect.exact import ExactTest
+from abn_drift.calibration.exact import ExactTest
 from abn_drift.networks import convert_abn, load_abn, pytorch, save_abn, train_abn
 from abn_drift.networks.architecture import ResNet14
 from abn_drift.networks.network import BuiltIn
@@ -188,9 +188,9 @@ def changed(cd, scenes, layer, kind, strength):
 def objects(lab):
     rng, told, power = np.random.default_rng(0), [], []
     for name, cd, scenes in pasted_sets(lab):
-        own, clean = cd._core.baseline, cd.signals(camera(scenes.images(), 1))
+        own, clean = cd._core.reference, cd.signals(camera(scenes.images(), 1))
         choices = own.families, [family for family in own.families if family is not ATTENDED]
-        tests = [ExactTest(own.rows, each, own.scaling.tolerances) for each in choices]
+        tests = [ExactTest(own.rows, each, own.scaler.tolerances) for each in choices]
 
         def batches(signals, n, count):
             return [

@@ -47,7 +47,7 @@ def record(cd, batch, before, rng):
         "level": explanation.harm_level,
         "estimate": explanation.estimated_accuracy,
         "confidence": explanation.confidence,
-        "transport": transported(batch, cd._core.baseline.labelled),
+        "transport": transported(batch, cd._core.reference.labelled),
         "interval": explanation.accuracy_interval,
         "labelled": labelled.accuracy_interval,
         "random": strata.interval(at_random),

@@ -18,7 +18,7 @@ from scipy.stats import binomtest
 
 from abn_drift import ABNDrift, load_detector, save_detector, shifts
 from abn_drift.atomic import replace_file
-from abn_drift.detect.exact import ExactTest
+from abn_drift.calibration.exact import ExactTest
 from abn_drift.networks import crop_and_flip, load_abn, save_abn, train_abn
 from abn_drift.signals.table import Signals
 
@@ -120,12 +120,12 @@ class Lab:
         return self.baseline(name, variant).scale(self.signals(name, shift, count, variant))
 
     def baseline(self, name, variant="plain"):
-        return self.detector(name, variant)._core.baseline
+        return self.detector(name, variant)._core.reference
 
     def test(self, name, rows, families=None, variant="plain"):
         """The exact test against other scaled rows, with the default families or others."""
         own = self.baseline(name, variant)
-        return ExactTest(rows, families or own.families, own.scaling.tolerances)
+        return ExactTest(rows, families or own.families, own.scaler.tolerances)
 
     def arrays(self, key, compute):
         path = self.out / "signals" / f"{key}.npz"

@@ -19,7 +19,7 @@ def measure(paths):
     start = time.perf_counter()
     cd = ABNDrift(paths, "pytorch", epochs=1, verbose=0)
     cd.predict(paths[:100])
-    stored = sum(column.nbytes for column in cd._core.baseline.rows.columns.values()) / 2**20
+    stored = sum(column.nbytes for column in cd._core.reference.rows.columns.values()) / 2**20
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     return [
         f"{value:,.0f}"

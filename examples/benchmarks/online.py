@@ -11,7 +11,7 @@ from lab import MAIN_KINDS, TITLES, mebibytes, open_lab, percent, unmap_large_bl
 from tables import table
 
 from abn_drift import ABNDrift, ABNDriftOnline, shifts
-from abn_drift.detect.alarms import alarm_rows, fit_alarm
+from abn_drift.online.alarms import alarm_rows, fit_alarm
 from abn_drift.signals.families import EMBEDDING
 from abn_drift.table import Table
 
@@ -94,7 +94,7 @@ def delays(lab, name, rng):
     sets = [rest, *(lab.scaled(name, (kind, "medium"), size, "camera") for kind in MAIN_KINDS)]
 
     def embedding(signals):
-        return own.scaling.whitenings[EMBEDDING.name].undo(EMBEDDING.of(signals)).astype("f")
+        return own.scaler.whitenings[EMBEDDING.name].undo(EMBEDDING.of(signals)).astype("f")
 
     def ours(rng):
         alarm = fit_alarm(replace(own, rows=old), 200, 0)

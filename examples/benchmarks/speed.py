@@ -143,7 +143,7 @@ def growth(lab, name):
     """References are drawn again and again from real rows, and the memory is what the process gains."""
     days, _ = full_size.year(lab, "pytorch")
     rng, rows = np.random.default_rng(0), []
-    for title, own in ("independent images", lab.baseline(name)), ("days", days._core.baseline):
+    for title, own in ("independent images", lab.baseline(name)), ("days", days._core.reference):
         usual = lab.trials(len(own.rows), 300)
         for m, n in (usual, 100), (10 * usual, 100), (usual, 1000), (10 * usual, 1000):
             picks = np.arange(m) % len(own.rows)

@@ -18,7 +18,7 @@ from PIL import Image
 from scipy import ndimage
 from tables import table
 
-from abn_drift.detect.detector import Detector
+from abn_drift.reference.detector import Detector
 from abn_drift.store.history import History
 from abn_drift.watch.feed import Feed
 from abn_drift.watch.folders import Frame
@@ -138,7 +138,7 @@ def memory(args, scratch):
                 feed = Feed(
                     row, source, history, Lessons(scratch, history, row), learner, Span(), False
                 )
-                normal = pickle.loads(pickle.dumps(first.normal))
+                normal = pickle.loads(pickle.dumps(first.references))
                 feed.start(Detector(first.encoder, normal, first.settings), True)
                 feed.encoder = source
                 feeds.append(feed)

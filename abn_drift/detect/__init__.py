@@ -1,1 +1,0 @@
-"""Fitting a feed's baseline, and testing batches and streams against it."""

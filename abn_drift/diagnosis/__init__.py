@@ -1,0 +1,1 @@
+"""Why an alarm came, and so whether it is a fault."""

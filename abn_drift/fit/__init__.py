@@ -1,0 +1,1 @@
+"""From the images of a reference to a fitted detector."""

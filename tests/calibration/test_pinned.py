@@ -1,0 +1,43 @@
+"""The exact test on independent images gives the results that release 0.1.0 gave."""
+
+import json
+
+import numpy as np
+import pytest
+from support import FIXTURES, held, scenes
+
+from abn_drift import ABNDrift, ABNDriftOnline, shifts
+from abn_drift.networks import build_abn
+
+RECORDED = FIXTURES / "pinned.json"
+RELEASED = ["attention", "perception", "attention_map", "classes", "embedding", "layers"]
+RELEASED += ["spectrum", "tone", "layout", "marks", "outliers"]
+
+
+def results(signals):
+    (x, y), new = scenes(500, 0), scenes(120, 1)[0]
+    model = build_abn((16, 16, 3), 3, backend="pytorch")
+    cd = ABNDrift(x, y_ref=y, model=model, signals=signals, verbose=0)
+    found = {"n_ref": cd.n_ref, "accuracy": cd.accuracy}
+    for name, batch, groups in [
+        ("clean", new[:40], None),
+        ("faint", shifts.apply(new[:30], "blur", 0.36), None),
+        ("partly", shifts.apply(new[:50], "noise", share=0.2), None),
+        ("held", held(shifts.apply(new[:8], "brightness"), 10), None),
+        ("grouped", shifts.apply(new, "contrast"), np.arange(120) % 12),
+    ]:
+        data = cd.predict(batch, groups=groups)["data"]
+        found[name] = [data["n_counted"], data["distance"], *np.log(data["family_p_vals"])]
+    frames = np.concatenate([new[:60], shifts.apply(new[60:70], "blur")])
+    stream = ABNDriftOnline.from_detector(cd, 1000).predict_many(frames)["data"]
+    return found | {"stream": np.log(stream["test_stat"][4::5]).tolist()}
+
+
+@pytest.mark.parametrize("name, signals", [("released", RELEASED), ("paper", "paper")])
+def test_the_released_families_give_their_recorded_results(name, signals):
+    recorded = json.loads(RECORDED.read_text())[name]
+    for key, value in results(signals).items():
+        # Another processor's rounding may move one image across a rank.
+        assert value == pytest.approx(recorded[key], rel=0.03, abs=0.3 * isinstance(value, list)), (
+            key
+        )
