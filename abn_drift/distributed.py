@@ -24,7 +24,7 @@ from .overrides import overridden
 from .signals.encoder import Encoder
 from .signals.table import Signals
 from .state import State
-from .store import schema
+from .store import encoders
 from .table import Columns
 from .validation import require
 
@@ -45,7 +45,7 @@ class _Worker:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         state, self.functions, model, backend = ray.get(parts[0])
         device = None if has_gpu else "cpu"
-        self.encoder = schema.load_encoder(state, self.functions, model, backend, device)
+        self.encoder = encoders.load_encoder(state, self.functions, model, backend, device)
 
     def __call__(self, block: Columns, column: str, batch_size: int) -> Columns:
         if column not in block:
@@ -65,15 +65,15 @@ class _Worker:
 
     def observe(self, state: State, pictures: list[Any]) -> Signals:
         """For another feed's encoder on the same network."""
-        encoder = schema.encoder_on(self.encoder.network, state, self.functions)
+        encoder = encoders.encoder_on(self.encoder.network, state, self.functions)
         return encoder.observe(pictures, len(pictures))
 
 
 def _parts(encoder: Encoder) -> list[Any]:
     """In a list, so that only the worker fetches them."""
-    network, functions = encoder.network, schema.functions_of(encoder)
+    network, functions = encoder.network, encoders.functions_of(encoder)
     return [
-        ray.put((schema.dump_encoder(encoder), functions, network.own_model(), network.backend))
+        ray.put((encoders.dump_encoder(encoder), functions, network.own_model(), network.backend))
     ]
 
 
@@ -90,7 +90,7 @@ class Workers:
         if place not in self._actors:
             actor = ray.remote(num_cpus=1, max_restarts=-1, max_task_retries=_RETRIES)(_Worker)
             self._actors[place] = actor.remote(_parts(encoder), False)
-        state = schema.dump_encoder(encoder, with_network=False)
+        state = encoders.dump_encoder(encoder, with_network=False)
         return self._actors[place].observe.remote(state, pictures).future()
 
 

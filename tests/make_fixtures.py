@@ -5,7 +5,9 @@ fixtures of released formats never change.
 """
 
 import json
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -86,8 +88,8 @@ def state_folder(folder, scratch):
     watch(folder / "state", scratch / "first", gate=(0, np.vstack(gate)), dock=(0, x[:3]))
     np.savez_compressed(folder / "later.npz", gate=x[288:], dock=x[3:6])
     (folder / "state" / "watch.lock").unlink()
-    with history.History(folder / "state") as written:
-        written.run("VACUUM")
+    with closing(sqlite3.connect(folder / "state" / history.FILE)) as database:
+        database.execute("VACUUM")
     return {"before": incidents(folder / "state"), "after": resumed(folder, scratch)}
 
 

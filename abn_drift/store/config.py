@@ -23,7 +23,7 @@ from ..online.stream import Stream
 from ..reference.detector import Detector
 from ..reference.settings import Settings
 from ..state import pack, unpack
-from . import canary, migration, schema
+from . import canary, encoders, migration, schema
 from .schema import FORMAT
 
 SIGNED = ("x_ref", "c_ref")  # The digest covers these.
@@ -68,14 +68,14 @@ def checked(config: dict[str, Any]) -> dict[str, Any]:
 
 def dump(detector: Detector, stream: Stream | None) -> dict[str, Any]:
     encoder, settings = detector.encoder, detector.settings
-    network, preprocess = encoder.network, schema.functions_of(encoder)
+    network, preprocess = encoder.network, encoders.functions_of(encoder)
     model = network.own_model()
     archive = model if isinstance(model, Archive) else None
     has_own_code = model is not None or preprocess.function or encoder.spec.transform
     x_ref = pack(schema.dump_references(detector.references))
     c_ref = pack(
         {
-            "encoder": schema.dump_encoder(encoder),
+            "encoder": encoders.dump_encoder(encoder),
             "stream": stream
             and {
                 "ert": stream.ert,
@@ -137,7 +137,7 @@ def load(config: dict[str, Any], backend: str | None) -> tuple[Detector, dict[st
     preprocess = Preprocess(
         backends.frozen(config["preprocess_fn"], "pytorch"), config["reg_loss_fn"]
     )
-    encoder = schema.load_encoder(state["encoder"], preprocess, model, backend, settings.device)
+    encoder = encoders.load_encoder(state["encoder"], preprocess, model, backend, settings.device)
     if state["canary"] is not None:
         canary.check(encoder, state["canary"])
     stream = state["stream"] and {

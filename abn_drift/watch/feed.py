@@ -18,7 +18,7 @@ from ..online.monitor import STEP, Monitor
 from ..reference.detector import Detector
 from ..signals.encoder import Encoder
 from ..signals.table import Signals
-from ..store import schema
+from ..store import encoders
 from ..store.history import History
 from ..store.monitors import Shelf
 from ..text import printable
@@ -169,7 +169,9 @@ class Feed:
         )
         with self.history.transaction():
             if own_encoder:
-                self.shelf.put("encoder", schema.dump_encoder(detector.encoder, with_network=False))
+                self.shelf.put(
+                    "encoder", encoders.dump_encoder(detector.encoder, with_network=False)
+                )
             self.shelf.write(self.monitor, self._shared)
             self.lessons.clear()
             self.row.update(

@@ -19,7 +19,7 @@ from ..reference.detector import Detector
 from ..reference.settings import Settings
 from ..signals.encoder import Encoder
 from ..state import State, checksum
-from ..store import schema
+from ..store import encoders, schema
 from ..store.history import History
 from ..store.monitors import SHARED, Shelf
 from .folders import Frame
@@ -147,10 +147,10 @@ class Learner:
         return detector
 
     def encoder(self, state: State | None) -> Encoder:
-        """A feed's, from what `schema.dump_encoder` gives without the network."""
+        """A feed's, from what `encoders.dump_encoder` gives without the network."""
         assert self._first
         shared = self._first.encoder
-        return schema.encoder_on(shared.network, state, Preprocess()) if state else shared
+        return encoders.encoder_on(shared.network, state, Preprocess()) if state else shared
 
     def _shared(self, detector: Detector) -> Detector:
         save_detector(ABNDrift(detector), self._folder)

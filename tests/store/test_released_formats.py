@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -76,11 +78,18 @@ def test_what_is_saved_changes_only_with_the_format(name, tmp_path):
         assert (tmp_path / path.relative_to(folder)).read_bytes() == path.read_bytes(), path.name
 
 
+def tables_of(state):
+    with closing(sqlite3.connect(state / history.FILE)) as database:
+        return dict(database.execute("SELECT name, sql FROM sqlite_master"))
+
+
 def test_the_tables_change_only_with_the_version_of_the_history(tmp_path):
-    frozen = shutil.copytree(FIXTURES / f"history-{history.VERSION}" / "state", tmp_path / "copy")
-    with history.History(frozen) as old, history.History(tmp_path, create=True) as new:
-        query = "SELECT name, sql FROM sqlite_master"
-        assert dict(new.rows(query)) == dict(old.rows(query))
+    frozen = FIXTURES / f"history-{history.VERSION}" / "state"
+    if not frozen.exists():
+        assert 1 + len(list(FIXTURES.glob("history-*"))) == history.VERSION
+        return
+    with history.History(tmp_path, create=True):
+        assert tables_of(tmp_path) == tables_of(shutil.copytree(frozen, tmp_path / "copy"))
 
 
 def test_every_kind_has_a_fixture():
