@@ -1,1 +1,14 @@
-"""Arrays, files and loaders to checked batches."""
+"""Turns arrays, files, videos and data loaders into checked batches of images.
+
+`inference.infer_spec` reads a reference and gives a frozen `spec.ImageSpec`. `reading.read` then
+reads any later source to that spec. Both get their images from the adapters in `sources`.
+
+Three words recur in this package:
+
+picture
+    An image that has yet to be decoded: the path of an image file, or a PIL image.
+form
+    The size, channels, layout and range of values that a set of images shares.
+view
+    One rendering of an image, such as the image at the working size, or its native crops.
+"""

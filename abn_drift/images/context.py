@@ -1,4 +1,16 @@
-"""What is known of each image beside its pixels: its name, time, group and label."""
+"""The context of an image: its name, time, group and label.
+
+A context is a `Table` with one row for each image, and these columns:
+
+name : object
+    A path, or else the image's index in its source.
+time : float
+    Seconds since 1970 on the camera's clock, or NaN.
+group : int64
+    The `group_id` of the image's group, or `UNKNOWN`.
+label : object
+    The label as the source or the user gave it, or None.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +28,23 @@ CONTEXT = ("name", "time", "group", "label")
 
 
 def found(names: Sequence[Any], labels: Sequence[Any], exif: np.ndarray | None = None) -> Table:
-    """The context that a source gives by itself. A name is a path, or else an index."""
+    """Build the context that a source gives by itself, in which no image has a group.
+
+    Parameters
+    ----------
+    names : sequence of length n_images
+        Paths or indices. Times are read from the paths.
+    labels : sequence of length n_images
+    exif : ndarray of shape (n_images,), optional
+        The times in the images' metadata, in seconds since 1970. NaN is unknown.
+    """
     times = np.array([clock.from_path(name) for name in names])
+    if exif is not None:
+        times = clock.finest(times, exif)
     return Table(
         {
             "name": np.fromiter(names, object, len(names)),
-            "time": times if exif is None else clock.finest(times, exif),
+            "time": times,
             "group": np.full(len(names), UNKNOWN, np.int64),
             "label": np.fromiter(labels, object, len(names)),
         }
@@ -29,11 +52,16 @@ def found(names: Sequence[Any], labels: Sequence[Any], exif: np.ndarray | None =
 
 
 def stated(n: int, groups: Any = None, times: Any = None, labels: Any = None) -> Columns:
-    """The columns that a user states for `n` images. They replace those that were found."""
+    """Check what a user states about `n` images, and return it as columns of a context.
+
+    There is a column for each argument that is not None. It replaces the one that was `found`.
+    """
     columns = {}
     if groups is not None:
-        values, codes = encode(per_image(groups, n, "groups"))
-        columns["group"] = np.array([*map(group_id, values), UNKNOWN], np.int64)[codes]
+        distinct, codes = encode(per_image(groups, n, "groups"))
+        # The code UNKNOWN is -1, so it picks the last entry.
+        ids = np.array([*map(group_id, distinct), UNKNOWN], np.int64)
+        columns["group"] = ids[codes]
     if times is not None:
         columns["time"] = clock.stated(times, n)
     if labels is not None:
@@ -42,13 +70,21 @@ def stated(n: int, groups: Any = None, times: Any = None, labels: Any = None) ->
 
 
 def group_id(group: Any) -> int:
-    """The same in every batch and process, so that no group's name need be kept."""
+    """Hash a group's name to a non-negative int64.
+
+    The hash is the same in every batch and process, so that no name need be kept.
+    """
     return xxhash.xxh3_64_intdigest(str(group).encode(errors="backslashreplace")) >> 1
 
 
 def in_order(context: Table) -> np.ndarray:
-    """The images' indices by time where all have one, and with each group's images together."""
+    """Return the indices that sort images by time and keep each group together.
+
+    If any image lacks a time, the source's order stands in for time. Groups come in the order of
+    their first images.
+    """
     times = context["time"]
-    order = np.argsort(times, kind="stable") if np.isfinite(times).all() else np.arange(len(times))
-    _, first, group = np.unique(context["group"][order], return_index=True, return_inverse=True)
-    return order[np.argsort(first[group], kind="stable")]
+    all_have_times = np.isfinite(times).all()
+    order = np.argsort(times, kind="stable") if all_have_times else np.arange(len(times))
+    _, starts, groups = np.unique(context["group"][order], return_index=True, return_inverse=True)
+    return order[np.argsort(starts[groups], kind="stable")]

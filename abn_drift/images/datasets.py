@@ -1,46 +1,94 @@
-"""The files behind torchvision's and Keras's folder data sets, and how those read them."""
+"""Finds the files behind torchvision's and Keras's folder data sets, and how those read them.
+
+Data sets are recognised by their attributes, so that neither framework need be imported.
+"""
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .transform import Transform
 
-_SOME = 20  # A loader may leave out a few.
-_UNCHANGING = ("Prefetch", "Cache", "Options")  # Of TensorFlow's steps.
+# How many of a data set's files a transform is tried on. One would not do, since a loader may have
+# left some out of the reference.
+_N_SAMPLE_FILES = 20
+# The steps of a tf.data pipeline that leave its images as they are.
+_NEUTRAL_STEPS = ("Prefetch", "Cache", "Options")
+# The usual rescalings of 0-255, as (factor, offset): none, to 0-1, and to between -1 and 1.
 _RESCALINGS = ((1.0, 0.0), (1 / 255, 0.0), (1 / 127.5, -1.0))
 
 
-def keras_files(
-    x: Any, through_any_step: bool = False
-) -> tuple[list[str], list[int] | None] | None:
-    """The paths and labels of what `image_dataset_from_directory` returned, if its images are unchanged."""
-    while hasattr(x, "element_spec") and not hasattr(x, "file_paths"):
-        is_passed = through_any_step or any(step in type(x).__name__ for step in _UNCHANGING)
-        x = getattr(x, "_input_dataset", None) if is_passed else None
-    if not hasattr(x, "element_spec"):
+class KerasFiles(NamedTuple):
+    """The paths of a Keras data set's files, and their class indices if all have one."""
+
+    paths: list[str]
+    labels: list[int] | None
+
+
+def keras_files(x: Any, through_any_step: bool = False) -> KerasFiles | None:
+    """List the files of a data set that `image_dataset_from_directory` made.
+
+    Returns None for any other source. Unless `through_any_step` is set, it also returns None if a
+    later step of the pipeline, such as a `map`, may have changed the images.
+    """
+    while _is_tf_dataset(x) and not hasattr(x, "file_paths"):
+        is_neutral = any(step in type(x).__name__ for step in _NEUTRAL_STEPS)
+        if not (is_neutral or through_any_step):
+            return None
+        x = getattr(x, "_input_dataset", None)
+    if not _is_tf_dataset(x):
         return None
-    index = {name: i for i, name in enumerate(x.class_names or ())}
-    labels = [
-        [index[part] for part in Path(path).parts[:-1] if part in index] for path in x.file_paths
-    ]
-    return list(x.file_paths), [own[-1] for own in labels] if all(labels) else None
+    paths = list(x.file_paths)
+    return KerasFiles(paths, _class_indices(paths, x.class_names or []))
 
 
-def transforms_of(x: Any) -> tuple[list[Transform], list[str]]:
-    """What such a data set may do to a file, with some of its files to check that on."""
-    if found := keras_files(x, through_any_step=True):
-        paths = found[0]
-        some = list(dict.fromkeys([*paths[: _SOME // 2], *paths[:: -(-2 * len(paths) // _SOME)]]))
-        return [Transform(None, "keras", rescaling=each) for each in _RESCALINGS], some
-    places: Any = range(_SOME)
-    while hasattr(x, "dataset"):  # A loader, or a subset.
+def candidate_transforms(x: Any) -> tuple[list[Transform], list[str]]:
+    """Guess what a folder data set does to each of its files.
+
+    Returns
+    -------
+    transforms : list of Transform
+        The candidates. The list is empty if `x` is no folder data set.
+    paths : list of str
+        Some of the data set's files, to try the candidates on.
+    """
+    files = keras_files(x, through_any_step=True)
+    if files is None:
+        return _torchvision_candidates(x)
+    half = _N_SAMPLE_FILES // 2
+    step = math.ceil(len(files.paths) / half)
+    first_and_spaced = [*files.paths[:half], *files.paths[::step]]
+    transforms = [Transform(None, "keras", rescaling=rescaling) for rescaling in _RESCALINGS]
+    return transforms, list(dict.fromkeys(first_and_spaced))
+
+
+def _torchvision_candidates(x: Any) -> tuple[list[Transform], list[str]]:
+    """Return the transform and the first files of an `ImageFolder`, inside any loaders and subsets."""
+    indices = list(range(_N_SAMPLE_FILES))
+    while hasattr(x, "dataset"):
         if hasattr(x, "indices"):
-            places = [int(x.indices[i]) for i in places if i < len(x.indices)]
+            indices = [int(x.indices[i]) for i in indices if i < len(x.indices)]
         x = x.dataset
-    if not (hasattr(x, "samples") and hasattr(x, "loader") and getattr(x, "transform", None)):
+    is_image_folder = hasattr(x, "samples") and hasattr(x, "loader")
+    if not is_image_folder or not getattr(x, "transform", None):
         return [], []
-    return [Transform(x.transform, "pillow")], [
-        x.samples[i][0] for i in places if i < len(x.samples)
-    ]
+    paths = [x.samples[i][0] for i in indices if i < len(x.samples)]
+    return [Transform(x.transform, "pillow")], paths
+
+
+def _is_tf_dataset(x: Any) -> bool:
+    return hasattr(x, "element_spec")
+
+
+def _class_indices(paths: list[str], class_names: list[str]) -> list[int] | None:
+    """Label each path by its innermost folder that is a class, or return None if one has none."""
+    index_of = {name: index for index, name in enumerate(class_names)}
+    labels = []
+    for path in paths:
+        classes = [folder for folder in Path(path).parts[:-1] if folder in index_of]
+        if not classes:
+            return None
+        labels.append(index_of[classes[-1]])
+    return labels

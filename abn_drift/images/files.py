@@ -1,85 +1,90 @@
-"""Image files and PIL images as arrays with the reference's channels. Every error names its file."""
+"""Decodes pictures, which are image files and PIL images. Every error names its file."""
 
 from __future__ import annotations
 
-import io
+import math
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from .form import MAX_PIXELS, Form, as_type
+from .channels import convert_channels, full_scale, opacity_of
+from .form import MAX_PIXELS, Form
 from .formats import read_header
-from .headers import Header, of_pillow
+from .headers import Header, pillow_header
 
-_SAMPLED, _DECODED = 200, 8  # How many files tell a reference's size, and what its alpha is.
-_LUMA = np.array([0.299, 0.587, 0.114])
-_LIGHT_INK = 0.75  # Of full scale: anything lighter is hard to see on white.
+# These bound the cost of finding a reference's form. Sizes and bands need only headers, but what
+# an alpha band holds shows only in the pixels.
+_MAX_HEADERS_READ = 200
+_MAX_ALPHAS_DECODED = 8
+_LIGHT_INK = 0.75  # As a share of full scale. Anything lighter is hard to see on white.
 
 
-class _Refused(ValueError):
-    """Its message is complete."""
+class _UnusablePicture(ValueError):
+    """A picture was read but cannot be used. The message names it already."""
+
+
+class FileReader:
+    """Decodes a picture to the array that it holds, with the channels of a form.
+
+    Values count at face value: a 12-bit file gives numbers up to 4,095. A subclass can read files
+    in another way by overriding `header_of` and `convert`.
+    """
+
+    def decode(self, picture: Any, form: Form) -> tuple[np.ndarray, float]:
+        """Decode a picture at its own size.
+
+        Returns
+        -------
+        pixels : ndarray of shape (height, width, form.channels)
+            The upright image, in the file's own dtype.
+        time : float
+            The time in its EXIF, in seconds since 1970, or NaN.
+        """
+        with _opened(picture, self.header_of) as header:
+            pixels = header.upright()
+            has_extra_bands = header.starts_as_rgb and header.colours > 3
+            if has_extra_bands and form.channels <= 3:
+                pixels = pixels[..., :3]
+            if pixels.dtype.kind not in "uif":
+                raise TypeError(f"its pixels are {pixels.dtype}, not real numbers")
+            converted = self.convert(pixels, header, form)
+            if converted.shape[2] != form.channels:
+                raise _UnusablePicture(
+                    f"Expected {form.channels} channel(s), as in the reference, but "
+                    f"{name_of(picture)} has {pixels.shape[2]} bands or pages. Convert or remove it."
+                )
+        return converted, header.metadata.time
+
+    def header_of(self, picture: Any) -> Header:
+        """Read a picture's header, without checking it."""
+        return _header_of(picture)
+
+    def convert(self, pixels: np.ndarray, header: Header, form: Form) -> np.ndarray:
+        """Bring upright pixels of shape (height, width, n_bands) to the channels of `form`."""
+        has_alpha = pixels.shape[2] > header.colours
+        return convert_channels(pixels, has_alpha, form)
 
 
 def is_picture(item: Any) -> bool:
+    """Return whether `item` is a path or a PIL image."""
     return isinstance(item, (str, os.PathLike, Image.Image))
 
 
 def name_of(picture: Any) -> str:
+    """Return what an error message should call a picture."""
     if isinstance(picture, Image.Image):
         return str(getattr(picture, "filename", "") or "a PIL image")
     return str(picture)
 
 
-@contextmanager
-def _opened(picture: Any, as_format_1: bool = False) -> Iterator[Header]:
-    """The picture's header, checked. Whatever goes wrong inside is put down to the picture."""
-    name = name_of(picture)
-    too_large = f"Expected at most {MAX_PIXELS:,} pixels, but {name} has more. Crop or shrink it."
-    try:
-        header = _header_of(picture, as_format_1)
-        if header.height * header.width > MAX_PIXELS:
-            raise _Refused(too_large)
-        if header.frames > 1:
-            raise _Refused(
-                f"Expected one image in each file, but {name} has several pages or frames. Split "
-                "it, or pass its frames as PIL images. If they are bands, save it with planarconfig=."
-            )
-        yield header
-    except _Refused as error:
-        raise ValueError(str(error)) from None
-    except Image.DecompressionBombError:
-        raise ValueError(too_large) from None
-    except Exception as error:  # Decoders share no exception for a broken file.
-        raise ValueError(
-            f"Expected a whole image, but could not read {name}: {error}. Replace or remove it."
-        ) from error
-
-
-def _header_of(picture: Any, as_format_1: bool) -> Header:
-    if isinstance(picture, Image.Image):
-        if picture.format == "TIFF" and picture.width * picture.height <= MAX_PIXELS:
-            picture.load()  # That turns it upright.
-        return of_pillow(picture)
-    data = Path(picture).read_bytes()
-    header = read_header(data)
-    if as_format_1 and header.frames == 1:
-        with suppress(Exception):  # Its reference's TIFFs were read by Pillow, rightly or not.
-            image = Image.open(io.BytesIO(data), formats=["TIFF"])
-            if not image.is_animated:  # type: ignore[attr-defined]
-                return _header_of(image, False)._replace(
-                    metadata=header.metadata._replace(orientation=1)
-                )
-    return header
-
-
 def detached(picture: Any) -> Any:
-    """A PIL image as it is now: an iterator may go on to seek, refill or close it."""
+    """Copy a PIL image, which its iterator may go on to seek, refill or close. Paths pass through."""
     if not isinstance(picture, Image.Image):
         return picture
     with _opened(picture):
@@ -89,91 +94,85 @@ def detached(picture: Any) -> Any:
 
 
 def count_values(picture: Any) -> int:
-    """How many numbers the picture would decode to, from its header alone."""
+    """Return how many numbers a picture would decode to, from its header alone."""
     with _opened(picture) as header:
-        return header.height * header.width * (header.colours + header.has_alpha)
+        return header.height * header.width * header.bands
 
 
 def common_form(pictures: Sequence[Any]) -> Form:
-    """The commonest upright size and bands among some of the pictures, in colour if any of them is."""
-    sizes, bands = Counter[tuple[int, int]](), Counter[int]()
-    inks: list[float] = []
-    is_band: list[Any] = []
-    for picture in pictures[:: -(-len(pictures) // _SAMPLED)]:
+    """Choose one form for many pictures, from an evenly spaced sample of them.
+
+    The form has the commonest upright size. Among grey and colour pictures it is in colour, and
+    otherwise it has the commonest number of bands. Alpha counts as a channel only where it holds a
+    measurement, such as infrared. The backdrop is white, unless what would lie on it is light.
+    """
+    sample = pictures[:: math.ceil(len(pictures) / _MAX_HEADERS_READ)]
+    sizes: Counter[tuple[int, int]] = Counter()
+    colours: Counter[int] = Counter()
+    alpha_is_band: list[bool] = []
+    ink_levels: list[float] = []
+    for picture in sample:
         with _opened(picture) as header:
             sizes[header.upright_size] += 1
-            bands[header.colours] += 1
-            if header.has_alpha and len(is_band) < _DECODED:
+            colours[header.colours] += 1
+            if header.has_alpha and len(alpha_is_band) < _MAX_ALPHAS_DECODED:
                 pixels = header.upright()
-                colour, alpha = pixels[..., :-1], _opacity(pixels)
-                # Transparency is all or nothing but at the edges. Infrared, say, is not.
-                is_band.append(header.alpha_may_be_band and np.isin(alpha, (0, 1)).mean() < 0.5)
-                if 0 < alpha.mean() < 1:
-                    ink = np.average(colour.mean(2), weights=alpha[..., 0])
-                    inks.append(ink / _full_scale(pixels))
+                alpha_is_band.append(header.alpha_may_be_band and _alpha_is_measurement(pixels))
+                if (level := _ink_level(pixels)) is not None:
+                    ink_levels.append(level)
+
     height, width = max(sizes, key=lambda size: (sizes[size], size))
-    channels = max(bands) if set(bands) <= {1, 3} else max(bands, key=bands.__getitem__)
-    channels += 2 * sum(is_band) > min(bands.total(), _DECODED)
-    backdrop = 0.0 if inks and np.median(inks) > _LIGHT_INK else 1.0
-    return Form(height, width, int(channels), backdrop=backdrop)
+    is_grey_or_rgb = set(colours) <= {1, 3}
+    channels = max(colours) if is_grey_or_rgb else colours.most_common(1)[0][0]
+    if alpha_is_band.count(True) > min(len(sample), _MAX_ALPHAS_DECODED) / 2:
+        channels += 1
+    has_light_ink = bool(ink_levels) and np.median(ink_levels) > _LIGHT_INK
+    return Form(height, width, int(channels), backdrop=0.0 if has_light_ink else 1.0)
 
 
-def decode(picture: Any, form: Form) -> tuple[np.ndarray, float]:
-    """The upright picture as (height, width, channels), in its own number type; and its EXIF time."""
-    with _opened(picture, form.file_unit is not None) as header:
-        pixels = header.upright()
-        if header.starts_as_rgb and header.colours > 3 >= form.channels:
-            pixels = pixels[..., :3]
-        if pixels.dtype.kind not in "uif":
-            raise TypeError(f"its pixels are {pixels.dtype}, not real numbers")
-        if form.file_unit is not None:
-            pixels = _on_byte_scale(pixels, header)
-        converted = _with_channels(pixels, pixels.shape[2] > header.colours, form)
-        if converted.shape[2] != form.channels:
-            raise _Refused(
-                f"Expected {form.channels} channel(s), as in the reference, but {name_of(picture)} "
-                f"has {pixels.shape[2]} bands or pages. Convert or remove it."
+def _alpha_is_measurement(pixels: np.ndarray) -> bool:
+    """Tell a measurement from transparency, which is all or nothing except at edges."""
+    is_clear_or_opaque = np.isin(opacity_of(pixels), (0, 1))
+    return bool(is_clear_or_opaque.mean() < 0.5)
+
+
+def _ink_level(pixels: np.ndarray) -> float | None:
+    """Return the brightness, in 0-1, of what is visible in a partly transparent image, or else None."""
+    opacity = opacity_of(pixels)
+    if not 0 < opacity.mean() < 1:
+        return None
+    brightness = pixels[..., :-1].mean(2)
+    return np.average(brightness, weights=opacity[..., 0]) / full_scale(pixels)
+
+
+def _header_of(picture: Any) -> Header:
+    if not isinstance(picture, Image.Image):
+        return read_header(Path(picture).read_bytes())
+    if picture.format == "TIFF" and picture.width * picture.height <= MAX_PIXELS:
+        picture.load()  # Pillow turns a TIFF upright as it loads it, which may change its size.
+    return pillow_header(picture)
+
+
+@contextmanager
+def _opened(picture: Any, header_of: Callable[[Any], Header] = _header_of) -> Iterator[Header]:
+    """Yield a picture's checked header. Any error in the block becomes a ValueError that names it."""
+    name = name_of(picture)
+    too_large = f"Expected at most {MAX_PIXELS:,} pixels, but {name} has more. Crop or shrink it."
+    try:
+        header = header_of(picture)
+        if header.height * header.width > MAX_PIXELS:
+            raise _UnusablePicture(too_large)
+        if header.frames > 1:
+            raise _UnusablePicture(
+                f"Expected one image in each file, but {name} has several pages or frames. Split "
+                "it, or pass its frames as PIL images. If they are bands, save it with planarconfig=."
             )
-    if form.file_unit not in (None, 1):
-        converted = converted / np.float32(form.file_unit)
-        converted = np.rint(converted) if form.file_unit < 1 else converted  # type: ignore[operator]
-    return converted, header.metadata.time
-
-
-def _on_byte_scale(x: np.ndarray, header: Header) -> np.ndarray:
-    """As format 1 read files: deep whole numbers as 16 bits, and deep colour cut to 8."""
-    white = header.white or (255 if x.dtype == np.uint8 or x.dtype.kind == "f" else 65535)
-    if white == 255:
-        return x
-    if x.shape[2] > 1 and not header.white:
-        return (x >> 8).astype(np.uint8)
-    scaled = x / np.float32(white / 255)
-    return scaled if x.shape[2] == 1 and white > 255 else as_type(scaled, np.uint8)
-
-
-def _with_channels(x: np.ndarray, has_alpha: bool, form: Form) -> np.ndarray:
-    """Grey, colour and alpha become each other. Any other bands stay as they are."""
-    if x.shape[2] == form.channels:
-        return x
-    colour, alpha = (x[..., :-1], x[..., -1:]) if has_alpha else (x, None)
-    if colour.shape[2] == 1 and form.channels in (3, 4):
-        colour = colour.repeat(3, 2)
-    if colour.shape[2] == 3 and form.channels == 4:
-        opaque = np.full_like(colour[..., :1], _full_scale(x) if form.file_unit is None else 255)
-        return np.dstack([colour, opaque if alpha is None else alpha])
-    if has_alpha and form.backdrop is not None and alpha.min() < _full_scale(x):  # type: ignore[union-attr]
-        opacity = _opacity(x)
-        colour = as_type(colour * opacity + form.backdrop * _full_scale(x) * (1 - opacity), x.dtype)
-    if colour.shape[2] == 3 and form.channels == 1:
-        if x.dtype == np.uint8:  # With Pillow's rounding, which users' own pipelines have.
-            return np.asarray(Image.fromarray(colour).convert("L"))[..., None]
-        return as_type(colour @ _LUMA[:, None], x.dtype)
-    return colour
-
-
-def _full_scale(x: np.ndarray) -> float:
-    return 1.0 if x.dtype.kind == "f" else np.iinfo(x.dtype).max
-
-
-def _opacity(x: np.ndarray) -> np.ndarray:
-    return (x[..., -1:] / np.float32(_full_scale(x))).clip(0, 1)
+        yield header
+    except _UnusablePicture as error:
+        raise ValueError(str(error)) from None
+    except Image.DecompressionBombError:
+        raise ValueError(too_large) from None
+    except Exception as error:  # Decoders share no exception for a broken file.
+        raise ValueError(
+            f"Expected a whole image, but could not read {name}: {error}. Replace or remove it."
+        ) from error

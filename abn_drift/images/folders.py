@@ -1,4 +1,4 @@
-"""The images in a folder, and what its subfolders stand for."""
+"""Lists the images in a folder, and guesses whether its subfolders are classes."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ import numpy as np
 
 from ..cautions import caution
 from . import times
-from .formats import NAMES, SUFFIXES
+from .formats import FORMAT_NAMES, SUFFIXES
 from .video import is_video
 
-SUBFOLDERS = ("auto", "classes", "groups", "ignore")
+SUBFOLDERS = ("auto", "classes", "groups", "ignore")  # The values of the option `subfolders`.
+
+# Files and folders that operating systems leave among a user's own, in lower case.
 _CLUTTER = {
     "thumbs.db",
     "ehthumbs.db",
@@ -25,7 +27,8 @@ _CLUTTER = {
     "$recycle.bin",
     "icon\r",
 }
-_RUN_WORDS = re.compile(
+# Words that name where or when images were taken, or a split, and so a group rather than a class.
+_GROUP_WORDS = re.compile(
     """cam|cams|camera|cctv|webcam|scanner|sensor|device|channel|ch|feed|stream|line|station|site
     |plant|machine|lot|batch|run|session|shift|clip|video|seq|sequence|scene|take|track|roll|drive
     |day|week|month|year|morning|afternoon|evening|today|yesterday
@@ -36,70 +39,101 @@ _RUN_WORDS = re.compile(
     |nov(ember)?|dec(ember)?""",
     re.VERBOSE,
 )
-# "c" and "n" begin the ids of classes in well-known data sets.
+# Words that make a numbered series one of classes. "c" and "n" begin the ids of classes in
+# well-known data sets.
 _CLASS_WORDS = re.compile(
     "class|cls|c|n|label|category|cat|type|kind|grade|level|stage|digit|defect"
 )
+# Numbered classes count from near 0. Numbers that all reach this are years, dates or serial numbers.
+_FIRST_CLASS_LIMIT = 100
 
 
 def walk(folder: Path, on_error: Callable[[OSError], Any] | None = None) -> Iterator[str]:
-    """The files at any depth, as relative paths, less hidden ones and the clutter of operating systems."""
+    """Yield the files under `folder` at any depth, as relative paths with forward slashes.
+
+    Hidden files and the clutter of operating systems are skipped. Links are followed, but no folder
+    is entered twice. The error from an unreadable folder is passed to `on_error`, or else raised.
+    """
     visited = set()
     for root, folders, files in os.walk(folder, onerror=on_error or _raise, followlinks=True):
-        if os.path.realpath(root) in visited:
+        real_path = os.path.realpath(root)
+        if real_path in visited:
             folders.clear()
             continue
-        visited.add(os.path.realpath(root))
+        visited.add(real_path)
         folders[:] = sorted(filter(_is_content, folders))
         prefix = "".join(f"{part}/" for part in Path(root).relative_to(folder).parts)
-        yield from (prefix + name for name in sorted(filter(_is_content, files), key=_natural))
+        for name in sorted(filter(_is_content, files), key=_natural_order):
+            yield prefix + name
 
 
 def list_folder(folder: Path) -> list[str]:
-    """The images, or else the videos, as relative paths in natural order: frame9 before frame10."""
+    """List a folder's images, or its videos if it has no images.
+
+    The paths are relative, and in natural order: frame9 comes before frame10. Files of other types
+    give a warning, or an error if they outnumber the images.
+    """
     names = list(walk(folder))
-    found = [name for name in names if os.path.splitext(name)[1].lower() in SUFFIXES]
-    found = found or list(filter(is_video, names))
-    other = sorted(set(names) - set(found))
-    # A file that is named after an image holds its labels, its metadata or its raw form.
-    stems = {stem for name in found for stem in (_stem(name), os.path.basename(name))}
-    unread = [name for name in other if _stem(name) not in stems]
-    if len(unread) > len(found) or not found:
-        got = f"{len(found)} of them and {_counted(unread)}" if unread else "none"
+    readable = [name for name in names if os.path.splitext(name)[1].lower() in SUFFIXES]
+    if not readable:
+        readable = [name for name in names if is_video(name)]
+    others = sorted(set(names) - set(readable))
+    unexplained = _without_sidecars(others, readable)
+    if not readable or len(unexplained) > len(readable):
+        got = f"{len(readable)} of them and {_describe(unexplained)}" if unexplained else "none"
         raise ValueError(
-            f"Expected images ({', '.join(NAMES)}) in {folder}, got {got}. Convert or move any "
-            "others, or pass a list of the files to read."
+            f"Expected images ({', '.join(FORMAT_NAMES)}) in {folder}, got {got}. Convert or move "
+            "any others, or pass a list of the files to read."
         )
-    if other:
-        caution(f"Left out {_counted(other)}, in {folder}.")
-    return sorted(found, key=_natural)
+    if others:
+        caution(f"Left out {_describe(others)}, in {folder}.")
+    return sorted(readable, key=_natural_order)
 
 
 def are_classes(names: Collection[str]) -> bool:
-    """Whether subfolders could be classes, by their names. Dates, cameras and numbered runs are not."""
-    if all(name.isdecimal() for name in names):  # Classes count from near 0.
-        return min(map(int, names)) < 100
-    words = {name: re.findall("[a-z]+", _spaced(name).lower()) for name in names}
+    """Guess from their names whether subfolders are classes, and not dates, cameras or lots."""
+    if all(name.isdecimal() for name in names):
+        return min(map(int, names)) < _FIRST_CLASS_LIMIT
+    if _is_numbered_series(names):
+        first = min(names)
+        has_class_word = any(_CLASS_WORDS.fullmatch(word) for word in _words(first))
+        return has_class_word and not _names_a_group(first)
+    possible_classes = [name for name in names if not _names_a_group(name)]
+    # Among three or more groups, one may have a name such as "misc".
+    needed = 2 if len(names) > 2 else 1
+    return len(possible_classes) >= needed
 
-    def is_run(name: str) -> bool:
-        is_dated = not re.search(r"[^\W\d_]", name) or np.isfinite(times.from_path(name))
-        return is_dated or any(map(_RUN_WORDS.fullmatch, words[name]))
 
-    if len({re.sub(r"\d+", "0", name) for name in names}) == 1 < len(names):  # A numbered series.
-        return not is_run(min(names)) and any(map(_CLASS_WORDS.fullmatch, words[min(names)]))
-    return sum(not is_run(name) for name in names) > (len(names) > 2)  # One may be "misc".
+def _is_numbered_series(names: Collection[str]) -> bool:
+    patterns = {re.sub(r"\d+", "0", name) for name in names}
+    return len(names) > 1 and len(patterns) == 1
 
 
-def _spaced(name: str) -> str:
-    return re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
+def _names_a_group(name: str) -> bool:
+    has_letter = re.search(r"[^\W\d_]", name)
+    if not has_letter or np.isfinite(times.from_path(name)):
+        return True
+    return any(_GROUP_WORDS.fullmatch(word) for word in _words(name))
+
+
+def _words(name: str) -> list[str]:
+    """Split a name into lower-case words: "northGate_2" gives "north" and "gate"."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall("[a-z]+", spaced.lower())
+
+
+def _without_sidecars(others: list[str], images: list[str]) -> list[str]:
+    """Drop the files that are named after an image, and so hold its labels, metadata or raw form."""
+    stems = {_stem(name) for name in images} | {os.path.basename(name) for name in images}
+    return [name for name in others if _stem(name) not in stems]
 
 
 def _stem(name: str) -> str:
     return os.path.splitext(os.path.basename(name))[0]
 
 
-def _counted(names: list[str]) -> str:
-    return f"{len(names)} file(s) of other types, such as {min(names)}"
+def _describe(others: list[str]) -> str:
+    return f"{len(others)} file(s) of other types, such as {min(others)}"
 
 
 def _raise(error: OSError) -> None:
@@ -110,6 +144,8 @@ def _is_content(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in _CLUTTER
 
 
-def _natural(name: str) -> tuple[list[Any], str]:
-    parts = re.split(r"([0-9]+)", name)
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
+def _natural_order(name: str) -> tuple[list[Any], str]:
+    """Return a sort key that compares the numbers in a name by their values."""
+    parts: list[Any] = re.split(r"([0-9]+)", name)
+    parts[1::2] = map(int, parts[1::2])
+    return parts, name

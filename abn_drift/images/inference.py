@@ -1,9 +1,11 @@
-"""Infers the image spec from a reference, in the one pass that a generator allows."""
+"""Infers the image spec from a reference, in the one pass that a generator allows.
+
+The first chunk settles every shape. The range of the values is known only after the last.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +14,17 @@ import numpy as np
 from . import pictures
 from .files import common_form
 from .form import MAX_PIXELS, Form, Range, as_type
-from .preprocess import ON_BATCHES
-from .reading import Batch, Opened, batches, open_source
+from .preprocess import BATCH_ADVICE
+from .reading import Batch, OpenSource, ValuesSeen, open_source, read_batches
 from .resize import working_size
 from .spec import ImageSpec
-from .transform import Transform, as_pictures
+from .transform import Transform, as_pil_images
 
+# A hub model gets bytes and fractions as its users would pass them, however dark the reference is.
 _MODEL_RANGES = {"bytes": (0.0, 255.0), "unit": (0.0, 1.0)}
+# With native crops from before a transform, images that come transformed must be refused. That is
+# worth it only if the transform shrinks them at least this much.
+_MIN_SHRINK_FOR_NATIVE_CROPS = 2
 
 
 def infer_spec(
@@ -29,124 +35,206 @@ def infer_spec(
     verbose: int = 0,
     preprocessed: bool = False,
 ) -> tuple[ImageSpec, list[str]]:
-    """Complete `wanted`, and name the reference's subfolders, if it has such.
+    """Read a reference once, and complete an image spec from it.
 
-    On the way, `take` gets each batch, with the spec as far as the batches so far tell. A
-    `preprocessed` reference has been through the `preprocess_fn`. It says nothing of how images come;
-    only `input_shape` does.
+    Parameters
+    ----------
+    x : source
+        The reference.
+    wanted : ImageSpec
+        What the user and the model have fixed.
+    take : callable
+        It is called with each batch, and with the spec as far as the batches so far show it.
+    batch_size : int
+    verbose : int
+        If it is not 0, a slow read shows a progress bar.
+    preprocessed : bool
+        Whether `x` has been through the `preprocess_fn` already. It then says nothing of how later
+        images will come, so `wanted.given` stays as it is.
+
+    Returns
+    -------
+    spec : ImageSpec
+    folders : list of str
+        The reference's subfolders in sorted order, if every image lies in one.
     """
-    skipping = preprocessed and wanted.preprocess.function is not None
-    source = open_source(x, replace(wanted, given=None) if skipping else wanted, batch_size)
+    skips_function = preprocessed and wanted.preprocess.function is not None
     spec = wanted
-    if skipping:
-        spec = replace(wanted, given=None, preprocess=wanted.preprocess._replace(function=None))
-    if spec.transform and not (source.files or spec.transform.takes(source.first.images)):
-        spec = replace(spec, transform=None)  # The reference has been through it.
-    spec = _shaped(spec, source)
-    for batch in batches(source, spec, verbose, frames=True):
+    if skips_function:
+        spec = replace(spec, given=None, preprocess=spec.preprocess._replace(function=None))
+    source = open_source(x, replace(wanted, given=spec.given), batch_size)
+    if _is_already_transformed(source, spec):
+        spec = replace(spec, transform=None)
+    spec = _with_shapes(spec, source)
+
+    for batch in read_batches(source, spec, verbose, frames=True):
         if batch.seen.mixed_depths:
             raise ValueError(
                 f"Expected a reference of one depth, but {batch.seen.mixed_depths}. Files count at "
                 "face value, so convert one kind to the other."
             )
-        ranged = _ranged(spec, batch.seen.form)
-        take(batch, ranged)
-    given = spec.given
-    if skipping:
-        given, ranged = wanted.given, replace(ranged, given_type=wanted.given_type)
-    elif not spec.has_functions:
-        given = ranged.form
-    elif given and batch.seen.given != Range():
-        given = given.with_range(batch.seen.given)
-    folders = sorted(set(source.folders or ()))
-    return replace(ranged, preprocess=wanted.preprocess, given=given), folders
+        take(batch, _with_range(spec, batch.seen.form))
+
+    spec = _with_range(spec, batch.seen.form)
+    if skips_function:
+        spec = replace(
+            spec, preprocess=wanted.preprocess, given=wanted.given, given_type=wanted.given_type
+        )
+    else:
+        spec = replace(spec, given=_given_with_range(spec, batch.seen))
+    return spec, sorted(set(source.folders or ()))
 
 
-def _ranged(spec: ImageSpec, seen: Range) -> ImageSpec:
-    """A hub model gets bytes and fractions as its users would pass them, however dark they are."""
-    form = spec.form.with_range(seen)
+def _is_already_transformed(source: OpenSource, spec: ImageSpec) -> bool:
+    if spec.transform is None or source.pictures:
+        return False
+    return not spec.transform.takes(source.first.images)
+
+
+def _with_range(spec: ImageSpec, observed: Range) -> ImageSpec:
+    form = spec.form.with_range(observed)
     model_range = _MODEL_RANGES.get(form.scale, (form.black, form.white))
     return replace(spec, form=form, model_range=model_range)
 
 
-def _shaped(spec: ImageSpec, source: Opened) -> ImageSpec:
-    """The spec with all that the first chunk tells: everything but the range of the values."""
-    images, files, given = source.first.images, source.files, spec.given
-    touched, transform = spec.has_functions, spec.transform
-    if files:
-        common = common_form(files)
-        given = replace(given, backdrop=common.backdrop) if given else common
-        if spec.channels and not touched:
-            given = replace(given, channels=spec.channels)
-        pixels = pictures.load(images[0], given)[0]
-        images = (
-            pictures.conform(pixels, given, pixels.dtype)
-            if transform
-            else spec.for_function(pixels, given)
-        )
-    elif isinstance(images, np.ndarray) and images.ndim in (3, 4):
-        if given and not given.fits(images.shape[1:]):
-            raise ValueError(
-                f"Expected x_ref to have the input_shape {given.shape}, got "
-                f"{images.shape[1:]}. Correct input_shape, or leave it out."
-            )
-        given = Form.of(images)
+def _given_with_range(spec: ImageSpec, seen: ValuesSeen) -> Form | None:
+    if not spec.has_functions:
+        return spec.form
+    was_measured = seen.given != Range()
+    if spec.given and was_measured:
+        return spec.given.with_range(seen.given)
+    return spec.given
+
+
+def _with_shapes(spec: ImageSpec, source: OpenSource) -> ImageSpec:
+    """Fill in all that the first chunk shows, which is everything but the range of the values."""
+    from_pictures = source.pictures is not None
+    given: Form | None
+    if source.pictures is not None:
+        given = _form_of_pictures(source.pictures, spec)
+        images = _decode_first(source.first.images[0], given, spec)
     else:
-        given = None
+        images = source.first.images
+        given = _form_of_array(images, spec)
+    spec = replace(spec, given=given)
     if given:
         spec = replace(spec, given_type=images.dtype.name if images.dtype.kind in "iuf" else "f")
-    if transform and given:
-        first = given.channels_last(images[:1])[0]
-        first = first if files else np.atleast_3d(np.asarray(as_pictures(images[:1])[0]))
-        transform = transform.fitted(first)
+
+    spec = _with_form(spec, images, from_pictures)
+    spec = _with_working_size(spec, from_pictures)
+    spec = replace(spec, detail=_stage_of_native_crops(spec, from_pictures))
+    if spec.processor and not spec.input_size:
+        resized = spec.processor.resized(np.zeros((1, *spec.form.shape), np.uint8))
+        spec = replace(spec, input_size=resized.shape[1:3])
+    return spec
+
+
+def _form_of_pictures(files: list[Any], spec: ImageSpec) -> Form:
+    """Return the pictures' common form, unless `input_shape` or a given ABN overrides it."""
+    form = common_form(files)
+    if spec.given:
+        form = replace(spec.given, backdrop=form.backdrop)
+    if spec.channels and not spec.has_functions:
+        form = replace(form, channels=spec.channels)
+    return form
+
+
+def _decode_first(picture: Any, given: Form, spec: ImageSpec) -> np.ndarray:
+    """Decode a picture as a batch of one, as the user's functions would get it."""
+    pixels, _ = pictures.load(picture, given, spec.file_reader)
+    if spec.transform:
+        return pictures.conform(pixels, given, pixels.dtype)
+    return spec.for_function(pixels, given)
+
+
+def _form_of_array(images: Any, spec: ImageSpec) -> Form | None:
+    """Return the form of a chunk, or None if only the user's functions can make images of it."""
+    if not isinstance(images, np.ndarray) or images.ndim not in (3, 4):
+        return None
+    if spec.given and not spec.given.fits(images.shape[1:]):
+        raise ValueError(
+            f"Expected x_ref to have the input_shape {spec.given.shape}, got "
+            f"{images.shape[1:]}. Correct input_shape, or leave it out."
+        )
+    return Form.of(images)
+
+
+def _with_form(spec: ImageSpec, images: Any, from_pictures: bool) -> ImageSpec:
+    """Run the user's functions on the first images, and note the form of the result."""
+    if spec.transform and spec.given:
+        first = spec.given.channels_last(images[:1])[0]
+        if not from_pictures:
+            first = np.atleast_3d(np.asarray(as_pil_images(images[:1])[0]))
+        transform = spec.transform.fitted(first)
         height, width, channels = transform(first).shape
-        form = Form(height, width, channels)
-    else:
-        form = Form.of(_preprocessed(spec, images, given))
-    if files and given and not touched:
-        form = given
-    height, width, channels = form.shape
+        return replace(spec, transform=transform, form=Form(height, width, channels))
+    is_unchanged = from_pictures and not spec.has_functions
+    if is_unchanged and spec.given:
+        return replace(spec, form=spec.given)
+    return replace(spec, form=Form.of(_preprocess_first(spec, images)))
+
+
+def _preprocess_first(spec: ImageSpec, images: Any) -> np.ndarray:
+    """Apply the user's functions, and say so if a `preprocess_fn` should have been a `transform`."""
+    try:
+        return spec.preprocess(images)[0]
+    except Exception as error:  # The user's code may raise anything.
+        if _works_as_transform(spec, images):
+            raise TypeError(
+                f"Expected preprocess_fn to take a batch, but it raised {error!r}. {BATCH_ADVICE}"
+            ) from error
+        raise
+
+
+def _works_as_transform(spec: ImageSpec, images: Any) -> bool:
+    if not spec.given or not spec.preprocess.function:
+        return False
+    try:
+        first = as_type(spec.given.channels_last(images[:1])[0], np.uint8)
+        Transform(spec.preprocess.function).fitted(first)
+    except Exception:  # The user's code may raise anything.
+        return False
+    return True
+
+
+def _with_working_size(spec: ImageSpec, from_pictures: bool) -> ImageSpec:
+    """Set the working size and channels, or check the images against those of a given ABN."""
+    height, width, channels = spec.form.shape
     if height * width > MAX_PIXELS:
         raise ValueError(
             f"Expected at most {MAX_PIXELS:,} pixels, got {height}x{width}. Crop or shrink."
         )
-    size = spec.size if spec.channels else working_size(height, width)
-    if spec.channels not in (0, channels) or (size != working_size(height, width) and not files):
+    size = working_size(height, width)
+    is_fixed_by_abn = spec.channels > 0
+    if not is_fixed_by_abn:
+        return replace(spec, size=size, channels=channels)
+    size_fits = (
+        from_pictures or size == spec.size
+    )  # Pictures are stretched to fit. Arrays never are.
+    if channels != spec.channels or not size_fits:
         raise ValueError(
-            f"Expected images for an ABN that takes {(*size, spec.channels)}, got "
-            f"{form.shape}. Convert them, or train an ABN on them."
+            f"Expected images for an ABN that takes {(*spec.size, spec.channels)}, got "
+            f"{spec.form.shape}. Convert them, or train an ABN on them."
         )
-    # A file's own pixels say more about focus and noise than what a preprocess_fn leaves of them.
-    is_native = bool(files and touched)
-    if transform and given:  # But only so is it worth refusing images that have been transformed.
-        is_native = max(given.shape[:2]) >= 2 * max(height, width)
-    origin, detail = given if is_native and given else form, None
-    if max(origin.height, origin.width) > max(size):
-        detail = "given" if is_native else "form"
-    if spec.processor and not spec.input_size:
-        result = spec.processor.resized(np.zeros((1, *form.shape), np.uint8))
-        spec = replace(spec, input_size=result.shape[1:3])
-    return replace(
-        spec,
-        given=given,
-        form=form,
-        size=size,
-        channels=channels,
-        detail=detail,
-        transform=transform,
-    )
+    return spec
 
 
-def _preprocessed(spec: ImageSpec, images: Any, given: Form | None) -> np.ndarray:
-    """A function that fails on the batch may be one for a single picture."""
-    try:
-        return spec.preprocess(images)[0]
-    except Exception as error:  # The user's code may raise anything.
-        if given and spec.preprocess.function:
-            with suppress(Exception):
-                picture = as_type(given.channels_last(images[:1])[0], np.uint8)
-                Transform(spec.preprocess.function).fitted(picture)
-                error = TypeError(
-                    f"Expected preprocess_fn to take a batch, but it raised {error!r}. {ON_BATCHES}"
-                )
-        raise error
+def _stage_of_native_crops(spec: ImageSpec, from_pictures: bool) -> str | None:
+    """Choose `ImageSpec.detail`.
+
+    A file's own pixels say more about focus and noise than what a user's function leaves of them.
+    """
+    stage, side = "form", _longer_side(spec.form)
+    if spec.given:
+        given_side = _longer_side(spec.given)
+        if spec.transform:
+            crops_before_functions = given_side >= _MIN_SHRINK_FOR_NATIVE_CROPS * side
+        else:
+            crops_before_functions = from_pictures and spec.has_functions
+        if crops_before_functions:
+            stage, side = "given", given_side
+    return stage if side > max(spec.size) else None
+
+
+def _longer_side(form: Form) -> int:
+    return max(form.height, form.width)

@@ -1,4 +1,4 @@
-"""Labels and groups: values of any type, one for each image."""
+"""Labels and groups, which are values of any type with one for each image."""
 
 from __future__ import annotations
 
@@ -8,17 +8,28 @@ import numpy as np
 
 from .form import as_array
 
-UNKNOWN = -1
+UNKNOWN = -1  # The code of an image that has no label, or no group.
+_ONE_HOT_TOLERANCE = 0.01  # Rows of rounded probabilities do not sum to exactly 1.
 
 
 def per_image(values: Any, n: int, what: str) -> np.ndarray:
-    """One value for each of `n` images, from a vector, a column or one-hot rows."""
+    """Return one value for each of `n` images, as an array of shape (n,).
+
+    Parameters
+    ----------
+    values : array-like or tensor of shape (n,), (n, 1) or (n, n_classes)
+        Rows that sum to 1 are one-hot, and give the index of their largest entry. For one image,
+        the first axis may be missing.
+    n : int
+    what : str
+        The name of the argument, for the error message.
+    """
     array = as_array(values)
     if n == 1 and array.ndim < 2 and array.size:
         array = array.reshape(1, -1)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
-    elif array.ndim == 2 and array.dtype.kind in "buif" and np.allclose(array.sum(1), 1, atol=0.01):
+    elif _is_one_hot(array):
         array = array.argmax(1)
     if array.shape != (n,):
         raise ValueError(
@@ -28,9 +39,20 @@ def per_image(values: Any, n: int, what: str) -> np.ndarray:
 
 
 def encode(values: Any) -> tuple[list[Any], np.ndarray]:
-    """The distinct values in sorted order, and each image's index among them, or `UNKNOWN`."""
-    values = values.tolist() if isinstance(values, np.ndarray) else values
-    missing = [i for i, value in enumerate(values) if value is None or value != value]
+    """Replace labels or groups by integer codes.
+
+    Either every value is missing (None or NaN), or none may be.
+
+    Returns
+    -------
+    distinct : list
+        The distinct values in sorted order, numbers before strings.
+    codes : ndarray of shape (n_images,)
+        Each image's index into `distinct`, or `UNKNOWN`.
+    """
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    missing = [i for i, value in enumerate(values) if _is_missing(value)]
     if len(missing) == len(values):
         return [], np.full(len(values), UNKNOWN)
     if missing:
@@ -38,12 +60,22 @@ def encode(values: Any) -> tuple[list[Any], np.ndarray]:
             f"Expected a label or group for every image or for none, but image {missing[0]} has "
             f"{values[missing[0]]}. Fill it in, or leave that image out."
         )
-    plain = [v if isinstance(v, (int, float, str)) else str(v) for v in values]
+    plain = [value if isinstance(value, (int, float, str)) else str(value) for value in values]
     distinct = sorted(set(plain), key=lambda value: (isinstance(value, str), value))
-    index = {value: i for i, value in enumerate(distinct)}
-    return distinct, np.array([index[value] for value in plain])
+    code_of = {value: code for code, value in enumerate(distinct)}
+    return distinct, np.array([code_of[value] for value in plain])
 
 
 def has_classes(codes: np.ndarray) -> bool:
-    """Whether there are two or more, so that a network can learn from them."""
+    """Return whether `codes` holds two or more classes, so that a network can learn from them."""
     return bool(codes.max() > 0)
+
+
+def _is_one_hot(array: np.ndarray) -> bool:
+    if array.ndim != 2 or array.dtype.kind not in "buif":
+        return False
+    return np.allclose(array.sum(1), 1, atol=_ONE_HOT_TOLERANCE)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or value != value  # Only NaN and NaT differ from themselves.

@@ -1,10 +1,11 @@
-"""Turns any source into checked batches, to an image spec."""
+"""Reads any source as checked batches of views, to an image spec."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +13,16 @@ from tqdm.auto import tqdm
 
 from ..cautions import caution
 from ..table import Table
-from . import context, pictures
+from . import context
 from .datasets import keras_files
 from .files import common_form, is_picture
 from .form import Form, Range, as_pixels, finite_pixels
-from .pictures import Views
+from .pictures import DecodedPicture, Views, decode_chunks
 from .resize import mosaic
-from .sources import CHUNK_VALUES, Chunk, Source, peeked
+from .sources import Source
+from .sources.base import Chunk, SourceAdapter, chunk_length
 from .spec import ImageSpec
-from .transform import as_pictures
+from .transform import as_pil_images
 
 _NEEDS_PREPROCESSING = """\
 Expected arrays, a transform or a preprocess_fn, got image files for a model whose input size and scaling \
@@ -30,176 +32,298 @@ are unknown. Fit with the function that makes the model's input from one PIL ima
         return np.asarray(image.convert("RGB").resize((224, 224))) / 255
 
 For an ONNX model, OnnxModel(path, size, mean, std) describes that too."""
-_UNMENDED = 16  # Values this many times wider or narrower than the reference's kept a wrong scale.
+# A user's function may bring bytes and fractions to one scale. It has not, if its results span a range
+# this many times wider or narrower than the reference's. The factor lies midway between 1 and 255 on
+# a log scale.
+_WRONG_SCALE_FACTOR = 16
 
 
-class Seen(NamedTuple):
-    """The range of some images as they are `given`, and in the `form` that a user's functions leave.
+class ValuesSeen(NamedTuple):
+    """What is known of the values in the images that have been read.
 
-    `shallow` names an 8-bit file among them, and `deep` a file on another scale: over 255, or within 0-1.
+    Attributes
+    ----------
+    given : Range
+        The values before the user's functions, where those could be measured.
+    form : Range
+        The values after them.
+    eight_bit_file : name or None
+        The first file that has 8 bits.
+    other_scale_file : name or None
+        The first file that has values over 255, or fractions within 0-1.
     """
 
     given: Range = Range()
     form: Range = Range()
-    shallow: Any = None
-    deep: Any = None
+    eight_bit_file: Any = None
+    other_scale_file: Any = None
 
-    def join(self, other: Seen) -> Seen:
-        names = (b if a is None else a for a, b in zip(self[2:], other[2:]))
-        return Seen(self.given + other.given, self.form + other.form, *names)
+    def join(self, later: ValuesSeen) -> ValuesSeen:
+        """Add what was seen in later images."""
+        return ValuesSeen(
+            self.given + later.given,
+            self.form + later.form,
+            _first_known(self.eight_bit_file, later.eight_bit_file),
+            _first_known(self.other_scale_file, later.other_scale_file),
+        )
 
     @property
     def mixed_depths(self) -> str | None:
-        if self.shallow is None or self.deep is None:
+        """A clause that names two files on different scales, or None if there are no such two."""
+        if self.eight_bit_file is None or self.other_scale_file is None:
             return None
-        return f"image {self.shallow} has 8 bits, and image {self.deep} has another scale"
+        return (
+            f"image {self.eight_bit_file} has 8 bits, and image {self.other_scale_file} has "
+            "another scale"
+        )
 
 
 class Batch(NamedTuple):
-    """Some images' views, their context, and what was seen in this and earlier batches.
+    """Some consecutive images of a source, ready to be measured.
 
-    Beside the spec's views, "vectors" holds the result of a `preprocess_fn` that gives vectors.
+    Attributes
+    ----------
+    views : Views
+        Those of `ImageSpec.views`, and "vectors" if a `preprocess_fn` gives vectors.
+    context : Table
+        Each image's name, time, group and label.
+    seen : ValuesSeen
+        It covers this batch and all before it.
     """
 
     views: Views
     context: Table
-    seen: Seen
+    seen: ValuesSeen
 
 
-class Opened(NamedTuple):
-    """A source whose first chunk has been seen. `files` lists its pictures, if it has such."""
+class OpenSource(NamedTuple):
+    """A source whose first chunk has been read.
+
+    Attributes
+    ----------
+    first : Chunk
+    chunks : iterator of Chunk
+        All chunks, starting with `first`.
+    pictures : list or None
+        For a source of pictures, all of them if they are known in advance, and else those of `first`.
+    total : int or None
+        The number of images, if it is known.
+    folders : list of str, or None
+        Each image's first subfolder, if every image lies in one.
+    """
 
     first: Chunk
     chunks: Iterator[Chunk]
-    files: list[Any] | None
+    pictures: list[Any] | None
     total: int | None
     folders: list[str] | None
 
 
 def read(x: Any, spec: ImageSpec, batch_size: int, verbose: int = 0) -> Iterator[Batch]:
-    """Yield batches. The range is judged on the whole source, so its error comes last."""
+    """Yield the images of any source in batches of at most `batch_size`, read to `spec`.
+
+    The scale of the values is judged on the whole source, so its error comes after the last batch.
+    With `verbose`, a slow read shows a progress bar.
+    """
     source = open_source(x, spec, batch_size)
-    for batch in batches(source, spec, verbose):
+    for batch in read_batches(source, spec, verbose):
         yield batch
-    seen, form = batch.seen, spec.form
-    if source.files and spec.is_format_1 and not any(spec.preprocess):
-        return  # They were put on the reference's scale.
-    form.check_range(seen.form)
-    width = (seen.form.high - seen.form.low) / (form.white - form.black)
-    if spec.given and not spec.transform and not 1 / _UNMENDED < width < _UNMENDED:
-        spec.given.check_range(seen.given)
+    if source.pictures is None or spec.checks_range_of_files:
+        _check_values(batch.seen, spec)
+
+
+def open_source(x: Any, spec: ImageSpec, batch_size: int) -> OpenSource:
+    """Read the first chunk of a source, and refuse files if `spec` cannot read them."""
+    adapter = _adapter_for(x, spec)
+    chunks = adapter.chunks(batch_size)
+    first = next(chunks)
+    pictures = None
+    starts_with_picture = isinstance(first.images, list) and is_picture(first.images[0])
+    if starts_with_picture and not adapter.is_opaque:
+        _check_takes_files(spec)
+        pictures = adapter.pictures or first.images
+    return OpenSource(first, chain([first], chunks), pictures, adapter.total, adapter.folders)
+
+
+def read_batches(
+    source: OpenSource, spec: ImageSpec, verbose: int, frames: bool = False
+) -> Iterator[Batch]:
+    """Yield an open source's batches without judging their scale. `frames` adds the view "frame"."""
+    seen = ValuesSeen()
+    start = 0
+    with tqdm(
+        total=source.total, desc="Reading", unit="image", delay=1, disable=not verbose
+    ) as progress:
+        for batch in _separate_batches(source, spec, frames):
+            seen = seen.join(batch.seen)
+            table = batch.context
+            n_images = len(table)
+            if source.folders and spec.subfolders == "groups":
+                groups = source.folders[start : start + n_images]
+                table = table.with_columns(context.stated(n_images, groups))
+            yield Batch(batch.views, table, seen)
+            start += n_images
+            progress.update(n_images)
+
+
+def _adapter_for(x: Any, spec: ImageSpec) -> SourceAdapter:
+    # A Keras data set only resizes its files, so a user's transform must get the files themselves.
+    if spec.transform and spec.transform.function:
+        files = keras_files(x)
+        if files is not None:
+            adapter = Source(files.paths)
+            adapter.labels = files.labels
+            return adapter
+    opaque = spec.preprocess.batch_function is not None
+    return Source(x, spec.given or spec.form, opaque, spec.subfolders)
+
+
+def _check_takes_files(spec: ImageSpec) -> None:
+    if not spec.takes_files:
+        raise ValueError(
+            "Expected images as the reference's data set gives them, got files, which would come out "
+            "differently. To check files, fit with the data set's function for one PIL image as "
+            "transform=, or on the folder itself."
+        )
+    is_preprocessed = spec.processor is not None or spec.has_functions
+    if spec.own_model and not is_preprocessed:
+        raise ValueError(_NEEDS_PREPROCESSING)
+
+
+def _check_values(seen: ValuesSeen, spec: ImageSpec) -> None:
+    """Refuse bytes against a reference of fractions or the reverse, and warn of mixed bit depths."""
+    spec.form.check_range(seen.form)
+    if spec.given and not spec.transform:
+        relative_width = (seen.form.high - seen.form.low) / (spec.form.white - spec.form.black)
+        if not 1 / _WRONG_SCALE_FACTOR < relative_width < _WRONG_SCALE_FACTOR:
+            spec.given.check_range(seen.given)
     if seen.mixed_depths:
         caution(f"Files count at face value, but {seen.mixed_depths}. That will read as drift.")
 
 
-def open_source(x: Any, spec: ImageSpec, batch_size: int) -> Opened:
-    opaque = bool(spec.preprocess.batch_function)
-    # A Keras data set only resizes its files, so the user's transform needs those.
-    listing = keras_files(x) if spec.transform and spec.transform.function else None
-    source = Source(listing[0] if listing else x, spec.given or spec.form, opaque, spec.subfolders)
-    if listing:
-        source.labels = listing[1]
-    first, chunks = peeked(source.chunks(batch_size))
-    listed = isinstance(first.images, list) and not source.opaque
-    files = (source.pictures or first.images) if listed and is_picture(first.images[0]) else None
-    if files and not spec.takes_files:
-        raise ValueError(
-            "Expected images as the reference's data set gives them, got files, which would come out "
-            "differently. To check files, fit with the data set's function for one PIL image as transform=, "
-            "or on the folder itself."
-        )
-    if files and spec.own_model and not (spec.processor or spec.has_functions):
-        raise ValueError(_NEEDS_PREPROCESSING)
-    return Opened(first, chunks, files, source.total, source.folders)
-
-
-def batches(source: Opened, spec: ImageSpec, verbose: int, frames: bool = False) -> Iterator[Batch]:
-    """With `frames`, the views include "frame"."""
+def _separate_batches(source: OpenSource, spec: ImageSpec, frames: bool) -> Iterator[Batch]:
+    """Yield batches whose `seen` covers their own images alone."""
     # A processor or a transform may make images far larger than they come.
-    sides = spec.input_size or (spec.transform.size if spec.transform else ())
-    most = max(CHUNK_VALUES // (3 * math.prod(sides)), 1)
-    chunks = (part for chunk in source.chunks for part in chunk.split(most))
-    if source.files:
-        parts = _from_files(chunks, source.files, spec, frames)
-    elif spec.transform and spec.transform.takes(source.first.images):
-        listed = (chunk._replace(images=as_pictures(chunk.images)) for chunk in chunks)
-        parts = _from_files(listed, [], spec, frames)
-    else:
-        parts = (_from_array(chunk, spec, frames) for chunk in chunks)
-    seen, done = Seen(), 0
-    with tqdm(
-        total=source.total, desc="Reading", unit="image", delay=1, disable=not verbose
-    ) as bar:
-        for views, known, own in parts:
-            seen, n = seen.join(own), len(known)
-            if source.folders and spec.subfolders == "groups":
-                known = known.with_columns(context.stated(n, source.folders[done : done + n]))
-            yield Batch(views, known, seen)
-            done += n
-            bar.update(n)
+    final_size = spec.input_size
+    if not final_size and spec.transform:
+        final_size = spec.transform.size
+    chunks = (
+        part
+        for chunk in source.chunks
+        for part in chunk.split(chunk_length(len(chunk.names), (*final_size, 3)))
+    )
+    if source.pictures:
+        return _from_pictures(chunks, source.pictures, spec, frames)
+    if spec.transform and spec.transform.takes(source.first.images):
+        converted = (chunk._replace(images=as_pil_images(chunk.images)) for chunk in chunks)
+        return _from_pictures(converted, [], spec, frames)
+    return (_from_array(chunk, spec, frames) for chunk in chunks)
 
 
-def _from_files(
-    chunks: Iterator[Chunk], files: list[Any], spec: ImageSpec, frames: bool
+def _from_pictures(
+    chunks: Iterator[Chunk], pictures: list[Any], spec: ImageSpec, frames: bool
 ) -> Iterator[Batch]:
-    has_functions, given, transform = spec.has_functions, spec.given, spec.transform
-    if given is None:
-        # A backdrop of its own would make one batch differ from the next.
-        given = replace(common_form(files), backdrop=1.0)
-        if spec.is_format_1:
-            given = replace(given, backdrop=None, file_unit=1.0)
-    if transform and transform.decoder != "own":
-        given = replace(given, channels=transform.channels)
-
-    def reduce(pixels: np.ndarray, picture: Any) -> Views:
-        if not has_functions:
-            return spec.views(as_pixels(pixels), frames)
-        detail = {"detail": mosaic(finite_pixels(pixels))} if spec.detail == "given" else {}
-        if transform:
-            return {"given": spec.form.own_layout(transform(pixels[0], picture)[None]), **detail}
-        return {"given": spec.for_function(pixels, given), **detail}
-
-    for chunk, views, times, bits, ranges in pictures.decoded(chunks, given, reduce, has_functions):
-        whole = processed = sum(ranges, Range())
-        if has_functions:
-            detail = views.get("detail")
-            views, processed = _processed(views["given"], chunk.names, spec, frames)
-            views.update({} if detail is None else {"detail": detail})
-        shallow = (name for name, depth in zip(chunk.names, bits) if depth == 8)
-        deep = (
-            name
-            for name, each in zip(chunk.names, ranges)
-            if each.high > 255 or each.scale == "unit"
-        )
-        seen = Seen(whole, processed, next(shallow, None), next(deep, None))
+    form = _form_to_decode(pictures, spec)
+    views_of = partial(_views_of_picture, spec, form, frames)
+    for chunk, decoded in decode_chunks(
+        chunks, form, spec.file_reader, views_of, spec.has_functions
+    ):
+        views = {
+            name: np.concatenate([each.views[name] for each in decoded])
+            for name in decoded[0].views
+        }
+        seen = _values_in_pictures(decoded, chunk.names)
+        if spec.has_functions:
+            processed, value_range = _preprocess(views.pop("given"), chunk.names, spec, frames)
+            views = {**processed, **views}
+            seen = seen._replace(form=value_range)
+        times = np.array([each.time for each in decoded])
         yield Batch(views, context.found(chunk.names, chunk.labels, times), seen)
 
 
+def _form_to_decode(pictures: list[Any], spec: ImageSpec) -> Form:
+    form = spec.given
+    if form is None:
+        # The backdrop is always white, since one that followed the files would differ by batch.
+        form = replace(common_form(pictures), backdrop=1.0)
+    if spec.transform and spec.transform.decoder != "own":
+        form = replace(form, channels=spec.transform.channels)
+    return form
+
+
+def _views_of_picture(
+    spec: ImageSpec, form: Form, frames: bool, pixels: np.ndarray, picture: Any
+) -> Views:
+    """Reduce one decoded picture to its views.
+
+    With a user's functions, the result holds only any native crops and "given", which is the image
+    that has yet to go through `_preprocess` with the rest of its batch.
+    """
+    if not spec.has_functions:
+        return spec.views(as_pixels(pixels), frames)
+    views = {}
+    if spec.detail == "given":
+        views["detail"] = mosaic(finite_pixels(pixels))
+    if spec.transform:
+        views["given"] = spec.form.own_layout(spec.transform(pixels[0], picture)[None])
+    else:
+        views["given"] = spec.for_function(pixels, form)
+    return views
+
+
+def _values_in_pictures(decoded: list[DecodedPicture], names: list[Any]) -> ValuesSeen:
+    total = Range()
+    eight_bit = []
+    other_scale = []
+    for picture, name in zip(decoded, names):
+        total += picture.value_range
+        if picture.bits == 8:
+            eight_bit.append(name)
+        if picture.value_range.high > 255 or picture.value_range.scale == "unit":
+            other_scale.append(name)
+    return ValuesSeen(total, total, _first_known(*eight_bit), _first_known(*other_scale))
+
+
 def _from_array(chunk: Chunk, spec: ImageSpec, frames: bool) -> Batch:
-    images, given, detail = chunk.images, Range(), {}
     if spec.transform and spec.detail == "given":
         raise ValueError(
-            "Expected files, or arrays of whole numbers as the camera gives them, got images that have been "
-            "transformed. The detector was fitted on their full resolution, and applies the transform itself."
+            "Expected files, or arrays of whole numbers as the camera gives them, got images that "
+            "have been transformed. The detector was fitted on their full resolution, and applies "
+            "the transform itself."
         )
-    if spec.given and any(spec.preprocess) and isinstance(images, np.ndarray):
+    images = chunk.images
+    given_range = Range()
+    crops = {}
+    is_unprocessed_array = spec.preprocess.has_functions and isinstance(images, np.ndarray)
+    if is_unprocessed_array and spec.given:
         if spec.detail == "given":
-            detail["detail"] = mosaic(finite_pixels(Form.of(images).channels_last(images)))
+            crops["detail"] = mosaic(finite_pixels(Form.of(images).channels_last(images)))
         if spec.given.fits(images.shape[1:]):
-            images = spec.given.channels_last(images)
+            # The user's functions get the layout that the reference had.
+            channels_last = spec.given.channels_last(images)
+            images = spec.given.own_layout(channels_last)
             if images.dtype.kind in "buif":
-                given = Range.of(finite_pixels(images), chunk.names)
-            images = spec.given.own_layout(images)
-    views, seen = _processed(images, chunk.names, spec, frames)
-    return Batch({**views, **detail}, context.found(chunk.names, chunk.labels), Seen(given, seen))
+                given_range = Range.of(finite_pixels(channels_last), chunk.names)
+    views, value_range = _preprocess(images, chunk.names, spec, frames)
+    table = context.found(chunk.names, chunk.labels)
+    return Batch({**views, **crops}, table, ValuesSeen(given_range, value_range))
 
 
-def _processed(images: Any, names: list[Any], spec: ImageSpec, frames: bool) -> tuple[Views, Range]:
+def _preprocess(
+    images: Any, names: list[Any], spec: ImageSpec, frames: bool
+) -> tuple[Views, Range]:
+    """Apply the user's functions of a batch, and return the views and the range of the result."""
     images, vectors = spec.preprocess(images)
     images = spec.form.channels_last(images)
-    seen = Range.of(images, names)
+    value_range = Range.of(images, names)
     views = spec.views(images, frames)
     if vectors is not None:
+        # Measuring the vectors refuses any that are not finite.
         Range.of(vectors[:, None, None], [f"{name}, after preprocess_fn," for name in names])
         views["vectors"] = vectors
-    return views, seen
+    return views, value_range
+
+
+def _first_known(*names: Any) -> Any:
+    """Return the first name that is not None, or else None. The index 0 is a name too."""
+    return next((name for name in names if name is not None), None)

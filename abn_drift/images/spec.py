@@ -1,4 +1,4 @@
-"""The image spec: how a reference's images look, and which views of an image the signals need."""
+"""The image spec, which says how a reference's images look and which views of them are needed."""
 
 from __future__ import annotations
 
@@ -8,38 +8,75 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from . import pictures
-from .files import is_picture
-from .form import Form, as_type
-from .pictures import Views
+from .files import FileReader, is_picture
+from .form import Form
+from .pictures import Views, conform
 from .preprocess import Preprocess
 from .resize import WORKING_SIDE, mosaic, resize, stretch, working_size
-from .transform import Transform
+from .transform import Transform, made_up_pixels
+
+# Faults are simulated above the working size, so that shrinking acts on them as on real ones.
+_FRAME_SIDE = 2 * WORKING_SIDE
+_MADE_UP_SIDE = (
+    7  # Of the pattern in `made_up_image`. Saves record the answer to it, so it is fixed.
+)
 
 
 class Processor(Protocol):
-    """A hub model's own preprocessing, in two steps, since the range is known only after the first."""
+    """A hub model's own preprocessing of batches of shape (n_images, height, width, channels).
+
+    It has two steps, since the reference's range is known only after all images have been resized.
+    """
 
     def resized(self, images: np.ndarray) -> np.ndarray:
-        """At the model's size, with the values' scale as it was."""
+        """Bring images to the model's size, and leave their values on the same scale."""
 
     def normalised(self, images: np.ndarray) -> np.ndarray:
-        """From a 0-255 scale to the model's own."""
+        """Bring values from a scale of 0-255 to the model's own."""
 
     def crop(self, height: int, width: int) -> tuple[float, float, float, float]:
-        """The left, top, right and bottom of what it keeps of such an image."""
+        """Return the left, top, right and bottom, in pixels, of what `resized` keeps of an image."""
 
 
 @dataclass(frozen=True)
 class ImageSpec:
-    """`inference.infer_spec` fills in what the model and the user leave open.
+    """All that is needed to read later images exactly as the reference's were read.
 
-    `given` describes images as they come, where that is known, and `form` as they leave the user's
-    functions. `detail` names the one of the two that native crops are taken from. `size` and
-    `channels` are the working size. A user's functions are given files as `given_type` at least.
-    A hub model has a `processor`: `model_range` becomes its 0-255, and a result of another size than
-    `input_size` is stretched to that. It `takes_files` unless a data set made the reference in a way
-    that it cannot repeat.
+    The user and the model fix some fields, and `inference.infer_spec` fills in the rest. An image
+    goes this way::
+
+        source -> `given` -> `preprocess` or `transform` -> `form` -> `views` -> `network_input`
+
+    Attributes
+    ----------
+    preprocess : Preprocess
+        The user's functions of a batch.
+    own_model : bool
+        Whether the network is a user's model, which takes images at their own size.
+    processor : Processor or None
+        A hub model's preprocessing.
+    subfolders : {"auto", "classes", "groups", "ignore"}
+        What the subfolders of a folder stand for.
+    given : Form or None
+        The images as they come, where that is known.
+    form : Form
+        The images as they leave the user's functions.
+    size : (height, width)
+        The working size.
+    channels : int
+        The channels at the working size.
+    detail : {"given", "form", None}
+        The stage that native crops are cut from. It is None if images are within the working size.
+    given_type : str
+        The dtype in which the reference came.
+    model_range : (black, white)
+        The values that become 0 and 255 for the `processor`.
+    input_size : (height, width), or ()
+        The size to which any other result of the `processor` is stretched.
+    transform : Transform or None
+        The user's function of one picture.
+    takes_files : bool
+        It is False if a data set made the reference from files in a way that cannot be repeated.
     """
 
     preprocess: Preprocess = field(default_factory=Preprocess)
@@ -59,50 +96,67 @@ class ImageSpec:
 
     @property
     def has_functions(self) -> bool:
-        return any(self.preprocess) or self.transform is not None
+        """Whether images pass through any function of the user's."""
+        return self.preprocess.has_functions or self.transform is not None
 
     @property
-    def is_format_1(self) -> bool:
-        """Such a detector's reference went through bytes, so its batches must too."""
-        return self.form.file_unit is not None
+    def file_reader(self) -> FileReader:
+        """The reader that decodes files and PIL images."""
+        return FileReader()
+
+    @property
+    def checks_range_of_files(self) -> bool:
+        """Whether files can be on another scale than the reference, as arrays can."""
+        return True
+
+    @property
+    def native(self) -> Form:
+        """The form of the images at the finest resolution that any view sees."""
+        if self.detail == "given" and self.given:
+            return self.given
+        return self.form
 
     @cached_property
     def seen(self) -> tuple[slice, slice]:
         """The rows and columns, at the working size, that reach the network and that its map covers."""
         if not self.processor:
             return slice(0, self.size[0]), slice(0, self.size[1])
-        frame = self.form.height, self.form.width
-        left, top, right, bottom = self.processor.crop(*frame)
-        first, last = np.divide([[top, left], [bottom, right]], frame) * self.size
-        rows, columns = map(slice, np.floor(first).astype(int), np.ceil(last).astype(int))
-        return rows, columns
+        full_size = self.form.height, self.form.width
+        left, top, right, bottom = self.processor.crop(*full_size)
+        starts = np.floor(np.divide([top, left], full_size) * self.size).astype(int)
+        stops = np.ceil(np.divide([bottom, right], full_size) * self.size).astype(int)
+        return slice(starts[0], stops[0]), slice(starts[1], stops[1])
 
     def views(self, images: np.ndarray, frames: bool = False) -> Views:
-        """Channels-last views of images that have left the user's functions.
+        """Render images that have left the user's functions.
 
-        "pixels" is always there, at the working size. "detail" holds native crops of larger images,
-        and "inputs" what a user's model takes where that differs from "pixels". "frame", which only
-        simulations need, is the image at up to twice the working size.
+        Parameters
+        ----------
+        images : ndarray of shape (n_images, height, width, channels)
+        frames : bool
+            Whether to include the view "frame", which only simulations need.
+
+        Returns
+        -------
+        dict of channels-last ndarrays
+            "pixels" holds the images at the working size, and is always there. "detail" holds native
+            crops of larger images. "inputs" holds what a user's model takes, where that differs from
+            "pixels". "frame" holds the images at up to twice the working size.
         """
         views = {"pixels": resize(images, *self.size)}
         if self.detail == "form":
             views["detail"] = mosaic(images)
-        if self.processor and self.is_format_1:
-            step = np.float32(self.model_range[1] / 255)
-            views["inputs"] = self.processor.resized(as_type(images / step, np.uint8)) * step
-        elif self.processor:
-            inputs = self.processor.resized(images)
-            if self.input_size not in ((), inputs.shape[1:3]):
-                inputs = np.stack([stretch(image, self.input_size) for image in inputs])
-            views["inputs"] = inputs
+        if self.processor:
+            views["inputs"] = self._resize_for(self.processor, images)
         elif self.own_model and images.shape[1:3] != self.size:
             views["inputs"] = images
         if frames:
-            size = working_size(self.form.height, self.form.width, 2 * WORKING_SIDE)
-            views["frame"] = resize(images, *size)
+            frame_size = working_size(self.form.height, self.form.width, _FRAME_SIDE)
+            views["frame"] = resize(images, *frame_size)
         return views
 
     def network_input(self, views: Views) -> np.ndarray:
+        """Return the channels-last batch that the network takes, normalised if it has a processor."""
         inputs = views.get("inputs", views["pixels"])
         if not self.processor:
             return inputs
@@ -110,40 +164,43 @@ class ImageSpec:
         return self.processor.normalised((inputs - black) * np.float32(255 / (white - black)))
 
     def for_function(self, pixels: np.ndarray, form: Form) -> np.ndarray:
-        """A decoded file as a user's function takes it: in its own type, or the reference's floats."""
-        dtype = np.dtype(self.given_type if self.given else np.uint8)
-        if not self.is_format_1:
-            dtype = np.promote_types(pixels.dtype, dtype) if dtype.kind == "f" else pixels.dtype
-        return pictures.conform(pixels, form, dtype)
+        """Bring a decoded file to the size and layout of `form`, for a user's function of batches.
 
-    @property
-    def native(self) -> Form:
-        """The images at the finest resolution that any view sees."""
-        return self.given if self.detail == "given" and self.given else self.form
+        `pixels` has shape (1, height, width, channels). It keeps its dtype, unless the reference came
+        as floats.
+        """
+        dtype = pixels.dtype
+        if self.given and np.dtype(self.given_type).kind == "f":
+            dtype = np.promote_types(dtype, self.given_type)
+        return conform(pixels, form, dtype)
 
     def range_of(self, view: str) -> tuple[float, float]:
-        """Black and white in a view."""
+        """Return the values of black and white in the view with this name."""
         if view == "inputs" and self.processor:
             return self.model_range
-        if view == "detail" and self.is_format_1 and self.detail == "given":
-            return 0.0, 255.0
         form = self.native if view == "detail" else self.form
         return form.black, form.white
 
     def shown(self, pixels: np.ndarray | None) -> np.ndarray | None:
-        """An image at the working size as it is displayed: within 0-1, with at most three channels."""
+        """Prepare an image at the working size for display: within 0-1, in at most three channels."""
         if pixels is None:
             return None
         black, white = self.range_of("pixels")
         return ((pixels[..., :3] - np.float64(black)) / (white - black)).clip(0, 1)
 
     def is_one_image(self, x: Any) -> bool:
+        """Return whether `x` is a picture, or an array with the shape of one image as they come."""
         return is_picture(x) or (self.given or self.form).fits(getattr(x, "shape", ()))
 
     def made_up_image(self) -> np.ndarray:
-        """A fixed pattern in the form of the reference's images, as a batch of one."""
+        """Return a fixed pattern in the form in which the reference came, as a batch of one."""
         form = self.given or self.form
-        pattern = np.arange(49 * form.channels, dtype=np.int64).reshape(1, 7, 7, -1) ** 2 % 251
-        return pictures.conform(
-            pattern.astype(np.float32) * np.float32(form.white / 255), form, self.given_type
-        )
+        pattern = made_up_pixels(_MADE_UP_SIDE, _MADE_UP_SIDE, form.channels)[None]
+        scaled = pattern.astype(np.float32) * np.float32(form.white / 255)
+        return conform(scaled, form, self.given_type)
+
+    def _resize_for(self, processor: Processor, images: np.ndarray) -> np.ndarray:
+        inputs = processor.resized(images)
+        if self.input_size and inputs.shape[1:3] != self.input_size:
+            return np.stack([stretch(image, self.input_size) for image in inputs])
+        return inputs

@@ -1,4 +1,4 @@
-"""A reference's images on disk while a detector is fitted, so that memory stays flat."""
+"""Keeps a reference's images on disk while a detector is fitted, so that memory stays flat."""
 
 from __future__ import annotations
 
@@ -8,25 +8,45 @@ from typing import Any
 
 import numpy as np
 
+# A larger reference is sampled, which bounds the time of a fit and the disk that it takes.
 MAX_IMAGES = 100_000
 MAX_BYTES = 16 * 2**30
-_IN_MEMORY = 64 * 2**20
+_MIN_CAPACITY = 100  # However large the images are, the limit on bytes leaves a fit this many.
+_MAX_BYTES_IN_MEMORY = 64 * 2**20  # A smaller spool never touches the disk.
+_MAX_BATCH_BYTES = 256 * 2**20  # It bounds the memory of a batch of large images.
 
 
 class Spool:
-    """Records of named arrays in an anonymous temporary file.
+    """Holds the views of images as float32, in an anonymous temporary file. Use it in a `with` block.
 
-    Past its capacity it keeps a uniform sample. Index i is always the i-th kept record in order of
-    arrival, and `arrived` gives each one's place in the source.
+    Past its capacity it keeps a uniform sample of all that was added, by reservoir sampling. Index i
+    always means the i-th kept image in order of arrival.
+
+    Parameters
+    ----------
+    seed : int
+        Seeds the sample. Two spools with one seed and one capacity keep the same images.
+    max_images, max_bytes : int
+        The capacity is the lower of these two limits.
+
+    Attributes
+    ----------
+    seen : int
+        How many images were added. `len` gives how many are kept.
     """
 
-    def __init__(self, seed: int = 0, most: int = MAX_IMAGES, most_bytes: int = MAX_BYTES) -> None:
-        self.seen, self._most, self._most_bytes = 0, most, most_bytes
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+    def __init__(
+        self, seed: int = 0, max_images: int = MAX_IMAGES, max_bytes: int = MAX_BYTES
+    ) -> None:
+        self.seen = 0
+        self._max_images = max_images
+        self._max_bytes = max_bytes
         self._rng = np.random.default_rng(seed)
-        self._arrival: list[int] = []
-        self._notes: list[Any] = []
-        self._slots: np.ndarray | None = None
+        # The file is a row of slots. Each holds one record, which is all the views of one image.
+        self._file = tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY)  # noqa: SIM115
+        self._arrival_in_slot: list[int] = []
+        self._note_in_slot: list[Any] = []
+        self._sorted_slots: np.ndarray | None = None
 
     def __enter__(self) -> Spool:
         return self
@@ -35,48 +55,70 @@ class Spool:
         self._file.close()
 
     def __len__(self) -> int:
-        return len(self._arrival)
+        return len(self._arrival_in_slot)
+
+    @property
+    def arrived(self) -> np.ndarray:
+        """Each kept image's index among all that were added, in rising order."""
+        return np.sort(self._arrival_in_slot)
+
+    @property
+    def notes(self) -> list[Any]:
+        """Each kept image's note, in order of arrival."""
+        return [self._note_in_slot[slot] for slot in self._slots()]
 
     def add(self, views: dict[str, np.ndarray], notes: Sequence[Any]) -> None:
-        """Keep a batch, with one small value for each image that stays in memory."""
+        """Add a batch of images.
+
+        Parameters
+        ----------
+        views : dict of ndarrays of shape (n_images, ...)
+            Every batch must have the same names, and the same shapes after the first axis.
+        notes : sequence of length n_images
+            A small value for each image, such as its label, which stays in memory.
+        """
         self._record = np.dtype([(key, np.float32, view.shape[1:]) for key, view in views.items()])
-        capacity = min(self._most, max(self._most_bytes // self._record.itemsize, 100))
+        affordable = max(self._max_bytes // self._record.itemsize, _MIN_CAPACITY)
+        capacity = min(self._max_images, affordable)
         records = np.empty(len(notes), self._record)
         for key, view in views.items():
             records[key] = view
         for record, note in zip(records, notes):
             slot = self.seen if self.seen < capacity else int(self._rng.integers(self.seen + 1))
             if slot < capacity:
-                self._file.seek(slot * self._record.itemsize)
-                self._file.write(record.tobytes())
-                self._arrival[slot : slot + 1], self._notes[slot : slot + 1] = [self.seen], [note]
+                self._write(slot, record, note)
             self.seen += 1
-        self._slots = None
-
-    @property
-    def slots(self) -> np.ndarray:
-        if self._slots is None:
-            self._slots = np.argsort(self._arrival)
-        return self._slots
-
-    @property
-    def arrived(self) -> np.ndarray:
-        return np.sort(self._arrival)
-
-    @property
-    def notes(self) -> list[Any]:
-        return [self._notes[slot] for slot in self.slots]
+        self._sorted_slots = None
 
     def take(self, indices: Any, key: str) -> np.ndarray:
-        view, offset = self._record[key], self._record.fields[key][1]  # type: ignore[index]
+        """Read the view `key` of the images at `indices`, as float32 of shape (len(indices), ...)."""
+        view = self._record[key]
+        offset = self._record.fields[key][1]  # type: ignore[index]
         out = np.empty((len(indices), *view.shape), np.float32)
-        for i, slot in enumerate(self.slots[indices].tolist()):
+        for i, slot in enumerate(self._slots()[indices].tolist()):
             self._file.seek(slot * self._record.itemsize + offset)
             out[i] = np.frombuffer(self._file.read(view.itemsize), np.float32).reshape(view.shape)
         return out
 
     def batches(self, indices: np.ndarray, size: int) -> Iterator[dict[str, np.ndarray]]:
-        size = max(1, min(size, 4 * _IN_MEMORY // self._record.itemsize))
+        """Yield all views of the images at `indices`, `size` at a time, or fewer if they are large."""
+        size = max(1, min(size, _MAX_BATCH_BYTES // self._record.itemsize))
         for start in range(0, len(indices), size):
             part = indices[start : start + size]
             yield {key: self.take(part, key) for key in self._record.names or ()}
+
+    def _write(self, slot: int, record: np.void, note: Any) -> None:
+        self._file.seek(slot * self._record.itemsize)
+        self._file.write(record.tobytes())
+        if slot == len(self):
+            self._arrival_in_slot.append(self.seen)
+            self._note_in_slot.append(note)
+        else:
+            self._arrival_in_slot[slot] = self.seen
+            self._note_in_slot[slot] = note
+
+    def _slots(self) -> np.ndarray:
+        """Return the slot of each kept image, in order of arrival."""
+        if self._sorted_slots is None:
+            self._sorted_slots = np.argsort(self._arrival_in_slot)
+        return self._sorted_slots

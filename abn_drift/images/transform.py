@@ -1,4 +1,4 @@
-"""The user's `transform`, from one picture to their model's input."""
+"""The user's `transform`, which turns one PIL image into their model's input."""
 
 from __future__ import annotations
 
@@ -12,24 +12,38 @@ import numpy as np
 from PIL import Image
 
 from ..pickling import reduced
-from .form import Form, as_pixels, as_type
+from .form import MAX_COLOUR_CHANNELS, Form, as_pixels, as_type
 from .resize import stretch
 
-# What each library's folder data set reads by itself.
-_SUFFIXES = {
+# The files that each library's folder data set reads by itself.
+_DATASET_SUFFIXES = {
     "keras": (".bmp", ".gif", ".jpeg", ".jpg", ".png"),
     "pillow": (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
 }
-_TRIES = 12  # A flip that is drawn at random goes unseen once in 2,000.
+# How often a transform is run to see whether it is random. A random flip passes once in 2,048.
+_N_TRIALS = 12
+# Standardised images stay below this, so positive values that pass it are on a scale of 0-255.
+_MAX_STANDARDISED = 16
 
 
 @dataclass(frozen=True)
 class Transform:
-    """Pictures reach `function` with so many `channels`, and a result of another size is stretched to `size`.
+    """A function of one picture, with the way in which pictures must reach it.
 
-    Where the reference came from a data set, files must be decoded as it decoded them, since a grey level
-    is drift: `decoder` is then "pillow" or "keras". Keras's needs no function, and only resizes, with a
-    `rescaling` by a factor and an offset.
+    Attributes
+    ----------
+    function : callable or None
+        Takes a PIL image and returns an image, as an array, a tensor or a PIL image. None stands for
+        what a Keras data set does, which is only to resize and rescale.
+    decoder : {"own", "pillow", "keras"}
+        Who decodes files. Where the reference came from a data set, they must be decoded as it
+        decoded them, since a difference of one grey level can be detected as drift.
+    channels : int
+        The channels with which pictures reach `function`.
+    size : (height, width), or ()
+        A result of another size is stretched to this. `fitted` sets it.
+    rescaling : (factor, offset)
+        Applied after resizing, where `function` is None.
     """
 
     function: Callable[[Image.Image], Any] | None
@@ -42,103 +56,153 @@ class Transform:
         return reduced(Transform, *(getattr(self, field.name) for field in fields(self)))
 
     def __call__(self, pixels: np.ndarray, picture: Any = None) -> np.ndarray:
-        """One channels-last image from the decoded `pixels` of a `picture`."""
-        is_file = isinstance(picture, (str, os.PathLike))
-        is_theirs = is_file and str(picture).lower().endswith(_SUFFIXES.get(self.decoder, ()))
+        """Transform one image.
+
+        Parameters
+        ----------
+        pixels : ndarray of shape (height, width, channels)
+        picture : path or PIL image, optional
+            Where the pixels came from. A file that the data set's decoder knows is decoded again.
+
+        Returns
+        -------
+        ndarray of shape (new_height, new_width, new_channels)
+        """
+        path = picture if self._is_for_dataset_decoder(picture) else None
         if self.function is None:
-            return self._as_keras(picture if is_theirs else None, pixels)
-        if is_theirs:
-            with Image.open(picture) as file:
-                image = file.convert("RGB" if self.channels == 3 else "L")
-        else:
-            image = _as_picture(pixels)
-            image = image.convert("RGB") if (image.mode, self.channels) == ("L", 3) else image
-        result = _one_image(self.function(image))
+            return self._as_keras_reads(pixels, path)
+        result = _as_one_image(self.function(self._pil_image(pixels, path)))
         return stretch(result, self.size) if self.size else result
 
-    def _as_keras(self, path: Any, pixels: np.ndarray) -> np.ndarray:
-        import tensorflow as tf
-
-        if path is not None:
-            data = tf.io.read_file(os.fspath(path))
-            pixels = tf.image.decode_image(data, self.channels, expand_animations=False)
-        return tf.image.resize(pixels, self.size).numpy() * self.rescaling[0] + self.rescaling[1]
-
     def takes(self, images: Any) -> bool:
-        """Whether an array holds images as a camera gives them, and not as the transform leaves them.
+        """Return whether a batch is as a camera gives it, and so has yet to be transformed.
 
-        Where the reference came transformed, tensors within 0-255 are a broken pipeline, and so drift.
+        Integers with their channels last always are. Floats and channels-first tensors are only if
+        they lie on a scale of 0-255, and the transform's own results do not. Where the reference
+        came transformed, such tensors mean a broken pipeline, and are left to be found as drift.
         """
-        if not (
-            isinstance(images, np.ndarray) and images.ndim in (3, 4) and images.dtype.kind in "uif"
-        ):
+        if not isinstance(images, np.ndarray):
+            return False
+        if images.ndim not in (3, 4) or images.dtype.kind not in "uif":
             return False
         if images.dtype.kind != "f" and Form.of(images).channel_axis != 1:
             return True
-        return self.decoder == "own" and _are_levels(images) and not self._gives_levels
-
-    @cached_property
-    def _gives_levels(self) -> bool:
-        picture = pattern(64, 64)
-        try:
-            return _are_levels(self.fitted(picture[..., :1])(picture[..., :1]))
-        except ValueError:
-            return True
+        if self.decoder != "own":
+            return False
+        return _is_on_byte_scale(images) and not self._keeps_byte_scale
 
     def fitted(self, pixels: np.ndarray, form: Form | None = None) -> Transform:
-        """With the channels at which it works on such pixels, and gives any `form` that is asked for."""
-        problem: Any = None
-        for channels in dict.fromkeys([3, 1] if form else [pixels.shape[2], 3]):
-            tried, some = replace(self, channels=channels), pixels[..., : max(channels, 1)]
+        """Try the function on an image, and return the transform with its `channels` and `size` set.
+
+        Parameters
+        ----------
+        pixels : ndarray of shape (height, width, channels)
+        form : Form, optional
+            The form that the result must have.
+
+        Raises
+        ------
+        ValueError
+            If the function is random, or works with none of the channels that are tried.
+        """
+        candidates = [3, 1] if form else [pixels.shape[2], 3]
+        problems = []
+        for channels in dict.fromkeys(candidates):
+            candidate = replace(self, channels=channels)
             try:
-                first, *others = (tried(some) for _ in range(_TRIES))
+                first, *repeats = (candidate(pixels[..., :channels]) for _ in range(_N_TRIALS))
             except Exception as error:  # The user's code may raise anything.
-                problem = problem or f"raised {error!r}"
+                problems.append(f"raised {error!r}")
                 continue
-            if not all(np.array_equal(first, other) for other in others):
+            if not all(np.array_equal(first, repeat) for repeat in repeats):
                 raise ValueError(
                     "Expected a transform that gives one result for an image, but this one is random. "
                     "Pass the one that you evaluate with, without augmentation."
                 )
             if form is None or first.shape == form.shape:
-                return replace(tried, size=first.shape[:2])
-            problem = problem or f"gave {first.shape}, where the reference has {form.shape}"
+                return replace(candidate, size=first.shape[:2])
+            problems.append(f"gave {first.shape}, where the reference has {form.shape}")
         raise ValueError(
             "Expected transform= to take one PIL image and give the model's input for it, but it "
-            f"{problem}. For a function of whole batches of arrays, pass preprocess_fn=."
+            f"{problems[0]}. For a function of whole batches of arrays, pass preprocess_fn=."
         )
 
+    @cached_property
+    def _keeps_byte_scale(self) -> bool:
+        """Whether the function's results lie on a scale of 0-255. If it cannot be tried, they may."""
+        grey = made_up_pixels(64, 64)[..., :1]
+        try:
+            return _is_on_byte_scale(self.fitted(grey)(grey))
+        except ValueError:
+            return True
 
-def pattern(height: int, width: int) -> np.ndarray:
-    return (np.arange(height * width * 3).reshape(height, width, 3) ** 2 % 251).astype(np.uint8)
+    def _is_for_dataset_decoder(self, picture: Any) -> bool:
+        if not isinstance(picture, (str, os.PathLike)):
+            return False
+        return str(picture).lower().endswith(_DATASET_SUFFIXES.get(self.decoder, ()))
+
+    def _pil_image(self, pixels: np.ndarray, path: Any) -> Image.Image:
+        """Open `path` as torchvision does. Without a path, convert the pixels."""
+        if path is not None:
+            with Image.open(path) as file:
+                return file.convert("RGB" if self.channels == 3 else "L")
+        image = _as_pil_image(pixels)
+        if image.mode == "L" and self.channels == 3:
+            return image.convert("RGB")
+        return image
+
+    def _as_keras_reads(self, pixels: np.ndarray, path: Any) -> np.ndarray:
+        import tensorflow as tf
+
+        if path is not None:
+            data = tf.io.read_file(os.fspath(path))
+            pixels = tf.image.decode_image(data, self.channels, expand_animations=False)
+        factor, offset = self.rescaling
+        return tf.image.resize(pixels, self.size).numpy() * factor + offset
 
 
-def as_pictures(images: np.ndarray) -> list[Image.Image]:
-    """From a batch that a transform `takes`. Any type but uint16 counts as bytes within 0-255."""
+def made_up_pixels(height: int, width: int, channels: int = 3) -> np.ndarray:
+    """Return a fixed, irregular pattern of bytes, of shape (height, width, channels).
+
+    Saves record a model's answer to it, so it must not change.
+    """
+    counting = np.arange(height * width * channels, dtype=np.int64)
+    return (counting.reshape(height, width, channels) ** 2 % 251).astype(np.uint8)
+
+
+def as_pil_images(images: np.ndarray) -> list[Image.Image]:
+    """Convert a batch that a transform `takes`. Values within 0-255 become bytes, unless uint16."""
     images = Form.of(images).channels_last(images)
-    if images.dtype != np.uint16 and images.min() >= 0 and images.max() <= 255:
+    if images.dtype != np.uint16 and _fits_in_bytes(images):
         images = as_type(images, np.uint8)
-    return list(map(_as_picture, images))
+    return [_as_pil_image(image) for image in images]
 
 
-def _are_levels(x: np.ndarray) -> bool:
-    """On a scale of 0-255, as no standardised image is."""
-    return bool(x.min() >= 0 and 16 < x.max() <= 255)
+def _fits_in_bytes(x: np.ndarray) -> bool:
+    return bool(x.min() >= 0 and x.max() <= 255)
 
 
-def _as_picture(pixels: np.ndarray) -> Image.Image:
-    pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
-    if pixels.ndim == 3 and (pixels.dtype != np.uint8 or pixels.shape[2] > 4):
+def _is_on_byte_scale(x: np.ndarray) -> bool:
+    return bool(x.min() >= 0 and _MAX_STANDARDISED < x.max() <= 255)
+
+
+def _as_pil_image(pixels: np.ndarray) -> Image.Image:
+    channels = pixels.shape[2]
+    if channels == 1:
+        pixels = pixels[..., 0]
+    elif pixels.dtype != np.uint8 or channels > MAX_COLOUR_CHANNELS:
         raise ValueError(
-            f"Expected images that Pillow can hold, for transform=, got {pixels.shape[2]} channels of "
+            f"Expected images that Pillow can hold, for transform=, got {channels} channels of "
             f"{pixels.dtype}. Convert them to uint8, or pass a preprocess_fn instead."
         )
     return Image.fromarray(pixels.astype(np.int32) if pixels.dtype == np.int64 else pixels)
 
 
-def _one_image(result: Any) -> np.ndarray:
+def _as_one_image(result: Any) -> np.ndarray:
+    """Convert whatever a transform returned to shape (height, width, channels)."""
     if isinstance(result, Mapping):  # As the processors of `transformers` give it.
         result = result["pixel_values"][0]
-    x = as_pixels(result)
-    batch = x if x.ndim == 4 and len(x) == 1 else x[None]
+    pixels = as_pixels(result)
+    is_batch_of_one = pixels.ndim == 4 and len(pixels) == 1
+    batch = pixels if is_batch_of_one else pixels[None]
     return Form.of(batch).channels_last(batch)[0]

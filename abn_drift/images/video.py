@@ -1,4 +1,4 @@
-"""A video's frames as PIL images that know their time. It needs PyAV, from the extra `watch`."""
+"""Reads a video's frames as PIL images that carry their time. It needs PyAV, from the extra `watch`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -16,20 +16,18 @@ from PIL import Image
 
 from . import times
 
+# The files that are taken for videos.
 SUFFIXES = {
-    ".avi",
-    ".flv",
-    ".m4v",
-    ".mkv",
-    ".mov",
-    ".mp4",
-    ".mpeg",
-    ".mpg",
-    ".mts",
-    ".webm",
-    ".wmv",
+    *(".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm"),
+    *(".wmv", ".h264", ".h265", ".mjpeg"),
 }
-SUFFIXES |= {".ts", ".h264", ".h265", ".mjpeg"}
+
+# A creation time up to this year is not believed, since cameras with no clock write 1904 or 1970.
+_LAST_IMPLAUSIBLE_YEAR = 1990
+_DEFAULT_FRAME_RATE = 25  # Frames a second, as FFmpeg assumes where a stream states none.
+# In seconds. Frames may come a little out of order, but a longer step back is a restarted clock.
+_MAX_STEP_BACK = 1
+_ROUNDING = 1e-6  # It keeps a frame at the very start of an interval out of the one before.
 
 
 @dataclass(frozen=True)
@@ -54,18 +52,21 @@ class Video:
             raise ValueError(f"Expected fps to be a number above 0, got {self.fps!r}.")
 
     def __iter__(self) -> Iterator[Image.Image]:
+        """Yield upright RGB frames. The `filename` of each is a `Stamped` name, with its time."""
+        file_name = os.path.basename(self.path)
         with self.opened() as container:
-            start, name = self.start(container), os.path.basename(self.path)
+            start = self.start(container)
             for offset, image in sampled(container, self.fps):
-                image.filename = times.Stamped.of(f"{name} at {offset:.2f} s", start + offset)  # type: ignore[attr-defined]
+                name = times.Stamped.of(f"{file_name} at {offset:.2f} s", start + offset)
+                image.filename = name  # type: ignore[attr-defined]
                 yield image
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
-        """PyAV's container. Whatever goes wrong inside is put down to the file."""
+        """Yield PyAV's container. A decoding error in the block becomes one that names the file."""
         av = pyav()
         try:
-            # An absolute path is never taken for a URL, and a playlist in it may reach no further.
+            # An absolute path is never taken for a URL, and a playlist in it may reach only files.
             with av.open(
                 os.path.abspath(self.path),
                 options={"protocol_whitelist": "file"},
@@ -79,24 +80,26 @@ class Video:
             ) from error
 
     def start(self, container: Any) -> float:
-        named = times.from_path(os.fspath(self.path))
-        if named % times.DAY > 0:
-            return named
-        with suppress(KeyError, ValueError):
-            created = datetime.fromisoformat(
-                container.metadata["creation_time"].replace("Z", "+00:00")
-            )
-            if created.year > 1990:  # Cameras with no clock write 1904 or 1970.
-                return times.from_timestamp(created.timestamp())
-        modified = times.from_timestamp(os.path.getmtime(self.path)) - duration(container)
-        return named if np.isfinite(named) else modified
+        """Return the time of the first frame, in seconds since 1970 on the camera's clock."""
+        in_path = times.from_path(os.fspath(self.path))
+        has_time_of_day = in_path % times.DAY > 0
+        if has_time_of_day:
+            return in_path
+        created = _creation_time(container)
+        if created is not None:
+            return created
+        if np.isfinite(in_path):
+            return in_path
+        return times.from_timestamp(os.path.getmtime(self.path)) - duration(container)
 
 
 def is_video(path: Any) -> bool:
+    """Return whether a path has the suffix of a video."""
     return os.path.splitext(path)[1].lower() in SUFFIXES
 
 
 def pyav() -> Any:
+    """Import PyAV, or say how to install it."""
     try:
         import av
     except ImportError:
@@ -105,13 +108,14 @@ def pyav() -> Any:
 
 
 def reason(error: Exception) -> str:
-    """Without the address, which may hold a password."""
+    """Describe an error of PyAV's without the video's address, which may hold a password."""
     return str(getattr(error, "strerror", None) or "it has no video stream")
 
 
 def duration(container: Any) -> float:
-    """In seconds; 0 for a live stream."""
-    return max(container.duration or 0, 0) / 1e6
+    """Return the length of an open video in seconds, which is 0 for a live stream."""
+    microseconds = container.duration or 0
+    return max(microseconds, 0) / 1e6
 
 
 def sampled(
@@ -121,31 +125,80 @@ def sampled(
     skip_broken: bool = False,
     is_live: bool = False,
 ) -> Iterator[tuple[float, Image.Image]]:
-    """The first frame of each 1 / `fps` seconds, upright, with its seconds from the start.
+    """Yield the first frame of each interval of 1 / `fps` seconds.
 
-    It goes on `after` the frame at that many seconds. A live stream's clock never lags this machine's, since
-    Motion JPEG has no timestamps, and FFmpeg assumes 25 frames a second.
+    Parameters
+    ----------
+    container : av.container.InputContainer
+    fps : float or None
+        None takes every frame.
+    after : float
+        The offset of the last frame that was taken already, for resuming a video.
+    skip_broken : bool
+        Whether to skip data that cannot be decoded. By default it raises.
+    is_live : bool
+        Whether the intervals must keep up with this machine's clock. A live stream needs that, since
+        Motion JPEG has no timestamps, and FFmpeg assumes 25 frames a second for it.
+
+    Yields
+    ------
+    offset : float
+        Seconds from the start of the video.
+    image : PIL image
+        The frame, upright and in RGB.
     """
+
+    def interval_of(seconds: float) -> float:
+        return math.floor(seconds * fps + _ROUNDING) if fps else seconds
+
+    last_taken = interval_of(after)
+    began = time.monotonic()
+    for offset, frame in _timed_frames(container, skip_broken):
+        elapsed = max(offset, time.monotonic() - began) if is_live else offset
+        if interval_of(elapsed) > last_taken:
+            last_taken = interval_of(elapsed)
+            yield offset, _upright_image(frame)
+
+
+def _timed_frames(container: Any, skip_broken: bool) -> Iterator[tuple[float, Any]]:
+    """Yield every frame with its seconds from the start, which run on if the clock restarts."""
     stream = container.streams.video[0]
     stream.thread_type = "AUTO"
     origin = float((stream.start_time or 0) * stream.time_base)
-    rate, count = float(stream.average_rate or stream.guessed_rate or 25), 0
+    rate = float(stream.average_rate or stream.guessed_rate or _DEFAULT_FRAME_RATE)
+    offset = 0.0
+    for index, frame in enumerate(_decoded_frames(container, stream, skip_broken)):
+        timestamp = index / rate if frame.time is None else frame.time
+        if index > 0 and timestamp - origin < offset - _MAX_STEP_BACK:
+            origin = timestamp - offset - 1 / rate
+        offset = timestamp - origin
+        yield offset, frame
 
-    def slot(offset: float) -> float:
-        return math.floor(offset * fps + 1e-6) if fps else offset
 
-    last, offset, began = slot(after), 0.0, time.monotonic()
+def _decoded_frames(container: Any, stream: Any, skip_broken: bool) -> Iterator[Any]:
     for packet in container.demux(stream):
-        frames = []
-        with suppress(*[pyav().InvalidDataError] * skip_broken):
+        try:
             frames = packet.decode()
-        for frame in frames:
-            stamp, count = count / rate if frame.time is None else frame.time, count + 1
-            if count > 1 and stamp - origin < offset - 1:  # The clock started again.
-                origin = stamp - offset - 1 / rate
-            offset = stamp - origin
-            now = max(offset, time.monotonic() - began) if is_live else offset
-            if slot(now) > last:
-                # `to_image` gives the same, and takes four times as long.
-                last, image = slot(now), Image.fromarray(frame.to_ndarray(format="rgb24"))
-                yield offset, image.rotate(frame.rotation, expand=True) if frame.rotation else image
+        except pyav().InvalidDataError:
+            if skip_broken:
+                continue
+            raise
+        yield from frames
+
+
+def _upright_image(frame: Any) -> Image.Image:
+    # PyAV's `to_image` gives the same pixels, but more slowly.
+    image = Image.fromarray(frame.to_ndarray(format="rgb24"))
+    return image.rotate(frame.rotation, expand=True) if frame.rotation else image
+
+
+def _creation_time(container: Any) -> float | None:
+    """Return the creation time in a video's metadata, if it has a plausible one."""
+    try:
+        text = container.metadata["creation_time"]
+        created = datetime.fromisoformat(text.replace("Z", "+00:00"))
+        if created.year <= _LAST_IMPLAUSIBLE_YEAR:
+            return None
+        return times.from_timestamp(created.timestamp())
+    except (KeyError, ValueError):
+        return None
