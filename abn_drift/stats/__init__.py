@@ -1,1 +1,12 @@
-"""Statistical tests on plain arrays. No framework is needed."""
+"""Statistics on plain NumPy arrays. Nothing here knows about images or networks.
+
+Throughout, a row is one image, `m` is the number of rows in the reference, `n` the number in the
+batch, and `d` the number of columns.
+
+- Exact tests for independent rows: `ks`, `tails`, `counts` and `pooled`, with their null
+  distributions in `paths` and `hypergeometric`.
+- Rows that depend on their neighbours: `dependence` finds out whether they do, and `runs` tests them.
+- A stream of independent rows: `sequential`.
+- Estimates: `contrasts`, `strata` and `switching`.
+- Tools: `sorting`, `viterbi` and `whitening`.
+"""

@@ -1,37 +1,56 @@
-"""Exact tests of how often each class is predicted."""
+"""Fisher's exact test of whether a batch's mix of classes differs from the reference's.
+
+It assumes independent images.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
-from .paths import SMALLEST_P
-from .tails import hypergeometric
+from . import hypergeometric
+from .paths import SAME_P, SMALLEST_P
 
 
 def of(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How often each class comes among these two sets of class numbers."""
-    size = max(reference.max(initial=0), batch.max(initial=0)) + 1
-    return np.bincount(reference, minlength=size), np.bincount(batch, minlength=size)
+    """Count each class in two arrays of class numbers. Both results have shape (n_classes,)."""
+    n_classes = max(reference.max(initial=0), batch.max(initial=0)) + 1
+    return np.bincount(reference, minlength=n_classes), np.bincount(batch, minlength=n_classes)
 
 
 def p_values(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, float]:
-    """Fisher's one-sided p-value for each class's counts, in its direction, and the best adjusted.
+    """Test whether each class has become commoner or rarer.
 
-    The adjustment is Bonferroni's for discrete tests: each class and direction adds its true chance
-    of a p-value as small, so classes too rare to reach it cost nothing.
+    Parameters
+    ----------
+    reference, batch : ndarray of shape (n_classes,)
+        The number of images of each class.
+
+    Returns
+    -------
+    per_class : ndarray of shape (n_classes,)
+        The one-sided p-value in the direction in which the class moved, not adjusted.
+    adjusted : float
+        The smallest of those, under Bonferroni's correction for discrete tests. Each class and
+        direction adds its true probability of a p-value as small, so a class that is too rare to
+        reach that p-value costs nothing.
     """
     n, m = int(batch.sum()), int(reference.sum())
-    each, attainable = np.ones(len(batch)), []
+    per_class = np.ones(len(batch))
+    attainable = []
     for c in np.flatnonzero(reference + batch):
-        chance = hypergeometric(n, m, int(reference[c] + batch[c]))
-        fewer, more = np.cumsum(chance), np.cumsum(chance[::-1])[::-1]
-        each[c] = min(fewer[batch[c]], more[batch[c]], 1.0)
-        attainable += [fewer, more]
-    bound = each.min() * (1 + 1e-9)
-    total = sum(tail[tail <= bound].max(initial=0.0) for tail in attainable)
-    return np.maximum(each, SMALLEST_P), float(np.clip(total, SMALLEST_P, 1.0))
+        null = hypergeometric.probabilities(n, m, int(reference[c] + batch[c]))
+        at_most = np.cumsum(null)
+        at_least = hypergeometric.upper_tails(null)
+        per_class[c] = min(at_most[batch[c]], at_least[batch[c]], 1.0)
+        attainable += [at_most, at_least]
+    smallest = per_class.min() * SAME_P
+    adjusted = sum(tail[tail <= smallest].max(initial=0.0) for tail in attainable)
+    return np.maximum(per_class, SMALLEST_P), float(np.clip(adjusted, SMALLEST_P, 1.0))
 
 
 def distance(reference: np.ndarray, batch: np.ndarray) -> float:
-    """The share of a batch that must change class to have the reference's mix (total variation)."""
+    """Return the total variation distance between two arrays of class counts, from 0 to 1.
+
+    It is the share of the batch that would have to change class to have the reference's mix.
+    """
     return float(np.abs(batch / batch.sum() - reference / reference.sum()).sum() / 2)

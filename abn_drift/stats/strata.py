@@ -1,21 +1,37 @@
-"""An exact interval for a population's count, from random samples of its two strata.
+"""An exact confidence interval for a population's share of hits, from a stratified random sample.
 
-It is Buehler's (1957) bound: outcomes are ranked by an approximate limit, and the exact limit is the
-largest count under which an outcome that ranks as low has more than the level's chance.
+The population has two strata, and each is sampled without replacement. The interval is made of two
+Buehler (1957) bounds. Outcomes are ranked by an approximate upper limit. The exact limit is then the
+largest count of hits under which it is still plausible to see an outcome that ranks so low.
 """
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, ndtri
+from scipy.special import ndtri
 
-_GRID = 500  # The most counts that are tried for a stratum. A coarser step is added to the limit.
+from . import hypergeometric
+
+# The most counts of hits that are tried for one stratum. A larger stratum is tried in steps, and the
+# step is added to the limit, so that the interval stays valid.
+_MOST_COUNTS = 500
 
 
 class Sample(NamedTuple):
-    """Of a stratum's `size` members, `drawn` were drawn without replacement, and `hits` of those count."""
+    """A random sample from one stratum.
+
+    Attributes
+    ----------
+    size : int
+        The number of members in the stratum.
+    drawn : int
+        How many of them are in the sample.
+    hits : int
+        How many of those have the property that is counted.
+    """
 
     size: int
     drawn: int
@@ -23,51 +39,78 @@ class Sample(NamedTuple):
 
 
 def estimate(samples: tuple[Sample, Sample]) -> float:
-    """The population's share of hits, without bias if each stratum with members was drawn from."""
-    drawn = [sample for sample in samples if sample.drawn]
-    return sum(s.size * s.hits / s.drawn for s in drawn) / sum(s.size for s in drawn)
+    """Estimate the population's share of hits. It is unbiased if no stratum went unsampled."""
+    sampled = [sample for sample in samples if sample.drawn]
+    hits = sum(sample.size * sample.hits / sample.drawn for sample in sampled)
+    return hits / sum(sample.size for sample in sampled)
 
 
 def interval(samples: tuple[Sample, Sample], level: float = 0.95) -> tuple[float, float]:
-    """It holds the population's share with at least the chance `level`, wherever the hits lie."""
-    first, second = (sample._replace(hits=sample.drawn - sample.hits) for sample in samples)
-    total, tail = samples[0].size + samples[1].size, (1 - level) / 2
-    return 1 - _most(first, second, tail) / total, _most(*samples, tail) / total
+    """Return the lower and upper limit of the population's share of hits.
+
+    They hold it with a probability of at least `level`, however the hits lie in the two strata.
+    """
+    first, second = samples
+    population = first.size + second.size
+    tail = (1 - level) / 2
+    most_hits = _upper_limit(first, second, tail)
+    most_misses = _upper_limit(_misses(first), _misses(second), tail)
+    return 1 - most_misses / population, most_hits / population
 
 
-def _most(first: Sample, second: Sample, tail: float) -> int:
-    (centre_1, reach_1), (centre_2, reach_2) = (_wilson(s, -ndtri(tail)) for s in (first, second))
-    rank = np.add.outer(centre_1, centre_2) + np.hypot.outer(reach_1, reach_2)
-    # More hits must never rank lower, so that the chance below falls as either count rises.
-    rank = np.maximum.accumulate(np.maximum.accumulate(rank, 0), 1)
-    as_low = rank <= rank[first.hits, second.hits] + 1e-9
-    (ends_1, chances_1), (ends_2, chances_2) = map(_chances, (first, second))
-    plausible = chances_1 @ as_low @ chances_2.T > tail
+def _misses(sample: Sample) -> Sample:
+    return sample._replace(hits=sample.drawn - sample.hits)
+
+
+def _upper_limit(first: Sample, second: Sample, tail: float) -> int:
+    """Return a count that the population's hits exceed with a probability of at most `tail`."""
+    ranking = _ranking(first, second, tail)
+    ranks_as_low = ranking <= ranking[first.hits, second.hits] + 1e-9
+    first_counts, first_probabilities = _outcome_probabilities(first)
+    second_counts, second_probabilities = _outcome_probabilities(second)
+    is_plausible = first_probabilities @ ranks_as_low @ second_probabilities.T > tail
+    limit = np.add.outer(first_counts, second_counts)[is_plausible].max()
+
+    seen_hits = first.hits + second.hits
     unseen = first.size - first.drawn + second.size - second.drawn
-    found = first.hits + second.hits
-    return int(np.clip(np.add.outer(ends_1, ends_2)[plausible].max(), found, found + unseen))
+    return int(np.clip(limit, seen_hits, seen_hits + unseen))
+
+
+def _ranking(first: Sample, second: Sample, tail: float) -> np.ndarray:
+    """Return an approximate upper limit for each outcome, indexed by the hits in each sample."""
+    z = -ndtri(tail)
+    first_estimate, first_margin = _wilson(first, z)
+    second_estimate, second_margin = _wilson(second, z)
+    limits = np.add.outer(first_estimate, second_estimate)
+    limits += np.hypot.outer(first_margin, second_margin)
+    # More hits must never rank lower, so that a low rank gets rarer as either count rises.
+    return np.maximum.accumulate(np.maximum.accumulate(limits, 0), 1)
 
 
 def _wilson(sample: Sample, z: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each outcome, the stratum's estimated count, and how far above that Wilson's limit lies."""
-    size, drawn, _ = sample
+    """Return, for each outcome, the stratum's estimated hits and the margin up to Wilson's limit."""
+    size, drawn = sample.size, sample.drawn
     if not drawn:
         return np.zeros(1), np.full(1, float(size))
     share = np.arange(drawn + 1) / drawn
+    # This is the z**2 / n of Wilson's formula, with the correction for a finite population.
     spread = z**2 / drawn * (size - drawn) / max(size - 1, 1)
     upper = share + spread / 2 + np.sqrt(spread * share * (1 - share) + spread**2 / 4)
     return size * share, size * (upper / (1 + spread) - share)
 
 
-def _chances(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """For steps of the stratum's count: where each ends, and each outcome's chance where it begins."""
-    size, drawn, _ = sample
-    step = -(-(size + 1) // _GRID)
-    counts, hits = np.arange(0, size + 1, step)[:, None], np.arange(drawn + 1)
+def _outcome_probabilities(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """Divide the stratum's possible counts of hits into steps, and describe each step.
 
-    def log_ways(n: np.ndarray, k: np.ndarray) -> np.ndarray:
-        return gammaln(n + 1) - gammaln(k + 1) - gammaln(np.maximum(n - k + 1, 0))
-
-    log = log_ways(counts, hits) + log_ways(size - counts, drawn - hits)
-    chances = np.exp(log - log.max(1, keepdims=True))
-    return np.minimum(counts[:, 0] + step - 1, size), chances / chances.sum(1, keepdims=True)
+    Returns
+    -------
+    counts : ndarray of shape (n_steps,)
+        The largest count in each step.
+    probabilities : ndarray of shape (n_steps, drawn + 1)
+        The distribution of the sample's hits under the smallest count in each step.
+    """
+    step = math.ceil((sample.size + 1) / _MOST_COUNTS)
+    smallest = np.arange(0, sample.size + 1, step)
+    largest = np.minimum(smallest + step - 1, sample.size)
+    hits = smallest[:, None]
+    return largest, hypergeometric.probabilities(hits, sample.size - hits, sample.drawn)

@@ -1,93 +1,133 @@
-"""Tests of whether a batch holds too many high scores."""
+"""Tests of whether a batch holds too many high scores, and p-values for single scores.
+
+They assume that, without drift, the new scores are exchangeable with the reference's. Wherever a
+function takes a `reference`, that is the reference's scores in ascending order, with shape (m,).
+Scores within `tolerance` of each other count as tied, and a tie counts against an alarm.
+"""
 
 from __future__ import annotations
 
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import gammaln
 
-from .paths import SMALLEST_P, leaving
+from . import hypergeometric
+from .paths import SAME_P, SMALLEST_P, exit_probability
+
+# The exponential tail is fitted to one in so many of the reference's scores, and to at least so many.
+_TAIL_ONE_IN = 50
+_FEWEST_IN_TAIL = 10
+# Below this p-value Bonferroni's factor is immaterial, and using it saves the longest walks.
+_OVERWHELMING_P = 1e-30
+
+# The reference's quantiles at which `affected_share` tries a cut-off.
+_SHARE_QUANTILES = np.array([0.25, 0.5, 0.75, 0.9, 0.97, 0.995])
+# The cut-off is chosen by a lower confidence limit this many standard errors down, so that a noisy
+# estimate does not win by luck.
+_CHOICE_ERRORS = 3.5
+# A share within this many standard errors of zero is reported as zero.
+_SIGNIFICANT_ERRORS = 2
 
 
 def at_least(reference: np.ndarray, scores: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
-    """How many of the sorted reference's values reach each score. Ties go to the reference."""
+    """Count the reference's scores that are at least as high as each of `scores`."""
     return len(reference) - np.searchsorted(reference, scores - np.float32(tolerance))
 
 
 def conformal(reference: np.ndarray, scores: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
-    """Each score's p-value: valid for every image drawn like the reference."""
+    """Return each score's conformal p-value: its rank from the top, over m + 1."""
     return (at_least(reference, scores, tolerance) + 1) / (len(reference) + 1)
 
 
 def extrapolated(reference: np.ndarray, scores: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
-    """As `conformal`, but it goes on falling beyond the reference's largest value.
+    """Return p-values like `conformal`'s, which go on falling beyond the reference's largest score.
 
-    There it takes the tail to be exponential, with the scale of the reference's top 2% (10 values
-    at least) and that scale's sampling error, which gives a Lomax distribution.
+    This is the peaks-over-threshold method with an exponential tail, whose scale is fitted to the
+    reference's top 2%. Allowing for the sampling error of that scale gives a Lomax distribution.
+    Unlike the other p-values here, these are only as good as that model.
     """
     m = len(reference)
-    count = min(max(m // 50, 10), m - 1)
-    top = reference[-count - 1 :].astype(float)
-    scale = max(np.mean(top[1:] - top[0]), tolerance, 1e-12)
-    beyond = np.maximum(scores.astype(float) - tolerance - top[0], 0)
-    falling = np.minimum((count + 1) * (1 + beyond / (count * scale)) ** -count, 1)
-    return np.maximum((at_least(reference, scores, tolerance) + falling) / (m + 1), SMALLEST_P)
+    n_top = min(max(m // _TAIL_ONE_IN, _FEWEST_IN_TAIL), m - 1)
+    top = reference[-n_top - 1 :].astype(float)
+    threshold = top[0]
+    scale = max(np.mean(top[1:] - threshold), tolerance, 1e-12)
+    excess = np.maximum(scores.astype(float) - tolerance - threshold, 0)
+    # This takes the place of the 1 that `conformal` adds for the new score itself.
+    own_rank = np.minimum((n_top + 1) * (1 + excess / (n_top * scale)) ** -n_top, 1)
+    return np.maximum((at_least(reference, scores, tolerance) + own_rank) / (m + 1), SMALLEST_P)
 
 
 def simes(p_values: np.ndarray) -> np.ndarray:
-    """The p-value that any of the tests on the first axis is a true one (Simes 1986).
+    """Combine p-values along the first axis into one for "none is a true effect" (Simes 1986).
 
-    It holds for tests that are independent or tend to agree, as those of neighbouring frames do.
+    It is valid for tests that are independent or positively dependent, as neighbouring frames are.
     """
-    ordered, count = np.sort(p_values, axis=0), len(p_values)
-    return np.min(ordered.T * count / np.arange(1, count + 1), axis=-1)
+    # This is the least of `scipy.stats.false_discovery_control`. That function refuses values over
+    # 1, which p-values are once they have been multiplied by a Bonferroni factor.
+    n_tests = len(p_values)
+    ordered = np.sort(p_values, axis=0)
+    return np.min(ordered.T * n_tests / np.arange(1, n_tests + 1), axis=-1)
 
 
-def hypergeometric(n: int, m: int, drawn: int) -> np.ndarray:
-    """The chances that 0, 1, ... of `drawn` pooled images are from the batch."""
-    i = np.arange(min(n, drawn) + 1)
-    log = -(gammaln(i + 1) + gammaln(n - i + 1) + gammaln(drawn - i + 1))
-    log -= gammaln(np.maximum(m - drawn + i + 1, 0))
-    chance = np.exp(log - log.max())
-    return chance / chance.sum()
+def p_value(above: np.ndarray, m: int) -> float:
+    """Test whether the batch has more than its share of the highest scores.
+
+    The batch and the reference are pooled. Fisher's exact test is made on the top half, the top
+    quarter and so on, and the result is the exact probability that the smallest of those p-values is
+    as small as it is. So the test finds a minority of strange images, whatever its size.
+
+    Parameters
+    ----------
+    above : ndarray of shape (n,) or (n_kinds, n)
+        `at_least` for each of the batch's scores. Bonferroni's correction covers several kinds of
+        score.
+    m : int
+        The size of the reference.
+    """
+    above = np.atleast_2d(above)
+    n_kinds, n = above.shape
+    pooled_ranks = np.sort(above) + np.arange(1, n + 1)
+    cut_offs = _cut_offs(n, m)
+    smallest = min(tail[(pooled_ranks <= top).sum(1).max()] for top, tail in cut_offs)
+    if smallest < _OVERWHELMING_P:
+        return max(n_kinds * smallest * len(cut_offs), SMALLEST_P)
+
+    # Walk down from the highest score. At each cut-off, the band holds the counts of batch members
+    # whose p-value would be larger. Between cut-offs it holds every count.
+    longest_walk = cut_offs[0][0]
+    high = np.full(longest_walk, n)
+    for top, tail in cut_offs:
+        high[top - 1] = np.count_nonzero(tail > smallest * SAME_P) - 1
+    return min(n_kinds * exit_probability(n, m, np.zeros_like(high), high), 1.0)
 
 
 @lru_cache(maxsize=32)
 def _cut_offs(n: int, m: int) -> list[tuple[int, np.ndarray]]:
-    """Sizes of the pooled top, doubling up to half, each with the chances of a count or more."""
-    tops = [max((n + m) >> halvings, 1) for halvings in range(1, (n + m).bit_length())]
-    return [(top, np.cumsum(hypergeometric(n, m, top)[::-1])[::-1]) for top in tops]
+    """List the sizes of the pooled top half, quarter and so on, each with its null distribution.
 
-
-def p_value(above: np.ndarray, m: int) -> float:
-    """Test at every cut-off, and give the exact chance that the best of them is as good.
-
-    `above` is `at_least` for each of the batch's scores. If it has a row for each of several kinds of
-    score, Bonferroni's correction covers those.
+    That gives the probabilities that the top holds at least 0, 1, 2, ... members of the batch.
     """
-    above = np.atleast_2d(above)
-    kinds, n = above.shape
-    places = np.sort(above) + np.arange(1, n + 1)
-    cut_offs = _cut_offs(n, m)
-    best = min(tail[(places <= top).sum(1).max()] for top, tail in cut_offs)
-    if best < 1e-30:  # Bonferroni's factor is immaterial here, and it saves the longest walks.
-        return max(kinds * best * len(cut_offs), SMALLEST_P)
-    high = np.full(cut_offs[0][0], n)
-    for top, tail in cut_offs:
-        high[top - 1] = np.count_nonzero(tail > best * (1 + 1e-9)) - 1
-    return min(kinds * leaving(n, m, np.zeros_like(high), high), 1.0)
+    cut_offs = []
+    for halvings in range(1, (n + m).bit_length()):
+        top = (n + m) >> halvings
+        cut_offs.append((top, hypergeometric.upper_tails(hypergeometric.probabilities(n, m, top))))
+    return cut_offs
 
 
 def affected_share(new: np.ndarray, old: np.ndarray) -> float:
-    """The share of images too strange for the reference. Faint faults make it an underestimate.
+    """Estimate the share of a batch's scores, `new`, that are not drawn like the reference's, `old`.
 
-    Below any cut-off, a batch holds at least its clean share of what the reference does. The cut-off
-    used is the one that proves the most.
+    The batch is taken to be a mixture of clean and affected images. If a share q of the reference
+    lies below a cut-off, the clean images alone put q times their own share of the batch there. So
+    each cut-off gives a lower bound on the affected share, and the surest is used. Faint faults make
+    it an underestimate.
     """
-    below = np.array([0.25, 0.5, 0.75, 0.9, 0.97, 0.995])
-    share = 1 - (new[:, None] <= np.quantile(old, below)).mean(0) / below
-    clean = (1 - share).clip(1 / len(new))
-    error = np.sqrt((1 - below) / below * (clean / len(new) + clean**2 / len(old)))
-    best = np.argmax(share - 3.5 * error)
-    return float(share[best]) if share[best] > 2 * error[best] else 0.0
+    q = _SHARE_QUANTILES
+    below_cut_off = (new[:, None] <= np.quantile(old, q)).mean(0)
+    affected = 1 - below_cut_off / q
+    clean = (1 - affected).clip(1 / len(new))
+    standard_error = np.sqrt((1 - q) / q * (clean / len(new) + clean**2 / len(old)))
+    best = np.argmax(affected - _CHOICE_ERRORS * standard_error)
+    if affected[best] > _SIGNIFICANT_ERRORS * standard_error[best]:
+        return float(affected[best])
+    return 0.0
