@@ -1,4 +1,4 @@
-"""Matches a user's labels with a model's outputs."""
+"""Matches a user's labels with a model's outputs, and names those outputs."""
 
 from __future__ import annotations
 
@@ -11,23 +11,39 @@ from ..cautions import caution
 from ..networks.heads import MULTILABEL, REGRESSION, Head
 from ..stats import counts
 
-_BY_LUCK = 0.01
+# The significance level at which predictions count as agreeing with labels.
+_AGREEMENT_LEVEL = 0.01
+# What an output with no name is called, by task. For any other task it is a "class".
+_OUTPUT_WORDS = {MULTILABEL: "label", REGRESSION: "output"}
+# The name that `transformers` gives the first output where a model's author gave none.
+_PLACEHOLDER_NAME = "LABEL_0"
 
 
 def beats_chance(labels: np.ndarray, predicted: np.ndarray) -> bool:
-    """Whether predictions agree with labels more than they would with the same labels shuffled."""
-    shares = np.divide(counts.of(labels, predicted), max(len(labels), 1))
-    right = int((labels == predicted).sum())
-    return bool(binom.sf(right - 1, len(labels), min(shares[0] @ shares[1], 1)) < _BY_LUCK)
+    """Return whether predictions agree with labels significantly more than shuffled ones would.
+
+    Both are class numbers of shape (n,). It is a one-sided binomial test.
+    """
+    n = len(labels)
+    label_shares, predicted_shares = np.divide(counts.of(labels, predicted), max(n, 1))
+    agreement_by_chance = min(label_shares @ predicted_shares, 1)
+    n_right = np.count_nonzero(labels == predicted)
+    return bool(binom.sf(n_right - 1, n, agreement_by_chance) < _AGREEMENT_LEVEL)
 
 
 def output_names(head: Head, names: list[str], kept: np.ndarray | None) -> list[str]:
-    """For a model that is no classifier: its own names, and numbers for the rest."""
-    word = {MULTILABEL: "label", REGRESSION: "output"}.get(head.task, "class")
-    count = max(head.width, 0 if kept is None else kept.max(initial=-1) + 1)
-    if head.task == REGRESSION and names[:1] == ["LABEL_0"]:
+    """Name each output of a model that is no classifier.
+
+    The model's own `names` come first. The other outputs are numbered, as far as the last that the
+    model is known to have or that is among the `kept` classes.
+    """
+    if head.task == REGRESSION and names[:1] == [_PLACEHOLDER_NAME]:
         names = []
-    return [*names, *(f"{word} {i}" for i in range(len(names), count))]
+    n_outputs = head.width
+    if kept is not None:
+        n_outputs = max(n_outputs, kept.max(initial=-1) + 1)
+    word = _OUTPUT_WORDS.get(head.task, "class")
+    return [*names, *(f"{word} {i}" for i in range(len(names), n_outputs))]
 
 
 def match_classes(
@@ -38,34 +54,73 @@ def match_classes(
     names: list[str],
     trained_here: bool,
 ) -> tuple[list[str], dict[str, int]]:
-    """The name of each output, and the output for the text of each label.
+    """Work out which of a classifier's outputs each of the user's labels stands for.
 
-    A label may be an output's name, its index, or take its place in sorted order (as values, or as
-    folder names sort). The reading that agrees best with the model's predictions wins.
+    A label may be an output's name, or its index, or take its place in sorted order. Of the mappings
+    that fit, the one that agrees best with the predictions wins. If none fits, the user is warned.
+
+    Parameters
+    ----------
+    values : list
+        The distinct labels, sorted as values or as folder names sort.
+    codes, predicted : ndarray of shape (n,)
+        For each image, the index of its label in `values`, and the output that the model chose.
+    outputs : int
+        The number of the model's outputs.
+    names : list of str
+        The model's own names for them, if it has any.
+    trained_here : bool
+        Whether the network was trained on these labels, so that its outputs are in their order.
+
+    Returns
+    -------
+    classes : list of str
+        The name of each output. It is empty for a network that was trained without classes.
+    output_of_label : dict
+        The output for the text of each label. It is empty if the labels could not be matched.
     """
     texts = [str(value) for value in values]
     if trained_here:
-        return (texts, {text: i for i, text in enumerate(texts)}) if len(texts) > 1 else ([], {})
-    given = names or [f"class {i}" for i in range(outputs)]
-    if not values:
-        return given, {}
-    index = {
-        name.strip().lower(): i for i, full in enumerate(names) for name in (full, *full.split(","))
-    }
-    readings = [
-        [index.get(text.lower(), -1) for text in texts],
-        [int(float(v)) if str(v).removesuffix(".0").isdecimal() else -1 for v in values],
-        list(range(len(values))) if len(values) == outputs else [-1],
-    ]
-    valid = [np.array(r) for r in readings if min(r) >= 0 and max(r) < outputs]
-    if not valid:
+        if len(texts) < 2:
+            return [], {}
+        return texts, {text: output for output, text in enumerate(texts)}
+
+    classes = names or [f"class {output}" for output in range(outputs)]
+    if not texts:
+        return classes, {}
+    mappings = _possible_mappings(texts, outputs, names)
+    if not mappings:
         caution(
             f"The {len(values)} labels ({texts[0]!r}, ...) are neither names nor indices of the model's "
             f"{outputs} outputs, so accuracy cannot be estimated. To get it, pass indices as y_ref."
         )
-        return given, {}
-    best = max(valid, key=lambda reading: (reading[codes] == predicted).mean())
-    labels = dict(zip(texts, best.tolist()))
-    return names or [
-        {i: text for text, i in labels.items()}.get(i, name) for i, name in enumerate(given)
-    ], labels
+        return classes, {}
+
+    best = max(mappings, key=lambda mapping: (mapping[codes] == predicted).mean())
+    output_of_label = dict(zip(texts, best.tolist()))
+    if not names:
+        for text, output in output_of_label.items():
+            classes[output] = text
+    return classes, output_of_label
+
+
+def _possible_mappings(texts: list[str], outputs: int, names: list[str]) -> list[np.ndarray]:
+    """List the ways to give every label an output: by name, by index, and by sorted order."""
+    mappings = []
+
+    # A name such as ImageNet's "tabby, tabby cat" answers to each of its parts too.
+    output_of_name = {
+        alias.strip().lower(): output
+        for output, name in enumerate(names)
+        for alias in (name, *name.split(","))
+    }
+    if all(text.lower() in output_of_name for text in texts):
+        mappings.append([output_of_name[text.lower()] for text in texts])
+
+    numerals = [text.removesuffix(".0") for text in texts]
+    if all(numeral.isdecimal() for numeral in numerals):
+        mappings.append([int(numeral) for numeral in numerals])
+
+    if len(texts) == outputs:
+        mappings.append(list(range(outputs)))
+    return [np.array(mapping) for mapping in mappings if max(mapping) < outputs]

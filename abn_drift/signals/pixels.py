@@ -1,47 +1,116 @@
-"""General statistics of an image's pixels. No network and no fitting is involved."""
+"""General statistics of an image's pixels. No network and no fitting is involved.
+
+Saved detectors hold these signals of their reference, and cannot compute them again. So every
+constant here, and the order of the sums, is fixed: a change needs a new version of the family.
+
+An argument `x` is the result of `planes`, with shape (n, n_planes, height, width). An argument
+`pixels` is the images as they came, with shape (n, height, width, channels), in which the values
+`black` and `white` are the ends of the usual range. An *energy* is a mean square.
+"""
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct
 
 from ..stats.sorting import sorted_rows
+from . import matrices
+from .matrices import Size
 
-Size = tuple[int, int]
-
+# From red, green and blue to Y, Cb and Cr.
 _LUMA_CHROMA = [[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]]
-# Values are clipped here, far outside the reference's range, so that squares stay finite.
+# Images of many channels keep this many planes.
+_MAX_PLANES = 8
+# Values are clipped here, far outside the reference's range, so that their squares stay finite.
 _EXTREME = 1e9
-_QUIET_TO_BUSY = np.array(
-    [0, 4, 13, 29, 48, 60, 64]
-)  # In 64ths: the ends are resolved most finely.
-_QUANTILES = np.array([0.005, 0.03, 0.15, 0.5, 0.85, 0.97, 0.995])
+# Mean levels are given in units of this many of the 255, so that they vary about as logarithms do.
+_LEVEL_UNIT = 32
+
+# Floors that are added to an energy before its logarithm is taken, in squared levels. The first four
+# are near the energy of rounding to 8 bits, which is 1/12.
+_BAND_FLOOR = 0.02
+_TEXTURE_FLOOR = 0.05
+_FINE_FLOOR = 0.1
+_CELL_FLOOR = 0.5
+_EDGE_FLOOR = 4.0
+# The like for a share of clipped pixels, and for a level.
+_CLIPPED_FLOOR = 0.003
+_LEVEL_FLOOR = 8
+
+# The sides of the square pieces whose spectrum is taken, in pixels. A block is as large as JPEG's.
+_TILE = 32
+_BLOCK = 8
+_TEXTURE_BLOCK = 4
+# A piece's frequencies are pooled into this grid of bands.
+_BANDS = (4, 4)
+
+# `texture` keeps the three bands of the luminance, and the lower two of the colours.
+_TEXTURE_BANDS = 5
+# It reads each band's blocks at this many quantiles, and averages those between the following
+# bounds. The quietest and the busiest are resolved most finely.
+_TEXTURE_QUANTILES = 64
+_QUIET_TO_BUSY = np.array([0, 4, 13, 29, 48, 60, 64])
+
+# `levels` gives these quantiles, of a grid of at most so many pixels a side.
+_LEVEL_QUANTILES = np.array([0.005, 0.03, 0.15, 0.5, 0.85, 0.97, 0.995])
+_LEVEL_SAMPLE_SIDE = 64
+
+# Up to this many pixels, one product with a small matrix is faster than two for every little image.
+_TINY_IMAGE = 64
 
 
 class Grids(NamedTuple):
-    """How many bins the frame has for `layout`'s lines and cells, and for `marks`."""
+    """The numbers of bins, down and across, into which `layout_and_marks` divides a frame.
 
-    lines: tuple[int, int]
-    cells: tuple[int, int]
-    marks: tuple[int, int]
+    Attributes
+    ----------
+    lines : the layout's rows and columns, at most 32 of each.
+    cells : the layout's grid, at most 8x8.
+    marks : the marks' grid, at most 16x16.
+    """
+
+    lines: Size
+    cells: Size
+    marks: Size
 
     @classmethod
     def of(cls, height: int, width: int) -> Grids:
-        def bins(most: int, span: int) -> tuple[int, int]:
-            return max(min(most, height // span), 1), max(min(most, width // span), 1)
+        """Return the grids for frames of this size."""
 
-        return cls(bins(32, 1), bins(8, 2), bins(16, 2))
+        def bins(most: int, least_pixels: int) -> Size:
+            down = min(most, height // least_pixels)
+            across = min(most, width // least_pixels)
+            return max(down, 1), max(across, 1)
+
+        return cls(
+            lines=bins(32, least_pixels=1),
+            cells=bins(8, least_pixels=2),
+            marks=bins(16, least_pixels=2),
+        )
 
 
 def plane_count(channels: int) -> int:
-    return len(_opponents(channels))
+    """Return the number of `planes` that an image with so many channels has."""
+    return len(_channels_to_planes(channels))
 
 
 def planes(x: np.ndarray, black: float, white: float) -> np.ndarray:
-    """Channels-last images as (n, planes, h, w) on a 0-255 scale: luminance, then opponent colours."""
+    """Convert images to luminance and opponent colours, on a scale of 0 to 255.
+
+    Parameters
+    ----------
+    x : ndarray of shape (n, height, width, channels)
+    black, white : float
+        The values that become 0 and 255. Values beyond them are kept.
+
+    Returns
+    -------
+    float32 ndarray of shape (n, n_planes, height, width)
+        The first plane is the luminance.
+    """
     n, height, width, channels = x.shape
     flat = np.array(x, np.float32, order="C").reshape(n, -1, channels)
     if (black, white) != (0, 255):
@@ -50,193 +119,242 @@ def planes(x: np.ndarray, black: float, white: float) -> np.ndarray:
             flat *= np.float32(255 / (white - black))
     if x.dtype != np.uint8:
         flat.clip(-_EXTREME, _EXTREME, out=flat)
-    return (_opponents(channels) @ flat.transpose(0, 2, 1)).reshape(n, -1, height, width)
+    return (_channels_to_planes(channels) @ flat.transpose(0, 2, 1)).reshape(n, -1, height, width)
 
 
 def spectrum(x: np.ndarray) -> np.ndarray:
-    """Log energy by spatial frequency.
+    """Return the log amplitude by spatial frequency, with shape (n, columns).
 
-    First 16 bands of each plane, over 32x32 tiles. Then the mean over 8x8 blocks of the log, which
-    listens to the quiet blocks: each coefficient of the luminance, and 16 bands of each colour.
+    First come 16 bands of each plane, averaged over 32x32 tiles. The rest is from 8x8 blocks: each
+    DCT coefficient of the luminance but its mean, and 16 bands of each colour. There the logarithm is
+    taken before the blocks are averaged, so that quiet blocks count as much as busy ones.
     """
-    (tiles, tile), (blocks, block) = _energies(x, 32, cover=True), _energies(x, 8, cover=False)
-    parts = [
-        _log(_over_pieces(tiles, tile, (4, 4)), 0.02),
-        _over_pieces(_log(blocks[:, 0], 0.1), block, block).reshape(len(x), -1)[:, 1:],
-    ]
-    if x.shape[1] > 1:
-        bands = _in_pieces(blocks[:, 1:], *(_averaging(side, 4) for side in block))
-        parts.append(_over_pieces(_log(bands, 0.02), (4, 4), (4, 4)))
-    return np.hstack([part.reshape(len(x), -1) for part in parts])
+    n, n_planes = x.shape[:2]
+    tiles, tile_size = _dct_energies(x, _TILE, cover=True)
+    blocks, block_size = _dct_energies(x, _BLOCK, cover=False)
+
+    tile_bands = _log_amplitude(_mean_piece(tiles, tile_size, _BANDS), _BAND_FLOOR)
+    luminance = _mean_piece(_log_amplitude(blocks[:, 0], _FINE_FLOOR), block_size, block_size)
+    parts = [tile_bands, luminance.reshape(n, -1)[:, 1:]]
+    if n_planes > 1:
+        down, across = map(matrices.averaging, block_size, _BANDS)
+        colour_bands = _transform_pieces(blocks[:, 1:], down, across)
+        parts.append(_mean_piece(_log_amplitude(colour_bands, _BAND_FLOOR), _BANDS, _BANDS))
+    return _side_by_side(parts)
 
 
 def tone(x: np.ndarray, pixels: np.ndarray, black: float, white: float) -> np.ndarray:
-    """Each plane's mean and log spread, the darkest and brightest pixel, and the shares clipped."""
-    flat, raw = x.reshape(*x.shape[:2], -1), pixels.reshape(len(x), -1)
-    clipped = [
-        np.count_nonzero(beyond, axis=1) / raw.shape[1] for beyond in (raw <= black, raw >= white)
+    """Return statistics of brightness and colour, with shape (n, 2 * n_planes + 4).
+
+    They are each plane's mean, each plane's log standard deviation, the least and the greatest
+    luminance, and the log shares of values that are clipped to black and to white.
+    """
+    flat = x.reshape(*x.shape[:2], -1)
+    luminance = flat[:, 0]
+    values = pixels.reshape(len(x), -1)
+    n_clipped = [
+        np.count_nonzero(clipped, axis=1) for clipped in (values <= black, values >= white)
     ]
-    ends = [flat[:, 0].min(1) / 32, flat[:, 0].max(1) / 32, *np.log(np.add(clipped, 0.003))]
-    return np.hstack([flat.mean(2) / 32, _log(flat.var(2), 0.02), np.transpose(ends)]).astype(
-        np.float32
-    )
+    parts = [
+        flat.mean(2) / _LEVEL_UNIT,
+        _log_amplitude(flat.var(2), _BAND_FLOOR),
+        luminance.min(1) / _LEVEL_UNIT,
+        luminance.max(1) / _LEVEL_UNIT,
+        np.log(np.divide(n_clipped, values.shape[1]) + _CLIPPED_FLOOR).T,
+    ]
+    return _side_by_side(parts).astype(np.float32)
 
 
 def layout_and_marks(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The signals that know their place in the frame, from the luminance's second differences.
+    """Return the signals that belong to a place in the frame, on the `Grids` for its size.
 
-    Layout is their log energy in each row, column and cell, and each cell's mean luminance. Marks
-    are their signed mean on a finer grid, relative to the energy nearby: what dust or a stuck pixel
-    adds to every image.
+    Both are made from the second differences of the luminance.
+
+    Returns
+    -------
+    layout : ndarray of shape (n, rows + columns + 2 * cells)
+        Their log amplitude in each row, column and cell, and then each cell's mean luminance.
+    marks : ndarray of shape (n, marks)
+        Their signed mean on a finer grid, over their amplitude nearby. It shows what dust or a stuck
+        pixel adds to every image.
     """
     luminance = x[:, 0]
     n, height, width = luminance.shape
     grids = Grids.of(height, width)
-    down, across = curvature(height) @ luminance, luminance @ curvature(width).T
-    down2, across2, both = down * down, across * across, down + across
-    rows, columns = _pooled(down2, (grids.lines[0], 1)), _pooled(across2, (1, grids.lines[1]))
-    energy = _pooled(down2 + across2, grids.cells)
-    parts = [
-        _log(rows, 0.1),
-        _log(columns, 0.1),
-        _log(energy, 0.5),
-        _pooled(luminance, grids.cells) / 32,
+    down = matrices.curvature(height) @ luminance
+    across = luminance @ matrices.curvature(width).T
+    down_squared = down * down
+    across_squared = across * across
+
+    n_rows, n_columns = grids.lines
+    cell_energy = _grid_means(down_squared + across_squared, grids.cells)
+    layout = [
+        _log_amplitude(_grid_means(down_squared, (n_rows, 1)), _FINE_FLOOR),
+        _log_amplitude(_grid_means(across_squared, (1, n_columns)), _FINE_FLOOR),
+        _log_amplitude(cell_energy, _CELL_FLOOR),
+        _grid_means(luminance, grids.cells) / _LEVEL_UNIT,
     ]
-    scale = np.sqrt(_pooled(energy, grids.marks) + 4)
-    return np.hstack([p.reshape(n, -1) for p in parts]), (
-        _pooled(both, grids.marks) / scale
-    ).reshape(n, -1)
+    amplitude_nearby = np.sqrt(_grid_means(cell_energy, grids.marks) + _EDGE_FLOOR)
+    marks = _grid_means(down + across, grids.marks) / amplitude_nearby
+    return _side_by_side(layout), marks.reshape(n, -1)
 
 
-def cell_summaries(x: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
-    """As (n, summaries, *grid): each plane's mean; the log energy of edges, each way, and of fine detail."""
+def cell_summaries(x: np.ndarray, grid: Size) -> np.ndarray:
+    """Summarise each cell of a grid, with shape (n, n_planes + 3, *grid).
+
+    The summaries are each plane's mean, the log amplitude of the luminance's first differences down
+    and across, and that of its grain.
+    """
     luminance = x[:, 0]
     height, width = luminance.shape[1:]
-    down, across = (np.diff(luminance, axis=a, append=luminance.take([-1], a)) for a in (1, 2))
-    fine = curvature(height) @ luminance @ curvature(width).T
-    edges = [_log(_pooled(np.square(each), grid), 4.0) for each in (down, across)]
-    # The log comes first, to hear the quiet pixels.
-    grain = _pooled(_log(np.square(fine), 4.0), grid)
-    return np.concatenate([_pooled(x, grid) / 32, np.stack([*edges, grain], 1)], 1)
+    details = []
+    for axis in (1, 2):
+        edges = np.diff(luminance, axis=axis, append=luminance.take([-1], axis))
+        details.append(_log_amplitude(_grid_means(np.square(edges), grid), _EDGE_FLOOR))
+    grain = matrices.curvature(height) @ luminance @ matrices.curvature(width).T
+    # Here the logarithm comes before the mean, so that quiet pixels count as much as busy ones.
+    details.append(_grid_means(_log_amplitude(np.square(grain), _EDGE_FLOOR), grid))
+    return np.concatenate([_grid_means(x, grid) / _LEVEL_UNIT, np.stack(details, 1)], 1)
 
 
 def texture(x: np.ndarray) -> np.ndarray:
-    """Log energy of 4x4 blocks in three bands, from the quietest blocks to the busiest.
+    """Return the log amplitude of 4x4 blocks by band, from the quietest blocks to the busiest.
 
-    The quiet ones show the sensor's noise whatever the scene, and the busy ones the focus. The
-    colours give two more bands.
+    The quiet blocks show the sensor's noise whatever the scene, and the busy ones show the focus.
+
+    Returns
+    -------
+    ndarray of shape (n, 6 * n_bands)
+        Six steps for each band. Grey images have three bands, and colour images five.
     """
-    blocks, (height, width) = _energies(x, 4, cover=False)
-    n, count = x.shape[:2]
-    both = np.stack([blocks[:, 0], blocks[:, 1:].sum(1)], 1) if count > 1 else blocks
-    rows = both.reshape(n, both.shape[1], -1, height, both.shape[3])
-    weights = _bands(height, width).reshape(height, width, 3)
-    energy = sum(rows[:, :, :, i].reshape(n, -1, width) @ weights[i] for i in range(height))
-    each = np.moveaxis(np.reshape(energy, (n, both.shape[1], -1, 3)), 3, 2)
-    bands = each.reshape(n, -1, each.shape[3])[:, :5]
-    ranked = sorted_rows(bands).take((2 * np.arange(64) + 1) * bands.shape[2] // 128, 2)
-    sums = np.add.reduceat(_log(ranked, 0.05), _QUIET_TO_BUSY[:-1], 2)
-    return (sums / np.diff(_QUIET_TO_BUSY)).reshape(n, -1).astype(np.float32)
+    energies = _block_band_energies(x)[:, :_TEXTURE_BANDS]
+    n_blocks = energies.shape[2]
+    midpoints = (2 * np.arange(_TEXTURE_QUANTILES) + 1) * n_blocks // (2 * _TEXTURE_QUANTILES)
+    quantiles = _log_amplitude(sorted_rows(energies).take(midpoints, 2), _TEXTURE_FLOOR)
+    means = np.add.reduceat(quantiles, _QUIET_TO_BUSY[:-1], 2) / np.diff(_QUIET_TO_BUSY)
+    return means.reshape(len(x), -1).astype(np.float32)
 
 
 def levels(pixels: np.ndarray, black: float, white: float) -> np.ndarray:
-    """Log quantiles of each pixel's darkest channel, its brightest, and their difference.
+    """Return log quantiles of each pixel's darkest channel, its brightest, and their difference.
 
-    Haze lifts the first and narrows the last.
+    Haze lifts the first and narrows the last. The shape is (n, 21), or (n, 7) for one channel.
     """
-    step = -(-max(pixels.shape[1:3]) // 64)
-    sample = np.ascontiguousarray(np.moveaxis(pixels[:, ::step, ::step], 3, 0))
-    low, high = (x.reshape(len(pixels), -1) for x in (sample.min(0), sample.max(0)))
-    with np.errstate(over="ignore"):
-        each = np.stack([low, high, high - low] if len(sample) > 1 else [low], 1)
-    places = (_QUANTILES * low.shape[1]).astype(int)
-    ranked = sorted_rows(each.astype(np.float32)).take(places, 2).astype(np.float64)
-    ranked[:, :2] -= black
-    scaled = (ranked * (255 / (white - black))).clip(0, _EXTREME).astype(np.float32)
-    return np.log(scaled + 8).reshape(len(pixels), -1)
+    n, height, width, channels = pixels.shape
+    step = math.ceil(max(height, width) / _LEVEL_SAMPLE_SIDE)
+    by_channel = np.ascontiguousarray(np.moveaxis(pixels[:, ::step, ::step], 3, 0))
+    darkest = by_channel.min(0).reshape(n, -1)
+    measures = [darkest]
+    if channels > 1:
+        brightest = by_channel.max(0).reshape(n, -1)
+        with np.errstate(over="ignore"):
+            measures += [brightest, brightest - darkest]
+
+    ranks = (_LEVEL_QUANTILES * darkest.shape[1]).astype(int)
+    ordered = sorted_rows(np.stack(measures, 1).astype(np.float32))
+    quantiles = ordered.take(ranks, 2).astype(np.float64)
+    quantiles[:, :2] -= black  # The difference needs no offset.
+    scaled = (quantiles * (255 / (white - black))).clip(0, _EXTREME).astype(np.float32)
+    return np.log(scaled + _LEVEL_FLOOR).reshape(n, -1)
 
 
-def _log(energy: np.ndarray, floor: float) -> np.ndarray:
-    """Log amplitude. The floors are near the energy of rounding to 8 bits."""
+def _log_amplitude(energy: np.ndarray, floor: float) -> np.ndarray:
     return np.float32(0.5) * np.log(energy + np.float32(floor))
 
 
-def _energies(x: np.ndarray, side: int, cover: bool) -> tuple[np.ndarray, Size]:
-    """Squared DCT coefficients of square pieces, in place and less the mean's; and the pieces' size."""
-    h, w = (min(side, size) for size in x.shape[2:])
-    for axis, size, piece in zip((2, 3), x.shape[2:], (h, w)):
-        if size % piece:  # To `cover` it all, the last piece overlaps its neighbour.
-            whole, last = (
-                np.split(x, [size - size % piece], axis)[0],
-                np.split(x, [-piece], axis)[1],
-            )
-            x = np.concatenate([whole, last], axis) if cover else whole
-    energy = _in_pieces(x, _dct(h), _dct(w))
-    energy *= energy
-    energy[..., ::h, ::w] = 0
-    return energy, (h, w)
+def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
+    """Flatten each image's values in each part, and join them into one row for each image."""
+    return np.hstack([part.reshape(len(part), -1) for part in parts])
 
 
-def _in_pieces(x: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
-    """`down @ piece @ across.T` for each piece of (n, planes, h, w)."""
-    n, count, height, width = x.shape
-    strips = down @ x.reshape(n, count, -1, down.shape[1], width)
-    pieces = strips.reshape(n, -1, across.shape[1]) @ across.T
-    return pieces.reshape(n, count, height // down.shape[1] * len(down), -1)
+def _dct_energies(x: np.ndarray, side: int, cover: bool) -> tuple[np.ndarray, Size]:
+    """Cut the planes into square pieces, and return their squared DCT coefficients and their size.
+
+    Each piece's coefficients lie where its pixels did, and that of its mean is set to 0. Pieces are
+    smaller than `side` where the frame is.
+    """
+    height = min(side, x.shape[2])
+    width = min(side, x.shape[3])
+    x = _whole_pieces(x, height, axis=2, cover=cover)
+    x = _whole_pieces(x, width, axis=3, cover=cover)
+    energies = _transform_pieces(x, matrices.dct(height), matrices.dct(width))
+    energies *= energies
+    energies[..., ::height, ::width] = 0
+    return energies, (height, width)
 
 
-def _over_pieces(x: np.ndarray, piece: Size, bins: Size) -> np.ndarray:
-    """The mean of the pieces on the last two axes, pooled into `bins`."""
-    down, across = map(_folding, x.shape[-2:], piece, bins)
+def _whole_pieces(x: np.ndarray, piece: int, axis: int, cover: bool) -> np.ndarray:
+    """Make an axis a whole number of pieces long.
+
+    What is left over is dropped. With `cover`, it gets a last piece, which overlaps its neighbour.
+    """
+    left_over = x.shape[axis] % piece
+    if not left_over:
+        return x
+    whole, _ = np.split(x, [-left_over], axis)
+    if not cover:
+        return whole
+    _, last = np.split(x, [-piece], axis)
+    return np.concatenate([whole, last], axis)
+
+
+def _transform_pieces(x: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Replace each piece of the planes by `down @ piece @ across.T`."""
+    n, n_planes, height, width = x.shape
+    piece_height, piece_width = down.shape[1], across.shape[1]
+    strips = down @ x.reshape(n, n_planes, -1, piece_height, width)
+    pieces = strips.reshape(n, -1, piece_width) @ across.T
+    return pieces.reshape(n, n_planes, height // piece_height * len(down), -1)
+
+
+def _mean_piece(x: np.ndarray, piece: Size, bins: Size) -> np.ndarray:
+    """Average all the pieces on the last two axes into one, and pool that into `bins`."""
+    down, across = map(matrices.folding, x.shape[-2:], piece, bins)
     return down @ x @ across.T
 
 
-def _pooled(x: np.ndarray, bins: tuple[int, int]) -> np.ndarray:
-    """Means over a grid on the last two axes."""
+def _grid_means(x: np.ndarray, bins: Size) -> np.ndarray:
+    """Replace the last two axes by the means over a grid of `bins`."""
     height, width = x.shape[-2:]
-    if height * width <= 64:  # One product with a small matrix beats two for every little piece.
-        matrix = _grid_averaging(height, width, bins)
-        return (x.reshape(len(x), -1, height * width) @ matrix).reshape(*x.shape[:-2], *bins)
-    return _averaging(height, bins[0]) @ x @ _averaging(width, bins[1]).T
+    if height * width <= _TINY_IMAGE:
+        means = x.reshape(len(x), -1, height * width) @ matrices.grid_averaging(height, width, bins)
+        return means.reshape(*x.shape[:-2], *bins)
+    return matrices.averaging(height, bins[0]) @ x @ matrices.averaging(width, bins[1]).T
 
 
-@lru_cache(maxsize=64)
-def _folding(size: int, piece: int, bins: int) -> np.ndarray:
-    return np.tile(_averaging(piece, bins), size // piece) / np.float32(size // piece)
+def _block_band_energies(x: np.ndarray) -> np.ndarray:
+    """Return each 4x4 block's energy at low, middle and high frequencies.
 
+    The shape is (n, 3, n_blocks) for the luminance. Any colours together add three more bands.
+    """
+    n, n_planes = x.shape[:2]
+    energies, (height, width) = _dct_energies(x, _TEXTURE_BLOCK, cover=False)
+    if n_planes > 1:
+        energies = np.stack([energies[:, 0], energies[:, 1:].sum(1)], 1)
+    n_kept_planes = energies.shape[1]
 
-@lru_cache(maxsize=64)
-def _averaging(size: int, bins: int) -> np.ndarray:
-    """The matrix that takes `size` values to `bins`, each the mean of the span that it covers."""
-    return np.eye(size, dtype=np.float32).repeat(bins, 0).reshape(bins, size, size).mean(1)
-
-
-@lru_cache(maxsize=64)
-def _grid_averaging(height: int, width: int, bins: tuple[int, int]) -> np.ndarray:
-    return np.kron(_averaging(height, bins[0]), _averaging(width, bins[1])).T
+    # Each row of coefficients within the blocks adds its part to every band.
+    strips = energies.reshape(n, n_kept_planes, -1, height, energies.shape[3])
+    weights = _band_weights(height, width)
+    bands = sum(strips[:, :, :, row].reshape(n, -1, width) @ weights[row] for row in range(height))
+    by_band = np.moveaxis(np.reshape(bands, (n, n_kept_planes, -1, 3)), 3, 2)
+    return by_band.reshape(n, 3 * n_kept_planes, -1)
 
 
 @lru_cache(maxsize=16)
-def _bands(height: int, width: int) -> np.ndarray:
-    """The matrix that averages a block's low, middle and high frequencies."""
+def _band_weights(height: int, width: int) -> np.ndarray:
+    """Return the weights that average a block's low, middle and high frequencies, as (h, w, 3)."""
     frequency = np.add.outer(np.arange(height), np.arange(width)).ravel()
-    member = np.array([frequency == 1, np.isin(frequency, (2, 3)), frequency > 3], np.float32).T
-    return member / member.sum(0).clip(1)
+    in_band = np.array([frequency == 1, np.isin(frequency, (2, 3)), frequency > 3], np.float32).T
+    return (in_band / in_band.sum(0).clip(1)).reshape(height, width, 3)
 
 
 @lru_cache(maxsize=16)
-def _dct(size: int) -> np.ndarray:
-    return dct(np.eye(size), axis=0, norm="ortho").astype(np.float32)
+def _channels_to_planes(channels: int) -> np.ndarray:
+    """Return the matrix of shape (n_planes, channels) that `planes` applies to each pixel.
 
-
-@lru_cache(maxsize=16)
-def curvature(size: int) -> np.ndarray:
-    mirrored = np.pad(np.eye(size, dtype=np.float32), ((1, 1), (0, 0)), mode="reflect")
-    return np.diff(mirrored, 2, axis=0)
-
-
-@lru_cache(maxsize=16)
-def _opponents(channels: int) -> np.ndarray:
+    Unless the channels are three, it is a DCT over them, whose first plane is their mean.
+    """
     if channels == 3:
         return np.array(_LUMA_CHROMA, np.float32)
-    return (_dct(channels)[:8] / np.sqrt(channels)).astype(np.float32)
+    return (matrices.dct(channels)[:_MAX_PLANES] / np.sqrt(channels)).astype(np.float32)

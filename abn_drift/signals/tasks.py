@@ -1,6 +1,14 @@
-"""Each image's signals from a model's outputs, for every task."""
+"""Turns a model's outputs into each image's signals, for every task.
+
+Saved detectors hold these signals of their reference, so what they compute is fixed.
+
+Where a model has too many classes to test them all, an argument `kept` lists those that are tested,
+in ascending order. Otherwise it is None.
+"""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -10,143 +18,240 @@ from ..networks.finds import MAX_LABELS, THIRDS, Finds
 from ..networks.heads import Head
 from ..networks.outputs import Response
 from ..table import Columns
-from . import families as known
+from . import families
 
-MAX_CLASSES, KEPT_CLASSES = 256, 64
-KEPT_FINDS = 100  # The classes of boxes or masks that are told apart, which holds COCO's.
-# For explanations, and never tested: (n, classes, 9) boxes or shares of the frame in each ninth of it, with
-# the last class for all the rest; or a regression's (n, outputs). And the boxes' mean size.
-AMOUNTS, SIZE = "amounts", "size"
-_FINDS = {heads.DETECTION: known.BOXES, heads.SEGMENTATION: known.MASKS}
-_LIMIT = 1e6
+# A classifier with more classes than the first number has only the second number of them tested.
+MAX_CLASSES = 256
+KEPT_CLASSES = 64
+# The most classes of boxes or masks that are told apart. It is enough for COCO's.
+KEPT_FINDS = 100
+
+# The names of two columns that serve explanations, and are never tested.
+# This holds a regression's outputs, with shape (n, outputs). Or it holds the number of boxes, or the
+# masks' share of the frame, by class and by ninth of the frame, with shape (n, kept classes + 1, 9).
+AMOUNTS = "amounts"
+# This holds the mean side of each image's boxes, as a share of the frame's, with shape (n,).
+SIZE = "size"
+
+# Scores, places and sizes run from 0 to 1, as does the root of a mask's area. They are multiplied by
+# these, so that a change by 1 is a large one in every column.
+_SHARE_SCALE = 4
+_AREA_SCALE = 8
+# A box under the threshold weighs this much times its squared score. So it counts only in an image
+# that has no box over the threshold.
+_FAINT_BOX_WEIGHT = 1e-3
+# Probabilities stay this far from 0 and 1, so that their log-odds are finite.
+_CERTAINTY_MARGIN = 1e-6
+# `finite` clips a network's outputs here, far beyond any usual value.
+_EXTREME = 1e6
 
 
 def needs_choice(head: Head) -> bool:
-    """Whether the model has too many classes to test all, or does not say how many."""
-    if head.task in _FINDS:
+    """Return whether the model has too many classes to test them all, or does not say how many."""
+    if _has_finds(head):
         return not 0 < head.width <= KEPT_FINDS
     return head.task != heads.REGRESSION and head.width > MAX_CLASSES
 
 
 def prevalence(head: Head, response: Response) -> np.ndarray:
-    """How much of each class each image shows."""
-    if head.task in _FINDS:
-        each = (np.bincount(f.label, _weights(f), MAX_LABELS) for f in response.finds)
-        return np.stack(list(each))
-    odds = response.values if head.task == heads.MULTILABEL else _log_odds(response.perception)
-    return np.exp(np.minimum(odds, 0))
+    """Return how much of each class each image shows, with shape (n, n_classes).
+
+    That is the number of boxes or the area of masks, or else the class's odds, up to 1.
+    """
+    if _has_finds(head):
+        return np.stack(
+            [np.bincount(finds.label, _weights(finds), MAX_LABELS) for finds in response.finds]
+        )
+    log_odds = response.values if head.task == heads.MULTILABEL else _log_odds(response.perception)
+    return np.exp(np.minimum(log_odds, 0))
 
 
 def choose_classes(head: Head, prevalences: np.ndarray, named: int) -> np.ndarray:
-    """The commonest. Those of the `named` that never came fill any places that are left."""
+    """Return the commonest classes, to serve as `kept`.
+
+    Parameters
+    ----------
+    prevalences : ndarray of shape (n, n_classes)
+        The `prevalence` in some reference images.
+    named : int
+        The number of classes that the model has names for. Of boxes and masks, those that were never
+        seen fill any places that are left.
+    """
     mean = prevalences.mean(0)
-    count = (
-        min(KEPT_FINDS, np.count_nonzero(mean[named:]) + named)
-        if head.task in _FINDS
-        else KEPT_CLASSES
-    )
+    count = KEPT_CLASSES
+    if _has_finds(head):
+        unnamed_but_seen = np.count_nonzero(mean[named:])
+        count = min(KEPT_FINDS, named + unnamed_but_seen)
     return np.sort(np.argsort(-mean, kind="stable")[:count])
 
 
 def summarise(head: Head, response: Response, kept: np.ndarray | None) -> Columns:
-    """The task's families, and the "predicted" class with its "confidence" as log-odds.
+    """Compute the columns that a model's answers give for n images.
 
-    Only a classifier sorts images into classes. For any other model they are all of one.
+    Returns
+    -------
+    dict of ndarrays
+        The families of the model's task, and three columns of shape (n,). "predicted" is the class,
+        "class" is its place by `class_places`, and "confidence" is in log-odds. Only a classifier
+        sorts images into classes: for any other model, they are all of class 0.
     """
     if head.task == heads.CLASSIFICATION:
-        return _of_classes(response, kept)
-    columns: Columns = {}
-    n = len(next(part for part in response if part is not None))
-    confidence: np.ndarray = np.zeros(n)
+        return _of_classifier(response, kept)
     if head.task == heads.MULTILABEL:
-        odds = finite(response.values)
-        columns = {known.PERCEPTION.name: odds if kept is None else odds[:, kept]}
-        confidence = logit(expit(np.abs(odds.astype(float))).mean(1).clip(max=1 - 1e-6))
+        columns = _of_multilabel(response.values, kept)
     elif head.task == heads.REGRESSION:
-        # Beyond their usual magnitude they grow as a logarithm, so that none reaches a limit.
-        tested = np.arcsinh(response.values / np.array(head.units))
-        columns = {known.OUTPUTS.name: finite(tested.astype(np.float32)), AMOUNTS: response.values}
-    elif head.task in _FINDS:
-        kept = np.arange(head.width) if kept is None else kept
-        each = (_of_finds(finds, kept, head.task == heads.SEGMENTATION) for finds in response.finds)
-        tested, amounts, confidence = (np.array(part, np.float32) for part in zip(*each))
-        columns = {_FINDS[head.task].name: tested, AMOUNTS: amounts}
-        if head.task == heads.DETECTION:
-            columns[SIZE] = tested[:, -1] / 4
-    one = np.zeros(n, np.int64)
-    return {**columns, "predicted": one, "class": one, "confidence": confidence.astype(np.float32)}
-
-
-def _of_classes(response: Response, kept: np.ndarray | None) -> Columns:
-    logits = {known.ATTENTION.name: response.attention, known.PERCEPTION.name: response.perception}
-    odds = {name: _log_odds(part) for name, part in logits.items() if part is not None}
-    predicted = odds[known.PERCEPTION.name].argmax(1)
-    return {
-        **{
-            k: x[:, kept] if kept is not None and x.shape[1] > MAX_CLASSES else x
-            for k, x in odds.items()
-        },
-        "predicted": predicted,
-        "class": class_places(predicted, kept),
-        "confidence": odds[known.PERCEPTION.name].max(1),
-    }
-
-
-def _of_finds(
-    finds: Finds, kept: np.ndarray, are_masks: bool
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The tested columns, the amounts and the confidence. Columns come in units of a large change.
-
-    Boxes give their number by class and by place, and their mean score, size and place. Masks give each
-    class's area, mean score and place.
-    """
-    place, classes, weights = class_places(finds.label, kept), len(kept) + 1, _weights(finds)
-    amounts = np.zeros((classes, THIRDS**2))
-    np.add.at(amounts, (place, finds.cell), finds.amount)
-    owner = place if are_masks else 0 * place
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        """For each class of masks, or for all boxes. It is 0 where there are none."""
-        sums, totals = (
-            np.bincount(owner, weights * v, classes if are_masks else 1) for v in (values, 1)
-        )
-        return sums / (totals + 1e-6)
-
-    traits = [4 * mean(values) for values in (finds.score, finds.x - 0.5, finds.y - 0.5)]
-    if are_masks:
-        tested = [8 * np.sqrt(amounts.sum(1)), *traits]
+        columns = _of_regression(response.values, head)
+    elif _has_finds(head):
+        columns = _of_finds(response.finds, head, kept)
     else:
-        counts = [amounts.sum(), *amounts.sum(1), *amounts.sum(0), np.square(finds.score).sum()]
-        tested = [np.log1p(counts), [4 * finds.score.max(initial=0)], *traits, 4 * mean(finds.size)]
-    sureness = weights @ finds.score / (weights.sum() + 1e-9)
-    return np.hstack(tested), amounts, logit(np.clip(sureness, 1e-6, 1 - 1e-6))
-
-
-def _weights(finds: Finds) -> np.ndarray:
-    """Boxes under the threshold speak for an image that has none over it."""
-    return np.where(finds.amount > 0, finds.amount, 1e-3 * finds.score**2)
+        columns = {}
+    n = len(next(part for part in response if part is not None))
+    confidence = columns.pop("confidence", np.zeros(n)).astype(np.float32)
+    class_zero = np.zeros(n, np.int64)
+    return {**columns, "predicted": class_zero, "class": class_zero, "confidence": confidence}
 
 
 def class_places(predicted: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
-    """Each class's place among the tested classes. The others share one more place."""
+    """Return each class's index in `kept`. All other classes share the index `len(kept)`."""
     if kept is None:
         return predicted
     return np.where(np.isin(predicted, kept), np.searchsorted(kept, predicted), len(kept))
 
 
 def finite(x: np.ndarray) -> np.ndarray:
-    """Pixels far out of range can overflow a network. That must read as extreme, not as NaN."""
-    return np.maximum(np.fmin(x, np.float32(_LIMIT)), np.float32(-_LIMIT))
+    """Clip a network's outputs, and replace NaN by the upper limit.
+
+    Pixels far out of range can overflow a network. That must read as extreme, not as missing.
+    """
+    return np.maximum(np.fmin(x, np.float32(_EXTREME)), np.float32(-_EXTREME))
+
+
+def _has_finds(head: Head) -> bool:
+    return head.task in (heads.DETECTION, heads.SEGMENTATION)
+
+
+def _of_classifier(response: Response, kept: np.ndarray | None) -> Columns:
+    def tested(log_odds: np.ndarray) -> np.ndarray:
+        if kept is not None and log_odds.shape[1] > MAX_CLASSES:
+            return log_odds[:, kept]
+        return log_odds
+
+    columns = {}
+    if response.attention is not None:
+        columns[families.ATTENTION.name] = tested(_log_odds(response.attention))
+    perception = _log_odds(response.perception)
+    predicted = perception.argmax(1)
+    return {
+        **columns,
+        families.PERCEPTION.name: tested(perception),
+        "predicted": predicted,
+        "class": class_places(predicted, kept),
+        "confidence": perception.max(1),
+    }
+
+
+def _of_multilabel(values: np.ndarray, kept: np.ndarray | None) -> Columns:
+    """Return each label's log-odds. The confidence is the mean probability of the likelier answers."""
+    log_odds = finite(values)
+    probability = expit(np.abs(log_odds.astype(float))).mean(1)
+    return {
+        families.PERCEPTION.name: log_odds if kept is None else log_odds[:, kept],
+        "confidence": logit(probability.clip(max=1 - _CERTAINTY_MARGIN)),
+    }
+
+
+def _of_regression(values: np.ndarray, head: Head) -> Columns:
+    # Beyond their usual magnitude the tested values grow as a logarithm, so that none is clipped.
+    tested = np.arcsinh(values / np.array(head.units))
+    return {families.OUTPUTS.name: finite(tested.astype(np.float32)), AMOUNTS: values}
+
+
+class _FindsSummary(NamedTuple):
+    """One image's tested columns, its `AMOUNTS`, and its confidence in log-odds."""
+
+    tested: np.ndarray
+    amounts: np.ndarray
+    confidence: float
+
+
+def _of_finds(each_image: np.ndarray, head: Head, kept: np.ndarray | None) -> Columns:
+    """Summarise the boxes or masks of a batch, which come as one `Finds` for each image."""
+    if kept is None:
+        kept = np.arange(head.width)
+    summaries = [_summarise_finds(finds, head, kept) for finds in each_image]
+    tested, amounts, confidence = (np.array(field, np.float32) for field in zip(*summaries))
+    if head.task == heads.SEGMENTATION:
+        return {families.MASKS.name: tested, AMOUNTS: amounts, "confidence": confidence}
+    size = tested[:, -1] / _SHARE_SCALE
+    return {families.BOXES.name: tested, AMOUNTS: amounts, SIZE: size, "confidence": confidence}
+
+
+def _summarise_finds(finds: Finds, head: Head, kept: np.ndarray) -> _FindsSummary:
+    classes = class_places(finds.label, kept)
+    weights = _weights(finds)
+    amounts = np.zeros((len(kept) + 1, THIRDS**2))
+    np.add.at(amounts, (classes, finds.cell), finds.amount)
+    if head.task == heads.SEGMENTATION:
+        tested = _mask_columns(finds, weights, amounts, classes)
+    else:
+        tested = _box_columns(finds, weights, amounts)
+    mean_score = weights @ finds.score / (weights.sum() + 1e-9)
+    confidence = logit(np.clip(mean_score, _CERTAINTY_MARGIN, 1 - _CERTAINTY_MARGIN))
+    return _FindsSummary(tested, amounts, confidence)
+
+
+def _mask_columns(
+    finds: Finds, weights: np.ndarray, amounts: np.ndarray, classes: np.ndarray
+) -> np.ndarray:
+    """Return the root of each class's area, and then each class's mean score, x and y."""
+    means = [
+        _SHARE_SCALE * _weighted_means(values, weights, classes, len(amounts))
+        for values in (finds.score, finds.x - 0.5, finds.y - 0.5)
+    ]
+    return np.hstack([_AREA_SCALE * np.sqrt(amounts.sum(1)), *means])
+
+
+def _box_columns(finds: Finds, weights: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    """Return the log counts of boxes, their highest score, and their mean score, x, y and size.
+
+    Boxes are counted in all, by class, by ninth of the frame, and softly, by their squared scores.
+    """
+    counts = [amounts.sum(), *amounts.sum(1), *amounts.sum(0), np.square(finds.score).sum()]
+    highest_score = _SHARE_SCALE * finds.score.max(initial=0)
+    one_group = np.zeros(len(weights), int)
+    means = [
+        _SHARE_SCALE * _weighted_means(values, weights, one_group, 1)
+        for values in (finds.score, finds.x - 0.5, finds.y - 0.5, finds.size)
+    ]
+    return np.hstack([np.log1p(counts), [highest_score], *means])
+
+
+def _weighted_means(
+    values: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_groups: int
+) -> np.ndarray:
+    """Return the weighted mean in each group, or 0 for a group with no members."""
+    sums = np.bincount(groups, weights * values, n_groups)
+    return sums / (np.bincount(groups, weights, n_groups) + 1e-6)
+
+
+def _weights(finds: Finds) -> np.ndarray:
+    """Return the weight of each box, or of each part of a mask, in its image's means."""
+    return np.where(finds.amount > 0, finds.amount, _FAINT_BOX_WEIGHT * finds.score**2)
 
 
 def _log_odds(logits: np.ndarray) -> np.ndarray:
-    """Each class against the rest. Unlike a probability, it does not saturate."""
+    """Turn logits of shape (n, classes) into each class's log-odds against all the others.
+
+    Unlike a probability, that does not saturate when the model is sure.
+    """
     logits = finite(logits).astype(np.float64)
-    top, rows = logits.argmax(1), np.arange(len(logits))
+    rows = np.arange(len(logits))
+    top = logits.argmax(1)
     logits -= logits[rows, top][:, None]
-    others = np.exp(logits)
-    others[rows, top] = 0
-    rest = others.sum(1, keepdims=True)
-    odds = logits - np.log1p(rest - others)
-    odds[rows, top] = -np.log(rest[:, 0] + 1e-300)
-    return odds.astype(np.float32)
+    # The top class now has a weight of 1. It is kept out of the sum, where it would drown the rest.
+    weights = np.exp(logits)
+    weights[rows, top] = 0
+    rest = weights.sum(1, keepdims=True)
+    log_odds = logits - np.log1p(rest - weights)
+    log_odds[rows, top] = -np.log(rest[:, 0] + 1e-300)
+    return log_odds.astype(np.float32)
