@@ -1,4 +1,4 @@
-"""Writing files so that a crash, or a loss of power, leaves the old one or the new one."""
+"""Writes files so that a crash, or a loss of power, leaves the old one or the new one."""
 
 from __future__ import annotations
 
@@ -9,7 +9,11 @@ from pathlib import Path
 
 
 def replace_file(path: Path, content: bytes, scratch: Path | None = None) -> None:
-    """The unfinished file lies in `scratch`, or else beside `path`."""
+    """Write `content` to `path`, whole or not at all, and make any missing folders.
+
+    The unfinished file lies beside `path`, or in the folder `scratch`, which must be on the same file
+    system.
+    """
     make_folder(path.parent)
     partial = (scratch or path.parent) / f".{uuid.uuid4().hex}.partial"
     try:
@@ -24,6 +28,7 @@ def replace_file(path: Path, content: bytes, scratch: Path | None = None) -> Non
 
 
 def make_folder(folder: Path) -> None:
+    """Make a folder and any missing parents, and flush each new name to the disk."""
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
@@ -31,7 +36,7 @@ def make_folder(folder: Path) -> None:
 
 
 def sync(path: Path) -> None:
-    """Put a file's content, or a folder's names, on the disk."""
+    """Flush a file's content, or the names in a folder, to the disk."""
     if path.is_file():
         with open(path, "rb+") as file:
             os.fsync(file.fileno())

@@ -1,4 +1,4 @@
-"""Changing a library's process-wide settings for the length of one call."""
+"""Changes a library's process-wide settings for the length of one call."""
 
 from __future__ import annotations
 
@@ -10,12 +10,17 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-# Two threads that each put back what they found would leave one's change in place.
+# Hold this while a process-wide setting is changed. Two threads that each put back what they found
+# would leave one's change in place.
 ONE_AT_A_TIME = threading.RLock()
 
 
 @contextmanager
 def overridden(settings: MutableMapping[str, Any], values: Mapping[str, Any]) -> Iterator[None]:
+    """Put `values` into `settings`, such as `os.environ`, and restore it at the end of the block.
+
+    Only one thread can be inside such a block at a time.
+    """
     with ONE_AT_A_TIME:
         before = {key: settings[key] for key in values if key in settings}
         settings.update(values)
@@ -28,13 +33,15 @@ def overridden(settings: MutableMapping[str, Any], values: Mapping[str, Any]) ->
 
 
 class _OneBlasThread(ContextDecorator):
-    """After a product, OpenBLAS's own threads spin, and take up to a fifth of the network's speed.
+    """Holds OpenBLAS to one thread, as a context manager or as a decorator.
 
-    Any number of threads may be inside at once. The last to leave puts the number back.
+    After a matrix product, OpenBLAS's own threads spin, and take up to a fifth of the network's speed.
+    Any number of our threads may be inside at once. The last to leave lifts the limit.
     """
 
     def __init__(self) -> None:
-        self._lock, self._inside = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._n_inside = 0
 
     @cached_property
     def _pools(self) -> Any:
@@ -42,14 +49,14 @@ class _OneBlasThread(ContextDecorator):
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._inside:
+            if self._n_inside == 0:
                 self._limit = self._pools.limit(limits=1)
-            self._inside += 1
+            self._n_inside += 1
 
     def __exit__(self, *_: Any) -> None:
         with self._lock:
-            self._inside -= 1
-            if not self._inside:
+            self._n_inside -= 1
+            if self._n_inside == 0:
                 self._limit.restore_original_limits()
 
 

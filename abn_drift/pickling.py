@@ -1,4 +1,4 @@
-"""Pickling for a user's functions and models, which the standard pickle often cannot name."""
+"""Pickles a user's functions and models, which the standard pickle often cannot name."""
 
 from __future__ import annotations
 
@@ -9,7 +9,11 @@ import dill
 
 
 def reduced(build: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
-    """A `__reduce__` that takes lambdas and a script's classes along, with the names that they use."""
+    """Return a result for `__reduce__` by which an object is unpickled as `build(*arguments)`.
+
+    The arguments are pickled by dill. So they may hold lambdas and a script's own classes, which are
+    stored by value, together with the global names that they use.
+    """
     return _rebuilt, (build, dill.dumps(arguments, recurse=True))
 
 

@@ -1,4 +1,8 @@
-"""Nested dictionaries of plain values and arrays, to and from bytes, with no pickle."""
+"""Packs nested dictionaries of plain values and arrays into bytes, and back, with no pickle.
+
+The bytes are a safetensors file. It holds each array under a number, and one more tensor with the
+JSON of everything else, in which `{"$array": number}` stands for an array.
+"""
 
 from __future__ import annotations
 
@@ -11,33 +15,43 @@ import safetensors.numpy
 
 State = dict[str, Any]
 
+_JSON_TENSOR = "tree"
+_ARRAY_KEY = "$array"
+
 
 def pack(state: State) -> np.ndarray:
-    """A safetensors file as a byte array. Its tensor "tree" is JSON that points to the others."""
+    """Return the state's bytes, as a uint8 array.
+
+    The state may hold arrays, NumPy's scalars, and whatever JSON can. Tuples come back as lists.
+    """
     arrays: dict[str, np.ndarray] = {}
 
-    def store(value: Any) -> Any:
+    def to_json(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
         if not isinstance(value, np.ndarray):
             raise TypeError(
                 f"Expected plain values and arrays to save, got {type(value).__name__}."
             )
-        arrays[str(len(arrays))] = np.require(value, requirements="C")
-        return {"$array": str(len(arrays) - 1)}
+        number = str(len(arrays))
+        arrays[number] = np.require(value, requirements="C")
+        return {_ARRAY_KEY: number}
 
-    tree = np.frombuffer(json.dumps(state, default=store).encode(), np.uint8)
-    return np.frombuffer(safetensors.numpy.save({**arrays, "tree": tree}), np.uint8)
+    text = json.dumps(state, default=to_json)
+    tensors = {**arrays, _JSON_TENSOR: np.frombuffer(text.encode(), np.uint8)}
+    return np.frombuffer(safetensors.numpy.save(tensors), np.uint8)
 
 
 def unpack(data: np.ndarray) -> State:
-    arrays = safetensors.numpy.load(data.tobytes())
+    """Return the state that `pack` made these bytes from."""
+    tensors = safetensors.numpy.load(data.tobytes())
 
-    def fetch(node: State) -> Any:
-        return arrays[node["$array"]] if "$array" in node else node
+    def from_json(node: State) -> Any:
+        return tensors[node[_ARRAY_KEY]] if _ARRAY_KEY in node else node
 
-    return json.loads(arrays["tree"].tobytes(), object_hook=fetch)
+    return json.loads(tensors[_JSON_TENSOR].tobytes(), object_hook=from_json)
 
 
 def checksum(state: State) -> str:
+    """Return the SHA-256 of the packed state, in hexadecimal. The order of its keys counts."""
     return hashlib.sha256(pack(state).tobytes()).hexdigest()

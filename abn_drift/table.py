@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -13,7 +14,11 @@ Self = TypeVar("Self", bound="Table")
 
 
 class Table:
-    """Every operation gives a new table of the same kind."""
+    """Named arrays whose first axes all have one length, the number of images.
+
+    `table[name]` is a column, and `len(table)` the number of rows. No method changes a table. Each
+    returns one of the same class, with the same other attributes, which may share its arrays.
+    """
 
     def __init__(self, columns: Columns) -> None:
         self.columns = columns
@@ -28,34 +33,39 @@ class Table:
         return name in self.columns
 
     def take(self: Self, rows: Any) -> Self:
-        """The images at some indices, or in a slice."""
-        return self._of({name: column[rows] for name, column in self.columns.items()})
+        """Return the images that some indices, a slice or a boolean mask select."""
+        return self._holding({name: column[rows] for name, column in self.columns.items()})
 
     def thinned(self: Self, most: int) -> Self:
-        """At most so many images, evenly spaced."""
-        return self.take(slice(None, None, -(-len(self) // most)))
+        """Return at most `most` images, evenly spaced from the first on."""
+        step = math.ceil(len(self) / most)
+        return self.take(slice(None, None, step))
 
     def only(self: Self, names: Iterable[str]) -> Self:
-        return self._of({name: self.columns[name] for name in names})
+        """Return the columns with these names, in that order."""
+        return self._holding({name: self.columns[name] for name in names})
 
     def without(self: Self, names: Iterable[str]) -> Self:
+        """Return all columns but those with these names, which need not exist."""
         dropped = set(names)
         return self.only(name for name in self.columns if name not in dropped)
 
     def with_columns(self: Self, columns: Columns) -> Self:
-        return self._of({**self.columns, **columns})
+        """Return the table with these columns added, in place of any of the same name."""
+        return self._holding({**self.columns, **columns})
 
     @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:
-        """One after another, with the columns of the first."""
+        """Return the images of all the parts, one after another, with the columns of the first."""
         first, *rest = parts
         if not rest:
             return first
-        return first._of(
-            {k: np.concatenate([v, *(p[k] for p in rest)]) for k, v in first.columns.items()}
-        )
+        columns = {
+            name: np.concatenate([part[name] for part in (first, *rest)]) for name in first.columns
+        }
+        return first._holding(columns)
 
-    def _of(self: Self, columns: Columns) -> Self:
+    def _holding(self: Self, columns: Columns) -> Self:
         table = copy.copy(self)
         table.columns = columns
         return table

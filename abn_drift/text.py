@@ -1,6 +1,6 @@
-"""Users' text, made safe to print."""
+"""Makes users' text, such as the names of files, safe to print."""
 
 
 def printable(text: str) -> str:
-    """With escapes in place of control characters, which could rewrite a terminal or a log."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    """Replace control characters by escapes, since they could rewrite a terminal or a log."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
