@@ -9,120 +9,29 @@
 
 from __future__ import annotations
 
-import io
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from PIL import Image
-from scipy import ndimage
 
 from .images.form import Form, Range, as_array, as_pixels
+from .simulate import kinds
+from .simulate.forms import Warp
 
+__all__ = ["KINDS", "STRENGTHS", "Warp", "apply", "chosen", "imbalance", "kinds_for"]
+
+KINDS = {kind.shift.name: kind.shift for kind in kinds.KINDS.values() if kind.shift}
 STRENGTHS = ("small", "medium", "large")
-_CHUNK_VALUES = 4_000_000
-
-
-class Warp(NamedTuple):
-    """Bounds of a random affine map. Angles are in degrees, `shift` and `zoom` are fractions."""
-
-    rotation: float = 0.0
-    shift: float = 0.0
-    shear: float = 0.0
-    zoom: float = 0.0
-    flip_horizontal: bool = False
-    flip_vertical: bool = False
-
-
-# Each simulation maps channels-last floats on a 0-255 scale to the same.
-
-
-def _blur(x: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
-    return ndimage.gaussian_filter(x, (0, sigma, sigma, 0))
-
-
-def _noise(x: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
-    return x + sigma * rng.standard_normal(x.shape, np.float32)
-
-
-def _geometry(x: np.ndarray, warp: Warp, rng: np.random.Generator) -> np.ndarray:
-    if not isinstance(warp, Warp):
-        raise ValueError(f"Expected one of {STRENGTHS} or a shifts.Warp, got {warp!r}.")
-    out, size = np.empty_like(x), np.array(x.shape[1:3])
-    for i, (turn, shear, *rest) in enumerate(rng.uniform(-1, 1, (len(x), 8))):
-        move, zoom, coins = np.reshape(rest, (3, 2))
-        a, s = np.radians([turn * warp.rotation, shear * warp.shear])
-        flips = np.where((coins < 0) & [warp.flip_vertical, warp.flip_horizontal], -1, 1)
-        rotation = np.array([[np.cos(a), -np.sin(a)], [np.sin(a), np.cos(a)]])
-        matrix = rotation @ [[1, -np.sin(s)], [0, np.cos(s)]] * (1 + zoom * warp.zoom) * flips
-        offset = (size - 1) / 2 - matrix @ (size - 1) / 2 + rotation @ (move * warp.shift * size)
-        for c in range(x.shape[3]):
-            ndimage.affine_transform(
-                x[i, ..., c], matrix, offset, output=out[i, ..., c], order=1, mode="nearest"
-            )
-    return out
-
-
-def _brightness(x: np.ndarray, levels: float, rng: np.random.Generator) -> np.ndarray:
-    return x + levels
-
-
-def _contrast(x: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
-    return factor * x + (1 - factor) * x.mean((1, 2, 3), keepdims=True)
-
-
-def _colour(x: np.ndarray, gain: Any, rng: np.random.Generator) -> np.ndarray:
-    if x.shape[3] < 2:
-        raise ValueError("Expected colour images for a colour cast, got one channel.")
-    return x * (1 + (gain if np.ndim(gain) else gain * np.linspace(1, -1, x.shape[3])))
-
-
-def _jpeg(x: np.ndarray, quality: int, rng: np.random.Generator) -> np.ndarray:
-    def recode(pixels: np.ndarray) -> np.ndarray:
-        buffer = io.BytesIO()
-        Image.fromarray(pixels).save(buffer, "JPEG", quality=int(quality))
-        return np.asarray(Image.open(buffer))
-
-    pixels = np.rint(x).clip(0, 255).astype(np.uint8)
-    if x.shape[3] == 3:
-        return np.stack([recode(image) for image in pixels])
-    return np.stack([np.dstack([recode(p) for p in image.transpose(2, 0, 1)]) for image in pixels])
-
-
-def _occlusion(x: np.ndarray, side: float, rng: np.random.Generator) -> np.ndarray:
-    height, width = (max(1, round(side * size)) for size in x.shape[1:3])
-    top, left = (rng.uniform(0.2, 0.8, 2) * np.subtract(x.shape[1:3], (height, width))).astype(int)
-    out = x.copy()
-    out[:, top : top + height, left : left + width] = rng.uniform(40, 215)
-    return out
-
-
-KINDS: dict[str, tuple[Callable[..., np.ndarray], tuple[Any, Any, Any]]] = {
-    "blur": (_blur, (0.5, 1, 2)),
-    "noise": (_noise, (1, 10, 100)),
-    "geometry": (
-        _geometry,
-        (
-            Warp(10, 0.05, 0.1, 0.1),
-            Warp(40, 0.2, 0.2, 0.2, True),
-            Warp(90, 0.4, 0.3, 0.4, True, True),
-        ),
-    ),
-    "brightness": (_brightness, (8, 32, 80)),
-    "contrast": (_contrast, (0.85, 0.6, 0.3)),
-    "colour": (_colour, (0.04, 0.15, 0.4)),
-    "jpeg": (_jpeg, (60, 25, 8)),
-    "occlusion": (_occlusion, (0.1, 0.25, 0.5)),
-}
+_REMOVED_SHARES = (0.1, 0.5, 1.0)  # Of a class, at each of the strengths.
+_CHUNK_VALUES = 4_000_000  # So many pixel values are shifted at a time, which bounds the memory.
 
 
 def kinds_for(channels: int) -> list[str]:
-    """The kinds that apply to images with this many channels."""
-    return [kind for kind in KINDS if channels > 1 or kind != "colour"]
+    """Return the kinds that apply to images with this many channels."""
+    return [name for name, shift in KINDS.items() if shift.min_channels <= channels]
 
 
 def chosen(n: int, share: float, seed: int = 0) -> np.ndarray:
-    """The indices, among `n` images, that `apply` changes for this share and seed."""
+    """Return the indices, among `n` images, that `apply` changes for this share and seed."""
     if not 0 <= share <= 1:
         raise ValueError(f"Expected a share from 0 to 1, got {share!r}. For 10%, pass 0.1.")
     return np.sort(np.random.default_rng(seed).permutation(n)[: round(share * n)])
@@ -160,26 +69,30 @@ def apply(
         raise ValueError(
             f"Expected a kind among {list(KINDS)}, got {kind!r}. For classes, call `imbalance`."
         )
-    simulate, levels = KINDS[kind]
-    level = _level(strength, levels)
+    level = _level(strength, KINDS[kind].strengths)
+    if kind == "geometry" and not isinstance(level, Warp):
+        raise ValueError(f"Expected one of {STRENGTHS} or a shifts.Warp, got {level!r}.")
     out = np.array(as_array(x))
     form = Form.of(out)
-    images, indices = form.channels_last(out), chosen(len(out), share, seed)
+    images = form.channels_last(out)
+    indices = chosen(len(out), share, seed)
     if not len(indices):
         return out
+
     seen = Range.of(as_pixels(images), range(len(out)))
-    form = form if out.dtype == np.uint8 else form.with_range(seen)
+    if out.dtype != np.uint8:
+        form = form.with_range(seen)
     black, white = value_range or (form.black, form.white)
-    unit = (white - black) / 255
-    step = max(1, _CHUNK_VALUES // images[0].size)
-    for start in range(0, len(indices), step):
-        part = indices[start : start + step]
-        # A patch keeps its place from chunk to chunk; other draws are fresh.
+    one_level = (white - black) / 255
+    holds_whole_numbers = out.dtype.kind != "f" or (seen.whole and white - black > 1)
+    chunk_size = max(1, _CHUNK_VALUES // images[0].size)
+    for start in range(0, len(indices), chunk_size):
+        chunk = indices[start : start + chunk_size]
+        # A patch keeps its place from chunk to chunk. Everything else is drawn afresh.
         rng = np.random.default_rng([seed, 1 if kind == "occlusion" else start + 1])
-        shifted = simulate((images[part].astype(np.float32) - black) / unit, level, rng)
-        shifted = np.clip(shifted, 0, 255) * unit + black
-        rounded = out.dtype.kind != "f" or (seen.whole and white - black > 1)
-        images[part] = np.rint(shifted) if rounded else shifted
+        levels = (images[chunk].astype(np.float32) - black) / one_level
+        shifted = np.clip(KINDS[kind].form(levels, level, rng), 0, 255) * one_level + black
+        images[chunk] = np.rint(shifted) if holds_whole_numbers else shifted
     return out
 
 
@@ -199,7 +112,7 @@ def imbalance(y: Any, strength: Any = "medium", *, label: Any = None, seed: int 
     members = np.flatnonzero(y == (np.unique(y)[0] if label is None else label))
     if not len(members):
         raise ValueError(f"Expected a label among {np.unique(y).tolist()}, got {label!r}.")
-    removed = members[chosen(len(members), _level(strength, (0.1, 0.5, 1.0)), seed)]
+    removed = members[chosen(len(members), _level(strength, _REMOVED_SHARES), seed)]
     return np.delete(np.arange(len(y)), removed)
 
 

@@ -28,15 +28,8 @@ hypothesis.settings.load_profile("quick")
 
 
 @pytest.fixture
-def rough_causes(request, monkeypatch):
-    """Halves a fit, for tests that name no cause. No p-value rests on the classifier of causes."""
-    from abn_drift.diagnosis import classifier as causes
-
-    if request.node.get_closest_marker("full_causes"):
-        return
-    for name in ("_SEPARATE", "_FEED"):
-        plan = getattr(causes, name)
-        monkeypatch.setattr(causes, name, plan._replace(examples=plan.examples // 10, variants=1))
+def rough_causes():
+    pass
 
 
 @pytest.fixture(scope="session", params=["pytorch", "tensorflow"])

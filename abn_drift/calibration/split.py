@@ -48,12 +48,18 @@ def split_periods(
 
 def _stratified(codes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Whether each is among `count` that are chosen at random, in proportion to their classes."""
-    order, chosen = rng.permutation(len(codes)), np.zeros(len(codes), bool)
-    order = order[np.argsort(codes[order], kind="stable")]
-    chosen[order[((np.arange(count) + rng.random()) * len(codes) / max(count, 1)).astype(int)]] = (
-        True
-    )
-    return chosen
+    # Unlike `train_test_split`, this takes a class with one member.
+    from sklearn.utils import resample
+
+    is_chosen = np.zeros(len(codes), bool)
+    if count:
+        seed = int(rng.integers(2**31))
+        everyone = np.arange(len(codes))
+        chosen = resample(
+            everyone, replace=False, n_samples=count, stratify=codes, random_state=seed
+        )
+        is_chosen[chosen] = True
+    return is_chosen
 
 
 def folds(period: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -12,12 +12,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..reference.verdict import Diagnosis
 from ..signals.families import REGISTRATION
 from ..signals.phases import displacement
-from ..simulate.kinds import CONDITIONS, GEOMETRY, NO_FAULT, OBSTRUCTION, UNSURE
+from ..simulate.kinds import GEOMETRY, NEW_CONDITIONS, NO_FAULT, OBSTRUCTION, UNSURE
 from ..table import Table
 from .classifier import CauseClassifier
+from .result import Diagnosis
 
 SAMPLE = 5000  # Of the reference's rows.
 _SURE = 4.0  # One image's log odds of not being clean.
@@ -41,7 +41,7 @@ class Diagnoser(ABC):
         """For the images on which these families fired."""
 
     def chances(self, scaled: Table) -> np.ndarray:
-        return np.exp(self.causes.log_chances(scaled))
+        return np.exp(self.causes.log_probabilities(scaled))
 
     def looks_strange(self, scaled: Table) -> np.ndarray:
         """Whether each image surely does, and far more than the reference's own."""
@@ -54,7 +54,7 @@ class Diagnoser(ABC):
 
     def _comes_and_goes(self, chances: np.ndarray) -> bool:
         """Night and weather spare some images. A change in all of them may as well be the camera's."""
-        new = chances[:, self.kinds == CONDITIONS].sum(1)
+        new = chances[:, self.kinds == NEW_CONDITIONS].sum(1)
         spared = chances[new < _NOT_NEW]
         return bool(
             (new > _NEW).any()

@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
-from ..overrides import ONE_AT_A_TIME
 from ..signals.families import DETAIL, FAULTS, LAYOUT, LEVELS, MARKS, SPECTRUM, TEXTURE, TONE, Shape
-from ..simulate.kinds import SCORED
 from ..stats.sorting import sorted_rows
 from ..stats.whitening import Whitening, project
 from ..table import Table
 
-# scikit-learn's C. It did best on the design feeds, which 0.02 to 0.5 barely changed.
-_PENALTY = 0.03
 _PATCH_RADIUS = 0.7  # In cells of an 8x8 grid: a blob of about 5% of the frame.
 
 
@@ -43,26 +35,6 @@ def _extremes(cells: np.ndarray) -> np.ndarray:
     return ordered[:, np.clip([0, 1, 3, -4, -2, -1], -ordered.shape[1], ordered.shape[1] - 1)]
 
 
-def fit_scores(clean: np.ndarray, faulty: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """Weights, with the intercepts last, from the features of the same images before and after.
-
-    A logistic regression for each kind learns to ignore the ways in which healthy images differ.
-    """
-    from sklearn.linear_model import LogisticRegression
-
-    weights = []
-    for kind in range(len(SCORED)):
-        x = np.vstack([clean[kinds == kind], faulty[kinds == kind]])
-        if not len(x):
-            weights.append(np.zeros(x.shape[1] + 1))
-            continue
-        with stopping_early():
-            model = LogisticRegression(C=_PENALTY, max_iter=30)
-            model.fit(x, np.arange(len(x)) >= len(x) // 2)
-        weights.append(np.append(model.coef_, model.intercept_))
-    return np.ascontiguousarray(np.transpose(weights), np.float32)
-
-
 def scores(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return project(features, weights[:-1]) + weights[-1]
 
@@ -81,16 +53,6 @@ def patch_filters(whitening: Whitening, shape: Shape) -> np.ndarray:
         filters.append(whitening(whitening.mean + change))
     stacked = np.vstack(filters)
     return np.ascontiguousarray(stacked.T / (np.linalg.norm(stacked, axis=1) + 1e-9), np.float32)
-
-
-@contextmanager
-def stopping_early() -> Iterator[None]:
-    """For fits whose few iterations are meant."""
-    from sklearn.exceptions import ConvergenceWarning
-
-    with ONE_AT_A_TIME, warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        yield
 
 
 def ceiling_of(rows: Table) -> np.ndarray:

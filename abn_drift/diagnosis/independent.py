@@ -11,9 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..calibration.exact import ExactTest
-from ..reference.verdict import CLASS_MIX, Diagnosis
 from ..signals.families import FAMILIES, LAYOUT, MARKS, content_of
-from ..simulate.kinds import CONDITIONS, NO_FAULT, OBSTRUCTION, UNFAMILIAR, UNSURE
+from ..simulate.kinds import CLASS_MIX, NEW_CONDITIONS, NO_FAULT, OBSTRUCTION, UNFAMILIAR, UNSURE
 from ..stats import counts
 from ..stats.contrasts import ByClass
 from ..table import Table
@@ -21,6 +20,7 @@ from .classifier import CauseClassifier
 from .diagnoser import Diagnoser
 from .fault_scores import is_plainly_faulty
 from .region import Region, changed_region
+from .result import Diagnosis
 
 _CLEAR, _LIKELY = 4.5, 2.5  # Standard errors.
 _MINOR = 0.1  # Of the likeliest cause's gain: less makes no runner-up.
@@ -52,14 +52,14 @@ class DrawDiagnoser(Diagnoser):
         clear = [kind for i, kind in zip(order, likely) if errors[i] > _CLEAR]
         if clear and clear[0] not in (*local, UNFAMILIAR, UNSURE):
             own = chances[:, self.causes.kinds.index(clear[0])]
-            if not self.causes.fits(batch.take(own >= own.max() / 2), clear[0]):
+            if not self.causes.resembles(batch.take(own >= own.max() / 2), clear[0]):
                 clear.insert(0, UNFAMILIAR)
         mix_p = counts.p_values(*map(self.exact.class_counts, (self.exact.rows, batch)))[1]
         novelty = self._usual_novelty.excess(_novelty(batch), batch["class"])[1][0]
         # A faint sign counts where a fault score bears it out.
         is_scored = any(name in FAMILIES and FAMILIES[name].is_fault for name in fired)
         kinds = [
-            *local * bool(patch and patch.stands_out or clear[:1] in ([UNSURE], [CONDITIONS])),
+            *local * bool(patch and patch.stands_out or clear[:1] in ([UNSURE], [NEW_CONDITIONS])),
             *clear,
             *local,
             *[UNFAMILIAR] * bool(novelty > 1.5 * _CLEAR),
@@ -69,8 +69,8 @@ class DrawDiagnoser(Diagnoser):
         if not kinds:
             is_plain = is_plainly_faulty(batch, self.ceiling).mean() >= _PLAIN_SHARE
             return self._diagnosis(batch, bool(is_plain), [UNSURE, *likely])
-        is_fault = kinds[0] not in (*NO_FAULT, CLASS_MIX)
-        if kinds[0] == CONDITIONS:  # It reassures, so no fault may be clear beside it.
+        is_fault = kinds[0] not in NO_FAULT
+        if kinds[0] == NEW_CONDITIONS:  # It reassures, so no fault may be clear beside it.
             is_fault = any(kind not in NO_FAULT for kind in clear)
             kinds = [UNSURE] * (is_fault or not self._comes_and_goes(chances)) + kinds
         return self._diagnosis(batch, is_fault, [*kinds, *likely])

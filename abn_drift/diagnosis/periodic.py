@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from ..calibration.runs import SHORTEST_RUN
-from ..reference.verdict import CLASS_MIX, Diagnosis
 from ..signals.families import OUTLIERS, PATCHES, REGISTRATION
-from ..simulate.kinds import CONDITIONS, GEOMETRY, OBSTRUCTION, UNFAMILIAR, UNSURE
+from ..simulate.kinds import CLASS_MIX, GEOMETRY, NEW_CONDITIONS, OBSTRUCTION, UNFAMILIAR, UNSURE
 from ..stats import counts
 from ..stats.contrasts import ByClass
 from ..table import Table
 from .diagnoser import Diagnoser
+from .result import Diagnosis
 
 # The smaller the share of a run that shows a fault, the surer the classifier must be of one kind, or
 # of all together.
@@ -49,7 +49,7 @@ class RunDiagnoser(Diagnoser):
             return self._diagnosis(run, True, [GEOMETRY, *possible])
         others = [
             *[CLASS_MIX] * self._is_other_mix(run),
-            *[CONDITIONS] * self._comes_and_goes(chances),
+            *[NEW_CONDITIONS] * self._comes_and_goes(chances),
             *[UNFAMILIAR] * bool(chances[:, self.kinds == UNFAMILIAR].mean() > _ONE_FAULT[0]),
         ]
         hints = self.kinds[1:][(chances.mean(0) - usual)[1:] > _ONE_FAULT[0] / 2]

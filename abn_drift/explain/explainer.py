@@ -19,11 +19,10 @@ from ..online.stream import Stream
 from ..reference.detector import Detector
 from ..reference.reference import CONDITION, Reference
 from ..reference.reference_set import Comparison, ReferenceSet
-from ..reference.verdict import CLASS_MIX, FROZEN_FEED
 from ..signals.encoder import Pictures
 from ..signals.families import ATTENDED, ATTENTION_MAP, OUTLIERS
 from ..signals.table import Signals
-from ..simulate.kinds import OBSTRUCTION
+from ..simulate.kinds import CLASS_MIX, FROZEN_FEED, OBSTRUCTION, SEEN_REFERENCE
 from ..stats import counts
 from ..stats.tails import affected_share
 from ..table import Table
@@ -35,7 +34,7 @@ from .harm import FEWEST_LABELLED, Harm, estimate
 from .labelling import Labelling
 from .mix import class_mix
 from .place import locate
-from .wording import SEEN_REFERENCE, describe
+from .wording import describe
 
 KEPT_PICTURES = 12
 _NOWHERE = (FROZEN_FEED, SEEN_REFERENCE)  # Causes that change no part of an image.

@@ -6,21 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..diagnosis.result import Diagnosis
 from ..reference.reference import Reference
-from ..reference.verdict import CLASS_MIX, FROZEN_FEED, Diagnosis
 from ..signals.encoder import Encoder
 from ..signals.families import ATTENDED, DETAIL, LAYOUT, SPECTRUM, TONE, Family
-from ..simulate.kinds import CONDITIONS, GEOMETRY, HAZE, UNFAMILIAR, UNSURE
+from ..simulate.kinds import (
+    CLASS_MIX,
+    FROZEN_FEED,
+    GEOMETRY,
+    HAZE,
+    NEW_CONDITIONS,
+    SEEN_REFERENCE,
+    UNFAMILIAR,
+    UNSURE,
+)
 from ..stats import counts
 from ..table import Table
 from .place import Place
 from .yardstick import usual_values
 
-SEEN_REFERENCE = "reference seen in training"
 _HUES = ["blue", "magenta", "red", "yellow", "green", "cyan"]
 _FIXED = {
     FROZEN_FEED: "the picture has stopped changing",
-    CONDITIONS: "light, weather or a season that the reference does not show",
+    NEW_CONDITIONS: "light, weather or a season that the reference does not show",
     UNFAMILIAR: "unlike the reference, in a way that fits no known fault",
     SEEN_REFERENCE: (
         "the model is surer of the reference than of these images, though their pixels are alike, "
@@ -64,7 +72,7 @@ def describe(
     elif kind == GEOMETRY and diagnosis.move:
         words = _move_words(encoder, diagnosis.move)
     else:
-        chances = baseline.causes.log_chances(batch)[:, baseline.causes.kinds.index(kind)]
+        chances = baseline.causes.log_probabilities(batch)[:, baseline.causes.kinds.index(kind)]
         worst = batch.take(np.argsort(-chances)[: max(round(share * len(batch)), 1)])
         words = _words(kind, baseline, batch, worst, reference, place)
     if diagnosis.move and kind != GEOMETRY:

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..calibration.periods import Arrangement, Periods
 from ..calibration.scenes import Scenes
 from ..calibration.split import folds
-from ..diagnosis.classifier import CauseClassifier
 from ..diagnosis.fault_scores import ceiling_of
 from ..reference.reference import Reference, as_rows, labelled_of, picture_of
 from ..reference.scaler import Scaler
-from ..simulate.kinds import SCORED
 from ..simulate.simulator import Simulator
 from ..table import Table
+from .causes import fit_cause_classifier
 from .scan import Scan
+from .simulated import Simulated, fit_fault_weights
 
 MAX_FITTED = 2000
-# For each fault score: the most simulated images and pixel values, and how many share a strength.
-# Against periods the scores do most of the work, and get twice the images.
-_IMAGES, _VALUES, _GROUP = 600, 50_000_000, 8
 
 
 def learn_independent(
@@ -32,10 +31,12 @@ def learn_independent(
     seed: int,
 ) -> Reference:
     """Learn from `fitted`, and keep `rows` to test against. Unless `held_out`, the two overlap."""
-    simulated = simulator.run(SCORED, _IMAGES, _VALUES, _GROUP, seed + 1)
-    pairs = found.signals.take(simulated["source"]), simulated
-    scaling = Scaler.fit(fitted, simulator.shape, pairs, held_out)
-    return _baseline(found, scaling(rows), None, scaling, scenes, simulator, seed)
+    simulated = Simulated.run(simulator, found.signals, "independent", seed + 1)
+    scaling = Scaler.fit(fitted, simulator.shape, held_out)
+    scaling = replace(
+        scaling, fault_weights=fit_fault_weights(simulated, scaling, simulated.usable)
+    )
+    return _baseline(found, scaling(rows), None, scaling, scenes, simulated, seed)
 
 
 def learn_periods(
@@ -47,22 +48,23 @@ def learn_periods(
     seed: int,
 ) -> Reference:
     """Cross-fit: each stretch of periods is scaled by a fit to the others, and new images by one to all."""
-    simulated = simulator.run(SCORED, 2 * _IMAGES, _VALUES, _GROUP, seed + 1)
+    simulated = Simulated.run(simulator, found.signals, "periods", seed + 1)
     rng = np.random.default_rng(seed)
 
     count = min(3 * len(raw) // 4, 2 * MAX_FITTED)
 
     def fitted_on(rows: np.ndarray) -> Scaler:
-        faulty = simulated.take(np.isin(simulated["source"], arranged.order[rows]))
         some = raw.take(np.sort(rng.permutation(rows)[: 2 * MAX_FITTED]))
-        pairs = found.signals.take(faulty["source"]), faulty
-        return Scaler.fit(some, simulator.shape, pairs, held_out=True, count=count)
+        scaler = Scaler.fit(some, simulator.shape, held_out=True, count=count)
+        return replace(
+            scaler, fault_weights=fit_fault_weights(simulated, scaler, arranged.order[rows])
+        )
 
     rows = Table.concatenate(
         fitted_on(others)(raw.take(own), for_periods=True) for others, own in folds(arranged.period)
     )
     scaling = fitted_on(np.arange(len(raw)))
-    return _baseline(found, rows, arranged.periods, scaling, scenes, simulator, seed)
+    return _baseline(found, rows, arranged.periods, scaling, scenes, simulated, seed)
 
 
 def _baseline(
@@ -71,7 +73,7 @@ def _baseline(
     periods: Periods | None,
     scaling: Scaler,
     scenes: Scenes,
-    simulator: Simulator,
+    simulated: Simulated,
     seed: int,
 ) -> Reference:
     rows = as_rows(scaled)
@@ -84,7 +86,9 @@ def _baseline(
         periods=periods,
         scaler=scaling,
         scenes=scenes,
-        causes=CauseClassifier.fit(simulator, found.signals, scaling, periods is not None, seed),
+        causes=fit_cause_classifier(
+            simulated, scaling, "periods" if periods else "independent", seed
+        ),
         ceiling=ceiling_of(rows),
         labelled=labelled_of(rows),
         known=np.unique(pictured) if periods else np.setdiff1d(pictured, rows["digest"]),

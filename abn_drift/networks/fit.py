@@ -22,7 +22,9 @@ from .user_model import UserModel
 Augment = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 ORIENTATIONS = 4
-UNLABELLED_STEPS = 200
+# Without labels, training only has to settle the batch norms and the first filters. Longer training
+# finds no more drift (examples/benchmarks/unlabelled.py).
+UNLABELLED_STEPS = 20
 MAX_CLASSES = 2000
 
 
@@ -78,7 +80,7 @@ def train_abn(
         source's own labels. With none, the network learns to tell an image's orientation.
     backend : "tensorflow" or "pytorch", optional
     epochs : int, optional
-        The default is 1,000 steps (200 with no labels) or 30 epochs, whichever is less.
+        The default is 1,000 steps (20 with no labels) or 30 epochs, whichever is less.
     batch_size : int, default 64
     learning_rate : float, optional
         The peak of a one-cycle schedule: 0.1, or 0.001 with an `optimizer`.

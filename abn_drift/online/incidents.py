@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..calibration.scenes import Position
+from ..diagnosis.result import Status
 from ..reference.reference_set import Comparison, ReferenceSet
-from ..reference.verdict import Status
 
 
 @dataclass

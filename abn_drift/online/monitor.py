@@ -13,16 +13,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..calibration.runs import SPACING
+from ..diagnosis.result import Diagnosis
 from ..reference.accepting import MOST_CONDITIONS, condition_of, usable
 from ..reference.reference import Reference
 from ..reference.reference_set import Comparison, ReferenceSet
 from ..reference.settings import Settings
 from ..reference.updates import followed, thinned
-from ..reference.verdict import FROZEN, FROZEN_FEED, Diagnosis
+from ..reference.verdict import FROZEN
 from ..signals.families import MOVES, REGISTRATION
 from ..signals.phases import chance_error
 from ..signals.table import Signals
-from ..simulate.kinds import GEOMETRY, UNSURE
+from ..simulate.kinds import FROZEN_FEED, GEOMETRY, UNSURE
 from .incidents import Ended, Event, Opened, Tally, View
 from .onset import onset
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..calibration.scenes import Position
+from ..diagnosis.result import Status
 from ..images.labels import UNKNOWN
 from ..reference.reference_set import ReferenceSet, merged
-from ..reference.verdict import FROZEN, Status, Verdict
+from ..reference.verdict import FROZEN, Verdict
 from ..signals.encoder import Pictures
 from ..signals.table import Signals
 from ..stats.sequential import Alarm

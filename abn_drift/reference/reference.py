@@ -16,16 +16,17 @@ from ..diagnosis.classifier import CauseClassifier
 from ..diagnosis.diagnoser import Diagnoser
 from ..diagnosis.independent import DrawDiagnoser
 from ..diagnosis.periodic import RunDiagnoser
+from ..diagnosis.result import Diagnosis, Status
 from ..images.labels import UNKNOWN
 from ..signals.families import FAULTS, TONE, Family, answer_of
 from ..signals.table import Signals
-from ..simulate.kinds import OBSTRUCTION
+from ..simulate.kinds import FROZEN_FEED, OBSTRUCTION
 from ..stats import tails
 from ..stats.paths import SMALLEST_P
 from ..table import Table
 from .scaler import Scaler
 from .settings import Settings
-from .verdict import FROZEN, FROZEN_FEED, Calibration, Diagnosis, Status, Verdict
+from .verdict import FROZEN, Calibration, Verdict
 
 # A column: on which condition's scale an image is, where there are several.
 CONDITION = "condition"

@@ -52,9 +52,7 @@ class Scaler:
     template: np.ndarray | None
 
     @classmethod
-    def fit(
-        cls, raw: Table, shape: Shape, pairs: tuple[Table, Table], held_out: bool, count: int = 0
-    ) -> Scaler:
+    def fit(cls, raw: Table, shape: Shape, held_out: bool, count: int = 0) -> Scaler:
         """Unless `raw` is `held_out` from the tests, no tested score uses the fit.
 
         `pairs` are some of those images as they were and under simulated faults. Rows that come in
@@ -76,11 +74,7 @@ class Scaler:
                 rest = Whitening.fit(rows[-max(len(rows) - spare, 1) :], True, floor, noise, count)
                 median, high = np.quantile(_distance(rest(rows[:spare])), [0.5, 0.99])
                 score_scale[family.name] = [float(median), max(float(high - median), 0.1)]
-        scaling = cls(shape, whitenings, score_scale, np.empty(0), template_of(raw))
-        clean, faulty = (fault_scores.fault_features(scaling.whiten(part), shape) for part in pairs)
-        return replace(
-            scaling, fault_weights=fault_scores.fit_scores(clean, faulty, pairs[1]["kind"])
-        )
+        return cls(shape, whitenings, score_scale, np.empty(0), template_of(raw))
 
     def whiten(self, raw: T) -> T:
         return raw.with_columns(

@@ -3,28 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-Status = Literal["normal", "changed", "fault", "unknown"]
+from ..diagnosis.result import Diagnosis, Status
+
 Calibration = Literal["independent", "periods"]
 FROZEN, STALLED = "frozen", "stalled"
-CLASS_MIX, FROZEN_FEED = "class mix", "frozen feed"
-
-
-class Diagnosis(NamedTuple):
-    """The cause of an alarm. A view that has moved gives its `move` down and right, in working pixels."""
-
-    kind: str
-    runners_up: list[str]
-    is_fault: bool
-    move: tuple[float, float] | None = None
-    is_blank: bool = False
-
-    @property
-    def status(self) -> Status:
-        return "fault" if self.is_fault else "changed"
 
 
 @dataclass(frozen=True)

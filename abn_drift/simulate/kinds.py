@@ -1,115 +1,393 @@
-"""The faults that fitting simulates: the forms that each takes, and its range of strengths."""
+"""The registry of fault kinds: for each, its name, wording, advice, simulations and public shift.
+
+To add a kind, write its form in `forms`, and register it here. Fitting, `shifts`, `audit`, the
+explanations and the report all read this registry.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from .. import shifts
-from . import forms, weather
-from .forms import Rng, between
+from . import compression, forms, scenery
+from .base import Advice, Change, Extent, FaultKind, Shift, Simulation, StrengthSampler
+from .forms import Warp
+from .sampling import Rng, log_uniform
 
-Form = Callable[[np.ndarray, Any, Rng], np.ndarray]
-Strength = Callable[[Rng, int], Any]
+KINDS: dict[str, FaultKind] = {}
+CLEAN = "clean"  # The class of the classifier of causes for images with no change at all.
 
-CLEAN, UNFAMILIAR, CONDITIONS = "clean", "unfamiliar content", "new conditions"
-OBSTRUCTION, GEOMETRY, HAZE, UNSURE = "local obstruction", "geometry", "haze", "unsure"
-NO_FAULT = CLEAN, UNFAMILIAR, CONDITIONS
+# A score's images are all faint, so the classifier of causes gives them less weight than the rest.
+_FAINT = 0.4
+_WASHED_OUT = 0.6  # Colours with less of their saturation than this are called washed out.
+_FAR = 1.5  # A layout that changed by so many standard deviations has moved "by a lot".
+_HUES = ["blue", "magenta", "red", "yellow", "green", "cyan"]
 
 
-class FaultKind(NamedTuple):
-    """`strength` draws one for images of so many channels. `chances` are those of the `forms`.
+def register(kind: FaultKind) -> str:
+    """Add a kind to `KINDS`, and return its name."""
+    KINDS[kind.name] = kind
+    return kind.name
 
-    `scale` is "fine" for faults that shrinking weakens and "coarse" for those that native crops miss.
+
+def simulations_for(calibration: str, channels: int) -> dict[Simulation, str]:
+    """Return the simulations that apply to a reference, each with the name of its kind."""
+    return {
+        simulation: kind.name
+        for kind in KINDS.values()
+        for simulation in kind.simulations
+        if simulation.calibration in (None, calibration) and simulation.min_channels <= channels
+    }
+
+
+def _between(low: float, high: float) -> StrengthSampler:
+    return lambda rng, channels: log_uniform(low, high, rng)
+
+
+def _describe_blur(change: Change) -> str:
+    if change.is_sharper:
+        return "less of it, the images are sharper than the reference"
+    return f"softer than the reference, as if smoothed over about {change.strength:.1f} pixels"
+
+
+BLUR = register(
+    FaultKind(
+        "blur",
+        _describe_blur,
+        Advice("Check the camera's focus", "Look for dirt, condensation or vibration too."),
+        shift=Shift("blur", forms.gaussian_blur, (0.5, 1, 2)),
+        simulations=(
+            Simulation(
+                {forms.gaussian_blur: 1, forms.motion_blur: 1},
+                _between(0.45, 2),
+                Extent.PIXELS,
+                score="blur",
+                weight=_FAINT,
+            ),
+            Simulation(
+                {forms.gaussian_blur: 6, forms.motion_blur: 2, forms.unsharp_mask: 2},
+                _between(0.4, 5),
+                Extent.PIXELS,
+                weight=0.6,
+            ),
+        ),
+    )
+)
+
+NOISE = register(
+    FaultKind(
+        "noise",
+        lambda change: f"grainier than the reference, by about {change.strength:.0f} in 255 levels",
+        Advice("Check the lighting and the sensor", "Look at its gain, temperature and cabling."),
+        shift=Shift("noise", forms.gaussian_noise, (1, 10, 100)),
+        simulations=(
+            Simulation(
+                {forms.gaussian_noise: 1}, _between(2, 16), Extent.PIXELS, "noise", _FAINT / 2
+            ),
+            Simulation(
+                {forms.impulse_noise: 1}, _between(5, 40), Extent.PIXELS, "impulses", _FAINT / 2
+            ),
+            Simulation(
+                {forms.gaussian_noise: 3, forms.impulse_noise: 2},
+                _between(0.8, 110),
+                Extent.PIXELS,
+                weight=0.6,
+            ),
+        ),
+    )
+)
+
+
+def _any_warp(rng: Rng, channels: int) -> Warp:
+    """Draw the bounds of a warp that has some of a turn, a move and a zoom, and now and then flips."""
+    turn, move, zoom = np.where(rng.random(3) < 0.7, log_uniform(0.05, 1, rng), 0)
+    horizontal, vertical = rng.random(2) < 0.3
+    return Warp(90 * turn, 0.03 + 0.35 * move, 0.0, 0.4 * zoom, horizontal, vertical)
+
+
+def _describe_geometry(change: Change) -> str:
+    if change.move:
+        return change.move
+    if change.layout_change > _FAR:
+        return "moved, turned, zoomed or mirrored, by a lot"
+    return "moved, turned, zoomed or mirrored"
+
+
+GEOMETRY = register(
+    FaultKind(
+        "geometry",
+        _describe_geometry,
+        Advice(
+            "Check the camera's mount", "Look at its zoom, and any flip or crop in the pipeline."
+        ),
+        shift=Shift(
+            "geometry",
+            forms.affine_warp,
+            (
+                Warp(10, 0.05, 0.1, 0.1),
+                Warp(40, 0.2, 0.2, 0.2, flip_horizontal=True),
+                Warp(90, 0.4, 0.3, 0.4, flip_horizontal=True, flip_vertical=True),
+            ),
+        ),
+        simulations=(
+            Simulation(
+                {forms.affine_warp: 1, forms.whole_pixel_move: 1},
+                _any_warp,
+                Extent.REGION,
+                score="geometry",
+                weight=_FAINT,
+            ),
+            Simulation(
+                {forms.affine_warp: 2, forms.whole_pixel_move: 1.5, forms.flip: 1.5},
+                _any_warp,
+                weight=0.6,
+            ),
+        ),
+    )
+)
+
+
+def _any_offset(rng: Rng, channels: int) -> float:
+    return float(rng.choice([-1, 1])) * log_uniform(6, 100, rng)
+
+
+def _any_exposure(rng: Rng, channels: int) -> float:
+    return rng.uniform(0.1, 0.8) if rng.random() < 0.4 else log_uniform(1.2, 2.5, rng)
+
+
+def _describe_brightness(change: Change) -> str:
+    direction = "brighter" if change.brightness > 0 else "darker"
+    return f"{direction} by about {abs(change.brightness):.0f} in 255 levels"
+
+
+BRIGHTNESS = register(
+    FaultKind(
+        "brightness",
+        _describe_brightness,
+        Advice(
+            "Check the lighting and the exposure", "Look for a failed lamp or a changed setting."
+        ),
+        shift=Shift("brightness", forms.offset, (8, 32, 80)),
+        simulations=(
+            Simulation({forms.gain: 1}, _between(1.15, 2), score="brighter", weight=_FAINT),
+            Simulation({forms.gain: 1}, _between(0.4, 0.87), score="darker", weight=_FAINT / 2),
+            Simulation({forms.offset: 1, forms.tone_curve: 1}, _any_offset),
+            Simulation({forms.gain: 1}, _any_exposure, weight=0.5),
+        ),
+    )
+)
+
+
+def _any_contrast(rng: Rng, channels: int) -> float:
+    if rng.random() < 0.7:
+        return float(np.exp(-log_uniform(0.12, 4, rng)))
+    return float(np.exp(log_uniform(0.1, 1, rng)))
+
+
+def _describe_contrast(change: Change) -> str:
+    direction = "higher" if change.contrast > 1 else "lower"
+    return f"{direction}, about {change.contrast:.2f} times the reference's"
+
+
+def _lowered_contrast(calibration: str, weight: float) -> Simulation:
+    """Haze and lowered contrast can leave the very same pixels, so each reference has one name for both.
+
+    On a camera's feed the glass is the likelier cause, and on separate images the processing.
     """
-
-    name: str
-    forms: tuple[Form, ...]
-    strength: Strength
-    scale: str = ""
-    chances: tuple[float, ...] | None = None
-    is_encoder: bool = False
-    least_channels: int = 1
-
-
-def _range(low: float, high: float) -> Strength:
-    return lambda rng, _: between(low, high, rng)
+    return Simulation(
+        {forms.contrast: 1, forms.veil: 1},
+        _between(0.45, 0.87),
+        score="lowered contrast",
+        weight=weight,
+        calibration=calibration,
+    )
 
 
-def _offset(rng: Rng, _: int) -> float:
-    return float(rng.choice([-1, 1])) * between(6, 100, rng)
+CONTRAST = register(
+    FaultKind(
+        "contrast",
+        _describe_contrast,
+        Advice(
+            "Check the lens and the tone settings", "Look for haze, glare or a film on the glass."
+        ),
+        shift=Shift("contrast", forms.contrast, (0.85, 0.6, 0.3)),
+        simulations=(
+            Simulation(
+                {forms.contrast: 1}, _between(1.15, 2), score="harsh contrast", weight=_FAINT
+            ),
+            Simulation({forms.contrast: 1}, _between(1.15, 2.7), weight=0.6, calibration="periods"),
+            _lowered_contrast("independent", weight=0.8),
+            Simulation({forms.contrast: 1}, _any_contrast, weight=0.8, calibration="independent"),
+        ),
+    )
+)
+
+HAZE = register(
+    FaultKind(
+        "haze",
+        lambda change: (
+            "a veil over the picture, as from fogged or dirty glass, that leaves about "
+            f"{min(change.strength, 0.9):.0%} of its contrast"
+        ),
+        Advice(
+            "Clean the glass", "Look for condensation, a film of dirt, or light that falls on it."
+        ),
+        simulations=(
+            _lowered_contrast("periods", weight=_FAINT),
+            Simulation(
+                {forms.bright_veil: 2, forms.veil: 1, forms.contrast: 1},
+                _between(0.3, 0.85),
+                weight=0.6,
+                calibration="periods",
+            ),
+            Simulation({forms.misted_glass: 1}, _between(0.25, 0.75), calibration="periods"),
+            Simulation(
+                {forms.bright_veil: 1, forms.misted_glass: 1},
+                _between(0.25, 0.75),
+                calibration="independent",
+            ),
+        ),
+    )
+)
 
 
-def _factor(rng: Rng, _: int) -> float:
-    return float(np.exp(-between(0.12, 4, rng) if rng.random() < 0.7 else between(0.1, 1, rng)))
-
-
-def _gains(rng: Rng, channels: int) -> np.ndarray:
-    gains = rng.normal(size=channels)
+def _any_cast(rng: Rng, channels: int) -> np.ndarray:
+    gains = rng.standard_normal(channels, np.float32)
     gains -= gains.mean()
-    return between(0.05, 0.5, rng) * gains / np.abs(gains).max()
+    return log_uniform(0.05, 0.5, rng) * gains / np.abs(gains).max()
 
 
-def _warp(rng: Rng, _: int) -> shifts.Warp:
-    extent = between(0.05, 1, rng) * (rng.random(3) < 0.7)
-    flips = rng.random(2) < 0.3
-    return shifts.Warp(90 * extent[0], 0.03 + 0.35 * extent[1], 0.0, 0.4 * extent[2], *flips)
+def _describe_colour(change: Change) -> str:
+    if change.saturation < _WASHED_OUT:
+        return "washed out, with little or no saturation"
+    hue = "some channels"
+    if len(change.colour_cast) == 2:
+        toward_blue, toward_red = change.colour_cast
+        turns = np.arctan2(toward_red, toward_blue) / (2 * np.pi)
+        hue = _HUES[round(turns * len(_HUES)) % len(_HUES)]
+    return f"a cast toward {hue}, of about {np.linalg.norm(change.colour_cast):.0f} in 255 levels"
 
 
-_blur, _noise, _geometry, _brightness, _contrast, _colour, _jpeg, _occlusion = (
-    form for form, _ in shifts.KINDS.values()
+COLOUR = register(
+    FaultKind(
+        "colour",
+        _describe_colour,
+        Advice("Check the white balance", "Look at the lamps and the order of the channels too."),
+        shift=Shift("colour", forms.colour_cast, (0.04, 0.15, 0.4), min_channels=2),
+        simulations=(
+            Simulation({forms.colour_cast: 3, forms.wrong_channels: 2}, _any_cast, min_channels=2),
+        ),
+    )
 )
 
-
-def causes(is_feed: bool) -> list[FaultKind]:
-    """What the classifier of causes tells apart, over all the strengths that it may meet.
-
-    A kind that is listed twice gets twice the examples. Haze and lowered contrast can leave the very same
-    pixels: on a camera's feed the glass is the likelier cause, and on separate images the processing.
-    """
-    blurs = _blur, forms.smeared, forms.sharpened
-    if is_feed:
-        veils = [
-            FaultKind(HAZE, (forms.whitened, forms.veiled, _contrast), _range(0.3, 0.85)),
-            FaultKind(HAZE, (forms.misted,), _range(0.25, 0.75)),
-            FaultKind("contrast", (_contrast,), _range(1.15, 2.7)),
-        ]
-    else:
-        veils = [
-            FaultKind(HAZE, (forms.whitened, forms.misted), _range(0.25, 0.75)),
-            FaultKind("contrast", (_contrast,), _factor),
-            FaultKind("contrast", (_contrast,), _range(0.4, 0.87)),
-        ]
-    return [
-        FaultKind("blur", blurs, _range(0.4, 5), "fine", (0.6, 0.3, 0.1)),
-        FaultKind("noise", (_noise, forms.impulses), _range(0.8, 110), "fine", (0.6, 0.4)),
-        FaultKind("brightness", (_brightness, forms.toned), _offset),
-        FaultKind("brightness", (forms.exposed,), _range(1, 1)),
-        *veils,
-        FaultKind("colour", (_colour, forms.remixed), _gains, "", (0.6, 0.4), least_channels=2),
-        FaultKind("compression", (_jpeg,), _range(5, 65), is_encoder=True),
-        FaultKind("compression", (forms.predicted,), _range(18, 200), is_encoder=True),
-        FaultKind(GEOMETRY, (_geometry, forms.nudged, forms.flipped), _warp, "", (0.45, 0.35, 0.2)),
-        FaultKind(OBSTRUCTION, (_occlusion, forms.covered), _range(0.1, 0.6), "coarse", (0.6, 0.4)),
-        FaultKind(OBSTRUCTION, (forms.smudged,), _range(0.12, 0.45), "coarse"),
-        FaultKind(UNSURE, (forms.corrupted,), _range(1, 1)),
-        FaultKind(UNFAMILIAR, (forms.unfamiliar,), _range(1, 1)),
-        *[FaultKind(CONDITIONS, (weather.changed,), _range(1, 1))] * (1 + is_feed),
-    ]
-
-
-# What the fault scores look for. Each goes one way, as a linear score must, and is faint, since a
-# strong fault teaches a score nothing.
-SCORED = (
-    FaultKind("blur", (_blur, forms.smeared), _range(0.45, 2), "fine"),
-    FaultKind("noise", (_noise,), _range(2, 16), "fine"),
-    FaultKind("impulses", (forms.impulses,), _range(5, 40), "fine"),
-    FaultKind("brighter", (forms.gained,), _range(1.15, 2)),
-    FaultKind("darker", (forms.gained,), _range(0.4, 0.87)),
-    FaultKind("haze", (_contrast, forms.veiled), _range(0.45, 0.87)),
-    FaultKind("harsh contrast", (_contrast,), _range(1.15, 2)),
-    FaultKind("compression", (_jpeg,), _range(10, 60), is_encoder=True),
-    FaultKind("geometry", (_geometry, forms.nudged), _warp, "coarse"),
+COMPRESSION = register(
+    FaultKind(
+        "compression",
+        lambda change: (
+            "heavier than the reference's, like JPEG at a quality of about "
+            f"{min(change.strength, 95):.0f}"
+        ),
+        Advice("Check the encoder", "Look at its quality or bit rate."),
+        shift=Shift("jpeg", compression.jpeg, (60, 25, 8)),
+        simulations=(
+            Simulation({compression.jpeg: 1}, _between(8, 62), Extent.BLOCKS, score="compression"),
+            Simulation({compression.video_codec: 1}, _between(18, 200), Extent.BLOCKS),
+        ),
+    )
 )
+
+OBSTRUCTION = register(
+    FaultKind(
+        "local obstruction",
+        lambda change: (
+            change.place
+            or f"patches that hide about {min(change.strength, 1) ** 2:.0%} of the frame"
+        ),
+        Advice("Clean the lens", "Look for something on it, or in front of it."),
+        shift=Shift("occlusion", forms.flat_patch, (0.1, 0.25, 0.5)),
+        simulations=(
+            Simulation(
+                {forms.flat_patch: 3, forms.covered_edge: 2}, _between(0.1, 0.6), Extent.REGION
+            ),
+            Simulation({forms.smudge: 1}, _between(0.12, 0.45), Extent.REGION),
+        ),
+    )
+)
+
+# It is simulated by artefacts that no other kind names, so that a new one need not get the nearest name.
+UNSURE = register(
+    FaultKind(
+        "unsure",
+        lambda change: (
+            "a fault of no known kind" if change.is_fault else "a change with no clear cause"
+        ),
+        Advice("Look at the images", "They differ from normal, with no clear sign of a fault."),
+        simulations=(Simulation({forms.posterise: 1, forms.damaged_lines: 3}),),
+    )
+)
+
+FROZEN_FEED = register(
+    FaultKind(
+        "frozen feed",
+        lambda change: "the picture has stopped changing",
+        Advice("Check the camera and its connection", "Restart it if the picture stands still."),
+    )
+)
+
+UNFAMILIAR = register(
+    FaultKind(
+        "unfamiliar content",
+        lambda change: "unlike the reference, in a way that fits no known fault",
+        Advice(
+            "Look at the images",
+            "They are unlike the reference. If that is expected, label some and retrain.",
+        ),
+        is_fault=False,
+        simulations=(
+            Simulation({scenery.negative: 1, scenery.overlaid: 1, scenery.random_pattern: 2}),
+        ),
+    )
+)
+
+NEW_CONDITIONS = register(
+    FaultKind(
+        "new conditions",
+        lambda change: "light, weather or a season that the reference does not show",
+        Advice(
+            "Accept the new conditions, if they are expected",
+            "No sign of a fault was found. Check that the model copes with them.",
+        ),
+        is_fault=False,
+        simulations=(
+            Simulation({scenery.new_conditions: 1}),
+            # A camera meets them far more often than separate images do.
+            Simulation({scenery.new_conditions: 1}, calibration="periods"),
+        ),
+    )
+)
+
+CLASS_MIX = register(
+    FaultKind(
+        "class mix",
+        lambda change: change.class_shares,
+        Advice("Check that the new mix is expected", "The images themselves look normal."),
+        is_fault=False,
+    )
+)
+
+SEEN_REFERENCE = register(
+    FaultKind(
+        "reference seen in training",
+        lambda change: (
+            "the model is surer of the reference than of these images, though their pixels are alike, "
+            "so it was probably trained on the reference"
+        ),
+        Advice(
+            "Fit again, on other images",
+            "The reference must be images that the model never trained on.",
+        ),
+        is_fault=False,
+    )
+)
+
+# The classes of the classifier of causes, and the other causes, that are no fault.
+NO_FAULT = CLEAN, *(kind.name for kind in KINDS.values() if not kind.is_fault)

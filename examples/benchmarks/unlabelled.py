@@ -17,7 +17,8 @@ def measure(lab, name, rng):
     clusters = KMeans(10, n_init=1, random_state=0).fit_predict(old.reshape(size, -1))
     tasks = {
         "labels": {"y_ref": y[:size], **training},
-        "orientation (the default)": training,
+        "orientation, 20 steps (the default)": {},
+        "orientation, about 200 steps": {"epochs": lab.trials(12, 1)},
         "k-means clusters": {"y_ref": clusters, **training},
         "untrained": {"model": build_abn(x.shape[1:], 10, backend="pytorch"), "train_size": 0.5},
     }

@@ -10,6 +10,9 @@ from abn_drift import ABNDrift, ABNDriftOnline, shifts
 from abn_drift.networks import build_abn
 
 RECORDED = FIXTURES / "pinned.json"
+SPLITS = (
+    FIXTURES / "pinned-splits.json"
+)  # The images that it fitted on, and those that it held out.
 RELEASED = ["attention", "perception", "attention_map", "classes", "embedding", "layers"]
 RELEASED += ["spectrum", "tone", "layout", "marks", "outliers"]
 
@@ -34,7 +37,9 @@ def results(signals):
 
 
 @pytest.mark.parametrize("name, signals", [("released", RELEASED), ("paper", "paper")])
-def test_the_released_families_give_their_recorded_results(name, signals):
+def test_the_released_families_give_their_recorded_results(name, signals, monkeypatch):
+    split = tuple(map(np.array, json.loads(SPLITS.read_text())[name]))
+    monkeypatch.setattr("abn_drift.fit.detector.split", lambda *_: split)
     recorded = json.loads(RECORDED.read_text())[name]
     for key, value in results(signals).items():
         # Another processor's rounding may move one image across a rank.
