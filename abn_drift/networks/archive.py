@@ -6,9 +6,15 @@ from typing import Any, NamedTuple
 
 
 class Archive(NamedTuple):
-    """`package` reads `data`: "onnx", "keras" or "tf_keras".
+    """The file of a Keras or ONNX model, held in memory.
 
-    `custom` holds the user's functions and classes that a Keras file only names.
+    Attributes
+    ----------
+    package : {"onnx", "keras", "tf_keras"}
+        The package that reads the file.
+    data : bytes
+    custom : dict, optional
+        The user's functions and classes that a Keras file refers to by name.
     """
 
     package: str

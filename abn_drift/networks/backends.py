@@ -1,4 +1,4 @@
-"""The seam between shared logic and each framework."""
+"""The seam between the shared logic and each framework."""
 
 from __future__ import annotations
 
@@ -16,54 +16,84 @@ from .archive import Archive
 from .onnx_model import OnnxModel
 from .outputs import Outputs
 
-FRAMEWORKS = {"tensorflow": "tensorflow", "pytorch": "torch"}  # With their packages and extras.
+# The backends that can train, the default first. Each value names its package, and our extra for it.
+FRAMEWORKS = {"tensorflow": "tensorflow", "pytorch": "torch"}
 ONNX = "onnx"
 
 
 class Backend(Protocol):
-    """A framework's package: the network, a training step, inference and weight I/O.
+    """What the package of each framework supplies. That of ONNX Runtime has only `pick_device`.
 
-    ONNX Runtime's has only `pick_device` and `Probe`.
+    Attributes
+    ----------
+    build : callable(architecture, weights, device=None)
+        Returns a trainable model of the framework.
+    get_weights : callable(model)
+        Returns a copy of the weights of a model that `build` made.
+    architecture_of : callable(model)
+        Returns the architecture of a built-in ABN, and None for any other model.
+    frozen_copy : callable(model)
+        Returns a copy of any model, which later training of the original does not change.
+    pick_device : callable(device)
+        Returns the framework's own form of a device, or raises ValueError if it is absent.
+    Runner : class(architecture, weights, device)
+        Runs an architecture on channels-last arrays, with fixed weights.
+    Trainer : class(model, optimizer, device)
+        Trains a model that `build` made, with `step(x, y, rate)` and then `finish()`.
     """
 
-    build: Callable[..., Any]  # From an architecture, its weights and optionally a device.
+    build: Callable[..., Any]
     get_weights: Callable[[Any], Weights]
     architecture_of: Callable[[Any], Architecture | None]
     frozen_copy: Callable[[Any], Any]
     pick_device: Callable[[Any], Any]
     Runner: Callable[[Architecture, Weights, Any], Callable[[np.ndarray], Outputs]]
     Trainer: Callable[[Any, Any, Any], Any]
-    Probe: Callable[[Any, Any], Any]
+
+
+def load(name: str) -> Backend:
+    """Import the backend of this name, and with it its framework."""
+    return cast(Backend, import_module(f".{name}", __package__))
 
 
 def installed() -> list[str]:
+    """List the backends that can train here, without importing their frameworks."""
     return [name for name, package in FRAMEWORKS.items() if find_spec(package)]
 
 
 def framework_of(model: Any) -> str | None:
-    """What runs a model, or a hub model of that name."""
-    roots = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
+    """Name the backend that runs a model, or return None if it is no model that we know.
+
+    A name or path that does not end in ".onnx" stands for a hub model. No framework is imported.
+    """
     if isinstance(model, (str, os.PathLike)):
         return ONNX if str(model).lower().endswith(".onnx") else "pytorch"
     if isinstance(model, Archive):
         return ONNX if model.package == ONNX else "tensorflow"
-    if "onnxruntime" in roots or isinstance(model, OnnxModel):
+    packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
+    if "onnxruntime" in packages or isinstance(model, OnnxModel):
         return ONNX
-    if roots & {"keras", "tf_keras"}:
+    if packages & {"keras", "tf_keras"}:
         return "tensorflow"
-    return "pytorch" if "torch" in roots else None
+    if "torch" in packages:
+        return "pytorch"
+    return None
 
 
 def choose(backend: str | None, model: Any = None) -> str:
-    """The one asked for, else the model's framework, else TensorFlow, else PyTorch."""
-    own = framework_of(model)
-    if model is not None and own is None:
+    """Name the backend to use, and check that it is installed.
+
+    It is `backend` if that is given, else the model's own, else the first of `FRAMEWORKS` that is
+    installed.
+    """
+    of_model = framework_of(model)
+    if model is not None and of_model is None:
         raise TypeError(
             "Expected model= to be a PyTorch or Keras model, an ONNX file or session, or a hub name or "
             f"folder, got {type(model).__name__}."
         )
-    name = str(backend or own or next(iter(installed()), "pytorch")).lower()
-    if name not in (*FRAMEWORKS, own):
+    name = str(backend or of_model or next(iter(installed()), "pytorch")).lower()
+    if name not in (*FRAMEWORKS, of_model):
         raise ValueError(f"Expected backend 'tensorflow' or 'pytorch', got {backend!r}.")
     packages = ["onnx", "onnxruntime"] if name == ONNX else [FRAMEWORKS[name]]
     if not all(map(find_spec, packages)):
@@ -75,16 +105,24 @@ def choose(backend: str | None, model: Any = None) -> str:
 
 
 def frozen(function: Any, only: str | None = None) -> Any:
-    """A model inside `preprocess_drift` is swapped for a copy, if it is of the framework `only` names.
+    """Return a preprocessing function whose model later training cannot change.
 
-    A PyTorch copy is on the CPU and in evaluation mode. That function moves it to its own `device`.
+    A `partial` with a `model=`, as alibi-detect's `preprocess_drift` is given, gets a copy of that
+    model. A PyTorch copy is on the CPU and in evaluation mode, and `preprocess_drift` moves it to its
+    own `device`. Any other function is returned as it is.
+
+    Parameters
+    ----------
+    function : callable or None
+    only : str, optional
+        If given, only a model of this backend is copied.
     """
-    model = function.keywords.get("model") if isinstance(function, partial) else None
-    name = framework_of(model) if callable(model) else None
-    if name is None or name not in FRAMEWORKS or only not in (None, name):
+    if not isinstance(function, partial):
+        return function
+    model = function.keywords.get("model")
+    name = framework_of(model)
+    if not callable(model) or name not in FRAMEWORKS:
+        return function
+    if only is not None and name != only:
         return function
     return partial(function, model=load(name).frozen_copy(model))
-
-
-def load(name: str) -> Backend:
-    return cast(Backend, import_module(f".{name}", __package__))

@@ -1,87 +1,122 @@
-"""Picks the outputs to watch by the names that libraries give them, or asks."""
+"""Picks which of a model's outputs to read, by the names that libraries give them."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from .heads import (
-    BOXES,
-    CLASSIFICATION,
-    DETECTION,
-    EMBEDDING,
-    MULTILABEL,
-    REGRESSION,
-    SEGMENTATION,
-    Named,
-)
+from .heads import CLASSIFICATION, DETECTION, EMBEDDING, MULTILABEL, REGRESSION, SEGMENTATION
+from .named_outputs import BOX_OUTPUTS, NamedOutputs
 
-# As in `transformers` and torchvision, with the tasks that they may serve.
-_ANSWERS = {
+# The sets of outputs that `transformers` and torchvision return, and the tasks that each may serve.
+_CONVENTIONS = {
     ("logits", "pred_boxes"): [DETECTION],
-    BOXES: [DETECTION],
+    BOX_OUTPUTS: [DETECTION],
     ("class_queries_logits", "masks_queries_logits"): [SEGMENTATION],
     ("predicted_depth",): [REGRESSION],
     ("logits",): [CLASSIFICATION, MULTILABEL, REGRESSION, SEGMENTATION],
 }
-_EMBEDDINGS = ("image_embeds", "pooler_output", "last_hidden_state")  # The best first.
+# The outputs of a `transformers` backbone, in order of preference.
+_EMBEDDINGS = ("image_embeds", "pooler_output", "last_hidden_state")
 
 
-def pick(outputs: Named, task: str | None, output: Any) -> tuple[list[str], str | None]:
-    """The names of the outputs to read, and their task if they leave no doubt of it."""
-    listed = (
-        ", ".join(f"{name!r} {part.shape[1:]}" for name, part in outputs.items()) or "no tensor"
-    )
+class PickedOutputs(NamedTuple):
+    """The `names` of the outputs to read, and their `task` if they leave no doubt of it."""
+
+    names: list[str]
+    task: str | None
+
+
+def pick(outputs: NamedOutputs, task: str | None, output: Any) -> PickedOutputs:
+    """Pick the outputs to read, or raise a ValueError that asks the user to.
+
+    Parameters
+    ----------
+    outputs : dict of ndarrays
+        All that the model returned for a batch.
+    task : str or None
+        The task, if the user or the model's config states it.
+    output : str, int or None
+        The name or position of the output that the user asked for.
+    """
+    listed = ", ".join(f"{name!r} {array.shape[1:]}" for name, array in outputs.items())
+    listed = listed or "no tensor"
     if output is not None:
-        name = {**dict(zip(map(str, range(len(outputs))), outputs)), **{k: k for k in outputs}}.get(
-            str(output)
-        )
+        name = _name_of(output, outputs)
         if name is None:
             raise ValueError(
                 f"Expected output= to be one of {listed}, or its place, got {output!r}."
             )
         outputs = {name: outputs[name]}
-    found = _by_convention(outputs, task)
-    if len(found) == 1:
-        return found[0]
+
+    candidates = _by_convention(outputs, task)
+    if len(candidates) == 1:
+        return candidates[0]
     if task == DETECTION:
         raise ValueError(
             "Expected a detector that returns 'logits' and 'pred_boxes', as in transformers, or 'boxes', "
             f"'scores' and 'labels', as in torchvision, got {listed}. Wrap it in a model that does, before "
             "any export: docs/models.md has a recipe."
         )
-    if task in (None, CLASSIFICATION) and _is_abn([part.shape[1:] for part in outputs.values()]):
-        return list(outputs), CLASSIFICATION
+    if task in (None, CLASSIFICATION) and _is_abn(outputs):
+        return PickedOutputs(list(outputs), CLASSIFICATION)
     if len(outputs) != 1:
         raise ValueError(
             f"Expected one output to watch, got {listed}. Pass its name or place as output=."
         )
-    return list(outputs), None
+    return PickedOutputs(list(outputs), None)
 
 
-def _by_convention(outputs: Named, task: str | None) -> list[tuple[list[str], str | None]]:
-    """Each reading that the names allow. What is nested deeper, as auxiliary outputs are, is left out."""
-    if set(outputs) in ({"out"}, {"out", "aux"}) and outputs["out"].ndim == 4:
-        return [(["out"], SEGMENTATION)] * (task in (None, SEGMENTATION))
-    prefixes = sorted({name[: name.rfind(".") + 1] for name in outputs}, key=lambda p: p.count("."))
-    answers = [
-        (prefix, keys)
-        for prefix in prefixes
-        for keys in _ANSWERS
-        if all(prefix + key in outputs for key in keys)
-        and not (keys == ("logits",) and prefix + "pred_boxes" in outputs)
-    ]
-    if task == EMBEDDING or not answers:
-        names = [([name], EMBEDDING) for name in _EMBEDDINGS if name in outputs]
-        return [*names[: task in (None, EMBEDDING)]]
+def _name_of(output: Any, outputs: NamedOutputs) -> str | None:
+    """Find the output that has this name, or else this position."""
+    if str(output) in outputs:
+        return str(output)
+    by_position = {str(position): name for position, name in enumerate(outputs)}
+    return by_position.get(str(output))
+
+
+def _by_convention(outputs: NamedOutputs, task: str | None) -> list[PickedOutputs]:
+    """List every choice of outputs that follows a convention and can serve the task."""
+    if _is_torchvision_segmenter(outputs):
+        return [PickedOutputs(["out"], SEGMENTATION)] if task in (None, SEGMENTATION) else []
+
+    matches = _outermost_matches(outputs)
+    if task == EMBEDDING or (task is None and not matches):
+        embeddings = [PickedOutputs([name], EMBEDDING) for name in _EMBEDDINGS if name in outputs]
+        return embeddings[:1]
     return [
-        ([prefix + key for key in keys], _ANSWERS[keys][0] if len(_ANSWERS[keys]) == 1 else None)
-        for prefix, keys in answers
-        if prefix.count(".") == answers[0][0].count(".") and task in (None, *_ANSWERS[keys])
+        PickedOutputs(names, tasks[0] if len(tasks) == 1 else None)
+        for names, tasks in matches
+        if task is None or task in tasks
     ]
 
 
-def _is_abn(shapes: list[tuple[int, ...]]) -> bool:
-    """Two sets of class scores, and one map."""
-    if [len(shape) for shape in shapes] not in ([1, 1, 2], [1, 1, 3]):
+def _outermost_matches(outputs: NamedOutputs) -> list[tuple[list[str], list[str]]]:
+    """List the names, and the possible tasks, of each set of outputs that follows a convention.
+
+    Only the least deeply nested sets count, which leaves out a model's auxiliary outputs.
+    """
+    by_depth: dict[int, list[tuple[list[str], list[str]]]] = {}
+    for prefix in {name[: name.rfind(".") + 1] for name in outputs}:
+        for keys, tasks in _CONVENTIONS.items():
+            if keys == ("logits",) and f"{prefix}pred_boxes" in outputs:
+                continue  # These are a detector's logits.
+            names = [prefix + key for key in keys]
+            if all(name in outputs for name in names):
+                by_depth.setdefault(prefix.count("."), []).append((names, tasks))
+    return by_depth[min(by_depth)] if by_depth else []
+
+
+def _is_torchvision_segmenter(outputs: NamedOutputs) -> bool:
+    return set(outputs) in ({"out"}, {"out", "aux"}) and outputs["out"].ndim == 4
+
+
+def _is_abn(outputs: NamedOutputs) -> bool:
+    """Tell whether the outputs are two sets of class scores and then a map of one channel."""
+    if len(outputs) != 3:
         return False
-    return shapes[0] == shapes[1] and (len(shapes[2]) == 2 or 1 in shapes[2])
+    attention, perception, attention_map = (array.shape[1:] for array in outputs.values())
+    if len(attention) != 1 or attention != perception:
+        return False
+    if len(attention_map) == 3:
+        return 1 in attention_map
+    return len(attention_map) == 2

@@ -2,38 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy.special import logit
 
-from ..images.resize import resize, working_size
+from ..images.resize import resize
 from . import finds
-from .architecture import MAX_MAP
-from .outputs import Response
+from .maps import shrunk
+from .named_outputs import NamedOutputs
+from .outputs import LOGITS, LOGITS_WITH_NO_OBJECT, Response
 
-TASKS = ("classification", "multilabel", "detection", "segmentation", "regression", "embedding")
-CLASSIFICATION, MULTILABEL, DETECTION, SEGMENTATION, REGRESSION, EMBEDDING = TASKS
-FINDING = DETECTION, SEGMENTATION
-BOXES = ("boxes", "scores", "labels")
+CLASSIFICATION = "classification"
+MULTILABEL = "multilabel"
+DETECTION = "detection"
+SEGMENTATION = "segmentation"
+REGRESSION = "regression"
+EMBEDDING = "embedding"
+TASKS = (CLASSIFICATION, MULTILABEL, DETECTION, SEGMENTATION, REGRESSION, EMBEDDING)
 
-# Probabilities are clipped here before they become log-odds: float32 cannot tell values nearer to
-# 1 apart finely enough for the tie tolerance.
+# Probabilities are clipped this far from 1 before they become log-odds, since float32 cannot tell
+# nearer values apart finely enough for the tie tolerance. Near 0 it is far more precise.
 _SATURATED = 1e-3
-_WIDEST = 256  # Of an embedding: whitening a wider one takes more images than references have.
-
-Named = dict[str, np.ndarray]
+# Whitening a wider embedding would take more images than references have.
+_MAX_EMBEDDING_WIDTH = 256
 
 
 @dataclass(frozen=True)
 class Head:
-    """`outputs` names those that are read; format 1 did not, and read "logits" or else the first.
+    """Turns a model's outputs into a `Response`. Saves hold these fields by name.
 
-    Each has a scale: "logits", "probabilities" or "labels". Queries' logits may end in "no object".
-    `width` counts the classes, labels or values, where the outputs tell. `units` are the usual
-    magnitudes of a regression's values. With `is_assumed`, nothing stated or contradicted the reading.
+    Attributes
+    ----------
+    task : str
+        One of `TASKS`.
+    outputs : list of str, or None
+        The names of the outputs to read. None picks them in each call: the output "logits" if there
+        is one, and else the model's first outputs, as many as there are `scales`.
+    scales : list of str
+        The scale of each output that is read, as one of the constants in `outputs.py`.
+    is_map : bool
+        Whether the first output is a grid over the frame.
+    channels_first : bool
+        Whether that output has its channels before its rows and columns.
+    width : int
+        The number of classes, labels or values, or 0 if the outputs do not show it.
+    units : list of float
+        The usual magnitude of each of a regression's values.
+    is_assumed : bool
+        Whether this way to read the outputs is a guess, which nothing stated or contradicted.
     """
 
     task: str
@@ -47,87 +65,109 @@ class Head:
 
     @property
     def is_abn(self) -> bool:
+        """Whether the outputs are those of a user's own ABN: two sets of class scores, and a map."""
         return self.task == CLASSIFICATION and len(self.scales) == 3
 
-    def __call__(self, outputs: Named, size: tuple[int, int]) -> Response:
-        """For images of this height and width."""
-        names = self.outputs or (["logits"] if "logits" in outputs else list(outputs))
-        parts = [outputs[name] for name in names[: len(self.scales)]]
-        first, scale = parts[0], self.scales[0]
-        if self.task == DETECTION and len(parts) == 2:
-            return Response(finds=finds.of_queries(first, parts[1], scale == "no object"))
-        if self.task == DETECTION:
-            return Response(finds=finds.of_corners(first, parts[1], parts[2], size))
-        if self.task == SEGMENTATION:
-            masks = finds.masks_of_queries(*parts) if len(parts) == 2 else self._grid(first)
-            return Response(finds=finds.of_masks(masks, scale))
+    @property
+    def has_decoder(self) -> bool:
+        """Whether the model decodes its features into boxes, masks or other maps."""
         if self.task == EMBEDDING:
-            grid = self._grid(first) if first.ndim == 4 else first
-            return Response(embedding=folded(grid.mean(tuple(range(1, grid.ndim - 1)))))
+            return False
+        return self.is_map or self.task in (DETECTION, SEGMENTATION)
+
+    def __call__(self, outputs: NamedOutputs, size: tuple[int, int]) -> Response:
+        """Read a batch's outputs. `size` is the input's height and width, in pixels."""
+        arrays = self._selected(outputs)
+        if self.task == DETECTION:
+            return Response(finds=self._boxes(arrays, size))
+        if self.task == SEGMENTATION:
+            return Response(finds=self._masks(arrays))
+        if self.task == EMBEDDING:
+            return Response(embedding=self._embedding(arrays[0]))
         if self.task == REGRESSION:
-            if self.is_map:
-                first = resize(self._grid(first).astype("f"), finds.THIRDS, finds.THIRDS)
-            return Response(values=_flat(first))
+            return Response(values=self._values(arrays[0]))
         if self.task == MULTILABEL:
-            return Response(values=_log_odds(_flat(first), scale))
-        logits = [_logits(_flat(part), scale) for part, scale in zip(parts[:2], self.scales)]
-        if not self.is_abn:
-            return Response(perception=logits[0])
-        grid = parts[2] if parts[2].ndim == 3 else parts[2].mean(1 if parts[2].shape[1] == 1 else 3)
+            return Response(values=_log_odds(_flat(arrays[0]), self.scales[0]))
+        if self.is_abn:
+            return self._abn(*arrays)
+        return Response(perception=_class_logits(arrays[0], self.scales[0]))
+
+    def _selected(self, outputs: NamedOutputs) -> list[np.ndarray]:
+        names = self.outputs
+        if names is None:
+            names = ["logits"] if "logits" in outputs else list(outputs)
+        return [outputs[name] for name in names[: len(self.scales)]]
+
+    def _boxes(self, arrays: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
+        if len(arrays) == 2:
+            logits, boxes = arrays
+            return finds.of_queries(logits, boxes, self.scales[0] == LOGITS_WITH_NO_OBJECT)
+        boxes, scores, labels = arrays
+        return finds.of_corners(boxes, scores, labels, size)
+
+    def _masks(self, arrays: list[np.ndarray]) -> np.ndarray:
+        if len(arrays) == 2:
+            return finds.of_masks(finds.masks_of_queries(*arrays), self.scales[0])
+        return finds.of_masks(self._channels_last(arrays[0]), self.scales[0])
+
+    def _embedding(self, output: np.ndarray) -> np.ndarray:
+        """Average tokens or a feature map into one vector for each image."""
+        if output.ndim == 4:
+            output = self._channels_last(output)
+        inner_axes = tuple(range(1, output.ndim - 1))
+        return narrowed(output.mean(inner_axes))
+
+    def _values(self, output: np.ndarray) -> np.ndarray:
+        """Flatten a regression's output. A map is first averaged over each ninth of the frame."""
+        if self.is_map:
+            maps = self._channels_last(output).astype(np.float32)
+            output = resize(maps, finds.THIRDS, finds.THIRDS)
+        return _flat(output)
+
+    def _abn(self, attention: np.ndarray, perception: np.ndarray, maps: np.ndarray) -> Response:
+        attention_scale, perception_scale, map_scale = self.scales
+        if maps.ndim == 4:
+            channel_axis = 1 if maps.shape[1] == 1 else 3
+            maps = maps.mean(channel_axis)
         return Response(
-            logits[0], logits[1], small(_log_odds(grid, self.scales[2])[..., None])[..., 0]
+            attention=_class_logits(attention, attention_scale),
+            perception=_class_logits(perception, perception_scale),
+            map=shrunk(_log_odds(maps, map_scale)[..., None])[..., 0],
         )
 
-    def _grid(self, x: np.ndarray) -> np.ndarray:
-        if x.ndim == 3:
-            return x[..., None]
-        return x.transpose(0, 2, 3, 1) if self.channels_first else x
+    def _channels_last(self, maps: np.ndarray) -> np.ndarray:
+        if maps.ndim == 3:
+            return maps[..., None]
+        return maps.transpose(0, 2, 3, 1) if self.channels_first else maps
 
 
-def by_name(result: Any, convert: Callable[[Any], Any], path: str = "") -> Named:
-    """A model's tensors, converted, under their keys or places. Each image's own boxes are padded."""
-    if hasattr(result, "shape"):
-        return {path or "0": convert(result)}
-    result = result._asdict() if hasattr(result, "_asdict") else result
-    prefix = path and f"{path}."
-    if isinstance(result, (list, tuple)):
-        if result and all(isinstance(each, Mapping) and set(BOXES) <= set(each) for each in result):
-            return {prefix + key: _padded([convert(each[key]) for each in result]) for key in BOXES}
-        result = dict(enumerate(result))
-    items = result.items() if isinstance(result, Mapping) else ()
-    return {
-        k: v for key, part in items for k, v in by_name(part, convert, f"{prefix}{key}").items()
-    }
+def narrowed(vectors: np.ndarray) -> np.ndarray:
+    """Reduce embeddings of shape (n, features) to at most 256 columns.
+
+    The columns are cut into equal blocks, which are added up. That keeps distances about as a random
+    projection does.
+    """
+    n, width = vectors.shape
+    blocks = math.ceil(width / _MAX_EMBEDDING_WIDTH)
+    padded = np.pad(vectors.astype(np.float32), ((0, 0), (0, -width % blocks)))
+    return padded.reshape(n, blocks, -1).sum(1)
 
 
-def _padded(parts: list[np.ndarray]) -> np.ndarray:
-    out = np.zeros((len(parts), max(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
-    for row, part in zip(out, parts):
-        row[: len(part)] = part
-    return out
-
-
-def small(maps: np.ndarray) -> np.ndarray:
-    return resize(maps, *working_size(maps.shape[1], maps.shape[2], MAX_MAP))
-
-
-def folded(vectors: np.ndarray) -> np.ndarray:
-    """Columns of a wide embedding are added up, which keeps distances as a random projection does."""
-    parts = -(-vectors.shape[1] // _WIDEST)
-    padded = np.pad(vectors.astype("f"), ((0, 0), (0, -vectors.shape[1] % parts)))
-    return padded.reshape(len(vectors), parts, -1).sum(1)
-
-
-def _flat(x: np.ndarray) -> np.ndarray:
-    return x.reshape(len(x), -1).astype(np.float32, copy=False)
+def _flat(output: np.ndarray) -> np.ndarray:
+    return output.reshape(len(output), -1).astype(np.float32, copy=False)
 
 
 def _log_odds(scores: np.ndarray, scale: str) -> np.ndarray:
-    return scores if scale == "logits" else logit(np.clip(scores, _SATURATED**3, 1 - _SATURATED))
+    if scale == LOGITS:
+        return scores
+    return logit(np.clip(scores, _SATURATED**3, 1 - _SATURATED))
 
 
-def _logits(scores: np.ndarray, scale: str) -> np.ndarray:
-    """Class scores of any usual kind as logits of two classes or more."""
+def _class_logits(output: np.ndarray, scale: str) -> np.ndarray:
+    """Turn class scores into logits of shape (n, classes). One score stands for two classes."""
+    scores = _flat(output)
     if scores.shape[1] == 1:
         return np.hstack([np.zeros_like(scores), _log_odds(scores, scale)])
-    return scores if scale == "logits" else np.log(np.maximum(scores, 1e-30))
+    if scale == LOGITS:
+        return scores
+    return np.log(np.maximum(scores, 1e-30))

@@ -1,18 +1,29 @@
-"""What a backend, and then a network, hand back for a batch."""
+"""The records that a backend, and then a network, return for a batch of `n` images."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+# The scales that a model's output may be on. Saves hold these strings.
+LOGITS = "logits"
+PROBABILITIES = "probabilities"
+LABELS = "labels"  # Whole numbers, each the index of a class.
+LOGITS_WITH_NO_OBJECT = "no object"  # A detector's logits, whose last class means "no object".
+
 
 class Outputs(NamedTuple):
-    """An architecture's, as channels-last arrays.
+    """What a backend's `Runner` returns: the tensors of `architecture.Wired`, as arrays.
 
-    `logits` holds (n, classes) for each head. `map` is (n, h, w, channels). `early` holds, for each
-    early layer, the mean and mean square of every channel as (n, 2, channels).
+    Attributes
+    ----------
+    logits : list of ndarrays of shape (n, classes)
+    map : ndarray of shape (n, height, width, channels)
+    early : list of ndarrays of shape (n, 2, channels)
+        For each early layer, every channel's mean and mean square over the frame.
+    embedding : ndarray of shape (n, features)
     """
 
     logits: list[np.ndarray]
@@ -22,11 +33,23 @@ class Outputs(NamedTuple):
 
 
 class Response(NamedTuple):
-    """A network's view of a batch. Each part is an array with a row for each image, or None.
+    """What a network returns, whatever its task. A part that it does not give is None.
 
-    `attention` and `perception` are class logits, and `map` is (n, h, w) log-odds. `early` is (n, 2,
-    channels) for all the early layers, and `features` the last feature map. `values` are a regression's
-    outputs or each label's log-odds. `finds` holds each image's `finds.Finds`.
+    Attributes
+    ----------
+    attention, perception : ndarray of shape (n, classes)
+        The class logits of the attention branch, and of the classifier itself.
+    map : ndarray of shape (n, height, width)
+        The attention map, as log-odds.
+    early : ndarray of shape (n, 2, channels)
+        The mean and mean square of the early layers' channels, side by side.
+    embedding : ndarray of shape (n, features)
+    features : ndarray of shape (n, height, width, channels)
+        The feature map of a user's model.
+    values : ndarray of shape (n, outputs)
+        A regression's outputs, or each label's log-odds.
+    finds : ndarray of shape (n,)
+        Each image's boxes or masks, as a `finds.Finds`.
     """
 
     attention: Any = None
@@ -39,20 +62,9 @@ class Response(NamedTuple):
     finds: Any = None
 
     @classmethod
-    def joined(cls, parts: Sequence[Response], n: int) -> Response:
-        """The first `n` images of them all."""
-        return cls(*(None if own[0] is None else np.concatenate(own)[:n] for own in zip(*parts)))
-
-
-class Layer(NamedTuple):
-    """A layer's output in one run: its shape, and its mean magnitude in the first half of the first image."""
-
-    name: str
-    shape: tuple[int, ...]
-    magnitude: float
-
-    @classmethod
-    def of(cls, name: str, output: Any, mean: Callable[[Any], Any]) -> Layer:
-        """From a tensor of any framework, and its function for the mean."""
-        half = output[0, : -(-output.shape[1] // 2)]
-        return cls(name, tuple(output.shape), float(mean(abs(half))))
+    def joined(cls, responses: Sequence[Response], n: int) -> Response:
+        """Concatenate responses, and keep the first `n` images."""
+        parts = []
+        for arrays in zip(*responses):
+            parts.append(None if arrays[0] is None else np.concatenate(arrays)[:n])
+        return cls(*parts)

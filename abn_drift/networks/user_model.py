@@ -1,183 +1,249 @@
-"""A user's own model, of any task and runtime."""
+"""A user's model, of any task and runtime."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from ..pickling import reduced
 from ..state import State
 from . import backends, heads, taps, tasks
+from .adapters import adapter_for
 from .architecture import Architecture, Branch, Weights
-from .feeding import Feeding, find_feeding
 from .heads import Head
 from .hub import HubModel
-from .onnx_model import OnnxModel
-from .outputs import Response
+from .inputs import InputFormat, find_input_format
+from .maps import class_activation, salience, shrunk, smoothed, standardised
+from .outputs import Outputs, Response
 from .processor import Resizer
+from .traces import Traces
+
+# The embedding of a user's own ABN is the mean of this many of its feature map's channels.
+_ABN_EMBEDDING_WIDTH = 128
 
 
 class UserModel:
-    """No gradient passes through the model, so the map shows where its own features stand out.
+    """Runs a user's model, and reads its outputs and inner layers.
 
-    A classifier's map adds the class activation of a branch beside it, which needs classes to learn and a
-    framework to learn them in. `plan` holds all that `survey` and `attach` found.
+    A new one knows nothing of its model. `survey` finds out how to feed and read it, and a classifier
+    then gets an attention branch through `attach`. Both write what they find into `plan`.
+
+    No gradient passes through the model. Its map is the salience of its own features, to which a
+    classifier adds the class activation of its branch.
+
+    Parameters
+    ----------
+    model : object
+        Anything that `adapters.adapter_for` takes.
+    plan : dict
+        Empty for a new model. It is saved as it is, and may hold these keys:
+
+        - "resizer": the arguments of a `Resizer`, for a model that came as an `OnnxModel`;
+        - "feeding", "head" and "taps": the fields of its `InputFormat`, its `Head` and each `Tap`;
+        - "branch" and "weights": the sizes and weights of its attention branch;
+        - "activation_only": if true, the map is the branch's class activation alone, with no
+          salience and no smoothing.
+    device : str or None
+
+    Attributes
+    ----------
+    backend : str
+    model : object
+        The model that is run: a copy of a PyTorch model, the Keras model, or an ONNX session.
+    processor : images.spec.Processor or None
+        The preprocessing that the model brings with it.
+    head : Head
+        How its outputs are read. It exists once `survey` has run.
     """
 
     def __init__(self, model: Any, plan: State, device: Any) -> None:
-        self.hub = model if isinstance(model, HubModel) else None
-        described = model if isinstance(model, OnnxModel) else None
-        model = model.model if self.hub or described else model
-        self.backend, self.device, self.plan = backends.choose(None, model), device, plan
-        self.probe = backends.load(self.backend).Probe(model, device)
-        self.model = self.probe.model
-        if described:
-            plan["resizer"] = described.resizer(self.probe.input_shape, self.probe.takes_bytes)
-        self.processor: Any = Resizer(**plan["resizer"]) if plan.get("resizer") else None
-        if self.hub:
-            self.hub = replace(self.hub, model=self.model)
-            self.processor = self.hub.hub_processor()
+        self.plan = plan
+        self.device = device
+        self._adapter = adapter_for(model, device)
+        self.backend = self._adapter.backend
+        self.model = self._adapter.model
+        if self._adapter.resizer:
+            plan["resizer"] = self._adapter.resizer
+        self.processor: Any = self._adapter.processor
+        if plan.get("resizer"):
+            self.processor = Resizer(**plan["resizer"])
+        self._branch: Callable[[np.ndarray], Outputs] | None = None
         if "taps" in plan:
             self._connect()
+        if "branch" in plan:
+            self._connect_branch()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from .network import restore
+    @classmethod
+    def restore(cls, state: State, model: Any, device: Any) -> UserModel:
+        """Rebuild a user's model from what its `state` and `own_model` returned."""
+        if state["named"]:
+            model = HubModel.restore(state["named"])
+        return cls(model, state["plan"], device)
 
-        return reduced(restore, self.state(), self.own_model(), self.backend, self.device)
+    def state(self) -> State:
+        """Return what can be saved as plain values and arrays: the plan, and a whole hub model."""
+        return {"plan": self.plan, "named": self._adapter.state()}
 
     def own_model(self) -> Any:
-        """What `restore` needs beside the state: the user's model as it was fitted, on no GPU."""
-        return None if self.hub else self.probe.portable()
+        """Return the model as it was fitted, on no GPU, or None if `state` holds it."""
+        return self._adapter.portable()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(UserModel.restore, self.state(), self.own_model(), self.device)
 
     @property
     def names(self) -> list[str]:
-        """Of its classes or outputs: a `transformers` config's, or the attribute `names`."""
-        config = getattr(self.model, "config", None)
-        names = getattr(config, "id2label", None) or getattr(self.model, "names", None)
-        names = dict(enumerate(names)) if isinstance(names, (list, tuple)) else names
-        if not (isinstance(names, Mapping) and all(isinstance(i, int) for i in names)):
+        """The names of the model's classes or outputs, or an empty list if it has none that fit."""
+        names = _declared_names(self.model)
+        is_width_known = self.head.width > 0
+        if is_width_known and len(names) != self.head.width:
             return []
-        listed = [str(names.get(i, f"class {i}")) for i in range(max(names, default=-1) + 1)]
-        return listed if self.head.width in (0, len(listed)) else []
+        return names
 
     @property
     def needs_branch(self) -> bool:
-        learns = self.head.task == heads.CLASSIFICATION and self.backend in backends.FRAMEWORKS
-        return learns and not (self.head.is_abn or self._branch) and bool(self.plan["taps"])
+        """Whether an attention branch should be trained for this model, and has not been yet.
+
+        A branch needs classes to learn, a feature map to learn from, and a framework to learn in.
+        """
+        if self.head.is_abn or self._branch is not None:
+            return False
+        if self.backend not in backends.FRAMEWORKS:
+            return False
+        return self.head.task == heads.CLASSIFICATION and self._has_feature_map
 
     @property
     def input_size(self) -> tuple[int, ...]:
-        """Empty until it has been surveyed."""
-        return (self._feeding.height, self._feeding.width) if "taps" in self.plan else ()
+        """The height and width of the model's input, or an empty tuple before `survey`."""
+        if "taps" not in self.plan:
+            return ()
+        return self._input_format.height, self._input_format.width
 
     @property
     def gives(self) -> set[str]:
-        """Its task, and the parts of it that can be read, as the families name them."""
-        head, found = self.head, {"map", "embedding", "layers"} if self.plan["taps"] else set()
-        if head.is_abn or self._branch or self.needs_branch:
-            found |= {"attention", "map"}
-        if "map" in found:
-            found.add("evidence")
-        if head.task in (heads.CLASSIFICATION, heads.MULTILABEL):
-            found.add("scores")
-        return found | {head.task}
+        """The model's task and what can be read from it, by the names that families ask for."""
+        parts = {self.head.task}
+        if self.head.task in (heads.CLASSIFICATION, heads.MULTILABEL):
+            parts.add("scores")
+        if self._has_feature_map:
+            parts |= {"map", "evidence", "embedding", "layers"}
+        has_branch = self.head.is_abn or self._branch is not None
+        if has_branch or self.needs_branch:
+            parts |= {"attention", "map", "evidence"}
+        return parts
+
+    @property
+    def _has_feature_map(self) -> bool:
+        return bool(self.plan["taps"])
 
     def survey(self, x: np.ndarray, task: str | None, output: Any, layer: str | None) -> None:
-        """Find how the model takes channels-last images like `x`, what it gives, and where to read it."""
-        size = x.shape[1], x.shape[2]
-        feeding, traces = find_feeding(self.probe, x)
-        usual, wild, _ = traces
-        task = task or (tasks.of_config(self.model) if output is None else None)
-        classes = getattr(getattr(self.model, "config", None), "num_labels", 0)
-        axis = feeding.channel_axis or self.probe.channel_axis
-        head = tasks.find_head(usual.outputs, wild.outputs, task, output, size, axis, classes)
-        first, *others = (usual.outputs[name] for name in head.outputs or ())
-        queries = first.shape[1] if len(others) == 1 else 0
-        shapes = taps.readable([(run.n, run.layers) for run in traces], queries)
-        if head.task != heads.EMBEDDING and first.ndim == 3:  # A mask's rows are no tokens.
-            shapes = {name: shape for name, shape in shapes.items() if shape != first.shape[1:]}
-        has_decoder = head.task != heads.EMBEDDING and (head.is_map or head.task in heads.FINDING)
-        chosen = taps.choose(shapes, size, self.probe.channel_axis, layer, has_decoder)
-        self.plan.update(feeding=asdict(feeding), head=asdict(head), taps=chosen)
+        """Find out, by running it, how the model takes images, what it returns and where to read it.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n, height, width, channels)
+            A few of the reference's images, as the model is to get them.
+        task, output, layer
+            The user's arguments of these names, or None.
+        """
+        input_format, traces = find_input_format(self._adapter, x)
+        size = (input_format.height, input_format.width)
+        if not task and output is None:
+            task = tasks.of_config(self.model)
+        head = tasks.find_head(
+            traces.reference.outputs,
+            traces.noise.outputs,
+            task=task,
+            output=output,
+            size=size,
+            channel_axis=input_format.channel_axis or self._adapter.channel_axis,
+            named_classes=getattr(getattr(self.model, "config", None), "num_labels", 0),
+        )
+        shapes = _readable_shapes(traces, head)
+        chosen = taps.choose(shapes, size, self._adapter.channel_axis, layer, head.has_decoder)
+        self.plan.update(feeding=asdict(input_format), head=asdict(head), taps=chosen)
         self._connect()
 
-    def _connect(self) -> None:
-        self.head, self._feeding = Head(**self.plan["head"]), Feeding(**self.plan["feeding"])
-        chosen = [taps.Tap(t[0], tuple(t[1]), *t[2:]) for t in self.plan["taps"]]
-        self._run = self.probe.runner(chosen, self._feeding.shape, self._feeding.as_list)
-        self._connect_branch()
-
-    def _connect_branch(self) -> None:
-        self._branch: Callable[..., Any] | None = None
-        if "branch" in self.plan:
-            architecture = Branch(**self.plan["branch"])
-            runner = backends.load(self.backend).Runner
-            self._branch = runner(architecture, self.plan["weights"], self.device)
-
     def attach(self, branch: Architecture, weights: Weights) -> None:
+        """Give the model an attention branch that was trained on its feature map."""
         self.plan.update(branch=branch.sizes(), weights=weights)
         self._connect_branch()
 
+    def _connect(self) -> None:
+        """Prepare to run the model as the plan says."""
+        self.head = Head(**self.plan["head"])
+        self._input_format = InputFormat(**self.plan["feeding"])
+        chosen = [taps.Tap(name, tuple(shape), *rest) for name, shape, *rest in self.plan["taps"]]
+        self._run = self._adapter.runner(
+            chosen, self._input_format.shape, self._input_format.as_list
+        )
+
+    def _connect_branch(self) -> None:
+        architecture = Branch(**self.plan["branch"])
+        backend = backends.load(self.backend)
+        self._branch = backend.Runner(architecture, self.plan["weights"], self.device)
+
     def look(self, x: np.ndarray) -> Response:
-        """What needs no branch: its outputs, its feature map within 16x16, and its early moments."""
-        parts = []
-        for inputs in self._feeding.slices(x):
-            outputs, read = self._run(inputs)
+        """Run the model alone on images of shape (n, height, width, channels).
+
+        The response holds the model's outputs, its early layers' moments and its feature map, shrunk
+        to at most 16x16. It lacks what a call of this object then makes from the feature map.
+        """
+        responses = []
+        for inputs in self._input_format.batches(x):
+            outputs, tapped = self._run(inputs)
             response = self.head(outputs, (x.shape[1], x.shape[2]))
-            if read:
-                early = np.concatenate(read[:-1], 2)
-                response = response._replace(early=early, features=heads.small(read[-1]))
-            parts.append(response)
-        return Response.joined(parts, len(x))
+            if tapped:
+                *early, features = tapped
+                response = response._replace(
+                    early=np.concatenate(early, axis=2), features=shrunk(features)
+                )
+            responses.append(response)
+        return Response.joined(responses, len(x))
 
     def __call__(self, x: np.ndarray) -> Response:
+        """Run the model as `look` does, and add a map and an embedding from its feature map."""
         response = self.look(x)
         features = response.features
         if features is None:
             return response
         if self.head.is_abn:
-            return response._replace(embedding=features.mean((1, 2))[:, :128])
-        if self._branch is None:
-            if response.embedding is None:
-                response = response._replace(embedding=heads.folded(features.mean((1, 2))))
-            return response._replace(map=_smoothed(_salience(features)))
-        (attention,), activation, _, embedding = self._branch(features)
-        # Classes enter by their probability, not by an argmax that rounding could flip.
-        weights = np.exp(attention - attention.max(1, keepdims=True))
-        weights = weights / weights.sum(1, keepdims=True) - 1 / attention.shape[1]
-        maps = standardised(np.einsum("nhwc,nc->nhw", activation, weights))
-        if not self.plan.get("activation_only"):  # As in format 1.
-            maps = _smoothed(maps + _salience(features))
-        return response._replace(attention=attention, map=maps, embedding=embedding)
+            return response._replace(embedding=features.mean((1, 2))[:, :_ABN_EMBEDDING_WIDTH])
+        if self._branch is not None:
+            return self._with_branch(response, self._branch(features))
+        if response.embedding is None:
+            response = response._replace(embedding=heads.narrowed(features.mean((1, 2))))
+        return response._replace(map=smoothed(salience(features)))
 
-    def state(self) -> State:
-        return {"plan": self.plan, "named": self.hub and self.hub.state()}
+    def _with_branch(self, response: Response, branch: Outputs) -> Response:
+        (logits,) = branch.logits
+        maps = standardised(class_activation(branch.map, logits))
+        if not self.plan.get("activation_only"):
+            maps = smoothed(maps + salience(response.features))
+        return response._replace(attention=logits, map=maps, embedding=branch.embedding)
 
 
-def _salience(features: np.ndarray) -> np.ndarray:
-    """How far each place's features lie from the mean of those along the frame's edge."""
-    edge = np.ones(features.shape[1:3], bool)
-    edge[1:-1, 1:-1] = False
-    flat = features.reshape(len(features), -1, features.shape[3]).astype(np.float64)
-    away = np.linalg.norm(flat - flat[:, edge.ravel()].mean(1, keepdims=True), axis=2)
-    # The second term keeps a blank image's rounding from being magnified.
-    away /= (
-        away.mean(1, keepdims=True) + 0.01 * np.linalg.norm(flat, axis=2).mean(1)[:, None] + 1e-30
-    )
-    return standardised(away.reshape(features.shape[:3]).astype(np.float32))
+def _declared_names(model: Any) -> list[str]:
+    """Read the `id2label` of a `transformers` config, or else the model's attribute `names`."""
+    config = getattr(model, "config", None)
+    names = getattr(config, "id2label", None) or getattr(model, "names", None)
+    if isinstance(names, (list, tuple)):
+        return [str(name) for name in names]
+    if isinstance(names, Mapping) and all(isinstance(index, int) for index in names):
+        count = max(names, default=-1) + 1
+        return [str(names.get(index, f"class {index}")) for index in range(count)]
+    return []
 
 
-def _smoothed(maps: np.ndarray) -> np.ndarray:
-    """A transformer's tokens are noisy, one by one."""
-    for axis in (1, 2):
-        maps = ndimage.correlate1d(maps, [0.25, 0.5, 0.25], axis)
-    return standardised(maps)
-
-
-def standardised(maps: np.ndarray) -> np.ndarray:
-    maps = maps - maps.mean((1, 2), keepdims=True)
-    return maps / np.sqrt(np.square(maps).mean((1, 2), keepdims=True) + 0.01)
+def _readable_shapes(traces: Traces, head: Head) -> dict[str, taps.Shape]:
+    """Return the layers that may be tapped, without those that only look like a grid of tokens."""
+    outputs = [traces.reference.outputs[name] for name in head.outputs or ()]
+    first = outputs[0]
+    has_queries = len(outputs) == 2  # Each query's classes, and its box or mask.
+    shapes = taps.readable(traces, queries=first.shape[1] if has_queries else 0)
+    if head.task != heads.EMBEDDING and first.ndim == 3:  # A mask's rows are not tokens.
+        return {name: shape for name, shape in shapes.items() if shape != first.shape[1:]}
+    return shapes

@@ -15,15 +15,19 @@ from .architecture import Architecture, ResNet14, Weights
 
 
 def built_in(model: Any) -> tuple[Architecture, Weights] | None:
-    """A built-in ABN's architecture and a copy of its weights; None for any other model."""
+    """Return a built-in ABN's architecture and a copy of its weights, or None for any other model."""
     name = backends.framework_of(model)
-    if name is None or name not in backends.FRAMEWORKS:
+    if name not in backends.FRAMEWORKS:
         return None
-    architecture = backends.load(name).architecture_of(model)
-    return (architecture, backends.load(name).get_weights(model)) if architecture else None
+    backend = backends.load(name)
+    architecture = backend.architecture_of(model)
+    if architecture is None:
+        return None
+    return architecture, backend.get_weights(model)
 
 
 def parts_of(model: Any) -> tuple[Architecture, Weights]:
+    """Return a built-in ABN's architecture and a copy of its weights, and refuse any other model."""
     parts = built_in(model)
     if parts is None:
         raise TypeError(f"Expected an ABN from build_abn or train_abn, got {type(model).__name__}.")
@@ -45,6 +49,5 @@ def save_abn(model: Any, path: str | os.PathLike[str]) -> None:
 def load_abn(path: str | os.PathLike[str], backend: str | None = None) -> Any:
     """Read what `save_abn` wrote, as a model of `backend`."""
     state = unpack(np.fromfile(path, np.uint8))
-    return backends.load(backends.choose(backend)).build(
-        ResNet14(**state["architecture"]), state["weights"]
-    )
+    architecture = ResNet14(**state["architecture"])
+    return backends.load(backends.choose(backend)).build(architecture, state["weights"])

@@ -1,5 +1,5 @@
-"""ONNX Runtime. It only runs a user's model, and trains nothing."""
+"""The ONNX Runtime backend. It only runs a user's model, and trains nothing."""
 
-from .probe import Probe, pick_device
+from .sessions import pick_device
 
-__all__ = ["Probe", "pick_device"]
+__all__ = ["pick_device"]

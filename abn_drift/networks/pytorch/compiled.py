@@ -19,19 +19,30 @@ _OPERATIONS = {
 
 
 class Compiled(torch.nn.Module):
-    """An ordinary module around such a model's own file. Saved detectors name this class."""
+    """An ordinary module around a compiled model's own file. Saved detectors name this class.
+
+    Parameters
+    ----------
+    is_script : bool
+        True for TorchScript, and False for `torch.export`.
+    data : bytes
+        The file.
+    """
 
     def __init__(self, is_script: bool, data: bytes) -> None:
         super().__init__()
-        self.is_script, self.data = is_script, data
-        file = io.BytesIO(data)
-        self.inner = (
-            torch.jit.load(file, "cpu").eval() if is_script else torch.export.load(file).module()
-        )
+        self.is_script = is_script
+        self.data = data
+        if is_script:
+            self.inner = torch.jit.load(io.BytesIO(data), "cpu").eval()
+        else:
+            self.inner = torch.export.load(io.BytesIO(data)).module()
 
     @classmethod
     def of(cls, model: Any) -> Compiled:
-        file, is_script = io.BytesIO(), isinstance(model, torch.jit.ScriptModule)
+        """Copy a model for which `is_compiled` holds, by way of its file."""
+        file = io.BytesIO()
+        is_script = isinstance(model, torch.jit.ScriptModule)
         if is_script:
             torch.jit.save(model, file)
         elif isinstance(model, torch.export.ExportedProgram):
@@ -44,13 +55,14 @@ class Compiled(torch.nn.Module):
         return Compiled, (self.is_script, self.data)
 
     def __getattr__(self, name: str) -> Any:
-        """A model around it may call its other methods. Copying and pickling are this class's own."""
+        """Pass on the model's other methods, but not those for copying and pickling."""
         if name.startswith("__"):
             raise AttributeError(name)
         inner = super().__getattr__("inner")
         return inner if name == "inner" else getattr(inner, name)
 
     def train(self, mode: bool = True) -> Compiled:
+        """Ignore the request, since an exported model raises if its mode is set."""
         return self
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
@@ -59,44 +71,55 @@ class Compiled(torch.nn.Module):
 
     @property
     def batch(self) -> int | None:
-        """The one batch size that an export takes, unless it was made dynamic."""
-        size = None if self.is_script else _examples(self.inner)[0].shape[0]
+        """The only batch size that an export takes, or None if it takes any."""
+        if self.is_script:
+            return None
+        size = _example_input(self.inner).shape[0]
         return size if isinstance(size, int) else None
 
 
 def is_compiled(model: Any) -> bool:
-    kinds = torch.jit.ScriptModule, torch.export.ExportedProgram
-    is_exported = isinstance(model, torch.fx.GraphModule) and hasattr(model, "range_constraints")
-    return isinstance(model, kinds) or is_exported
+    """Tell whether a model is TorchScript, an `ExportedProgram`, or the `module()` of one."""
+    if isinstance(model, (torch.jit.ScriptModule, torch.export.ExportedProgram)):
+        return True
+    return isinstance(model, torch.fx.GraphModule) and hasattr(model, "range_constraints")
 
 
-def _examples(module: Any) -> list[Any]:
-    return [node.meta["val"] for node in module.graph.nodes if node.op == "placeholder"]
+def _example_input(module: Any) -> Any:
+    """Return the stand-in for an export's first input. An axis that may vary has a symbolic size."""
+    return next(node.meta["val"] for node in module.graph.nodes if node.op == "placeholder")
 
 
 def _exported_again(module: Any) -> Any:
-    """From `ExportedProgram.module()`, which cannot be saved."""
-    example = _examples(module)[0]
-    sides = [side if isinstance(side, int) else side.node.hint or 2 for side in example.shape]
-    varying = {
-        i: torch.export.Dim.AUTO
-        for i, side in enumerate(example.shape)
-        if not isinstance(side, int)
-    }
+    """Turn the result of `ExportedProgram.module()`, which cannot be saved, back into a program."""
+    example = _example_input(module)
+    sides = []
+    varying = {}
+    for axis, side in enumerate(example.shape):
+        if isinstance(side, int):
+            sides.append(side)
+        else:
+            sides.append(side.node.hint or 2)  # An export would fix a size of 0 or 1.
+            varying[axis] = torch.export.Dim.AUTO
     inputs = (torch.zeros(sides, dtype=example.dtype, device=example.device),)
     return torch.export.export(module, inputs, dynamic_shapes=(varying,))
 
 
-class Operations(TorchDispatchMode):
-    """Hands `read` the output of each operation that stands for a layer, named like "relu:3"."""
+class OperationRecorder(TorchDispatchMode):
+    """Calls `read` with the name and output of each operation that stands for a layer.
+
+    The name is the operation's kind and its number among those, such as "relu:3".
+    """
 
     def __init__(self, read: Callable[[str, torch.Tensor], None]) -> None:
         super().__init__()
-        self.read, self.counts = read, Counter[str]()
+        self.read = read
+        self.counts = Counter[str]()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **kwargs or {})
-        if kind := _OPERATIONS.get(func.overloadpacket.__name__.strip("_")):
+        result = func(*args, **(kwargs or {}))
+        kind = _OPERATIONS.get(func.overloadpacket.__name__.strip("_"))
+        if kind is not None:
             output = result[0] if isinstance(result, tuple) else result
             if output.layout == torch.strided and output.is_floating_point():
                 self.read(f"{kind}:{self.counts[kind]}", output)

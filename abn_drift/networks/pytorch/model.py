@@ -9,7 +9,9 @@ import torch
 from torch import nn
 
 from ..architecture import NORM_EPSILON, NORM_MOMENTUM, Architecture, Layer, ResNet14, Weights
+from .devices import pick_device
 
+# PyTorch's name for each tensor of a layer, and the shared one.
 _PARTS = {
     "conv.weight": "kernel",
     "conv.bias": "bias",
@@ -21,7 +23,7 @@ _PARTS = {
 
 
 class TorchOps:
-    """The operations that have no weights."""
+    """The operations of `architecture.Ops` that have no weights, on channels-first tensors."""
 
     def attend(self, features: torch.Tensor, map_logits: torch.Tensor) -> torch.Tensor:
         return features * (1 + torch.sigmoid(map_logits))
@@ -30,16 +32,23 @@ class TorchOps:
         return x.mean((2, 3), keepdim=True)
 
     def evidence(self, activation: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        return (activation * (logits.softmax(1) - 1 / logits.shape[1])).sum(1, keepdim=True)
+        weights = logits.softmax(1) - 1 / logits.shape[1]
+        return (activation * weights).sum(1, keepdim=True)
 
 
 class Model(nn.Module, TorchOps):
-    """Maps (n, channels, height, width) to attention logits, perception logits and the map."""
+    """An architecture as a trainable module. Pickled models name this class.
+
+    It takes pixels of shape (n, channels, height, width). It returns each set of class logits, of
+    shape (n, classes), and then the attention map within 0-1, of shape (n, 1, rows, columns).
+    """
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
-        self.layers = nn.ModuleDict({k: _module(v) for k, v in architecture.layers().items()})
+        self.layers = nn.ModuleDict(
+            {name: _module(layer) for name, layer in architecture.layers().items()}
+        )
 
     def layer(self, name: str, x: torch.Tensor, relu: bool = False, add: Any = None) -> Any:
         x = self.layers[name](x)
@@ -48,9 +57,11 @@ class Model(nn.Module, TorchOps):
         return x.relu_() if relu else x
 
     def detached(self, x: torch.Tensor) -> torch.Tensor:
+        """Return `x`, through which no gradient then passes."""
         return x.detach()
 
     def pool_under(self, x: torch.Tensor, map_logits: torch.Tensor) -> torch.Tensor:
+        """Average `x` over the frame, weighted by the attention map."""
         attention = torch.sigmoid(map_logits)
         return self.pool(x * attention) / self.pool(attention)
 
@@ -62,8 +73,16 @@ class Model(nn.Module, TorchOps):
 def _module(layer: Layer) -> nn.Module:
     module = nn.Sequential()
     if layer.kernel:
-        size = (layer.inputs, layer.outputs, layer.kernel, layer.stride, layer.kernel // 2)
-        module.add_module("conv", nn.utils.skip_init(nn.Conv2d, *size, bias=not layer.norm))
+        convolution = nn.utils.skip_init(
+            nn.Conv2d,
+            layer.inputs,
+            layer.outputs,
+            layer.kernel,
+            stride=layer.stride,
+            padding=layer.kernel // 2,
+            bias=not layer.norm,
+        )
+        module.add_module("conv", convolution)
     if layer.norm:
         norm = nn.BatchNorm2d(layer.outputs, NORM_EPSILON, NORM_MOMENTUM, affine=layer.kernel > 0)
         module.add_module("norm", norm)
@@ -71,6 +90,7 @@ def _module(layer: Layer) -> nn.Module:
 
 
 def _tensors(model: Model) -> dict[str, torch.Tensor]:
+    """Return the model's own weight tensors, by their shared names."""
     return {
         f"{name}.{_PARTS[key]}": tensor
         for name, module in model.layers.items()
@@ -80,7 +100,7 @@ def _tensors(model: Model) -> dict[str, torch.Tensor]:
 
 
 def build(architecture: Architecture, weights: Weights, device: Any = None) -> Model:
-    """On the CPU, as PyTorch's own models begin, unless a device is named."""
+    """Build a model in evaluation mode. As is usual in PyTorch, it is on the CPU by default."""
     model = Model(architecture).float()
     for name, tensor in _tensors(model).items():
         tensor.copy_(torch.tensor(weights[name]))
@@ -88,41 +108,15 @@ def build(architecture: Architecture, weights: Weights, device: Any = None) -> M
 
 
 def get_weights(model: Model) -> Weights:
-    return {k: np.array(v.float().cpu().numpy(), order="C") for k, v in _tensors(model).items()}
+    """Return a copy of the model's weights, in the shared format."""
+    return {
+        name: np.array(tensor.float().cpu().numpy(), order="C")
+        for name, tensor in _tensors(model).items()
+    }
 
 
 def architecture_of(model: Any) -> Architecture | None:
-    """The architecture of a built-in ABN; None for any other model."""
-    built_in = type(model) is Model and isinstance(model.architecture, ResNet14)
-    return model.architecture if built_in else None
-
-
-def pick_device(device: Any) -> torch.device:
-    """None is a GPU where there is one. A GPU that is asked for and absent is an error."""
-    name = str(device or ("cuda" if torch.cuda.is_available() else "cpu")).lower()
-    try:
-        picked = torch.device(name.replace("gpu", "cuda"))
-    except RuntimeError:
-        raise ValueError(f"Expected device 'cpu', 'cuda' or 'cuda:N', got {device!r}.") from None
-    if picked.type == "cuda" and (picked.index or 0) >= torch.cuda.device_count():
-        raise ValueError(
-            f"Got device={device!r}, but PyTorch sees {torch.cuda.device_count()} GPUs. "
-            "Pass device='cpu', or install a CUDA build of PyTorch."
-        )
-    try:
-        torch.empty(0, device=picked)
-    except (RuntimeError, AssertionError, ImportError):  # Each kind of device fails in its own way.
-        raise ValueError(
-            f"Got device={device!r}, but this PyTorch has no such device. Pass device='cpu'."
-        ) from None
-    return picked
-
-
-def upload(x: np.ndarray, device: torch.device) -> torch.Tensor:
-    """A float copy on the device, whatever the array's strides. Bytes travel as bytes."""
-    return torch.from_numpy(np.array(x, order="C")).to(device).float()
-
-
-def to_tensor(x: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Channels-last images as a float (n, c, h, w) tensor that keeps their memory layout."""
-    return upload(x, device).permute(0, 3, 1, 2)
+    """Return the architecture of a built-in ABN, or None for any other model."""
+    if type(model) is Model and isinstance(model.architecture, ResNet14):
+        return model.architecture
+    return None

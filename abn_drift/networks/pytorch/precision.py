@@ -14,72 +14,85 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
+# The operations that may run in fewer bits, by the names under which they reach a dispatch mode.
 _CONVOLUTIONS = {"convolution", "_convolution"}
 _PRODUCTS = {
     *("mm", "addmm", "_addmm_activation", "bmm", "baddbmm", "addbmm", "mv", "addmv"),
     *("_native_multi_head_attention", "_transformer_encoder_layer_fwd"),
     "_scaled_dot_product_flash_attention_for_cpu",
 }
+# NVIDIA's GPUs have TF32 and bfloat16 from this compute capability on.
+_AMPERE = 8
 
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
-    """No gradients, no autocast, and no shortened float32."""
+    """Run the enclosed code with no gradients, no autocast and no shortened float32."""
     shortened = shortened_operations(device)
     # Inference mode is faster, but would hide a layer's products from the dispatch mode.
     with (
         torch.inference_mode(not shortened),
         torch.no_grad(),
         torch.autocast(device.type, enabled=False),
-        _Exact(shortened) if shortened else nullcontext(),
+        _FullPrecisionMode(shortened) if shortened else nullcontext(),
     ):
         yield
 
 
 def shortened_operations(device: torch.device) -> set[str]:
-    """The operations that the process's settings let this device run in fewer bits."""
-    backends: Any = torch.backends
+    """Name the operations that the process's settings let this device run in fewer bits."""
     on_gpu = device.type == "cuda"
-    if device.type != "cpu" and not (on_gpu and has_short_floats(device)):
+    can_shorten = has_short_floats(device) if on_gpu else device.type == "cpu"
+    if not can_shorten:
         return set()
-    if hasattr(backends, "fp32_precision"):  # From PyTorch 2.9, where the older getters can raise.
-        convolution, product = (
-            (backends.cudnn.conv, backends.cuda.matmul)
-            if on_gpu
-            else (backends.mkldnn.conv, backends.mkldnn.matmul)
-        )
-        short = [each.fp32_precision in ("tf32", "bf16") for each in (convolution, product)]
-    else:
-        precision = torch.get_float32_matmul_precision()
-        short = [on_gpu and backends.cudnn.allow_tf32, precision != "highest"]
-    # Some convolutions run as products.
-    return (_CONVOLUTIONS if any(short) else set()) | (_PRODUCTS if short[1] else set())
+    shortens_convolutions, shortens_products = _settings(on_gpu)
+    if shortens_products:  # Some convolutions run as products.
+        return _CONVOLUTIONS | _PRODUCTS
+    return _CONVOLUTIONS if shortens_convolutions else set()
 
 
 def has_short_floats(device: torch.device) -> bool:
-    """Whether a GPU has TF32 and bfloat16 in hardware. `is_bf16_supported` counts emulation too."""
-    return bool(torch.version.hip) or torch.cuda.get_device_capability(device)[0] >= 8
+    """Tell whether a GPU has TF32 and bfloat16 in hardware. `is_bf16_supported` counts emulation too."""
+    return bool(torch.version.hip) or torch.cuda.get_device_capability(device)[0] >= _AMPERE
 
 
-class _Exact(TorchDispatchMode):
-    """cuDNN takes its TF32 switch as an argument. Other operations have none, and run in float64."""
+def _settings(on_gpu: bool) -> tuple[bool, bool]:
+    """Tell whether the process lets convolutions, and matrix products, run in fewer bits."""
+    backends: Any = torch.backends
+    if not hasattr(backends, "fp32_precision"):
+        precision = torch.get_float32_matmul_precision()
+        return on_gpu and backends.cudnn.allow_tf32, precision != "highest"
+    # From PyTorch 2.9 on, the getters above can raise.
+    convolutions = backends.cudnn.conv if on_gpu else backends.mkldnn.conv
+    products = backends.cuda.matmul if on_gpu else backends.mkldnn.matmul
+    short = ("tf32", "bf16")
+    return convolutions.fp32_precision in short, products.fp32_precision in short
+
+
+class _FullPrecisionMode(TorchDispatchMode):
+    """Runs the `shortened` operations of this thread at full precision.
+
+    cuDNN takes its TF32 switch as an argument. Other operations have none, and run in float64.
+    """
 
     def __init__(self, shortened: set[str]) -> None:
         super().__init__()
         self.shortened = shortened
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = func.overloadpacket.__name__, kwargs or {}
+        name = func.overloadpacket.__name__
+        kwargs = kwargs or {}
         if name not in self.shortened or args[0].dtype != torch.float32:
             return func(*args, **kwargs)
-        if name in _CONVOLUTIONS and args[0].is_cuda and not self.shortened & _PRODUCTS:
-            return convolve_without_tf32(*args[:9])
+        is_gpu_convolution = name in _CONVOLUTIONS and args[0].is_cuda
+        if is_gpu_convolution and self.shortened.isdisjoint(_PRODUCTS):
+            return convolve_without_tf32(*args[:9])  # Any further arguments are cuDNN's switches.
         args, kwargs = _converted((args, kwargs), torch.float32, torch.float64)
         return _converted(func(*args, **kwargs), torch.float64, torch.float32)
 
 
 def convolve_without_tf32(*arguments: Any) -> torch.Tensor:
-    """`aten.convolution`, with the user's other cuDNN settings."""
+    """Run `aten.convolution` on its nine arguments, with TF32 off and the user's other settings."""
     cudnn = torch.backends.cudnn
     return torch._convolution(
         *arguments, cudnn.benchmark, cudnn.deterministic, cudnn.enabled, False

@@ -1,12 +1,12 @@
-"""The TensorFlow backend. `backends.Backend` lists what it supplies."""
+"""The TensorFlow backend. It supplies what `backends.Backend` lists, under those names."""
 
-from .inference import Runner
-from .model import architecture_of, build, get_weights, pick_device
-from .probe import Probe, frozen_copy
-from .trainer import Trainer
+from .copies import frozen_copy
+from .devices import pick_device
+from .inference import TensorFlowRunner as Runner
+from .model import architecture_of, build, get_weights
+from .trainer import TensorFlowTrainer as Trainer
 
 __all__ = [
-    "Probe",
     "Runner",
     "Trainer",
     "architecture_of",

@@ -1,4 +1,4 @@
-"""Fast inference in TensorFlow: batch norm folded away, one trace for every batch size."""
+"""Fast inference in TensorFlow. Batch norms are folded away, and one graph serves every batch size."""
 
 from __future__ import annotations
 
@@ -9,33 +9,39 @@ import tensorflow as tf
 
 from ..architecture import Architecture, Weights
 from ..outputs import Outputs
+from .devices import pick_device
 from .graphs import compiled
-from .model import pick_device
+from .model import KERNEL_TO_KERAS
 
 
 def moments(x: Any) -> Any:
-    """Each channel's mean and mean square over the frame, as (n, 2, channels)."""
+    """Return the mean and mean square of each channel of a channels-last batch, as (n, 2, channels)."""
     return tf.stack([tf.reduce_mean(x, (1, 2)), tf.reduce_mean(tf.square(x), (1, 2))], 1)
 
 
-class Runner:
-    """Runs an architecture with fixed weights on channels-last arrays."""
+class TensorFlowRunner:
+    """Runs an architecture with fixed weights on channels-last arrays.
+
+    It supplies `architecture.Ops` itself, with plain TensorFlow operations.
+    """
 
     def __init__(self, architecture: Architecture, weights: Weights, device: Any = None) -> None:
-        self.architecture, self.layers = architecture, architecture.layers()
+        self.architecture = architecture
+        self.layers = architecture.layers()
         self.folded = architecture.fold(weights)
         shape = (architecture.height, architecture.width, architecture.channels)
         self._run = compiled(self._outputs, shape, pick_device(device))
 
     def layer(self, name: str, x: Any, relu: bool = False, add: Any = None) -> Any:
-        layer, (factor, bias) = self.layers[name], self.folded[name]
+        layer = self.layers[name]
+        multiplier, bias = self.folded[name]
         if not layer.kernel:
-            return x * factor + bias
-        pad = [layer.kernel // 2] * 2
-        padding = "SAME" if layer.stride == 1 else [[0, 0], pad, pad, [0, 0]]
-        x = tf.nn.bias_add(
-            tf.nn.conv2d(x, factor.transpose(2, 3, 1, 0), layer.stride, padding), bias
-        )
+            return x * multiplier + bias
+        # "SAME" pads a strided convolution on one side only.
+        margins = [layer.kernel // 2] * 2
+        padding = "SAME" if layer.stride == 1 else [[0, 0], margins, margins, [0, 0]]
+        x = tf.nn.conv2d(x, multiplier.transpose(KERNEL_TO_KERAS), layer.stride, padding)
+        x = tf.nn.bias_add(x, bias)
         if add is not None:
             x = tf.add_n([x, add])
         return tf.nn.relu(x) if relu else x
@@ -58,4 +64,5 @@ class Runner:
         return Outputs(logits, wired.map, early, wired.embedding[:, 0, 0])
 
     def __call__(self, x: np.ndarray) -> Outputs:
+        """Run a batch of shape (n, height, width, channels)."""
         return self._run(x)

@@ -9,15 +9,29 @@ import numpy as np
 import tensorflow as tf
 
 from ..architecture import NORM_EPSILON, NORM_MOMENTUM, Architecture, ResNet14, Weights
+from .devices import pick_device
 
 layers = tf.keras.layers
-# Stated for each layer, since Keras's global defaults are the user's to change.
+# These are stated for each layer, since Keras's global defaults are the user's to change.
 _FLOAT = {"dtype": "float32"}
 _LAST = {"data_format": "channels_last", **_FLOAT}
+# For each kind of layer, the shared name of each of its weights, and Keras's attribute for it.
+_PARTS = {
+    "conv": {"kernel": "kernel", "bias": "bias"},
+    "norm": {
+        "scale": "gamma",
+        "shift": "beta",
+        "mean": "moving_mean",
+        "variance": "moving_variance",
+    },
+}
+# Keras has kernels as (height, width, inputs, outputs). These axes transpose to and from that.
+KERNEL_TO_KERAS = (2, 3, 1, 0)
+_KERNEL_FROM_KERAS = (3, 2, 0, 1)
 
 
-class _Builder:
-    """Stock layers only, so that the model survives Keras's own saving."""
+class _KerasOps:
+    """Supplies `architecture.Ops` with stock layers only, so that the model survives Keras's saving."""
 
     def __init__(self, architecture: Architecture) -> None:
         self.layers = architecture.layers()
@@ -30,8 +44,8 @@ class _Builder:
             x = layers.Conv2D(
                 layer.outputs,
                 layer.kernel,
-                layer.stride,
-                "valid" if layer.stride > 1 else "same",
+                strides=layer.stride,
+                padding="valid" if layer.stride > 1 else "same",
                 use_bias=not layer.norm,
                 kernel_initializer="zeros",
                 name=f"{name}-conv",
@@ -59,21 +73,22 @@ class _Builder:
 
     def evidence(self, activation: Any, logits: Any) -> Any:
         _, height, width, classes = activation.shape
-        chances = layers.Softmax(**_FLOAT)(logits)
-        weights = layers.Rescaling(1.0, offset=-1 / classes, **_FLOAT)(chances)
+        probabilities = layers.Softmax(**_FLOAT)(logits)
+        weights = layers.Rescaling(1.0, offset=-1 / classes, **_FLOAT)(probabilities)
         weighted = layers.Multiply(**_FLOAT)([activation, weights])
-        # A mean over the channels, by a pooling layer.
+        # No stock layer sums over the channels, so a pooling layer takes their mean.
         rows = layers.Reshape((height * width, classes), **_FLOAT)(weighted)
         means = layers.GlobalAveragePooling1D(data_format="channels_first", **_FLOAT)(rows)
-        return layers.Reshape((height, width, 1), **_FLOAT)(
-            layers.Rescaling(classes, **_FLOAT)(means)
-        )
+        sums = layers.Rescaling(classes, **_FLOAT)(means)
+        return layers.Reshape((height, width, 1), **_FLOAT)(sums)
 
-    # These two serve only in training, so they are never saved.
+    # The next two serve only in training, so they are never saved.
     def detached(self, x: Any) -> Any:
+        """Return `x`, through which no gradient then passes."""
         return layers.Lambda(tf.stop_gradient, output_shape=x.shape[1:], **_FLOAT)(x)
 
     def pool_under(self, x: Any, map_logits: Any) -> Any:
+        """Average `x` over the frame, weighted by the attention map."""
         attention = _sigmoid(map_logits)
         return self.pool(x * attention) / self.pool(attention)
 
@@ -83,65 +98,48 @@ def _sigmoid(x: Any) -> Any:
 
 
 def _variables(model: Any) -> Iterator[tuple[str, Any]]:
-    parts = {
-        "conv": {"kernel": "kernel", "bias": "bias"},
-        "norm": {
-            "scale": "gamma",
-            "shift": "beta",
-            "mean": "moving_mean",
-            "variance": "moving_variance",
-        },
-    }
+    """Yield the model's own variables, with their shared names."""
     for layer in model.layers:
         name, _, kind = layer.name.partition("-")
-        for part, attribute in parts.get(kind, {}).items():
+        for part, attribute in _PARTS.get(kind, {}).items():
             if getattr(layer, attribute) is not None:
                 yield f"{name}.{part}", getattr(layer, attribute)
 
 
 def build(architecture: Architecture, weights: Weights, device: Any = None) -> Any:
-    """A model from (n, height, width, channels) to attention logits, perception logits and map."""
+    """Build a functional Keras model.
+
+    It takes pixels of shape (n, height, width, channels). It returns each set of class logits, of
+    shape (n, classes), and then the attention map within 0-1, of shape (n, rows, columns, 1).
+    """
+    shape = (architecture.height, architecture.width, architecture.channels)
     with tf.device(pick_device(device)):
-        x = tf.keras.Input(
-            (architecture.height, architecture.width, architecture.channels), **_FLOAT
-        )
-        wired = architecture.wire(_Builder(architecture), x)
+        x = tf.keras.Input(shape, **_FLOAT)
+        wired = architecture.wire(_KerasOps(architecture), x)
         outputs = [*map(layers.Flatten(**_LAST), wired.logits), _sigmoid(wired.map)]
         model = tf.keras.Model(x, outputs, name=f"abn_drift_{type(architecture).__name__}")
         for name, variable in _variables(model):
             value = weights[name]
-            variable.assign(value.transpose(2, 3, 1, 0) if value.ndim == 4 else value)
+            variable.assign(value.transpose(KERNEL_TO_KERAS) if value.ndim == 4 else value)
     return model
 
 
 def get_weights(model: Any) -> Weights:
-    values = {name: np.asarray(variable.numpy()) for name, variable in _variables(model)}
-    return {k: (v.transpose(3, 2, 0, 1) if v.ndim == 4 else v).copy() for k, v in values.items()}
+    """Return a copy of the model's weights, in the shared format."""
+    weights = {}
+    for name, variable in _variables(model):
+        value = np.asarray(variable.numpy())
+        if value.ndim == 4:
+            value = value.transpose(_KERNEL_FROM_KERAS)
+        weights[name] = value.copy()
+    return weights
 
 
 def architecture_of(model: Any) -> Architecture | None:
-    """The architecture of a built-in ABN; None for any other model."""
+    """Return the architecture of a built-in ABN, or None for any other model."""
     if model.name != "abn_drift_ResNet14":
         return None
     _, height, width, channels = model.input_shape
     tied = all(layer.name != "attention_map-conv" for layer in model.layers)
-    return ResNet14(height, width, channels, model.output_shape[0][-1], tied)
-
-
-def pick_device(device: Any) -> str:
-    """None is a GPU where there is one. A GPU that is asked for and absent is an error."""
-    name = str(device or ("gpu" if _gpus() else "cpu")).lower().replace("cuda", "gpu")
-    kind, _, index = name.removeprefix("/").removeprefix("device:").partition(":")
-    if kind not in ("cpu", "gpu") or not (index or "0").isdigit():
-        raise ValueError(f"Expected device 'cpu', 'gpu' or 'gpu:N', got {device!r}.")
-    if kind == "gpu" and int(index or 0) >= _gpus():
-        raise ValueError(
-            f"Got device={device!r}, but TensorFlow sees {_gpus()} GPUs. "
-            "Pass device='cpu', or install tensorflow[and-cuda]."
-        )
-    return f"/{kind.upper()}:{index or 0}"
-
-
-def _gpus() -> int:
-    """Counting them initialises them, so it is not done for the CPU."""
-    return len(tf.config.list_logical_devices("GPU"))
+    classes = model.output_shape[0][-1]
+    return ResNet14(height, width, channels, classes, tied)

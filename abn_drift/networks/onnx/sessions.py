@@ -1,0 +1,90 @@
+"""Reads ONNX models, and opens them in ONNX Runtime."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from ..archive import Archive
+
+# The operators that stand for layers. Others only move values about, or are fused into these.
+_LAYER_OPERATORS = {
+    *("Conv", "Add", "LayerNormalization"),
+    *("Relu", "LeakyRelu", "Clip", "HardSwish", "Gelu"),
+}
+_CPU = "CPUExecutionProvider"
+_CUDA = "CUDAExecutionProvider"
+# A run that fails raises an exception, and need not print as well.
+_LOG_ONLY_FATAL = 4
+
+
+def pick_device(device: Any) -> list[Any]:
+    """Return the execution providers for a device. None is a GPU where there is one."""
+    has_gpu = _CUDA in onnxruntime.get_available_providers()
+    default = "cuda" if has_gpu else "cpu"
+    kind, _, index = str(device or default).lower().partition(":")
+    if kind == "cpu":
+        return [_CPU]
+    if not (has_gpu and kind in ("cuda", "gpu")):
+        raise ValueError(
+            f"Got device={device!r}, but this ONNX Runtime has no such device. Pass device='cpu', or "
+            "install onnxruntime-gpu."
+        )
+    # TF32 would round more than the tie tolerance allows.
+    return [(_CUDA, {"device_id": int(index or 0), "use_tf32": 0}), _CPU]
+
+
+def serialised(model: Any) -> bytes:
+    """Return a path's, a session's or an `Archive`'s model as bytes, with any external weights."""
+    if isinstance(model, onnxruntime.InferenceSession):  # It has no public way to its model.
+        model = model._model_path or Archive("onnx", model._model_bytes)
+    try:
+        if isinstance(model, Archive):
+            parsed = onnx.load_from_string(model.data)
+        else:
+            parsed = onnx.load(os.fspath(model))
+    except Exception as error:  # The parser's errors share no class.
+        name = "the session's" if isinstance(model, Archive) else model
+        raise ValueError(
+            f"Expected a whole ONNX model, but could not read {name}: {error}"
+        ) from error
+    return parsed.SerializeToString()
+
+
+def layer_names(data: bytes) -> list[str]:
+    """List the names of the layers' outputs in a serialised model, in the order of its graph."""
+    nodes = onnx.load_from_string(data).graph.node
+    return [node.output[0] for node in nodes if node.op_type in _LAYER_OPERATORS]
+
+
+def open_session(data: bytes, providers: list[Any], layers: Sequence[str] = ()) -> Any:
+    """Open a serialised model, with the named `layers` as further outputs."""
+    model = onnx.load_from_string(data)
+    present = {output.name for output in model.graph.output}
+    model.graph.output.extend(
+        onnx.ValueInfoProto(name=name) for name in dict.fromkeys(layers) if name not in present
+    )
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _LOG_ONLY_FATAL
+    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
+    except Exception as error:
+        raise ValueError(f"Expected a model that ONNX Runtime can run, but: {error}") from error
+
+
+def shape_of(argument: Any) -> list[int | None]:
+    """Return the declared shape of a session's input, with None for an axis that may vary."""
+    return [side if isinstance(side, int) and side > 0 else None for side in argument.shape]
+
+
+def dtype_of(argument: Any) -> np.dtype:
+    """Return the NumPy type of a session's input, which declares it like "tensor(float)"."""
+    name = argument.type.removeprefix("tensor(").removesuffix(")")
+    return onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(name.upper()))
