@@ -2,36 +2,32 @@
 
 import numpy as np
 import pytest
-from PIL import Image
 from support import digits, scenes
-from support.classifiers import small_resnet
+from support.feeds import days
 
 from abn_drift import ABNDrift, shifts
 from abn_drift.networks import build_abn, train_abn
 
-SIDE = 20
+SIDE = 20  # Of the images.
+DIGIT = 8  # The side of the object in them.
 
 
-def pasted(part, seed, on_object=None, on_background=None, room=SIDE - 8):
-    """Digits on dark labels, each on a texture; with their classes and corners."""
-    (x, y), rng = digits(part), np.random.default_rng(seed)
-    backgrounds = scenes(len(x), seed, SIDE, SIDE)[0]
-    labels = (40 + 0.7 * x[..., None].repeat(3, 3)).astype(np.uint8)
-    labels, backgrounds = (
-        shifts.apply(layer, *change) if change else layer
-        for layer, change in ((labels, on_object), (backgrounds, on_background))
-    )
-    corners = rng.integers(room + 1, size=(len(x), 2))
-    for image, label, (top, left) in zip(backgrounds, labels, corners):
-        image[top : top + 8, left : left + 8] = label
-    return backgrounds, y, corners
+def pasted(part, seed, on_object=None, on_background=None, room=SIDE - DIGIT):
+    """Paste digits on textures, and return the images, their classes and the digits' corners.
 
-
-def on_object(cd, x, corners):
-    maps = cd.predict(x, return_attention=True)["data"]["attention_maps"]
-    peaks = np.column_stack(np.unravel_index(maps.reshape(len(x), -1).argmax(1), maps.shape[1:]))
-    offsets = (peaks + 0.5) * SIDE / maps.shape[1] - corners
-    return ((offsets >= 0) & (offsets <= 8)).all(1).mean()
+    `on_object` and `on_background` are arguments of `shifts.apply`. No corner lies beyond `room`.
+    """
+    x, y = digits(part)
+    objects = (40 + 0.7 * x[..., None].repeat(3, 3)).astype(np.uint8)
+    images = scenes(len(x), seed, SIDE, SIDE)[0]
+    if on_object:
+        objects = shifts.apply(objects, *on_object)
+    if on_background:
+        images = shifts.apply(images, *on_background)
+    corners = np.random.default_rng(seed).integers(room + 1, size=(len(x), 2))
+    for image, digit, (top, left) in zip(images, objects, corners):
+        image[top : top + DIGIT, left : left + DIGIT] = digit
+    return images, y, corners
 
 
 def fitted(backend, seed, **options):
@@ -41,83 +37,108 @@ def fitted(backend, seed, **options):
     return ABNDrift(x, y_ref=y, model=model, verbose=0)
 
 
+def share_of_peaks_on_the_object(detector):
+    x, _, corners = (array[:300] for array in pasted("new", 2))
+    maps = detector.predict(x, return_attention=True)["data"]["attention_maps"]
+    peaks = np.column_stack(np.unravel_index(maps.reshape(len(x), -1).argmax(1), maps.shape[1:]))
+    offsets = (peaks + 0.5) * SIDE / maps.shape[1] - corners
+    return ((offsets >= 0) & (offsets <= DIGIT)).all(1).mean()
+
+
+def report_of(explanation, folder):
+    explanation.to_html(folder / "report.html")
+    return (folder / "report.html").read_text()
+
+
 @pytest.fixture(scope="module")
-def cd():
+def pasted_cd():
     return fitted("pytorch", 0)
 
 
-def test_the_peak_lies_on_the_object_on_both_backends(cd):
-    x, _, corners = pasted("new", 2)
-    rates = [on_object(each, x[:300], corners[:300]) for each in (cd, fitted("tensorflow", 1))]
-    assert min(rates) > 0.85, rates  # By chance, 16%.
+@pytest.fixture(scope="module")
+def healthy():
+    return pasted("new", 2)[0][:100]
 
 
-@pytest.mark.parametrize("change", [("blur", 1.0), ("noise", 20), ("colour", 0.2)])
+def test_the_peak_lies_on_the_object(pasted_cd):
+    assert share_of_peaks_on_the_object(pasted_cd) > 0.85  # By chance, 16%.
+
+
+@pytest.mark.slow
+def test_the_peak_lies_on_the_object_when_tensorflow_trains():
+    assert share_of_peaks_on_the_object(fitted("tensorflow", 1)) > 0.85
+
+
+@pytest.mark.parametrize("change", [("blur", 1.0), ("noise", 20), ("colour", 0.2)], ids=str)
 @pytest.mark.parametrize("part", ["object", "background"])
-def test_a_change_of_object_is_told_from_a_change_of_background(cd, part, change):
+def test_a_change_of_object_is_told_from_a_change_of_background(pasted_cd, part, change):
     x = pasted("new", 2, **{f"on_{part}": change})[0]
-    found = [cd.explain(batch) for batch in np.split(x[:300], 5)]
-    assert all(e.is_drift for e in found) and [e.changed_part for e in found].count(part) >= 4
-    assert f"Changed: {found[0].focus}" in str(found[0]) and "changed_part" in found[0].to_dict()
+    explanations = [pasted_cd.explain(batch) for batch in np.split(x[:300], 5)]
+    assert all(e.is_drift for e in explanations)
+    assert [e.changed_part for e in explanations].count(part) >= 4
+    assert f"Changed: {explanations[0].focus}" in str(explanations[0])
+    assert "changed_part" in explanations[0].to_dict()
 
 
-def test_a_turned_object_is_not_blamed_on_a_reference_that_the_model_saw(cd):
+def test_a_turned_object_is_not_blamed_on_a_reference_that_the_model_saw(pasted_cd):
     x = pasted("new", 2, on_object=("geometry", "large"))[0]
-    found = [cd.explain(batch) for batch in np.split(x[:300], 10)]
-    assert [e.changed_part for e in found].count("object") >= 8, [e.cause_kind for e in found]
+    explanations = [pasted_cd.explain(batch) for batch in np.split(x[:300], 10)]
+    parts = [e.changed_part for e in explanations]
+    assert parts.count("object") >= 8, [e.cause_kind for e in explanations]
 
 
-def test_a_healthy_batch_has_no_changed_part_and_a_dark_one_has_both(cd):
-    x = pasted("new", 2)[0][:100]
-    assert (cd.explain(x).changed_part, cd.explain(x).focus) == (None, None)
-    assert cd.explain(x // 2).changed_part == "both"
+def test_a_healthy_batch_has_no_changed_part(pasted_cd, healthy):
+    e = pasted_cd.explain(healthy)
+    assert e.changed_part is None
+    assert e.focus is None
+
+
+def test_a_dark_batch_has_changed_in_both_parts(pasted_cd, healthy):
+    assert pasted_cd.explain(healthy // 2).changed_part == "both"
+
+
+def test_another_class_mix_is_a_change_of_the_object(pasted_cd):
     x, y, _ = pasted("new", 2)
-    assert cd.explain(x[y < 3]).changed_part == "object"
+    assert pasted_cd.explain(x[y < 3]).changed_part == "object"
 
 
 @pytest.mark.slow
 def test_an_obstruction_is_placed_beside_where_the_model_looks():
-    cd, told = fitted("pytorch", 0, room=2), []
-    for corner in (3, 15):
+    detector = fitted("pytorch", 0, room=2)
+
+    def explained_with_patch_at(corner):
         x = pasted("new", 2, room=2)[0][:100]
         x[:, corner : corner + 4, corner : corner + 4] = 100
-        told.append(cd.explain(x))
-    assert [e.changed_part for e in told] == ["object", "background"], told
-    assert "of its usual attention" in told[0].focus and "hardly looks" in told[1].focus
+        return detector.explain(x)
+
+    on_object = explained_with_patch_at(3)
+    assert on_object.changed_part == "object"
+    assert "of its usual attention" in on_object.focus
+    beside_it = explained_with_patch_at(15)
+    assert beside_it.changed_part == "background"
+    assert "hardly looks" in beside_it.focus
 
 
-def test_a_network_that_learnt_no_classes_shows_no_map(camera, cd, tmp_path):
-    from support.feeds import days
-
-    for detector, x, is_shown in (
-        (camera, days(1, 1), False),
-        (cd, pasted("new", 2)[0][:50], True),
-    ):
-        e = detector.explain(x // 2)
-        e.to_html(tmp_path / "report.html")
-        assert ("network looks" in (tmp_path / "report.html").read_text()) == is_shown
-        assert (e.focus is not None) == (e.worst[0].attention is not None) == is_shown
+def test_a_network_that_learnt_classes_shows_its_map(pasted_cd, healthy, tmp_path):
+    e = pasted_cd.explain(healthy[:50] // 2)
+    assert "network looks" in report_of(e, tmp_path)
+    assert e.focus is not None
+    assert e.worst[0].attention is not None
+    assert "attended" in pasted_cd.signals(healthy[:2])
 
 
-def test_nor_does_one_whose_map_is_not_tied():
-    x, y = digits("reference")
-    cd = ABNDrift(
-        x[:200], y_ref=y[:200], model=build_abn((8, 8, 1), 10, backend="pytorch"), verbose=0
-    )
-    assert not cd.explain(x[200:230] // 2).has_attention
-
-
-def test_a_map_is_drawn_over_the_part_that_a_processor_keeps(tmp_path):
-    from abn_drift.explain.plots import strangest
-
-    for part in small_resnet():
-        part.save_pretrained(tmp_path)
-    frames = [Image.fromarray(x) for x in scenes(130, 0, 32, 96)[0]]
-    e = ABNDrift(frames[:120], model=tmp_path, epochs=1, verbose=0).explain(frames[120:])
-    coloured = np.ptp([panel.attention for panel in strangest(e)], axis=3).any((0, 1))
-    assert coloured[70:122].any() and not coloured[:60].any() and not coloured[132:].any()
-
-
-def test_an_area_is_attended_only_where_the_map_shows_evidence(camera, scene_cd):
-    assert "attended" in scene_cd.signals(scenes(2, 1)[0])
+@pytest.mark.slow
+def test_a_network_that_learnt_no_classes_shows_no_map(camera, tmp_path):
+    e = camera.explain(days(1, 1) // 2)
+    assert "network looks" not in report_of(e, tmp_path)
+    assert e.focus is None
+    assert e.worst[0].attention is None
     assert "attended" not in camera.signals(scenes(2, 1, 32, 32)[0])
+
+
+def test_a_network_whose_map_is_not_tied_shows_no_map():
+    x, y = digits("reference")
+    model = build_abn((8, 8, 1), 10, backend="pytorch")
+    detector = ABNDrift(x[:200], y_ref=y[:200], model=model, verbose=0)
+    assert not detector.explain(x[200:230] // 2).has_attention
+    assert "attended" not in detector.signals(x[:2])

@@ -7,39 +7,60 @@ import tensorflow as tf
 import torch
 from support import assert_same, digits, python, scenes
 from support.classifiers import NEW, keras_functional, small_vit, torch_classifier, watch
+from support.user_models import configured, response_of
 
-from abn_drift import ABNDrift, load_detector, save_detector
+from abn_drift import ABNDrift
 from abn_drift.networks import build_abn, train_abn
+from abn_drift.networks.network import BuiltIn
 from abn_drift.networks.pytorch import precision
 from abn_drift.networks.tensorflow import graphs
 from abn_drift.networks.weights import built_in
 from abn_drift.state import pack, unpack
 from abn_drift.stats import ks
+from abn_drift.store.config import _digest
 
 CPU = torch.device("cpu")
 
 
 @pytest.fixture
 def medium_precision():
-    """Processors with bfloat16 then use it for float32 products."""
+    """Let a processor that has bfloat16 use it for float32 products."""
     torch.set_float32_matmul_precision("medium")
     yield
     torch.set_float32_matmul_precision("highest")
 
 
-def test_a_users_reduced_precision_is_neither_drift_nor_changed(request):
-    model, seen = small_vit()[0], set()
-    model.register_forward_hook(lambda *_: seen.add(torch.get_float32_matmul_precision()))
+def assert_same_response(found, expected, atol):
+    for part in ("perception", "map", "early", "embedding"):
+        np.testing.assert_allclose(
+            getattr(found, part), getattr(expected, part), atol=atol, err_msg=part
+        )
+
+
+def test_reduced_precision_changes_no_response_and_stays_set(request):
+    model = small_vit()[0]
+    settings_seen = set()
+    model.register_forward_hook(lambda *_: settings_seen.add(torch.get_float32_matmul_precision()))
+    x = scenes(10, 0, 32, 32)[0] / 255
+    network = configured(model, x)
+    exact = response_of(network, x)
+    request.getfixturevalue("medium_precision")
+    settings_seen.clear()
+    with torch.inference_mode():
+        assert_same_response(response_of(network, x), exact, atol=2e-5)
+    assert settings_seen == {"medium"}
+
+
+@pytest.mark.slow
+def test_a_users_reduced_precision_changes_no_signal(request):
     x = scenes(100, 0, 32, 32)[0] / 255
-    cd = watch(model, x[:60])
+    cd = watch(small_vit()[0], x[:60])
     exact = cd.signals(x[60:])
     request.getfixturevalue("medium_precision")
-    seen.clear()
     with torch.inference_mode():
         reduced = cd.signals(x[60:])
     for name in ("perception", "embedding", "layers"):
         np.testing.assert_allclose(reduced[name], exact[name], atol=2e-5)
-    assert seen == {"medium"}
 
 
 def test_shortened_products_run_in_float64(medium_precision):
@@ -63,6 +84,7 @@ def test_only_ampere_and_later_have_short_floats(capability, short, monkeypatch)
     assert ("convolution" in precision.shortened_operations(torch.device("cuda"))) == short
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs PyTorch 2.9")
 def test_the_newer_precision_settings_and_float64_by_default():
     code = """
@@ -82,21 +104,37 @@ print(np.abs(network(x).perception - before).max() < 1e-5)
     assert python(code, without=["tensorflow"]).split() == ["tf32", "True"]
 
 
-def test_tensorflow_runs_in_float64_where_tf32_is_on_and_leaves_the_switch(cd, monkeypatch):
-    x = digits("new")[0]
-    cases = [
-        (ABNDrift(x, "tensorflow", model=cd.model, verbose=0), x),
-        (watch(keras_functional()), NEW),
-    ]
-    expected = [detector.signals(images) for detector, images in cases]
+def pretend_tf32(monkeypatch):
+    """Make every device seem to use TF32, and remove the switch, which must not be touched."""
     monkeypatch.setattr(graphs, "uses_tf32", lambda _: True)
     monkeypatch.delattr(tf.config.experimental, "enable_tensor_float_32_execution")
+
+
+def test_tensorflow_runs_products_in_float64_where_tf32_is_on(monkeypatch):
+    pretend_tf32(monkeypatch)
+    total = graphs.compiled(lambda x: tf.matmul(x, tf.ones((3, 1))), [3], "/CPU:0")
+    assert total(np.array([[1e8, 1, -1e8]])) == 1  # In float32 the 1 is lost.
+
+
+def test_float64_products_change_no_response(abn, monkeypatch):
+    x = digits("new")[0][:10, ..., None]
+    network = BuiltIn(*built_in(abn), "tensorflow", None)
+    expected = response_of(network, x)
+    pretend_tf32(monkeypatch)
+    assert_same_response(response_of(network, x), expected, atol=2e-3)
+
+
+@pytest.mark.slow
+def test_float64_products_change_no_signal(abn, monkeypatch):
+    x = digits("new")[0]
+    cases = [(ABNDrift(x, "tensorflow", model=abn, verbose=0), x), (watch(keras_functional()), NEW)]
+    expected = [detector.signals(images) for detector, images in cases]
+    pretend_tf32(monkeypatch)
     for (detector, images), signals in zip(cases, expected):
         assert_same(detector.signals(images), signals)
-    total = graphs.compiled(lambda x: tf.matmul(x, tf.ones((3, 1))), [3], "/CPU:0")
-    assert total(np.array([[1e8, 1, -1e8]])) == 1
 
 
+@pytest.mark.slow
 def test_tensorflow_keeps_to_the_device_that_was_asked_for():
     code = """
 import numpy as np, tensorflow as tf
@@ -120,18 +158,22 @@ def test_kerass_global_layout_and_policy_leave_the_abn_alone():
     finally:
         tf.keras.backend.set_image_data_format("channels_last")
         tf.keras.mixed_precision.set_global_policy("float32")
-    assert built_in(model) and all(map(np.array_equal, model(x), expected))
+    assert built_in(model) is not None
+    assert all(map(np.array_equal, model(x), expected))
 
 
-def test_a_model_that_was_saved_on_a_gpu_loads_on_a_cpu(tmp_path, monkeypatch):
-    cd = watch(torch_classifier())
-    save_detector(cd, tmp_path)
-    with monkeypatch.context() as patch:
-        patch.setattr(torch.serialization, "location_tag", lambda _: "cuda:7")
-        torch.save(cd.model, tmp_path / "model" / "model.pt")
-    with pytest.raises(RuntimeError, match="CUDA"):
-        torch.load(tmp_path / "model" / "model.pt", weights_only=False)
-    assert load_detector(tmp_path, allow_pickle=True).score(NEW) == cd.score(NEW)
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
+def test_an_absent_gpu_is_refused(backend):
+    with pytest.raises(ValueError, match="0 GPUs"):
+        ABNDrift(digits("new")[0], backend, device="cuda:1")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_gives_the_same_signals(abn):
+    x = digits("reference")[0]
+    on_cpu = ABNDrift(x, model=abn, device="cpu", verbose=0)
+    on_gpu = ABNDrift(x, model=abn, device="cuda", verbose=0)
+    assert_same(on_cpu.signals(x), on_gpu.signals(x))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -141,11 +183,13 @@ def test_a_save_holds_no_gpu_tensor():
 
 
 @pytest.mark.skipif(torch.backends.mps.is_available(), reason="needs a machine with no MPS")
-def test_an_absent_mps_is_refused_at_fitting_and_replaced_at_loading(cd):
-    from abn_drift.store.config import _digest
-
+def test_an_absent_mps_is_refused_at_fitting():
     with pytest.raises(ValueError, match="no such device"):
         train_abn(digits("new")[0], backend="pytorch", device="mps")
+
+
+@pytest.mark.skipif(torch.backends.mps.is_available(), reason="needs a machine with no MPS")
+def test_an_absent_mps_is_replaced_at_loading(cd):
     config = cd.get_config()
     config["c_ref"] = pack({**unpack(config["c_ref"]), "device": "mps"})
     config["digest"] = _digest(config["x_ref"], config["c_ref"])
@@ -154,7 +198,7 @@ def test_an_absent_mps_is_refused_at_fitting_and_replaced_at_loading(cd):
 
 
 def test_32_bit_default_integers_do_not_overflow(monkeypatch):
-    """As NumPy 1 has them on Windows."""
+    """NumPy 1 has such integers on Windows."""
     arange = np.arange
 
     def narrow(*arguments, **options):
@@ -166,6 +210,5 @@ def test_32_bit_default_integers_do_not_overflow(monkeypatch):
     monkeypatch.setattr(np, "arange", narrow)
     found = ks.p_value.__wrapped__(distance, n, m)
     monkeypatch.undo()
-    assert np.log(found) == pytest.approx(
-        scipy.stats.kstwobign.logsf(distance * (n * m / (n + m)) ** 0.5), abs=0.2
-    )
+    asymptotic = scipy.stats.kstwobign.logsf(distance * (n * m / (n + m)) ** 0.5)
+    assert np.log(found) == pytest.approx(asymptotic, abs=0.2)

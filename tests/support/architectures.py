@@ -17,7 +17,7 @@ HEADS = {
     "embedding": modeling_auto.MODEL_FOR_IMAGE_MAPPING_NAMES,
 }
 
-# They need what a batch of pixels is not, or a package that does not install on a CPU.
+# These need other input than a batch of pixels, or a package that does not install on a CPU.
 LEFT_OUT = {
     *("imagegpt", "siglip2", "mllama", "oneformer", "shieldgemma2"),  # Tokens, tiles or text.
     *("timesformer", "videomae", "vivit"),  # Video.
@@ -35,14 +35,11 @@ TIMM = [
 
 
 def of_transformers():
-    """Each architecture once for each of its heads, and as a backbone if it has none."""
-    headed = {kind for task, kinds in HEADS.items() if task != "embedding" for kind in kinds}
-    return [
-        (task, kind)
-        for task, kinds in HEADS.items()
-        for kind in kinds
-        if kind not in LEFT_OUT and (task != "embedding" or kind not in headed)
-    ]
+    """List (task, kind) for each head of each architecture. One with no head is a backbone."""
+    pairs = [(task, kind) for task, kinds in HEADS.items() if task != "embedding" for kind in kinds]
+    with_head = {kind for _, kind in pairs}
+    pairs += [("embedding", kind) for kind in HEADS["embedding"] if kind not in with_head]
+    return [(task, kind) for task, kind in pairs if kind not in LEFT_OUT]
 
 
 _BACKBONE = {
@@ -93,37 +90,40 @@ SETTINGS = {
         "intermediate_feature_dims": [16, 16],
     },
 }
+# The input's side, where the config names none that works.
 SIDES = {
     "perceiver": 224,
     "deta": 256,
     "depth_pro": 256,
     **dict.fromkeys(("depth_anything", "prompt_depth_anything", "zoedepth"), 112),
 }
+_LAYER_COUNTS = (
+    "num_hidden_layers",
+    "encoder_layers",
+    "decoder_layers",
+    "num_self_attends_per_block",
+)
 
 
 def _shrunk(config, given):
-    """Shallow, and narrow where that is one number."""
+    """Make a config shallow, but leave the `given` settings as they are."""
     for name, value in list(vars(config).items()):
         if isinstance(value, transformers.PretrainedConfig):
             _shrunk(value, given.get(name, ()))
         elif name in given:
             continue
         elif name == "depths" and config.model_type != "efficientformer":
-            config.depths = [min(depth, 1 + ("swin" in config.model_type)) for depth in value]
-        elif name in (
-            "num_hidden_layers",
-            "encoder_layers",
-            "decoder_layers",
-            "num_self_attends_per_block",
-        ):
-            setattr(config, name, value and min(value, 2))
+            most = 2 if "swin" in config.model_type else 1  # Its second block shifts the windows.
+            config.depths = [min(depth, most) for depth in value]
+        elif name in _LAYER_COUNTS and value:
+            setattr(config, name, min(value, 2))
         elif name == "use_pretrained_backbone":
             config.use_pretrained_backbone = False
     return config
 
 
 def tiny(task, kind):
-    """The model, and the side of its input."""
+    """Return a model with random weights, and the side of its input."""
     given = copy.deepcopy(SETTINGS.get(kind, {}))
     config = _shrunk(transformers.AutoConfig.for_model(kind, **copy.deepcopy(given)), given)
     name = HEADS[task][kind]
@@ -133,15 +133,15 @@ def tiny(task, kind):
 
 
 def calibrated(model, x):
-    """At random weights, activations die out unless each batch norm has seen some images."""
-    norms = [
-        m
-        for m in model.eval().modules()
-        if isinstance(m, (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d))
-    ]
+    """Set the batch norms from the images `x`. At random weights, activations die out otherwise."""
+    kinds = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d)
+    norms = [module for module in model.eval().modules() if isinstance(module, kinds)]
     for norm in norms:
         torch.nn.init.ones_(norm.weight)
-        norm.train().momentum, norm.eps = 1.0, 1e-8
-    with torch.no_grad():
-        norms and model(torch.tensor(x).permute(0, 3, 1, 2))
+        norm.momentum = 1.0
+        norm.eps = 1e-8
+        norm.train()
+    if norms:
+        with torch.no_grad():
+            model(torch.tensor(x).permute(0, 3, 1, 2))
     return model.eval()

@@ -15,18 +15,19 @@ from support.architectures import tiny
 
 layers = tf.keras.layers
 
-
-X, Y = scenes(240, 0)
-
-
-REFERENCE, NEW = X[:200] / 255, X[200:] / 255
+X = scenes(240, 0)[0]
+REFERENCE = X[:200] / 255
+NEW = X[200:] / 255
+EXAMPLE = (torch.zeros(4, 3, 16, 16),)  # The input that models are traced and exported with.
 
 
 def watch(model, x=REFERENCE, **options):
+    """Fit a detector on a user's model, and train its attention branch for one epoch."""
     return ABNDrift(x, model=model, verbose=0, **{"epochs": 1, **options})
 
 
 def torch_classifier(outputs=3, *end):
+    """Its layer "0.2" has a 14x14 map and its last, "0.4", a 6x6 one. `end` follows its logits."""
     torch.manual_seed(0)
     backbone = nn.Sequential(
         nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(True), nn.Conv2d(8, 8, 3, 2), nn.ReLU(True)
@@ -65,6 +66,7 @@ class Subclassed(tf.keras.Model):
 
 
 def probabilities(model, x):
+    """Return the class probabilities that a model gives when it is called directly."""
     if isinstance(model, nn.Module):
         scores = copy.deepcopy(model).eval()(torch.tensor(x).float().permute(0, 3, 1, 2)).detach()
     else:
@@ -75,22 +77,35 @@ def probabilities(model, x):
 
 
 def small_resnet():
+    """Return a `transformers` classifier and its processor, which crops the centre."""
     config = transformers.ResNetConfig(
         embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], num_labels=3
     )
-    return transformers.ResNetForImageClassification(config), transformers.ConvNextImageProcessor(
-        size={"shortest_edge": 32}
-    )
+    processor = transformers.ConvNextImageProcessor(size={"shortest_edge": 32})
+    return transformers.ResNetForImageClassification(config), processor
 
 
 def small_vit():
+    """Return a `transformers` classifier and its processor, which stretches."""
     config = transformers.ViTConfig(16, 2, 2, 32, image_size=32, patch_size=8, num_labels=3)
-    return transformers.ViTForImageClassification(config), transformers.ViTImageProcessor(
-        size={"height": 32, "width": 32}
-    )
+    processor = transformers.ViTImageProcessor(size={"height": 32, "width": 32})
+    return transformers.ViTForImageClassification(config), processor
 
 
-EXAMPLE = (torch.zeros(4, 3, 16, 16),)
+def keras_with_input_step(step, package=tf.keras):
+    """Return a classifier whose images pass through `step`. Its loss cannot be saved."""
+    x = package.Input((16, 16, 3))
+    features = package.layers.Conv2D(8, 3, activation="relu")(step(x))
+    pooled = package.layers.GlobalAveragePooling2D()(features)
+    model = package.Model(x, package.layers.Dense(3)(pooled))
+    model.compile("adam", lambda y, scores: tf.reduce_mean(scores))
+    return model
+
+
+def exported(model, dynamic):
+    """Return an `ExportedProgram` for any batch size if `dynamic`, and else for `EXAMPLE`'s."""
+    shapes = ({0: torch.export.Dim("n")},) if dynamic else None
+    return torch.export.export(model, EXAMPLE, dynamic_shapes=shapes)
 
 
 def to_onnx(model, path, example=EXAMPLE, **options):
@@ -100,6 +115,7 @@ def to_onnx(model, path, example=EXAMPLE, **options):
 
 
 def named(task, kind, processor, folder):
+    """Save a tiny model of `transformers` with this processor, and return the name that loads it."""
     torch.manual_seed(0)
     for part in (tiny(task, kind)[0], processor):
         part.save_pretrained(folder)
@@ -107,6 +123,7 @@ def named(task, kind, processor, folder):
 
 
 def timm_folder(folder):
+    """Save a tiny `timm` classifier, and return it with its own transform."""
     timm = pytest.importorskip("timm")
     model = timm.create_model(
         "test_resnet", num_classes=3, pretrained_cfg_overlay={"input_size": (3, 64, 64)}
