@@ -1,78 +1,48 @@
-"""The `abn-drift` command. Heavy imports wait until the arguments are known to be good."""
+"""The `abn-drift` command.
+
+`arguments` builds the parser, and each subcommand is a function in `batches` or `watching` that takes the
+parsed arguments and returns an `Outcome`. Heavy imports wait until the arguments are known to be good.
+"""
 
 from __future__ import annotations
 
 import gc
-import logging
 import os
 import sys
 import traceback
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, redirect_stdout
-from typing import Any
+from collections.abc import Sequence
 
-from ..cautions import DriftWarning
 from .arguments import make_parser
-from .batches import ERROR, model_of, with_options
+from .output import ERROR, with_options
 
-_NEW_OBJECTS = 200_000  # Between collections. Python's 700 would slow the imports.
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Keep Python's standard error, and silence what libraries write to it."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    original, copy = sys.stderr, os.dup(2)
-    with (
-        open(os.devnull, "w") as null,
-        open(copy, "w", errors="backslashreplace") as ours,
-        warnings.catch_warnings(),
-    ):
-
-        def show(message: Any, category: type, *_: Any) -> None:
-            if issubclass(category, DriftWarning):
-                print(f"warning: {message}", file=ours)
-
-        os.dup2(null.fileno(), 2)
-        logging.disable()
-        try:
-            sys.stderr, warnings.showwarning = ours, show  # type: ignore[assignment]
-            warnings.simplefilter("ignore")
-            warnings.filterwarnings("default", category=DriftWarning)
-            with redirect_stdout(null):
-                yield
-        finally:
-            sys.stderr = original
-            logging.disable(logging.NOTSET)
-            os.dup2(copy, 2)
+# New objects between garbage collections. Importing a framework makes a million that are not worth
+# collecting, and Python's default of 700 would slow that.
+_COLLECTION_THRESHOLD = 200_000
 
 
 def run() -> int:
-    """The command itself. Importing a framework makes a million objects that are not worth collecting."""
-    gc.set_threshold(_NEW_OBJECTS)
+    """Run the installed command, in a process that ends with it. Return the exit status."""
+    gc.set_threshold(_COLLECTION_THRESHOLD)
     try:
         return main()
     finally:
-        gc.freeze()
+        gc.freeze()  # The interpreter then skips them as it exits, too.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a subcommand, print its result or its error, and return the exit status.
+
+    `argv` holds the arguments without the program's name, and is by default those of the process.
+    """
     args = make_parser().parse_args(argv)
     if getattr(args, "device", None) == "cpu":  # TensorFlow claims every GPU that it can see.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     try:
-        args.stdout = sys.stdout
-        with nullcontext() if getattr(args, "is_light", False) else _quietly():
-            if "model" in args:
-                given = {"model": model_of(args), "task": args.task, "output": args.output}
-                args.model_arguments = {k: v for k, v in given.items() if v is not None}
-            text, status = args.run(args)
-        print(text, flush=True)
-        return status
+        outcome = args.run(args)
+        print(outcome.text, flush=True)
+        return outcome.status
     except (ValueError, TypeError, OSError, ImportError) as error:
+        # Ray wraps an error of a worker, and keeps the original as its `cause`.
         message = with_options(str(getattr(error, "cause", error)))
         print(f"abn-drift: error: {message}", file=sys.stderr)
     except BaseException:  # Python's own status for a crash is 1, which would read as drift.

@@ -3,43 +3,45 @@
 from __future__ import annotations
 
 import argparse
-import os
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ..watch.addresses import without_urls
-from . import batches, watching
+from . import batches, values, watching
+from .models import add_model_options
 
-_IMAGES = "a folder of images, a video, or a .npy or .npz file"
-
-
-def _existing(text: str) -> Path:
-    if not os.path.exists(text):
-        raise argparse.ArgumentTypeError(f"{text} does not exist")
-    return Path(text)
-
-
-def _writable(text: str) -> Path:
-    if not Path(text).parent.is_dir() or Path(text).is_dir():
-        raise argparse.ArgumentTypeError(f"{text} must name a file in a folder that exists")
-    return Path(text)
+_IMAGES_HELP = "a folder of images, a video, or a .npy or .npz file"
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser whose errors, which repeat the user's arguments, show no password."""
+
     def error(self, message: str) -> NoReturn:
         super().error(without_urls(message))
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = _Parser(
+    """Build the parser. In the arguments that it gives, `run` is the subcommand's function."""
+    parser = _Parser(
         prog="abn-drift",
         description="Tell when images have drifted, where, why and at what cost.",
         epilog="Exit status: 0 for success or no drift, 1 for drift, 2 for any error, "
         "3 if check could test nothing.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_fit(commands)
+    _add_check(commands)
+    _add_audit(commands)
+    _add_watch(commands)
+    _add_history(commands)
+    _add_accept(commands)
+    return parser
+
+
+def _add_fit(commands: Any) -> None:
     fit = commands.add_parser("fit", help="fit a detector to reference images")
-    fit.add_argument("reference", type=_existing, help=_IMAGES)
+    fit.set_defaults(run=batches.fit)
+    fit.add_argument("reference", type=values.existing_path, help=_IMAGES_HELP)
     fit.add_argument(
         "--out", type=Path, required=True, metavar="DETECTOR", help="the folder to write"
     )
@@ -61,71 +63,152 @@ def make_parser() -> argparse.ArgumentParser:
     )
     fit.add_argument("--epochs", type=int, help="the length of training")
     fit.add_argument("--seed", type=int, default=0)
-    fit.set_defaults(run=batches.fit)
+    _add_fps(fit)
+    add_model_options(fit)
+
+
+def _add_check(commands: Any) -> None:
     check = commands.add_parser("check", help="test a batch; exit 1 on drift")
-    audit = commands.add_parser(
-        "audit", help="measure false alarms and power on clean, held-out images"
-    )
-    for command, run in ((check, batches.check), (audit, batches.audit)):
-        command.add_argument(
-            "detector", type=_existing, help="a folder written by fit or save_detector"
-        )
-        command.add_argument("images", type=_existing, help=_IMAGES)
-        command.add_argument("--json", action="store_true", help="print JSON")
-        command.add_argument(
-            "--allow-pickle",
-            action="store_true",
-            help="run code stored in a detector that you trust",
-        )
-        command.set_defaults(run=run)
+    check.set_defaults(run=batches.check)
+    _add_detector_and_images(check)
     check.add_argument(
-        "--html", type=_writable, metavar="FILE", help="write a report; it embeds the worst images"
+        "--html",
+        type=values.output_file,
+        metavar="FILE",
+        help="write a report; it embeds the worst images",
     )
     check.add_argument(
         "--no-images", action="store_true", help="leave the images out of the report"
     )
-    watch = watching.add_to(commands, _writable)
-    for command in (check, watch):
-        command.add_argument(
-            "--ray",
-            action="store_true",
-            help="compute on the Ray cluster at RAY_ADDRESS, else on a local one",
-        )
-    for command in (fit, check, audit):
-        command.add_argument(
-            "--fps",
-            type=watching.rate,
-            help="frames to take from each second of a video (default: all)",
-        )
-    for command in (fit, watch):
-        _add_model(command)
-    return parser
+    _add_ray(check)
+    _add_fps(check)
 
 
-def _add_model(command: argparse.ArgumentParser) -> None:
-    model = command.add_argument_group("the network")
-    model.add_argument(
-        "--model",
-        metavar="NAME",
-        help="a hub name or folder for transformers or timm, or an ONNX file; it must never have "
-        "trained on the reference",
+def _add_audit(commands: Any) -> None:
+    audit = commands.add_parser(
+        "audit", help="measure false alarms and power on clean, held-out images"
     )
-    model.add_argument(
-        "--task",
-        help="classification, multilabel, detection, segmentation, regression or embedding (default: "
-        "what the model shows)",
+    audit.set_defaults(run=batches.audit)
+    _add_detector_and_images(audit)
+    _add_fps(audit)
+
+
+def _add_watch(commands: Any) -> None:
+    watch = commands.add_parser(
+        "watch",
+        help="watch cameras, and announce when one goes wrong",
+        epilog="@FILE stands for the arguments in FILE, one on each line. Other users of the machine can "
+        "read a command, so keep passwords there.",
+        fromfile_prefix_chars="@",
     )
-    model.add_argument(
-        "--model-output", dest="output", metavar="NAME", help="which of several to watch"
-    )
-    model.add_argument("--backend", choices=["tensorflow", "pytorch"])
-    model.add_argument("--device", help="cpu, cuda or cuda:N")
-    onnx = command.add_argument_group("an ONNX model's input")
-    onnx.add_argument(
-        "--size",
-        type=int,
+    watch.set_defaults(run=watching.watch)
+    watch.add_argument(
+        "sources",
         nargs="+",
-        help="a side, or a height and a width (default: the model's own)",
+        metavar="SOURCE",
+        help="a folder, a video or a stream's URL; or NAME=SOURCE",
     )
-    onnx.add_argument("--mean", type=float, nargs="+", help="for pixels in 0-1 (default 0)")
-    onnx.add_argument("--std", type=float, nargs="+", help="for pixels in 0-1 (default 1)")
+    watch.add_argument(
+        "--state", type=Path, required=True, metavar="DIR", help="the folder for the history"
+    )
+    watch.add_argument(
+        "--learn",
+        type=values.span,
+        metavar="SPAN",
+        help="how much is normal: a duration or a number of images (default 14d; of a video file, half)",
+    )
+    watch.add_argument(
+        "--detector",
+        type=Path,
+        metavar="DIR",
+        help="start every feed from this one, and learn nothing",
+    )
+    _add_allow_pickle(watch)
+    watch.add_argument(
+        "--fps",
+        type=values.rate,
+        help="frames to take from each second of video (default 1; more of a short file)",
+    )
+    watch.add_argument("--once", action="store_true", help="work through what is there, and exit")
+    watch.add_argument(
+        "--notify",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="an Apprise URL; may be repeated",
+    )
+    watch.add_argument(
+        "--notify-pictures", action="store_true", help="attach an incident's pictures"
+    )
+    watch.add_argument(
+        "--keep",
+        type=values.duration,
+        default="730d",
+        metavar="SPAN",
+        help="how long ended incidents stay (default 730d)",
+    )
+    watch.add_argument(
+        "--metrics",
+        type=values.host_and_port,
+        metavar="[HOST:]PORT",
+        help="where Prometheus metrics are served, or off (default 127.0.0.1:9464; off with --once)",
+    )
+    _add_page(watch)
+    _add_ray(watch)
+    add_model_options(watch)
+
+
+def _add_history(commands: Any) -> None:
+    history = commands.add_parser("history", help="list the feeds and their incidents")
+    history.set_defaults(run=watching.history)
+    history.add_argument("state", type=Path, metavar="DIR")
+    history.add_argument("--json", action="store_true", help="print the incidents as JSON")
+    _add_page(history)
+
+
+def _add_accept(commands: Any) -> None:
+    accept = commands.add_parser("accept", help="make a feed's present view normal")
+    accept.set_defaults(run=watching.accept)
+    accept.add_argument("state", type=Path, metavar="DIR")
+    accept.add_argument("feed", metavar="FEED", help="its name, as history prints it")
+
+
+def _add_detector_and_images(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "detector", type=values.existing_path, help="a folder written by fit or save_detector"
+    )
+    command.add_argument("images", type=values.existing_path, help=_IMAGES_HELP)
+    command.add_argument("--json", action="store_true", help="print JSON")
+    _add_allow_pickle(command)
+
+
+def _add_allow_pickle(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--allow-pickle", action="store_true", help="run code stored in a detector that you trust"
+    )
+
+
+def _add_fps(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--fps", type=values.rate, help="frames to take from each second of a video (default: all)"
+    )
+
+
+def _add_ray(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--ray",
+        action="store_true",
+        help="compute on the Ray cluster at RAY_ADDRESS, else on a local one",
+    )
+
+
+def _add_page(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--html",
+        type=values.output_file,
+        metavar="FILE",
+        help="write the page of all feeds; it embeds pictures",
+    )
+    command.add_argument(
+        "--no-images", action="store_true", help="leave the pictures out of the page"
+    )

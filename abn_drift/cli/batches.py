@@ -1,41 +1,92 @@
-"""`fit`, `check` and `audit`. Each gives its text and its exit status."""
+"""The subcommands `fit`, `check` and `audit`."""
 
 from __future__ import annotations
 
 import argparse
 import json
 import os
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .models import model_arguments
+from .output import DRIFT, SUCCESS, UNKNOWN, Outcome, with_options
+from .quiet import showing_progress
+
 if TYPE_CHECKING:
     from ..reference.detector import Detector
 
-NO_DRIFT, DRIFT, ERROR, UNKNOWN = 0, 1, 2, 3
 
-
-def fit(args: argparse.Namespace) -> tuple[str, int]:
+@showing_progress()
+def fit(args: argparse.Namespace) -> Outcome:
+    """Fit a detector to reference images, and save it."""
+    model = model_arguments(args, reads_arrays=args.reference.suffix.lower() in (".npy", ".npz"))
+    _require_place_for_save(args.out)
     from ..cd import ABNDrift, save_detector
+
+    detector = ABNDrift(
+        _images_at(args.reference, args.fps),
+        subfolders=args.subfolders,
+        backend=args.backend,
+        p_val=args.p_val,
+        min_distance=args.min_distance,
+        epochs=args.epochs,
+        seed=args.seed,
+        device=args.device,
+        **model,
+    )
+    save_detector(detector, args.out)
+    text = f"Saved {args.out}, with a reference of {detector.n_ref:,} images. {detector.dependence}"
+    if detector.accuracy is not None:
+        text += f" Held-out accuracy: {detector.accuracy:.1%}."
+    if detector.assumption:
+        text += f"\n{detector.assumption}"
+    return Outcome(with_options(text))
+
+
+@showing_progress()
+def check(args: argparse.Namespace) -> Outcome:
+    """Test and explain a batch with a saved detector, which is left as it is."""
+    from ..explain.explainer import explain_batch
+
+    if args.ray and args.fps:
+        raise ValueError("--ray reads every frame. Leave it out, or --fps.")
+    detector = _load(args.detector, args.allow_pickle)
+    batch = (
+        _signals_on_ray(detector, args.images) if args.ray else _images_at(args.images, args.fps)
+    )
+    explanation = explain_batch(detector, batch, None, None)
+    if args.html:
+        explanation.to_html(args.html, images=not args.no_images)
+    text = json.dumps(explanation.to_dict()) if args.json else with_options(str(explanation))
+    if explanation.status == "unknown":
+        return Outcome(text, UNKNOWN)
+    return Outcome(text, DRIFT if explanation.is_drift else SUCCESS)
+
+
+@showing_progress()
+def audit(args: argparse.Namespace) -> Outcome:
+    """Measure a saved detector's false alarms and power on clean images."""
+    from ..explain.audit import audit as audit_detector
+
+    detector = _load(args.detector, args.allow_pickle)
+    result = audit_detector(detector, _images_at(args.images, args.fps))
+    return Outcome(json.dumps(result.to_dict()) if args.json else str(result))
+
+
+def _require_place_for_save(folder: Path) -> None:
     from ..store.folder import is_saved, is_unused
 
-    if args.out.is_file() or not (is_saved(args.out) or is_unused(args.out)):
+    is_free = is_saved(folder) or is_unused(folder)
+    if folder.is_file() or not is_free:
         raise FileExistsError(
-            f"Expected --out to be new, empty or a saved detector, but {args.out} holds something else. "
+            f"Expected --out to be new, empty or a saved detector, but {folder} holds something else. "
             "Choose another folder."
         )
-    names = ("subfolders", "backend", "p_val", "min_distance", "epochs", "seed", "device")
-    options = {**args.model_arguments, **{name: getattr(args, name) for name in names}}
-    detector = ABNDrift(_source(args.reference, args.fps), **options)
-    save_detector(detector, args.out)
-    accuracy = "" if detector.accuracy is None else f" Held-out accuracy: {detector.accuracy:.1%}."
-    saved = f"Saved {args.out}, with a reference of {detector.n_ref:,} images."
-    lines = [f"{saved} {detector.dependence}{accuracy}", detector.assumption]
-    return with_options("\n".join(filter(None, lines))), NO_DRIFT
 
 
-def _source(path: Path, fps: float | None) -> Any:
+def _images_at(path: Path, fps: float | None) -> Any:
+    """Return the source of images for a path: itself or, with `fps`, the videos there."""
     from ..images.folders import list_folder
     from ..images.video import Video, is_video
 
@@ -47,81 +98,29 @@ def _source(path: Path, fps: float | None) -> Any:
     return [Video(each, fps) for each in paths]
 
 
-def model_of(args: argparse.Namespace) -> Any:
-    from ..networks import OnnxModel, backends
-
-    described = args.size, args.mean, args.std
-    if backends.framework_of(args.model) != backends.ONNX:
-        if any(described):
-            raise ValueError(
-                "--size, --mean and --std describe an ONNX model alone. Leave them out."
-            )
-        return args.model
-    if not any(described) and getattr(args, "reference", Path()).suffix.lower() not in (
-        ".npy",
-        ".npz",
-    ):
-        raise ValueError(
-            "Expected a description of the ONNX model's input, got none. Pass --size, --mean and --std, such "
-            "as --size 224 --mean 0.485 0.456 0.406 --std 0.229 0.224 0.225; for pixels in 0-1, --std 1."
-        )
-    return OnnxModel(args.model, *described) if any(described) else args.model
-
-
-def with_options(text: str) -> str:
-    """A message with the command's options in place of Python's arguments."""
-    text = text.replace("allow_pickle=True", "--allow-pickle")
-    text = re.sub(r"\b(subfolders|task|backend)='(\w+)'", r"--\1 \2", text)
-    return re.sub(r"\b(task|size|mean|std|model|backend)=(?!\S*\d)", r"--\1", text).replace(
-        "output=", "--model-output"
-    )
-
-
-def _load(args: argparse.Namespace) -> Detector:
+def _load(path: Path, allow_pickle: bool) -> Detector:
+    """Load a batch detector. A save that holds only data spares the slow import of alibi-detect."""
     from ..store.folder import ONLINE
     from ..store.loading import is_plain, load_plain, opened
 
-    if args.allow_pickle:  # A pickle names the user's modules, which `python` would find here.
+    if allow_pickle:  # A pickle names the user's modules, which `python` would find here.
         sys.path.append(os.getcwd())
-    with opened(args.detector) as (config, folder):
+    with opened(path) as (config, folder):
         if config["name"] == ONLINE:
             raise TypeError(
-                f"Expected a batch detector, but {args.detector} is an online one. Make one with fit."
+                f"Expected a batch detector, but {path} is an online one. Make one with fit."
             )
         if is_plain(config):
-            os.environ.setdefault("USE_TF", "0")  # Or `transformers` would import that too.
-            return load_plain(config, folder, args.allow_pickle)
+            os.environ.setdefault("USE_TF", "0")  # Or `transformers` would import TensorFlow too.
+            return load_plain(config, folder, allow_pickle)
         from ..cd.loading import load_with_host
 
-        return load_with_host(config, folder, args.allow_pickle)._core
+        return load_with_host(config, folder, allow_pickle)._core
 
 
-def check(args: argparse.Namespace) -> tuple[str, int]:
-    from ..explain.explainer import explain_batch
-
-    if args.ray and args.fps:
-        raise ValueError("--ray reads every frame. Leave it out, or --fps.")
-    detector = _load(args)
-    x = _on_ray(detector, args.images) if args.ray else _source(args.images, args.fps)
-    explanation = explain_batch(detector, x, None, None)
-    if args.html:
-        explanation.to_html(args.html, images=not args.no_images)
-    text = json.dumps(explanation.to_dict()) if args.json else with_options(str(explanation))
-    if explanation.status == "unknown":
-        return text, UNKNOWN
-    return text, DRIFT if explanation.is_drift else NO_DRIFT
-
-
-def _on_ray(detector: Detector, images: Path) -> Any:
+def _signals_on_ray(detector: Detector, images: Path) -> Any:
     from .. import distributed
     from ..cd import ABNDrift
 
     dataset = distributed.from_files(images, detector.encoder.spec.subfolders)
     return distributed.signals(ABNDrift(detector), dataset)
-
-
-def audit(args: argparse.Namespace) -> tuple[str, int]:
-    from ..explain.audit import audit as audited
-
-    found = audited(_load(args), _source(args.images, args.fps))
-    return json.dumps(found.to_dict()) if args.json else str(found), NO_DRIFT

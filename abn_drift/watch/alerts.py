@@ -1,127 +1,162 @@
-"""Sends the announcements that wait in the history, until each has been taken."""
+"""Sending the announcements that wait in the history's outbox, until each has been taken."""
 
 from __future__ import annotations
 
 import hashlib
-import sqlite3
+import math
 import tempfile
 import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import apprise
 
-from ..cautions import caution
-from ..store.history import PRINTED, History
+from ..store.history import OPENED, PRINTED, Announcement, History, HistoryUnavailable, Incident
 from ..text import printable
+from .log import LOG
 from .summary import headline
 
+_POLL = 0.2  # Seconds between looks at the outbox.
 _LONGEST_WAIT = 600  # Seconds between tries, which double from one.
-_LAST_TRIES = 3
-_PATIENCE = 8  # Tries, after which one that is refused no longer holds up other incidents' news.
+_LAST_TRIES = 3  # When `watch` stops, which should not take long.
+_PATIENCE = 8  # Tries, after which a refused announcement no longer holds up other incidents' news.
 
 
 class Announcer:
-    """Each target has a thread, so one that is down delays no other. A target gets its news in order."""
+    """Prints each announcement, and sends it to every `--notify` URL.
+
+    Each target has its own thread, so one that is down delays no other. A target gets its news in order.
+
+    Parameters
+    ----------
+    folder : Path
+        The state folder.
+    urls : sequence of str
+        Apprise URLs. They may hold passwords, and are neither stored nor logged.
+    pictures : bool
+        Whether to attach its thumbnails to the news that an incident has opened.
+    out : file
+        Where announcements are printed.
+    """
 
     def __init__(self, folder: Path, urls: Sequence[str], pictures: bool, out: TextIO) -> None:
-        self.folder, self.pictures, self.out = folder, pictures, out
-        self._targets: dict[str, Any] = {PRINTED: None}
-        for place, url in enumerate(urls, 1):
-            target = apprise.Apprise()
-            if not target.add(url):
-                raise ValueError(
-                    f"Expected an Apprise URL as --notify number {place}, such as json://host/path."
-                )
-            private = "".join(each.url(privacy=True).partition("?")[0] for each in target)
-            name = f"{private.partition(':')[0]} {hashlib.sha256(private.encode()).hexdigest()[:8]}"
-            self._targets[f"{name} ({place})" if name in self._targets else name] = target
+        self._folder = folder
+        self._attaches_pictures = pictures
+        self._out = out
+        self._services = _services_by_name(urls)
         self._stopping = threading.Event()
-        self._threads = [
-            threading.Thread(target=self._serve, args=[n], daemon=True) for n in self._targets
-        ]
+        self._threads: list[threading.Thread] = []
 
     def start(self, history: History) -> None:
+        """Record the targets, and begin to send, first of all what an earlier run has left."""
+        targets = [PRINTED, *self._services]
         with history.transaction():
-            history.targets = list(self._targets)
-            history.run("UPDATE announcements SET due = 0")
-        for thread in self._threads:
+            history.outbox.set_targets(targets)
+            history.outbox.make_all_due()
+        for target in targets:
+            thread = threading.Thread(
+                target=self._serve, args=[target], name=f"announcements to {target}", daemon=True
+            )
             thread.start()
+            self._threads.append(thread)
 
     def stop(self) -> None:
-        """After a few last tries. What is left waits for the next run."""
+        """Stop after a few last tries. What is left waits for the next run."""
         self._stopping.set()
         for thread in self._threads:
-            if thread.ident:
-                thread.join()
+            thread.join()
 
     def _serve(self, target: str) -> None:
-        with History(self.folder) as history:
-            while not self._stopping.wait(0.2):
-                with suppress(sqlite3.OperationalError):  # Busy or full, for now.
+        with History(self._folder) as history:
+            while not self._stopping.wait(_POLL):
+                with suppress(HistoryUnavailable):
                     self._send_due(history, target, time.time())
             for attempt in range(_LAST_TRIES):
                 time.sleep(attempt)
-                if self._send_due(history, target, float("inf")):
+                if self._send_due(history, target, math.inf):
                     return
-            caution(f"Announcements to {target} could not be sent. They wait for the next run.")
+        LOG.warning("Announcements to %s could not be sent. They wait for the next run.", target)
 
     def _send_due(self, history: History, target: str, now: float) -> bool:
-        """Whether none is left."""
-        held = set()
-        for row in history.rows(
-            "SELECT rowid, * FROM announcements WHERE target = ? ORDER BY rowid", target
-        ):
-            if row["incident"] in held:
+        """Send what is due at the Unix time `now`, and return whether nothing is left."""
+        held_incidents = set()
+        for announcement in history.outbox.waiting_for(target):
+            if announcement.incident in held_incidents:
                 continue
-            if row["due"] <= now and self._is_sent(history, row):
+            if announcement.due <= now and self._try_to_send(history, announcement):
                 continue
-            held.add(row["incident"])
-            if row["attempts"] < _PATIENCE:
+            held_incidents.add(announcement.incident)
+            if announcement.attempts < _PATIENCE:
                 break
-        return not held
+        return not held_incidents
 
-    def _is_sent(self, history: History, row: Any) -> bool:
-        with suppress(Exception):  # Its words may hold the target's password.
-            if self._send(history, row):
-                history.run("DELETE FROM announcements WHERE rowid = ?", row["rowid"])
+    def _try_to_send(self, history: History, announcement: Announcement) -> bool:
+        """Send an announcement or put it off, and return whether it was sent."""
+        with suppress(Exception):  # Its message is not logged, since it may hold a password.
+            if self._send(history, announcement):
+                history.outbox.mark_sent(announcement)
                 return True
-        due = time.time() + min(2 ** min(row["attempts"], 20), _LONGEST_WAIT)
-        history.run(
-            "UPDATE announcements SET attempts = attempts + 1, due = ? WHERE rowid = ?",
-            due,
-            row["rowid"],
-        )
-        if not row["attempts"]:
-            caution(f"An announcement to {row['target']} failed, and will be tried again.")
+        wait = min(2**announcement.attempts, _LONGEST_WAIT)
+        history.outbox.mark_failed(announcement, due=time.time() + wait)
+        if announcement.attempts == 0:
+            LOG.warning(
+                "An announcement to %s failed, and will be tried again.", announcement.target
+            )
         return False
 
-    def _send(self, history: History, row: Any) -> bool:
-        (incident,) = history.incidents("incidents.id = ?", row["incident"])
-        title, body = map(printable, headline(incident, row["event"]))
-        if row["target"] == PRINTED:
+    def _send(self, history: History, announcement: Announcement) -> bool:
+        incident = history.incidents.get(announcement.incident)
+        title, body = map(printable, headline(incident, announcement.event))
+        if announcement.target == PRINTED:
             with suppress(OSError):  # Nobody may be reading.
-                print(f"{title}. {body}", file=self.out, flush=True)
+                print(f"{title}. {body}", file=self._out, flush=True)
             return True
-        is_news = row["event"] == "opened"
-        kind = {"fault": "failure"}.get(incident["status"], "warning") if is_news else "success"
-        with tempfile.TemporaryDirectory() as folder:
-            shown = "SELECT slot, jpeg FROM pictures WHERE feed = ? AND owner = ?"
-            paths = []
-            for slot, jpeg in history.rows(shown, incident["feed"], incident["id"]) * (
-                self.pictures and is_news
-            ):
-                paths.append(Path(folder, f"{incident['id']}-{slot}.jpg"))
-                paths[-1].write_bytes(jpeg)
-            options = {
-                "body_format": apprise.NotifyFormat.TEXT,
-                "attach": list(map(str, paths)) or None,
-            }
-            return bool(
-                self._targets[row["target"]].notify(
-                    body, title, apprise.NotifyType(kind), **options
-                )
+        with tempfile.TemporaryDirectory() as scratch:
+            attachments = []
+            if self._attaches_pictures and announcement.event == OPENED:
+                attachments = _write_thumbnails(history, incident, Path(scratch))
+            is_sent = self._services[announcement.target].notify(
+                body,
+                title,
+                _notify_type(incident, announcement.event),
+                body_format=apprise.NotifyFormat.TEXT,
+                attach=attachments or None,
             )
+        return bool(is_sent)
+
+
+def _services_by_name(urls: Sequence[str]) -> dict[str, apprise.Apprise]:
+    """Open each URL, and name it by its scheme and a hash. A new password leaves the name as it is."""
+    services: dict[str, apprise.Apprise] = {}
+    for place, url in enumerate(urls, 1):
+        service = apprise.Apprise()
+        if not service.add(url):
+            raise ValueError(
+                f"Expected an Apprise URL as --notify number {place}, such as json://host/path."
+            )
+        masked_url = "".join(each.url(privacy=True).partition("?")[0] for each in service)
+        scheme = masked_url.partition(":")[0]
+        name = f"{scheme} {hashlib.sha256(masked_url.encode()).hexdigest()[:8]}"
+        if name in services:
+            name += f" ({place})"
+        services[name] = service
+    return services
+
+
+def _notify_type(incident: Incident, event: str) -> apprise.NotifyType:
+    if event != OPENED:
+        return apprise.NotifyType("success")
+    return apprise.NotifyType("failure" if incident.status == "fault" else "warning")
+
+
+def _write_thumbnails(history: History, incident: Incident, folder: Path) -> list[str]:
+    """Write an incident's thumbnails to a folder, and return their paths."""
+    paths = []
+    for thumbnail in history.thumbnails.of_owner(incident.feed, incident.id):
+        path = folder / f"{incident.id}-{thumbnail.slot}.jpg"
+        path.write_bytes(thumbnail.jpeg)
+        paths.append(str(path))
+    return paths

@@ -1,163 +1,166 @@
-"""How a feed gets its normal: from its first frames on the network that all share, or from a detector."""
+"""How a feed gets its reference: from its first frames, on the network that all share, or from a detector."""
 
 from __future__ import annotations
 
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..atomic import make_folder, replace_file
-from ..calibration.periods import MIN_DISTINCT_IMAGES
+import numpy as np
+
 from ..cd import ABNDrift, load_detector, save_detector
 from ..fit.detector import fit, given_network
 from ..fit.options import FitOptions
 from ..images.preprocess import Preprocess
 from ..networks import backends
-from ..online.monitor import MOST_ROWS
 from ..reference.detector import Detector
 from ..reference.settings import Settings
 from ..signals.encoder import Encoder
-from ..state import State, checksum
-from ..store import encoders, schema
+from ..state import State
+from ..store import encoders
 from ..store.history import History
-from ..store.monitors import SHARED, Shelf
-from .folders import Frame
-from .silence import longest_usual
+from ..store.monitors import write_shared_references
+from ..table import Table
+from .options import Options
 
-
-class Span(NamedTuple):
-    """So many `seconds`, or else so many `images`."""
-
-    seconds: float = 0.0
-    images: int = 0
-
-
-class Lessons:
-    """An even sample of the frames to learn from, kept without loss in a folder until they are learnt."""
-
-    def __init__(self, folder: Path, history: History, feed: dict[str, Any]) -> None:
-        self.folder, self.history, self.feed = folder / "learning" / str(feed["id"]), history, feed
-
-    def rows(self) -> list[Any]:
-        return self.history.rows(
-            "SELECT * FROM lessons WHERE feed = ? ORDER BY number", self.feed["id"]
-        )
-
-    def are_enough(self, span: Span, time: float) -> bool:
-        """Before the frame at this time."""
-        feed = self.feed
-        if feed["images"] < max(span.images, MIN_DISTINCT_IMAGES):
-            return False
-        return min(time, feed["last"] + longest_usual(feed)) >= feed["first"] + span.seconds
-
-    def add(self, frame: Frame) -> None:
-        """When there are too many, every other one goes, and half as many are taken from then on."""
-        feed, number = self.feed, self.feed["images"]
-        if number == MOST_ROWS * feed["stride"]:
-            feed["stride"] *= 2
-            self.history.run(
-                "DELETE FROM lessons WHERE feed = ? AND number % ?", feed["id"], feed["stride"]
-            )
-        if number % feed["stride"]:
-            return
-        is_file = isinstance(frame.picture, str)
-        path = self.folder / f"{number}{Path(frame.picture).suffix if is_file else '.png'}"
-        if is_file:
-            replace_file(path, Path(frame.picture).read_bytes())
-        else:
-            make_folder(self.folder)
-            frame.picture.save(path, compress_level=1)
-        self.history.run(
-            "INSERT INTO lessons VALUES (?, ?, ?, ?)", feed["id"], number, frame.time, path.name
-        )
-
-    def tidy(self) -> None:
-        """After a transaction: remove the files that it gave up."""
-        kept = {row["file"] for row in self.rows()}
-        for path in self.folder.glob("*"):
-            if path.name not in kept:
-                path.unlink()
-
-    def clear(self) -> None:
-        self.history.run("DELETE FROM lessons WHERE feed = ?", self.feed["id"])
+_FROM_DETECTOR = (
+    "--detector"  # The history's `network_option` of a state folder that learns nothing.
+)
 
 
 class Learner:
-    """The first feed to be learnt trains the network, whose detector is saved for all.
+    """Holds the network that all feeds of a state folder share, and fits each feed's detector on it.
 
-    With a `given` detector, nothing is learnt. `model` holds `ABNDrift`'s arguments for a user's model.
+    The first feed to be learnt trains the network, and its detector is saved in `network/`. With
+    `--detector`, that one is saved there, and nothing is learnt. From then on the state folder keeps its
+    network, and options that name another are refused.
+
+    Attributes
+    ----------
+    given : Detector or None
+        The detector that every feed starts from, if this run or an earlier one was given one.
     """
 
-    def __init__(
-        self,
-        folder: Path,
-        history: History,
-        model: dict[str, Any],
-        detector: Path | None,
-        allow_pickle: bool,
-        backend: str | None,
-        device: str | None,
-    ) -> None:
-        self._folder, self.model, self.backend = folder / "network", model, backend
-        self.settings = Settings(verbose=0, device=device)
-        self._first: Detector | None = None
-        given = load_detector(detector, allow_pickle=allow_pickle)._core if detector else None
-        asked = f"--model {model['model']}" if model else None
-        if given:
-            state = {"is": given.encoder.identity, **schema.dump_references(given.references)}
-            asked = f"--detector {checksum(state)[:16]}"
-        self._unfitted = None
-        before = history.value("SELECT value FROM settings WHERE key = 'network'")
-        if history.value("SELECT count(*) FROM parts"):
-            if asked and asked != before:
-                raise ValueError(
-                    f"Expected the network that {folder} was started with ({before or 'its own'}), got "
-                    "another. Leave --model and --detector out, or use a new --state."
-                )
-            self._first = load_detector(self._folder, allow_pickle=allow_pickle)._core
+    def __init__(self, history: History, options: Options) -> None:
+        self._options = options
+        self._folder = options.state / "network"
+        self._settings = Settings(verbose=0, device=options.device)
+        self._shared: Detector | None = None  # The detector in `network/`.
+        self._user_network: Any = None  # That of `--model`, until a feed has been fitted on it.
+        given = self._load(options.detector) if options.detector else None
+        if history.blobs.any():
+            self._resume(history, given)
         else:
-            if not asked and before:
-                raise ValueError(
-                    f"Expected {before.split()[0]} again, until {folder} has learnt a feed."
-                )
-            self._unfitted = None if given else _opened(model, backend, device)
-            # It may have trained on frames that are about to be learnt again.
-            shutil.rmtree(self._folder, ignore_errors=True)
-            history.run("REPLACE INTO settings VALUES ('network', ?)", asked or None)
-            self._first = given and self._shared(given)
-            if given:
-                Shelf(history, SHARED).put("normal", schema.dump_references(given.references))
-        self.given = self._first if (asked or before or "").startswith("--detector") else None
+            self._begin(history, given)
+        self.given = self._shared if history.network_option == _FROM_DETECTOR else None
 
     def learn(self, paths: list[Path], times: list[float], density: float) -> Detector:
-        """One call at a time, in any thread."""
-        first = self._first
-        if first is None:
-            recipe = FitOptions(**{**self.model, "model": self._unfitted}, times=times)
-            backend = self._unfitted.backend if self._unfitted else backends.choose(self.backend)
-            self._first = self._shared(fit(paths, backend, self.settings, recipe, density))
-            return self._first
-        network = first.encoder.network
-        detector = fit(
-            paths, network.backend, self.settings, FitOptions(model=network, times=times), density
-        )
-        if not first.encoder.classes:  # Its outputs stand for no classes.
+        """Fit a feed's detector. Any thread may call it, but only one at a time.
+
+        Parameters
+        ----------
+        paths : list of Path
+            The feed's training frames.
+        times : list of float
+            Their feed times.
+        density : float
+            The share of the feed's frames that they are.
+        """
+        if self._shared is None:
+            detector = self._fit_first(paths, times, density)
+            self._share(detector)
+            return detector
+        network = self._shared.encoder.network
+        options = FitOptions(model=network, times=times)
+        detector = fit(paths, network.backend, self._settings, options, density)
+        if not self._shared.encoder.classes:  # The network's outputs stand for no classes.
             detector.encoder = replace(detector.encoder, classes=())
         return detector
 
     def encoder(self, state: State | None) -> Encoder:
-        """A feed's, from what `encoders.dump_encoder` gives without the network."""
-        assert self._first
-        shared = self._first.encoder
-        return encoders.encoder_on(shared.network, state, Preprocess()) if state else shared
+        """Restore a feed's encoder on the shared network. With no state, return the shared encoder."""
+        assert self._shared is not None
+        if state is None:
+            return self._shared.encoder
+        return encoders.encoder_on(self._shared.encoder.network, state, Preprocess())
 
-    def _shared(self, detector: Detector) -> Detector:
+    def _resume(self, history: History, given: Detector | None) -> None:
+        """Load the network of a state folder that has one, unless the options ask for another."""
+        asked = _network_option(self._options)
+        self._shared = self._load(self._folder)
+        is_other_option = asked is not None and asked != history.network_option
+        is_other_detector = given is not None and not is_same_detector(given, self._shared)
+        if is_other_option or is_other_detector:
+            raise ValueError(
+                f"Expected the network that {self._options.state} was started with "
+                f"({history.network_option or 'its own'}), got another. Leave --model and --detector out, "
+                "or use a new --state."
+            )
+
+    def _begin(self, history: History, given: Detector | None) -> None:
+        """Set up a state folder in which no feed has been learnt yet."""
+        asked = _network_option(self._options)
+        before = history.network_option
+        if before and not asked:
+            raise ValueError(
+                f"Expected {before.split()[0]} again, until {self._options.state} has learnt a feed."
+            )
+        if (
+            given is None
+        ):  # The model is opened now, so that a wrong name is not found in two weeks.
+            model = self._options.model
+            backend = backends.choose(self._options.backend, model.get("model"))
+            self._user_network = given_network(FitOptions(**model), backend, self._options.device)
+        # A network that a killed run has left may have trained on frames that will be learnt again.
+        shutil.rmtree(self._folder, ignore_errors=True)
+        history.network_option = asked
+        if given is not None:
+            self._share(given)
+            write_shared_references(history, given.references)
+
+    def _fit_first(self, paths: list[Path], times: list[float], density: float) -> Detector:
+        """Fit the first feed, which trains the built-in network or the attention branch of a model."""
+        network = self._user_network
+        backend = network.backend if network else backends.choose(self._options.backend)
+        options = FitOptions(**{**self._options.model, "model": network}, times=times)
+        return fit(paths, backend, self._settings, options, density)
+
+    def _share(self, detector: Detector) -> None:
         save_detector(ABNDrift(detector), self._folder)
-        return detector
+        self._shared = detector
+
+    def _load(self, folder: Path) -> Detector:
+        return load_detector(folder, allow_pickle=self._options.allow_pickle)._core
 
 
-def _opened(model: dict[str, Any], backend: str | None, device: str | None) -> Any:
-    """Now, so that a wrong name is not found out in two weeks."""
-    backend = backends.choose(backend, model.get("model"))
-    return given_network(FitOptions(**model), backend, device)
+def is_same_detector(one: Detector, other: Detector) -> bool:
+    """Return whether two detectors have the same encoder, and the same rows in each condition.
+
+    It compares what has been loaded, so the answer does not depend on the format of either save.
+    """
+    if one.encoder.identity != other.encoder.identity:
+        return False
+    conditions = one.references.conditions
+    other_conditions = other.references.conditions
+    if len(conditions) != len(other_conditions):
+        return False
+    return all(_are_equal(a.rows, b.rows) for a, b in zip(conditions, other_conditions))
+
+
+def _are_equal(one: Table, other: Table) -> bool:
+    if one.columns.keys() != other.columns.keys():
+        return False
+    return all(
+        np.array_equal(column, other[name], equal_nan=column.dtype.kind == "f")
+        for name, column in one.columns.items()
+    )
+
+
+def _network_option(options: Options) -> str | None:
+    """Return the option that names a network, as the history records it, or None if there is none."""
+    if options.detector:
+        return _FROM_DETECTOR
+    if options.model:
+        return f"--model {options.model['model']}"
+    return None

@@ -1,67 +1,102 @@
-"""Prometheus metrics, read from the history at each scrape."""
+"""Prometheus metrics, which are read from the history at each scrape."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, start_http_server
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from ..store.history import History
-from .summary import STATES, feeds
+from .summary import STATES, FeedSummary, summarise_feeds
 
-_COLUMNS = [
-    (CounterMetricFamily, "images", "images", "Images taken"),
-    (
+
+class _FeedMetric(NamedTuple):
+    """A metric that has one value for each feed."""
+
+    kind: type[CounterMetricFamily] | type[GaugeMetricFamily]
+    name: str
+    meaning: str
+    value_of: Callable[[FeedSummary], float]
+
+
+_FEED_METRICS = (
+    _FeedMetric(
+        CounterMetricFamily, "abn_drift_images", "Images taken", lambda feed: feed.record.images
+    ),
+    _FeedMetric(
         CounterMetricFamily,
-        "dropped",
-        "dropped_frames",
+        "abn_drift_dropped_frames",
         "A stream's sampled frames that found no room",
+        lambda feed: feed.record.dropped,
     ),
-    (CounterMetricFamily, "incidents", "incidents", "Incidents opened"),
-    (GaugeMetricFamily, "open", "open_incidents", "Incidents that have not ended"),
-    (
+    _FeedMetric(
+        CounterMetricFamily,
+        "abn_drift_incidents",
+        "Incidents opened",
+        lambda feed: feed.record.incidents,
+    ),
+    _FeedMetric(
         GaugeMetricFamily,
-        "unreadable",
-        "unreadable_files",
+        "abn_drift_open_incidents",
+        "Incidents that have not ended",
+        lambda feed: feed.open_incidents,
+    ),
+    _FeedMetric(
+        GaugeMetricFamily,
+        "abn_drift_unreadable_files",
         "Files that were skipped, and are still there",
+        lambda feed: feed.unreadable_files,
     ),
-    (
+    _FeedMetric(
         GaugeMetricFamily,
-        "arrived",
-        "last_image_timestamp_seconds",
+        "abn_drift_last_image_timestamp_seconds",
         "When the last image was taken in",
+        lambda feed: feed.record.arrived_at or 0,
     ),
-]
+)
 
 
-class _Collector:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def collect(self) -> Iterator[Any]:
-        with History(self.folder) as history:
-            unsent = "SELECT count(*) FROM announcements WHERE target = ?"
-            found, waiting = feeds(history), sum(history.value(unsent, t) for t in history.targets)
-        for kind, column, name, meaning in _COLUMNS:
-            family = kind(f"abn_drift_{name}", meaning, labels=["feed"])
-            for feed in found:
-                family.add_metric([feed["name"]], feed[column] or 0)
-            yield family
-        states = GaugeMetricFamily(
-            "abn_drift_state", "1 for the feed's state", labels=["feed", "state"]
-        )
-        for feed in found:
-            for state in STATES:
-                states.add_metric([feed["name"], state], state == feed["state"])
-        yield states
-        yield GaugeMetricFamily("abn_drift_unsent_announcements", "Those that wait", waiting)
-
-
-def serve(folder: Path, host: str, port: int) -> Any:
-    """The server, which runs in a thread."""
+@contextmanager
+def serving(folder: Path, host: str, port: int) -> Iterator[None]:
+    """Serve a state folder's metrics from a thread, until the block ends."""
     registry = CollectorRegistry()
-    registry.register(_Collector(folder))  # type: ignore[arg-type]
-    return start_http_server(port, host, registry)[0]
+    registry.register(_HistoryCollector(folder))  # type: ignore[arg-type]
+    server, _ = start_http_server(port, host, registry)
+    try:
+        yield
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+class _HistoryCollector:
+    """Opens the history for each scrape, since each is answered in a thread of its own."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def collect(self) -> Iterator[Metric]:
+        with History(self._folder) as history, history.snapshot():
+            feeds = summarise_feeds(history)
+            unsent = history.outbox.count_waiting()
+        for metric in _FEED_METRICS:
+            family = metric.kind(metric.name, metric.meaning, labels=["feed"])
+            for feed in feeds:
+                family.add_metric([feed.record.name], metric.value_of(feed))
+            yield family
+        yield _states(feeds)
+        yield GaugeMetricFamily("abn_drift_unsent_announcements", "Those that wait", unsent)
+
+
+def _states(feeds: list[FeedSummary]) -> Metric:
+    family = GaugeMetricFamily(
+        "abn_drift_state", "1 for the feed's state", labels=["feed", "state"]
+    )
+    for feed in feeds:
+        for state in STATES:
+            family.add_metric([feed.record.name, state], 1 if state == feed.state else 0)
+    return family

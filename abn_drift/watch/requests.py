@@ -1,96 +1,115 @@
-"""`abn-drift accept`: by the `watch` that holds the state folder, or else by the command itself."""
+"""`abn-drift accept`.
+
+The command leaves a request in the history. Whoever holds the state folder's lock answers it: a running
+`watch`, or else the command itself.
+"""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from ..online.monitor import Monitor
-from ..store.history import SILENT, History
-from ..store.monitors import Shelf
+from ..store.history import SILENT, FeedRecord, History
+from ..store.monitors import MonitorStore
+from .log import LOG
+from .state_folder import lock_of
 
-PATIENCE = 120  # Seconds.
-
-
-def lock_of(folder: Path) -> FileLock:
-    """Whoever changes a feed holds it. A kill lets go of it."""
-    return FileLock(folder / "watch.lock")
-
-
-def accept(history: History, feed: dict[str, Any], shelf: Shelf, monitor: Monitor | None) -> str:
-    if monitor is None:
-        raise ValueError(
-            f"Expected a feed that has been learnt, but {feed['name']} is still learning."
-        )
-    if history.open_id(feed, SILENT):
-        raise ValueError(f"Expected a view to accept, but {feed['name']} is silent. Mend it first.")
-    ended = monitor.accept()
-    for event in ended or ():
-        history.end_incident(feed, str(event.incident), event.end, accepted=True)
-    shelf.write(monitor)
-    feed["status"] = monitor.tally.status
-    history.update(feed)
-    if ended is None:
-        return f"The view of {feed['name']} is normal already."
-    return f"The present view of {feed['name']} is normal now. That ended {len(ended)} incident(s)."
-
-
-def answer(history: History, accepting: Callable[[int], str]) -> None:
-    """Answer every request that waits. `accepting` takes a feed's id."""
-    for number, feed in history.rows("SELECT id, feed FROM requests WHERE answer IS NULL"):
-        with history.transaction():
-            try:
-                found = accepting(feed), False
-            except ValueError as error:
-                found = str(error), True
-            history.run(
-                "UPDATE requests SET answer = ?, is_refused = ? WHERE id = ?", *found, number
-            )
-
-
-def accept_stored(history: History, feed: int) -> str:
-    """For a feed that is not being watched."""
-    row, shelf = (
-        dict(history.rows("SELECT * FROM feeds WHERE id = ?", feed)[0]),
-        Shelf(history, feed),
-    )
-    return accept(history, row, shelf, shelf.read())
+_PATIENCE = 120  # Seconds for which the command waits for its answer.
+_POLL = 0.2  # Seconds between its looks for one.
 
 
 def ask(folder: Path, name: str) -> str:
+    """Have the present view of the named feed accepted, and return the answer for the user.
+
+    Raises
+    ------
+    ValueError
+        If there is no such feed, or its view cannot be accepted.
+    TimeoutError
+        If a `watch` holds the folder and does not answer.
+    """
     with History(folder) as history:
-        feed = history.value("SELECT id FROM feeds WHERE name = ?", name)
-        if feed is None:
-            names = [row[0] for row in history.rows("SELECT name FROM feeds")]
-            raise ValueError(f"Expected the name of a feed, one of {names}. Pass one of those.")
-        number = history.run(
-            "INSERT INTO requests (feed, asked) VALUES (?, ?)", feed, time.time()
-        ).lastrowid
+        with history.snapshot():
+            ids = {feed.name: feed.id for feed in history.feeds.all()}
+        if name not in ids:
+            raise ValueError(
+                f"Expected the name of a feed, one of {sorted(ids)}. Pass one of those."
+            )
+        request = history.requests.add(ids[name], asked=time.time())
         try:
-            return _awaited(history, folder, number)
-        finally:  # Else it could accept some later view, which nobody has seen.
-            history.run("DELETE FROM requests WHERE id = ?", number)
+            return _wait_for_answer(history, folder, request)
+        finally:  # A request that stayed could accept some later view, which nobody has seen.
+            history.requests.remove(request)
 
 
-def _awaited(history: History, folder: Path, number: int | None) -> str:
-    deadline = time.monotonic() + PATIENCE
+def answer_all(history: History, accept_feed: Callable[[int], str]) -> None:
+    """Answer each waiting request in a transaction of its own. The caller holds the folder's lock.
+
+    `accept_feed` takes a feed's id, and returns the answer, or raises a ValueError that says why not.
+    """
+    for request in history.requests.unanswered():
+        with history.transaction():
+            try:
+                answer = accept_feed(request.feed)
+            except ValueError as error:
+                history.requests.answer(request.id, str(error), is_refused=True)
+            else:
+                history.requests.answer(request.id, answer, is_refused=False)
+                LOG.info("%s", answer)
+
+
+def remove_abandoned(history: History) -> None:
+    """Remove the requests of commands that were killed while they waited."""
+    history.requests.remove_abandoned(asked_before=time.time() - _PATIENCE)
+
+
+def accept(history: History, feed: FeedRecord, store: MonitorStore, monitor: Monitor | None) -> str:
+    """Make a feed's present view normal and end its incidents, in the caller's transaction.
+
+    It returns the answer for the user. `monitor` is None while the feed is being learnt.
+    """
+    if monitor is None:
+        raise ValueError(
+            f"Expected a feed that has been learnt, but {feed.name} is still learning."
+        )
+    if history.incidents.open_id(feed.id, SILENT) is not None:
+        raise ValueError(f"Expected a view to accept, but {feed.name} is silent. Mend it first.")
+    ended = monitor.accept()
+    for event in ended or ():
+        history.incidents.end(feed.id, str(event.incident), event.end, accepted=True)
+    store.write(monitor)
+    feed.status = monitor.tally.status
+    history.feeds.save(feed)
+    if ended is None:
+        return f"The view of {feed.name} is normal already."
+    return f"The present view of {feed.name} is normal now. That ended {len(ended)} incident(s)."
+
+
+def accept_stored(history: History, feed: int) -> str:
+    """Call `accept` for the feed with this id, which is not running, on what the history holds of it."""
+    store = MonitorStore(history, feed)
+    return accept(history, history.feeds.get(feed), store, store.read())
+
+
+def _wait_for_answer(history: History, folder: Path, request_id: int) -> str:
+    deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
-        try:
-            with lock_of(folder).acquire(timeout=0.2):
-                answer(history, lambda feed: accept_stored(history, feed))
-        except Timeout:
-            pass
-        text, is_refused = history.rows(
-            "SELECT answer, is_refused FROM requests WHERE id = ?", number
-        )[0]
-        if is_refused:
-            raise ValueError(text)
-        if text:
-            return text
+        with suppress(Timeout), lock_of(folder).acquire(timeout=_POLL):
+            history.upgrade()
+            answer_all(history, partial(accept_stored, history))
+        request = history.requests.get(request_id)
+        if request is None:  # A `watch` that started at the last moment took it for abandoned.
+            break
+        if request.is_refused:
+            raise ValueError(request.answer)
+        if request.answer is not None:
+            return request.answer
     raise TimeoutError(
-        f"The watch on {folder} did not answer in {PATIENCE} s, so nothing was accepted. Try again."
+        f"The watch on {folder} did not answer in {_PATIENCE} s, so nothing was accepted. Try again."
     )

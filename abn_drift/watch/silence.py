@@ -1,115 +1,176 @@
-"""A feed that sends nothing for longer than its usual gaps."""
+"""Noticing that a feed has sent nothing for longer than its usual gaps."""
 
 from __future__ import annotations
 
 import time
 from datetime import timedelta
-from typing import Any
 
 from ..images import times
-from ..store.history import SILENT, History
-from .album import Album
+from ..store.history import SILENT, FeedRecord, History, IncidentDescription
+from .thumbnails import FeedThumbnails
 
-_MARGIN, _YOUNG_MARGIN = 2, 24  # A feed of only a few days may not have shown its nights yet.
-LEAST = 60.0  # Seconds.
-# Gaps count in full for so long, which holds two weekends. Before any are known, a long weekend is usual.
-_LEARNING, _UNTIL_THEN = 15 * times.DAY, 3.5 * times.DAY
-_HALF_LIFE = 60 * times.DAY  # Of a gap, so that the usual one follows the length of the night.
-# So many outages of about one length, within the time of learning, are the new usual.
-_RECURRING = 3
-AGREEING = (
-    3  # Files that must bear out a leap of the clock. Fewer, at a feed's start, may be misdated.
+# So many files must confirm a leap of the camera's clock. Fewer, at a feed's start, may be misdated.
+FILES_TO_CONFIRM_A_LEAP = 3
+
+_SHORTEST_SILENCE = 60.0  # Seconds.
+_MARGIN = 2  # A feed is silent after so many of its usual gaps.
+_YOUNG_MARGIN = 24  # The same for a feed of only a few days, which may not have shown a night yet.
+_LONG_WEEKEND = 3.5 * times.DAY  # The gap that is allowed while a feed's own gaps are not known.
+_FEWEST_IMAGES = 4  # With fewer, a feed's usual gap is not known.
+_GAP_LEARNING = 15 * times.DAY  # For so long every gap counts as usual. It holds two weekends.
+_HALF_LIFE = (
+    60 * times.DAY
+)  # Of a remembered gap, so that the usual one follows the night's length.
+_RECURRING = (
+    3  # So many outages of about one length, within `_GAP_LEARNING`, are the new usual gap.
 )
 
 
-def longest_usual(feed: dict[str, Any]) -> float:
-    """Any longer gap is an outage, or a wrong clock."""
-    return max(_UNTIL_THEN, _MARGIN * feed["next_gap"])
+def longest_normal_gap(feed: FeedRecord) -> float:
+    """Return the seconds between two images beyond which there was an outage, or a clock is wrong."""
+    return max(_LONG_WEEKEND, _MARGIN * feed.usual_gap)
 
 
-class Silence:
-    """The usual gap is the second longest, so that one outage does not set it."""
+class SilenceTracker:
+    """Follows the times of a feed's images, and opens and ends its incidents of silence.
 
-    def __init__(self, history: History, feed: dict[str, Any], fps: float) -> None:
-        self.history, self.feed, self._fps = history, feed, fps
-        self._since = time.time()
-        self._is_open = bool(history.open_id(feed, SILENT))
+    The usual gap is the second longest, so that a single outage does not set it. Methods that take
+    `is_live` are told whether the feed is a live stream, which is known only once it has connected.
+
+    Parameters
+    ----------
+    history : History
+        Incidents are written in the caller's transaction.
+    feed : FeedRecord
+        The feed's record, whose times and gaps the tracker keeps up to date.
+    fps : float
+        How many frames a second are taken from a live stream.
+    is_recording : bool, default=False
+        Whether the source is one video file, which is never silent.
+    """
+
+    def __init__(
+        self, history: History, feed: FeedRecord, fps: float, is_recording: bool = False
+    ) -> None:
+        self._incidents = history.incidents
+        self._thumbnails = FeedThumbnails(history, feed.id)
+        self._feed = feed
+        self._fps = fps
+        self._is_recording = is_recording
+        self._listening_since = time.time()
+        self._is_open = self._incidents.open_id(feed.id, SILENT) is not None
 
     def limit(self, is_live: bool) -> float:
-        feed = self.feed
-        has_gaps = feed["images"] > _RECURRING and feed["next_gap"] > 0
-        is_known = is_live or (feed["learnt"] is not None and has_gaps)
-        is_young = not is_live and (feed["last"] or 0) < (feed["first"] or 0) + _UNTIL_THEN
-        usual = feed["next_gap"]
-        return max(
-            LEAST if is_known else _UNTIL_THEN,
-            _MARGIN * max(usual, is_live / self._fps),
-            is_young * min(_YOUNG_MARGIN * usual, times.DAY),
-        )
+        """Return the seconds without an image after which the feed is silent."""
+        feed = self._feed
+        if is_live:
+            return max(_SHORTEST_SILENCE, _MARGIN * feed.usual_gap, _MARGIN / self._fps)
+        has_gaps = feed.images >= _FEWEST_IMAGES and feed.usual_gap > 0
+        is_gap_known = has_gaps and feed.learnt_until is not None
+        limit = max(_SHORTEST_SILENCE if is_gap_known else _LONG_WEEKEND, _MARGIN * feed.usual_gap)
+        age = (feed.last_time or 0) - (feed.first_time or 0)
+        if age < _LONG_WEEKEND:
+            limit = max(limit, min(_YOUNG_MARGIN * feed.usual_gap, times.DAY))
+        return limit
 
     def is_overdue(self, is_live: bool) -> bool:
-        """By this machine's clock, since the camera's may differ from it."""
-        arrived = max(self.feed["arrived"] or 0, self._since if is_live else 0) or self._since
-        return not self._is_open and time.time() - arrived > self.limit(is_live)
+        """Return whether an incident is due. This machine's clock decides, since the camera's may differ."""
+        if self._is_open or self._is_recording:
+            return False
+        waiting_since = self._feed.arrived_at or self._listening_since
+        if is_live:  # What a stream sent while nobody listened is not known.
+            waiting_since = max(waiting_since, self._listening_since)
+        return time.time() - waiting_since > self.limit(is_live)
 
-    def begin(self, problem: str | None, is_live: bool) -> None:
-        feed, last = self.feed, self.feed["last"]
-        start = times.from_timestamp(self._since) if last is None else last
-        usual = timedelta(seconds=float(f"{feed['next_gap']:.2g}") // 1)
-        words = (
-            "no image has come" if last is None else "no image for far longer than its usual gaps"
-        )
-        words += f" of about {usual}" * bool(usual)
-        incident = self.history.open_incident(
-            feed,
-            SILENT,
-            start,
-            noticed=start + self.limit(is_live),
+    def open_incident(self, problem: str | None, is_live: bool) -> None:
+        """Open an incident of silence from the last image on. `problem` is the source's, if it has one."""
+        start = self._feed.last_time
+        if start is None:
+            start = times.from_timestamp(self._listening_since)
+        description = IncidentDescription(
             status="unknown",
             cause_kind=SILENT,
-            cause=f"{SILENT}: {words}" + f". {(problem or '').rstrip('.')}" * bool(problem),
+            cause=self._cause(problem),
             action="Check the camera and its connection",
             harm="Nothing is being tested.",
             harm_level="unclear",
         )
-        Album(self.history, feed["id"]).illustrate(incident, start + 1e-3)
+        incident = self._incidents.open(
+            self._feed, SILENT, description, start=start, noticed=start + self.limit(is_live)
+        )
+        # The last image has the time of the start, and is to count as one from before it.
+        self._thumbnails.illustrate(incident, start + 1e-3)
         self._is_open = True
 
-    def excuse(self) -> None:
-        """A stream's frames were dropped while it was being learnt."""
-        self._since = time.time()
+    def listen_afresh(self) -> None:
+        """Count no silence before now. A stream's frames are dropped while its feed is being fitted."""
+        self._listening_since = time.time()
 
-    def hear(self, taken: float, is_live: bool, is_recording: bool) -> None:
-        """Note an image of this time. A live stream's gaps count only while it is being watched."""
-        feed = self.feed
-        last = taken if feed["last"] is None else feed["last"]
-        passed = max(times.between(last, taken), 0)
-        outage = max(passed - longest_usual(feed), 0)
-        were_misdated = outage and feed["images"] < AGREEING
-        if feed["first"] is None or were_misdated:
-            feed["first"], passed = taken, 0
-        elif feed["learnt"] is None:  # An outage teaches nothing.
-            feed["first"] += outage
-        gap = passed * (not is_live)
-        if gap > self.limit(is_live) and not (self._is_open or is_recording):
-            self.begin(None, is_live)
+    def note_image(self, taken: float, is_live: bool) -> None:
+        """Note an image of this feed time, before it is counted.
+
+        It ends any incident of silence. If it follows an outage that nobody was there to notice, as in an
+        archive, that incident is both opened and ended.
+        """
+        feed = self._feed
+        last = taken if feed.last_time is None else feed.last_time
+        elapsed = self._move_first_time(taken, max(times.between(last, taken), 0))
+        gap = 0.0 if is_live else elapsed  # A stream's gaps count only while it is being watched.
+        can_open = not (self._is_open or self._is_recording)
+        if can_open and gap > self.limit(is_live):
+            self.open_incident(None, is_live)
         if self._is_open:
-            self.history.end_incident(feed, SILENT, taken)
-        if feed["arrived"] and feed["arrived"] > self._since:  # Files may come in bursts.
-            gap = max(gap, time.time() - feed["arrived"])
-        gaps = [feed[key] * 0.5 ** (passed / _HALF_LIFE) for key in ("next_gap", "longest_gap")]
-        is_learning = not is_live and (feed["learnt"] is None or last < feed["first"] + _LEARNING)
-        if is_learning or gap <= self.limit(is_live):
-            gaps += [gap]
-        elif self._recurs(gap, taken):
-            gaps += [gap, gap]
-        feed["next_gap"], feed["longest_gap"] = sorted(gaps)[-2:]
-        feed["last"], feed["arrived"], self._is_open = max(last, taken), time.time(), False
+            self._incidents.end(feed.id, SILENT, taken)
+            self._is_open = False
+        if feed.arrived_at and feed.arrived_at > self._listening_since:
+            gap = max(gap, time.time() - feed.arrived_at)  # Files may come in bursts.
+        fading = 0.5 ** (elapsed / _HALF_LIFE)
+        gaps = [fading * feed.usual_gap, fading * feed.longest_gap]
+        gaps += self._gaps_to_remember(gap, last, taken, is_live)
+        feed.usual_gap, feed.longest_gap = sorted(gaps)[-2:]
+        feed.last_time = max(last, taken)
+        feed.arrived_at = time.time()
 
-    def _recurs(self, gap: float, now: float) -> bool:
-        alike = (
-            "SELECT count(*) FROM incidents WHERE feed = ? AND key = ? AND end > ? "
-            "AND end - start BETWEEN ? AND ?"
+    def _move_first_time(self, taken: float, elapsed: float) -> float:
+        """Set the time from which learning counts, and return how many of the `elapsed` seconds count."""
+        feed = self._feed
+        outage = max(elapsed - longest_normal_gap(feed), 0)
+        were_misdated = outage > 0 and feed.images < FILES_TO_CONFIRM_A_LEAP
+        if feed.first_time is None or were_misdated:
+            feed.first_time = taken
+            return 0.0
+        if feed.learnt_until is None:  # Nothing is learnt during an outage.
+            feed.first_time += outage
+        return elapsed
+
+    def _gaps_to_remember(
+        self, gap: float, last: float, taken: float, is_live: bool
+    ) -> list[float]:
+        """Return a gap once if it is usual, twice if it is to become so at once, and else not at all."""
+        feed = self._feed
+        assert feed.first_time is not None
+        is_learning = feed.learnt_until is None or last < feed.first_time + _GAP_LEARNING
+        if is_learning and not is_live:
+            return [gap]
+        if gap <= self.limit(is_live):
+            return [gap]
+        similar_outages = self._incidents.count_lasting(
+            feed.id,
+            SILENT,
+            shortest=gap / _MARGIN,
+            longest=gap * _MARGIN,
+            ended_after=taken - _GAP_LEARNING,
         )
-        about = now - _LEARNING, gap / _MARGIN, gap * _MARGIN
-        return self.history.value(alike, self.feed["id"], SILENT, *about) >= _RECURRING
+        return [gap, gap] if similar_outages >= _RECURRING else []
+
+    def _cause(self, problem: str | None) -> str:
+        if self._feed.last_time is None:
+            cause = f"{SILENT}: no image has come"
+        else:
+            cause = f"{SILENT}: no image for far longer than its usual gaps"
+        rounded_seconds = int(float(f"{self._feed.usual_gap:.2g}"))
+        if rounded_seconds:
+            cause += f" of about {timedelta(seconds=rounded_seconds)}"
+        if problem:
+            cause += f". {problem.rstrip('.')}"
+        return cause

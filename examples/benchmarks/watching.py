@@ -9,6 +9,7 @@ import tarfile
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -19,137 +20,188 @@ from scipy import ndimage
 from tables import table
 
 from abn_drift.reference.detector import Detector
+from abn_drift.signals.encoder import Encoder
+from abn_drift.signals.table import Signals
 from abn_drift.store.history import History
-from abn_drift.watch.feed import Feed
-from abn_drift.watch.folders import Frame
-from abn_drift.watch.learning import Learner, Lessons, Span
+from abn_drift.watch.feed import FeedRunner
+from abn_drift.watch.frames import Frame, FrameReader
+from abn_drift.watch.learning import Learner
+from abn_drift.watch.options import Options, Span
 
-DEFOCUS = datetime(2016, 8, 1), 40, 2.0  # Its start, its days and its last sigma.
+# A blur that grows evenly from nothing to a Gaussian of this sigma, in pixels.
+DEFOCUS_START = datetime(2016, 8, 1)
+DEFOCUS_DURATION = timedelta(days=40)
+DEFOCUS_SIGMA = 2.0
 
 
 def unpacked(data, name, folder):
+    """Unpack a camera's archive into a folder, and return the folder of its frames."""
     with tarfile.open(data / f"{name}.tar.gz") as tar:
         tar.extractall(folder, filter="data")
     return folder / name
 
 
-def time_of(path):
-    return datetime.strptime(path.stem, "%Y-%m-%dT%H-%M-%S")
-
-
 def replay(folder, learn, state):
-    """The incidents, less those of silence, with the command's defaults."""
-    command = [Path(sys.executable).with_name("abn-drift")]
-    watch = ["watch", folder, "--state", state, "--learn", learn, "--once"]
-    subprocess.run(
-        [*command, *watch, "--html", f"{state}.html"], check=True, stdout=subprocess.DEVNULL
-    )
-    listed = subprocess.run([*command, "history", state, "--json"], check=True, capture_output=True)
-    found = json.loads(listed.stdout)
-    incidents = [each for each in found if each["cause_kind"] != "silent"]
-    return incidents
+    """Watch a folder with the command's defaults, and return its incidents, less those of silence."""
+    command = Path(sys.executable).with_name("abn-drift")
+    options = ["--state", state, "--learn", learn, "--once", "--html", f"{state}.html"]
+    subprocess.run([command, "watch", folder, *options], check=True, stdout=subprocess.DEVNULL)
+    listed = subprocess.run([command, "history", state, "--json"], check=True, capture_output=True)
+    return [each for each in json.loads(listed.stdout) if each["cause_kind"] != "silent"]
 
 
-def listed(title, incidents, more=None):
-    """`more` gives a last column its title, and its value for an incident."""
-    header = ["began", "noticed", "ended", "status", "cause"]
-    rows = [
-        [
-            *((each[key] or "")[:16].replace("T", " ") for key in ("start", "noticed", "end")),
-            each["status"],
-            each["cause"],
-            *(value(each) for value in (more or {}).values()),
-        ]
-        for each in incidents
-    ]
-    table(title, [*header, *(more or {})], rows or [["none", *[""] * 4]])
+def print_incidents(title, incidents, more_columns=None):
+    """Print a table of incidents. `more_columns` maps a heading to a function of an incident."""
+    more_columns = more_columns or {}
+    rows = []
+    for incident in incidents:
+        times = [to_the_minute(incident[key]) for key in ("start", "noticed", "end")]
+        more = [value_of(incident) for value_of in more_columns.values()]
+        rows.append([*times, incident["status"], incident["cause"], *more])
+    header = ["began", "noticed", "ended", "status", "cause", *more_columns]
+    table(title, header, rows or [["none", "", "", "", ""]])
+
+
+def to_the_minute(iso_time):
+    return f"{datetime.fromisoformat(iso_time):%Y-%m-%d %H:%M}" if iso_time else ""
 
 
 def bay(args, scratch):
-    listed("Incidents of bay", replay(unpacked(args.data, "bay", scratch), "30d", args.out / "bay"))
+    folder = unpacked(args.data, "bay", scratch)
+    print_incidents("Incidents of bay", replay(folder, "30d", args.out / "bay"))
 
 
 def lake(args, scratch):
     folder = unpacked(args.data, "lake", scratch)
-    listed("Incidents of lake", replay(folder, "14d", args.out / "lake"))
+    print_incidents("Incidents of lake", replay(folder, "14d", args.out / "lake"))
 
 
 def defocus(args, scratch):
-    folder, (start, days, most) = unpacked(args.data, "bay", scratch), DEFOCUS
+    """Blur `bay` a little more each day, and show how far that had gone when it was noticed."""
+    folder = unpacked(args.data, "bay", scratch)
     for path in sorted(folder.iterdir()):
-        sigma = most * ((time_of(path) - start) / timedelta(days))
-        if sigma > most:
+        sigma = sigma_at(datetime.strptime(path.stem, "%Y-%m-%dT%H-%M-%S"))
+        if sigma > DEFOCUS_SIGMA:
             path.unlink()
         elif sigma > 0:
-            with Image.open(path) as frame:
-                tables, pixels = frame.quantization, np.asarray(frame, "f")
-            soft = ndimage.gaussian_filter(pixels, (sigma, sigma, 0))
-            Image.fromarray(np.rint(soft).astype(np.uint8)).save(path, qtables=tables)
+            blur_file(path, sigma)
 
-    def reached(incident):
-        return f"{most * ((datetime.fromisoformat(incident['noticed']) - start) / timedelta(days)):.2f}"
+    def sigma_when_noticed(incident):
+        return f"{sigma_at(datetime.fromisoformat(incident['noticed'])):.2f}"
 
     incidents = replay(folder, "30d", args.out / "defocus")
-    listed("Incidents of a slow defocus", incidents, {"σ when noticed": reached})
+    print_incidents(
+        "Incidents of a slow defocus", incidents, {"σ when noticed": sigma_when_noticed}
+    )
 
 
-class Recorded:
-    """Stands for a source and for the network, since a million frames would take hours in those."""
+def sigma_at(moment):
+    return DEFOCUS_SIGMA * ((moment - DEFOCUS_START) / DEFOCUS_DURATION)
 
-    is_live, problem, fps = False, None, 1.0
 
-    def __init__(self, signals, times):
-        self.signals, self.times, self.count = signals, times, 0
+def blur_file(path, sigma):
+    """Blur a JPEG file in place, and compress it as the camera did."""
+    with Image.open(path) as frame:
+        tables = frame.quantization
+        pixels = np.asarray(frame, np.float32)
+    soft = ndimage.gaussian_filter(pixels, (sigma, sigma, 0))
+    Image.fromarray(np.rint(soft).astype(np.uint8)).save(path, qtables=tables)
+
+
+class LoopReader(FrameReader):
+    """Replays recorded signals for ever, since a million frames would take hours to decode and encode.
+
+    Its frames all show one blank picture. `latest` holds the signals of those that it last gave.
+    """
+
+    fps = 1.0
+    is_drained = False
+
+    def __init__(self, signals):
+        self.signals = signals
+        self.latest = None
+        self.count = 0
         self.picture = Image.new("RGB", (32, 24))
 
     def take(self, count):
-        self.rows = (self.count + np.arange(count)) % len(self.times)
-        laps = (self.count + np.arange(count)) // len(self.times)
+        laps, rows = np.divmod(self.count + np.arange(count), len(self.signals))
         self.count += count
-        return [
-            Frame(self.picture, t)
-            for t in self.times[self.rows] + laps * (np.ptp(self.times) + 3600)
-        ]
+        self.latest = self.signals.take(rows)
+        lap_seconds = np.ptp(self.signals["time"]) + 3600
+        return [Frame(self.picture, each) for each in self.latest["time"] + laps * lap_seconds]
 
-    def observe(self, pictures, batch_size):
-        return self.signals.take(self.rows)
+    def mark_read(self, frame):
+        pass
 
-    def mark(self, frame):
+    def forget_removed(self):
+        pass
+
+    def close(self):
         pass
 
 
+@dataclass(frozen=True)
+class LoopEncoder(Encoder):
+    """Gives the signals of a `LoopReader`'s frames without running the network."""
+
+    reader: LoopReader | None = None
+
+    def observe(self, x, batch_size, verbose=0):
+        if isinstance(x, Signals):
+            return x
+        return self.reader.latest
+
+
+def looping_feed(name, detector, signals, history, learner, state):
+    """Start a feed that has its own copy of a detector's reference set, and replays these signals."""
+    reader = LoopReader(signals)
+    record = history.feeds.get_or_add(name)
+    feed = FeedRunner(record, reader, history, learner, state=state, span=Span())
+    parts = {field.name: getattr(detector.encoder, field.name) for field in fields(Encoder)}
+    encoder = LoopEncoder(**parts, reader=reader)
+    references = pickle.loads(pickle.dumps(detector.references))
+    feed.start_monitor(Detector(encoder, references, detector.settings))
+    return feed
+
+
+def images_of(feeds):
+    return sum(feed.record.images for feed in feeds)
+
+
 def memory(args, scratch):
-    """Each feed has its own copy of a baseline from a month of `bay`, and replays the next two."""
+    """Give each feed a reference from a month of `bay`, and let it replay the next two months."""
     paths = sorted(unpacked(args.data, "bay", scratch).iterdir())
-    learnt, later = (
-        [str(p) for p in paths if a <= p.name < b]
-        for a, b in (("", "2016-07-05"), ("2016-07-05", "2016-09-05"))
-    )
+    learnt = [str(path) for path in paths if path.name < "2016-07-05"]
+    later = [str(path) for path in paths if "2016-07-05" <= path.name < "2016-09-05"]
+    stages = [  # The number of feeds, and of frames in all by the end of the stage.
+        (args.feeds // 10, args.frames / 100),
+        (args.feeds, args.frames / 10),
+        (args.feeds, args.frames),
+    ]
+    feeds = []
+    rows = []
     with History(scratch, create=True) as history, ThreadPoolExecutor(1) as fitter:
-        learner = Learner(scratch, history, {}, None, False, None, None)
-        first = learner.learn(learnt, None, 1)
-        signals, before, feeds, rows = first.observe(later), mebibytes(), [], []
-        for count, part in (args.feeds // 10, 100), (args.feeds, 10), (args.feeds, 1):
-            while len(feeds) < count:
-                row, source = (
-                    history.feed(f"camera {len(feeds)}"),
-                    Recorded(signals, signals["time"]),
-                )
-                feed = Feed(
-                    row, source, history, Lessons(scratch, history, row), learner, Span(), False
-                )
-                normal = pickle.loads(pickle.dumps(first.references))
-                feed.start(Detector(first.encoder, normal, first.settings), True)
-                feed.encoder = source
-                feeds.append(feed)
-            began, done = time.perf_counter(), sum(feed.row["images"] for feed in feeds)
-            while (total := sum(feed.row["images"] for feed in feeds)) < args.frames / part:
+        learner = Learner(history, Options(scratch, keep=0))
+        detector = learner.learn(learnt, None, 1)
+        signals = detector.observe(later)
+        memory_before = mebibytes()
+        for feed_count, frame_count in stages:
+            for number in range(len(feeds), feed_count):
+                name = f"camera {number}"
+                feeds.append(looping_feed(name, detector, signals, history, learner, scratch))
+            images_before = images_of(feeds)
+            began = time.perf_counter()
+            while images_of(feeds) < frame_count:
                 for feed in feeds:
                     feed.step(fitter)
-            taken = 1000 * (time.perf_counter() - began) / (total - done)
-            size = sum(path.stat().st_size for path in scratch.glob("history.*")) / 2**20
-            sizes = (mebibytes() - before) / count, size / count
-            rows.append([count, f"{total:,}", *(f"{value:.1f}" for value in (taken, *sizes))])
+            milliseconds = 1000 * (time.perf_counter() - began)
+            disk = sum(path.stat().st_size for path in scratch.glob("history.*")) / 2**20
+            figures = [
+                milliseconds / (images_of(feeds) - images_before),
+                (mebibytes() - memory_before) / feed_count,
+                disk / feed_count,
+            ]
+            rows.append([feed_count, f"{images_of(feeds):,}", *(f"{each:.1f}" for each in figures)])
     header = ["feeds", "frames so far", "ms a frame", "memory of each, MiB", "disk of each, MiB"]
     table("Ten times the feeds", header, rows)
 

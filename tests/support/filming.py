@@ -1,5 +1,6 @@
 """Made-up frames as folders, videos and streams, and listeners on the loopback address."""
 
+import io
 import json
 import socket
 import threading
@@ -7,6 +8,7 @@ import time
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -16,11 +18,12 @@ START = datetime(2024, 3, 1, 6)
 
 
 def time_of(number):
-    """Hourly, for twelve hours a day."""
+    """Return the time of a made-up camera's frame. It takes one each hour, for twelve hours a day."""
     return START + timedelta(days=number // 12, hours=number % 12)
 
 
 def write_days(folder, frames, first=0):
+    """Write frames as PNG files that are named by their times, from the frame number `first` on."""
     Path(folder).mkdir(exist_ok=True)
     for number, frame in enumerate(frames, first):
         Image.fromarray(frame).save(Path(folder, f"{time_of(number):%Y-%m-%dT%H-%M-%S}.png"))
@@ -28,7 +31,7 @@ def write_days(folder, frames, first=0):
 
 
 def write_video(path, frames, rate=10, codec="ffv1", rotation=0, **metadata):
-    """Without loss, unless another codec is named."""
+    """Write frames as a video, without loss unless another codec is named."""
     with av.open(str(path), "w") as container:
         container.metadata.update(metadata)
         stream = container.add_stream(codec, rate)
@@ -42,12 +45,21 @@ def write_video(path, frames, rate=10, codec="ffv1", rotation=0, **metadata):
     return path
 
 
+def as_jpeg(frame):
+    """Return a frame as the bytes of a JPEG that loses next to nothing."""
+    file = io.BytesIO()
+    Image.fromarray(frame).save(file, "JPEG", quality=100, subsampling=0)
+    return file.getvalue()
+
+
 def free_port():
+    """Return a port of the loopback address on which nothing listens."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
 def wait_for(condition, seconds=120):
+    """Call a function until it gives a true value, and return that. It may fail meanwhile."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(OSError, ValueError):
@@ -59,12 +71,12 @@ def wait_for(condition, seconds=120):
 
 @contextmanager
 def listening(**methods):
-    """An HTTP server whose handler has these methods. It gives its host and port."""
+    """Run an HTTP server whose handler has these methods, and give its "host:port"."""
     handler = type(
         "Handler", (BaseHTTPRequestHandler,), {**methods, "log_message": lambda *_: None}
     )
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"
         finally:
@@ -73,15 +85,60 @@ def listening(**methods):
 
 @contextmanager
 def webhook(refusals=0):
-    """Its address, and the messages that it has taken after refusing so many."""
-    taken, left = [], [refusals]
+    """Run a webhook, and give its address and the messages that it takes after refusing so many."""
+    taken = []
+    refused = []
 
     def post(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        left[0] -= 1
-        taken.extend([message] * (left[0] < 0))
-        self.send_response(200 if left[0] < 0 else 503)
+        if len(refused) < refusals:
+            refused.append(message)
+            self.send_response(503)
+        else:
+            taken.append(message)
+            self.send_response(200)
         self.end_headers()
 
     with listening(do_POST=post) as address:
         yield address, taken
+
+
+@contextmanager
+def snapshot_camera(frames):
+    """Run a camera that answers each request with its next frame, and give its address."""
+    frames = iter(frames)
+
+    def get(self):
+        jpeg = as_jpeg(next(frames))
+        self.send_response(200)
+        self.send_header("Content-Length", len(jpeg))
+        self.end_headers()
+        self.wfile.write(jpeg)
+
+    with listening(do_GET=get) as address:
+        yield address
+
+
+@contextmanager
+def streaming_camera(frames, per_connection):
+    """Run a Motion JPEG camera that drops each connection after so many frames, as real ones do.
+
+    It gives its address, and a list of the "Authorization" header of each connection.
+    """
+    frames = iter(frames)
+    connections = []
+
+    def get(self):
+        connections.append(self.headers["Authorization"])
+        self.send_response(200)
+        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+        self.end_headers()
+        with suppress(ConnectionError):  # The client may hang up first.
+            for frame in islice(frames, per_connection):
+                jpeg = as_jpeg(frame)
+                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
+                self.wfile.write(head.encode() + jpeg + b"\r\n")
+                time.sleep(0.01)
+
+    with listening(do_GET=get) as address:
+        yield address, connections

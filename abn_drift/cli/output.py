@@ -1,0 +1,28 @@
+"""What a subcommand gives back: its text, in the command line's terms, and its exit status."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+SUCCESS = 0  # For `check`, it means no drift.
+DRIFT = 1
+ERROR = 2
+UNKNOWN = 3  # `check` could test nothing.
+
+
+class Outcome(NamedTuple):
+    """The `text` that a subcommand prints on standard output, and its exit `status`."""
+
+    text: str
+    status: int = SUCCESS
+
+
+def with_options(text: str) -> str:
+    """Rewrite a message of the library with the command's options in place of Python's arguments."""
+    text = text.replace("allow_pickle=True", "--allow-pickle")
+    # "task='regression'" becomes "--task regression".
+    text = re.sub(r"\b(subfolders|task|backend)='(\w+)'", r"--\1 \2", text)
+    # "size=" becomes "--size", but "size=224", which reports a value, stays.
+    text = re.sub(r"\b(task|size|mean|std|model|backend)=(?!\S*\d)", r"--\1", text)
+    return text.replace("output=", "--model-output")

@@ -1,0 +1,103 @@
+"""The connection to SQLite, which only the modules of this package use."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+FILE = "history.sqlite"
+
+HistoryError = sqlite3.Error  # Any failure of the database.
+HistoryUnavailable = sqlite3.OperationalError  # One that may pass, such as a lock or a full disk.
+
+_LOCK_TIMEOUT = 60  # Seconds for which a statement waits for another connection's transaction.
+
+Record = TypeVar("Record")
+
+
+class Database:
+    """One thread's connection. A statement outside a transaction is committed at once."""
+
+    def __init__(self, path: Path) -> None:
+        self._connection = sqlite3.connect(path, timeout=_LOCK_TIMEOUT, isolation_level=None)
+        self._connection.row_factory = sqlite3.Row
+
+    def close(self) -> None:
+        """Close the connection."""
+        self._connection.close()
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether a transaction is under way."""
+        return self._connection.in_transaction
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the write lock, and commit at the end, or roll back after an error."""
+        self._connection.execute("BEGIN IMMEDIATE")
+        with self._connection:
+            yield
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Read one state of the database. The final rollback removes any temporary views."""
+        self._connection.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self._connection.rollback()
+
+    def execute(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        """Run one statement, with `values` in the places of its question marks."""
+        return self._connection.execute(sql, values)
+
+    def execute_script(self, sql: str) -> None:
+        """Run several statements, outside any transaction that they do not begin themselves."""
+        self._connection.executescript(sql)
+
+    def column(self, sql: str, *values: Any) -> list[Any]:
+        """Return the first column of a query's result."""
+        return [row[0] for row in self.execute(sql, *values)]
+
+    def value(self, sql: str, *values: Any) -> Any:
+        """Return the first value of a query's result, or None if it has no rows."""
+        return next(iter(self.column(sql, *values)), None)
+
+    def records(self, kind: type[Record], sql: str, *values: Any) -> list[Record]:
+        """Return a query's rows as instances of a dataclass, whose fields name its columns."""
+        return [_as_record(kind, row) for row in self.execute(sql, *values)]
+
+    def record(self, kind: type[Record], sql: str, *values: Any) -> Record | None:
+        """Return the first of `records`, or None if there is none."""
+        return next(iter(self.records(kind, sql, *values)), None)
+
+    def put(self, table: str, row: dict[str, Any]) -> None:
+        """Insert a row, given by column, in place of any that has the same unique key."""
+        columns = ", ".join(row)
+        places = ", ".join("?" for _ in row)
+        self.execute(f"REPLACE INTO {table} ({columns}) VALUES ({places})", *row.values())
+
+    def update(self, table: str, row_id: int | str, changes: dict[str, Any]) -> None:
+        """Set some columns of the row that has this `id`."""
+        assignments = ", ".join(f"{column} = ?" for column in changes)
+        self.execute(f"UPDATE {table} SET {assignments} WHERE id = ?", *changes.values(), row_id)
+
+
+class Queries:
+    """The base of the classes that each hold the named queries on one subject."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+
+def _as_record(kind: Any, row: sqlite3.Row) -> Any:
+    """Build a dataclass from a row. SQLite holds booleans as integers, so those are converted."""
+    values = {}
+    for field in fields(kind):
+        value = row[field.name]
+        values[field.name] = bool(value) if field.type == "bool" else value
+    return kind(**values)

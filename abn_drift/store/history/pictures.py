@@ -1,0 +1,47 @@
+"""The queries on the pictures that a state folder keeps: training frames and thumbnails."""
+
+from __future__ import annotations
+
+from .database import Queries
+from .records import Thumbnail, TrainingFrame
+
+
+class TrainingFrameQueries(Queries):
+    """The frames that wait to be learnt. Their files lie beside the history, in the state folder."""
+
+    def add(self, frame: TrainingFrame) -> None:
+        """Add a training frame."""
+        self._db.put("training_frames", vars(frame))
+
+    def of_feed(self, feed: int) -> list[TrainingFrame]:
+        """Return a feed's training frames, in the order in which they came."""
+        return self._db.records(
+            TrainingFrame, "SELECT * FROM training_frames WHERE feed = ? ORDER BY number", feed
+        )
+
+    def thin(self, feed: int, stride: int) -> None:
+        """Keep only the frames whose number is a multiple of `stride`."""
+        self._db.execute(
+            "DELETE FROM training_frames WHERE feed = ? AND number % ? != 0", feed, stride
+        )
+
+    def clear(self, feed: int) -> None:
+        """Remove all of a feed's training frames."""
+        self._db.execute("DELETE FROM training_frames WHERE feed = ?", feed)
+
+
+class ThumbnailQueries(Queries):
+    """The thumbnails of feeds and of their incidents."""
+
+    def put(self, thumbnail: Thumbnail) -> None:
+        """Add a thumbnail, in place of the one that its slot held."""
+        self._db.put("thumbnails", vars(thumbnail))
+
+    def of_owner(self, feed: int, owner: str) -> list[Thumbnail]:
+        """Return the thumbnails of an incident or of a series, in the order of their slots."""
+        return self._db.records(
+            Thumbnail,
+            "SELECT * FROM thumbnails WHERE feed = ? AND owner = ? ORDER BY slot",
+            feed,
+            owner,
+        )

@@ -1,0 +1,217 @@
+"""The records that the history takes and gives. Their fields are named as its columns are.
+
+There are two clocks. *Feed time* is in seconds since 1970 on the camera's own clock, as `images.times`
+gives it. *Unix time* is this machine's `time.time()`. A field called `feed` holds a feed's id.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+SILENT = "silent"  # The key and the cause of the incident of a feed that sends nothing.
+PRINTED = "stdout"  # The target of the announcements that `watch` prints.
+OPENED = "opened"  # The event of an announcement that an incident has opened.
+ENDED = "ended"  # The event of an announcement that an incident has ended.
+
+
+@dataclass
+class FeedRecord:
+    """The counters and times of one feed.
+
+    It is the only record that changes. The feed's runner updates it as frames come, and saves it in the
+    transaction that counts them.
+
+    Attributes
+    ----------
+    id : int
+    name : str
+    status : str
+        The status that the feed's monitor last gave.
+    note : str or None
+        What is wrong with the feed's source at present.
+    shortfall : str or None
+        Why the feed could not be learnt, or was learnt from too little.
+    images, dropped, incidents : int
+        How many images were ever taken, frames dropped and incidents opened.
+    first_time : float or None
+        The feed time from which the span of learning counts: that of the first image, moved on by
+        any outage while the feed was being learnt.
+    learnt_until : float or None
+        The feed time of the last image that was learnt. It is None while the feed is being learnt.
+    last_time : float or None
+        The feed time of the latest image.
+    kept_from : float or None
+        Incidents that ended before this feed time are removed.
+    arrived_at : float or None
+        The Unix time at which the latest image was taken in.
+    longest_gap, usual_gap : float
+        The longest and the second longest gap between images, in seconds.
+    stride : int
+        One in so many images is kept as a training frame.
+    offset : float
+        How many seconds of a recording at a URL have been read, or -1 if none.
+    is_watched : bool
+        Whether the last `watch` was given this feed.
+    """
+
+    id: int
+    name: str
+    status: str
+    note: str | None
+    shortfall: str | None
+    images: int
+    dropped: int
+    incidents: int
+    first_time: float | None
+    learnt_until: float | None
+    last_time: float | None
+    kept_from: float | None
+    arrived_at: float | None
+    longest_gap: float
+    usual_gap: float
+    stride: int
+    offset: float
+    is_watched: bool
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    """An image or a video in a watched folder.
+
+    Attributes
+    ----------
+    feed : int
+    name : bytes
+        Its path within the folder, in the file system's encoding.
+    size, modified, checksum : int, float, int
+        Its bytes, the Unix time of its last change and a checksum of its middle. Together they
+        recognise it after a move.
+    seen : float
+        The Unix time at which it was first found with this size and time of change.
+    time : float
+        The feed time of the image, or of the video's start.
+    offset : float
+        How many seconds of a video have been read, or -1 if none.
+    is_done : bool
+        Whether it has been read to its end, or skipped.
+    problem : str or None
+        Why it was skipped.
+    """
+
+    feed: int
+    name: bytes
+    size: int
+    modified: float
+    checksum: int
+    seen: float
+    time: float
+    offset: float = -1.0
+    is_done: bool = False
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class TrainingFrame:
+    """A frame that waits to be learnt: its `number` in the feed, its feed `time` and its `file`'s name."""
+
+    feed: int
+    number: int
+    time: float
+    file: str
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """A small JPEG of the frame at a feed `time`.
+
+    Its `owner` is an incident's id, or the name of one of the feed's own series. Each `slot` of an owner
+    holds one thumbnail.
+    """
+
+    feed: int
+    owner: str
+    slot: int
+    time: float
+    jpeg: bytes
+
+
+@dataclass(frozen=True)
+class IncidentDescription:
+    """What the user is told of an incident. The fields are those of `abn-drift history --json`."""
+
+    status: str
+    cause_kind: str
+    cause: str
+    action: str
+    harm: str
+    harm_level: str
+
+
+@dataclass(frozen=True)
+class Incident(IncidentDescription):
+    """A stretch of time in which a feed was not normal.
+
+    Attributes
+    ----------
+    id : str
+        The name by which the user knows it.
+    feed : int
+    feed_name : str
+    key : str
+        Its name among the feed's open incidents: the monitor's number for it, or `SILENT`.
+    start, noticed : float
+        The feed times at which it began and at which it was opened.
+    end : float or None
+        The feed time at which it ended. It is None while the incident is open.
+    accepted : bool
+        Whether it ended because the user accepted the view.
+    """
+
+    id: str
+    feed: int
+    feed_name: str
+    key: str
+    start: float
+    noticed: float
+    end: float | None
+    accepted: bool
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """News of an incident that waits to be sent to one target.
+
+    Attributes
+    ----------
+    id : int
+    incident : str
+        The incident's id.
+    event : str
+        `OPENED` or `ENDED`.
+    target : str
+        `PRINTED`, or a name for a `--notify` URL that holds no password.
+    attempts : int
+        How often sending it has failed.
+    due : float
+        The Unix time before which it is not tried again.
+    """
+
+    id: int
+    incident: str
+    event: str
+    target: str
+    attempts: int
+    due: float
+
+
+@dataclass(frozen=True)
+class AcceptRequest:
+    """A request to accept a feed's present view.
+
+    Its `answer` is None while it waits. If it `is_refused`, the answer says why.
+    """
+
+    id: int
+    feed: int
+    answer: str | None
+    is_refused: bool

@@ -1,0 +1,82 @@
+"""The tables of the present version of the history. `records` says what their columns mean."""
+
+VERSION = 2
+
+TABLES = """
+CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT);
+
+CREATE TABLE feeds (
+    id INTEGER PRIMARY KEY,
+    name TEXT UNIQUE,
+    status TEXT DEFAULT 'unknown',
+    note TEXT,
+    shortfall TEXT,
+    images INTEGER DEFAULT 0,
+    dropped INTEGER DEFAULT 0,
+    incidents INTEGER DEFAULT 0,
+    first_time REAL,
+    learnt_until REAL,
+    last_time REAL,
+    kept_from REAL,
+    arrived_at REAL,
+    longest_gap REAL DEFAULT 0,
+    usual_gap REAL DEFAULT 0,
+    stride INTEGER DEFAULT 1,
+    offset REAL DEFAULT -1,
+    is_watched INTEGER DEFAULT 1
+);
+
+CREATE TABLE files (
+    feed INTEGER,
+    name BLOB,
+    size INTEGER,
+    modified REAL,
+    checksum INTEGER,
+    seen REAL,
+    time REAL,
+    offset REAL DEFAULT -1,
+    is_done INTEGER DEFAULT 0,
+    problem TEXT,
+    UNIQUE (feed, name)
+);
+CREATE INDEX waiting ON files (feed, time) WHERE NOT is_done;
+CREATE INDEX alike ON files (feed, modified, checksum);
+CREATE INDEX unreadable ON files (feed) WHERE problem IS NOT NULL;
+
+CREATE TABLE training_frames (
+    feed INTEGER, number INTEGER, time REAL, file TEXT, PRIMARY KEY (feed, number)
+);
+
+CREATE TABLE blobs (feed INTEGER, name TEXT, data BLOB, UNIQUE (feed, name));
+
+CREATE TABLE recent_signals (feed INTEGER, number INTEGER, data BLOB, UNIQUE (feed, number));
+
+CREATE TABLE thumbnails (
+    feed INTEGER, owner TEXT, slot INTEGER, time REAL, jpeg BLOB, UNIQUE (feed, owner, slot)
+);
+
+CREATE TABLE incidents (
+    id TEXT PRIMARY KEY,
+    feed INTEGER,
+    key TEXT,
+    start REAL,
+    noticed REAL,
+    end REAL,
+    status TEXT,
+    cause_kind TEXT,
+    cause TEXT,
+    action TEXT,
+    harm TEXT,
+    harm_level TEXT,
+    accepted INTEGER DEFAULT 0
+);
+CREATE INDEX of_feed ON incidents (feed, start);
+
+CREATE TABLE announcements (
+    incident TEXT, event TEXT, target TEXT, attempts INTEGER DEFAULT 0, due REAL DEFAULT 0
+);
+
+CREATE TABLE requests (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, feed INTEGER, asked REAL, answer TEXT, is_refused INTEGER
+);
+"""

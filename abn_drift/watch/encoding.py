@@ -1,0 +1,66 @@
+"""Turning a feed's frames into signals, here or on a Ray worker, and sorting out the unreadable ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+from ..signals.encoder import Encoder
+from ..signals.table import Signals
+from .frames import Frame, pictures_of
+
+# Starts to compute signals on a worker, given a feed's id, its encoder and its pictures.
+Remote = Callable[[int, Encoder, list[Any]], Future[Signals]]
+
+
+class EncodedFrames(NamedTuple):
+    """Some `frames`, and the `signals` of those that have a picture. If none has, that is None."""
+
+    frames: list[Frame]
+    signals: Signals | None
+
+
+class FrameEncoder:
+    """Computes the signals of one feed's frames with its `encoder`, on a worker if there is a `remote`."""
+
+    def __init__(self, encoder: Encoder, feed: int, remote: Remote | None = None) -> None:
+        self.encoder = encoder
+        self._feed = feed
+        self._remote = remote
+        self._job: Future[Signals] | None = None
+
+    def poll(self, frames: list[Frame]) -> EncodedFrames | None:
+        """Return the frames with their signals. A frame that cannot be read loses its picture.
+
+        While a worker has the frames it returns None, and must be called again with the same ones.
+        """
+        pictures = pictures_of(frames)
+        if self._remote is None or not pictures:
+            return self._encode_here(frames)
+        if self._job is None:
+            self._job = self._remote(self._feed, self.encoder, pictures)
+        if not self._job.done():
+            return None
+        job = self._job
+        self._job = None
+        if isinstance(job.exception(), ValueError):  # The worker does not say which was unreadable.
+            return self._encode_here(frames)
+        return EncodedFrames(frames, job.result())
+
+    def _encode_here(self, frames: list[Frame]) -> EncodedFrames:
+        """Encode the frames in one batch. If that fails, halve it until the unreadable ones are found."""
+        pictures = pictures_of(frames)
+        if not pictures:
+            return EncodedFrames(frames, None)
+        try:
+            return EncodedFrames(frames, self.encoder.observe(pictures, len(frames)))
+        except ValueError as error:
+            if len(frames) == 1:
+                return EncodedFrames([frames[0].as_unreadable(error)], None)
+        middle = len(frames) // 2
+        first = self._encode_here(frames[:middle])
+        second = self._encode_here(frames[middle:])
+        parts = [half.signals for half in (first, second) if half.signals is not None]
+        signals = Signals.concatenate(parts) if parts else None
+        return EncodedFrames(first.frames + second.frames, signals)

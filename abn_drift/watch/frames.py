@@ -1,0 +1,79 @@
+"""A feed's frames, and the interface of the readers that give them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+
+class Frame(NamedTuple):
+    """One image of a feed, or else word that a file is finished or cannot be read.
+
+    Attributes
+    ----------
+    picture : str or PIL.Image.Image or None
+        The path of an image file, or a decoded frame. It is None where there is no image.
+    time : float
+        Its feed time: seconds since 1970 on the camera's clock.
+    file : bytes or None
+        The name of the file that it comes from, within a watched folder.
+    offset : float or None
+        Its seconds from the start of a recording.
+    problem : str or None
+        Why the file cannot be read.
+    """
+
+    picture: Any
+    time: float
+    file: bytes | None = None
+    offset: float | None = None
+    problem: str | None = None
+
+    def as_unreadable(self, error: Exception) -> Frame:
+        """Return this frame without its picture, and with the error as its problem."""
+        return self._replace(picture=None, problem=str(error))
+
+
+def pictures_of(frames: Iterable[Frame]) -> list[Any]:
+    """Return the pictures of those frames that have one."""
+    return [frame.picture for frame in frames if frame.picture is not None]
+
+
+class FrameReader(ABC):
+    """Reads the frames of one source, and remembers how far it has come.
+
+    Attributes
+    ----------
+    fps : float
+        How many frames are taken from each second of video.
+    is_live : bool
+        Whether frames are dated as they arrive, and are lost if nobody takes them.
+    problem : str or None
+        Why the source cannot be read at present.
+    """
+
+    fps: float
+    is_live: bool = False
+    problem: str | None = None
+
+    @property
+    @abstractmethod
+    def is_drained(self) -> bool:
+        """Whether nothing more is to come, when `watch` runs with `--once`."""
+
+    @abstractmethod
+    def take(self, count: int) -> list[Frame]:
+        """Return at most `count` of the next frames, in order of time, without waiting for any."""
+
+    @abstractmethod
+    def mark_read(self, frame: Frame) -> None:
+        """Record that a frame has been dealt with, in the transaction that counts it."""
+
+    @abstractmethod
+    def forget_removed(self) -> None:
+        """Remove from the history what the source no longer holds."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of the source."""

@@ -1,0 +1,162 @@
+"""How feeds get their references: by learning on one network, or from a detector."""
+
+import copy
+import json
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import FIXTURES
+from support.commands import STORY, aged, feeds, incidents, invoke
+from support.feeds import blurred, days, to_bytes
+from support.filming import time_of, write_days, write_video
+
+from abn_drift import load_detector
+from abn_drift.watch.learning import Learner, is_same_detector
+
+
+def watch(state, *arguments, status=0):
+    options = "--state", state, "--once", "--backend", "pytorch"
+    return invoke("watch", *arguments, *options, status=status)
+
+
+@pytest.fixture(scope="module")
+def short(tmp_path_factory):
+    """A small camera that learns four days over two runs."""
+    root = tmp_path_factory.mktemp("short")
+    state = root / "state"
+    frames = days(6, 0, 16)
+    folder = aged(write_days(root / "gate", frames[:20]))
+    first_run = watch(state, folder, "--learn", "4d")
+    early_accept = invoke("accept", state, "gate", status=2)
+    second_run = watch(state, aged(write_days(folder, frames[20:], 20)), "--learn", "4d")
+    return SimpleNamespace(
+        state=state,
+        folder=folder,
+        first_run=first_run,
+        early_accept=early_accept,
+        second_run=second_run,
+    )
+
+
+def test_a_feed_learns_until_its_span_is_full(short):
+    assert "gate: learning; 20 images" in short.first_run.stdout
+    assert "INFO gate: Learning it from 48 frames" in short.second_run.stderr
+
+
+def test_a_feed_that_is_learning_cannot_be_accepted(short):
+    assert "still learning" in short.early_accept.stderr
+
+
+def test_a_feed_that_was_learnt_from_too_little_is_never_normal(short):
+    assert "gate: unknown; 72 images" in short.second_run.stdout
+    assert "longer --learn" in short.second_run.stdout
+
+
+def test_training_frames_are_removed_after_the_fit(short):
+    assert list(short.state.glob("learning/*/*")) == []
+
+
+def test_a_state_folder_that_has_learnt_refuses_a_detector(short, watch_once):
+    assert "Leave --model" in watch_once(short.state, short.folder, status=2).stderr
+
+
+def test_a_feed_that_cannot_be_learnt_collects_as_many_frames_again(tmp_path, monkeypatch):
+    sizes = []
+
+    def fail(learner, paths, times, density):
+        sizes.append(len(paths))
+        raise ValueError("The lens is covered.")
+
+    monkeypatch.setattr(Learner, "learn", fail)
+    folder = aged(write_days(tmp_path / "gate", days(7, 0, 16)))
+    done = watch(tmp_path / "state", folder, "--learn", 40)
+    assert sizes == [40, 80]
+    assert "learns on: The lens is covered." in done.stdout
+
+
+def test_a_later_run_needs_no_detector(story, story_state):
+    done = invoke("watch", story.folder, "--state", story_state, "--once")
+    assert f"gate: fault; {len(STORY)} images" in done.stdout
+
+
+def test_another_detector_is_refused(story, story_state):
+    options = "--state", story_state, "--once", "--detector", FIXTURES / "format-2" / "periods"
+    assert "got another" in invoke("watch", story.folder, *options, status=2).stderr
+
+
+def test_a_detector_is_the_same_after_a_save(camera, saved_camera):
+    assert is_same_detector(camera._core, load_detector(saved_camera)._core)
+
+
+@pytest.mark.parametrize("change", ["accept", "set_reference"])
+def test_a_detector_with_other_references_is_another(change, camera):
+    changed = copy.copy(camera._core)
+    signals = changed.observe(to_bytes(0.5 * days(10, 9)))
+    if change == "accept":
+        changed.accept(signals)
+    else:
+        changed.set_reference([signals])
+    assert not is_same_detector(camera._core, changed)
+
+
+@pytest.fixture(scope="module")
+def two_feeds(tmp_path_factory):
+    """`gate` learns more days than its sample holds. Then `dock`, a video of another size, joins it."""
+    root = tmp_path_factory.mktemp("two_feeds")
+    state = root / "state"
+    frames = np.concatenate([days(48, 0), STORY])
+    folder = root / "gate"
+    watch(state, aged(write_days(folder, frames[:100])), "--learn", "48d")
+    watch(state, aged(write_days(folder, frames[100:], 100)), "--learn", "48d")
+    first_incidents = json.loads(invoke("history", state, "--json").stdout)
+    first_network = (state / "network" / "c_ref.npy").read_bytes()
+
+    (root / "videos").mkdir()
+    larger = np.concatenate([days(20, 5, 48), blurred(days(4, 6, 48), 2)])
+    video = write_video(root / "videos" / "dock.mkv", larger)
+    aged(video.parent)
+    both = watch(state, folder, video, "--learn", 240, "--html", root / "page.html")
+    return SimpleNamespace(
+        state=state,
+        folder=folder,
+        frames=len(frames),
+        first_incidents=first_incidents,
+        first_network=first_network,
+        stdout=both.stdout,
+        page=(root / "page.html").read_text(),
+    )
+
+
+@pytest.mark.slow
+class TestTwoFeedsOnOneNetwork:
+    def test_a_long_span_is_thinned(self, two_feeds):
+        assert feeds(two_feeds.state)["gate"]["stride"] == 2
+        assert list(two_feeds.state.glob("learning/*/*")) == []
+
+    def test_the_first_feed_finds_its_faults(self, two_feeds):
+        blur, move = two_feeds.first_incidents
+        assert (blur["feed"], blur["status"], blur["cause_kind"]) == ("gate", "fault", "blur")
+        assert blur["start"] == time_of(52 * 12).isoformat()
+        assert blur["end"] > blur["start"]
+        assert (move["cause_kind"], move["end"]) == ("geometry", None)
+
+    def test_the_second_feed_finds_its_fault_and_leaves_the_first_alone(self, two_feeds):
+        assert "dock: Check the camera's focus" in two_feeds.stdout
+        assert f"gate: fault; {two_feeds.frames} images" in two_feeds.stdout
+
+    def test_the_second_feed_leaves_the_network_as_it_is(self, two_feeds):
+        assert (two_feeds.state / "network" / "c_ref.npy").read_bytes() == two_feeds.first_network
+
+    def test_each_incident_shows_the_view_as_it_was_learnt(self, two_feeds):
+        assert two_feeds.page.count('alt="As it was learnt"') == len(incidents(two_feeds.state))
+
+    def test_a_learnt_feed_accepts_a_new_view(self, two_feeds, tmp_path):
+        state = shutil.copytree(two_feeds.state, tmp_path / "state")
+        assert "ended 1 incident" in invoke("accept", state, "gate").stdout
+        moved = np.roll(days(5, 7), 2, 2)
+        watch(state, aged(write_days(tmp_path / "gate", moved, two_feeds.frames)))
+        accepted = [each["accepted"] for each in incidents(state) if each["feed"] == "gate"]
+        assert accepted == [False, True]
+        assert feeds(state)["gate"]["state"] == "normal"
