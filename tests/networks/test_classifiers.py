@@ -69,6 +69,12 @@ def assert_left_alone(model):
         assert not any("call" in vars(layer) for layer in model.layers)
 
 
+@pytest.fixture(autouse=True)
+def seeded_keras():
+    """With random weights, a healthy batch would raise an alarm in some runs."""
+    tf.keras.utils.set_random_seed(0)
+
+
 @pytest.fixture(scope="module")
 def torch_cd():
     return watch(torch_classifier())
@@ -93,7 +99,7 @@ def test_a_detector_on_a_classifier_finds_blur_and_nothing_else(torch_cd):
 def test_a_detector_on_any_classifier_finds_blur_and_leaves_the_model_alone(kind):
     model = CLASSIFIERS[kind]()
     before = probabilities(model, NEW)
-    cd = watch(model)
+    cd = watch(model, p_val=0.05 / len(CLASSIFIERS))  # They share the 5% of false alarms.
     data = cd.predict(NEW, return_probs=True)["data"]
     assert not data["is_drift"]
     assert p_of(cd, shifts.apply(NEW, "blur")) < 1e-6

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 import transformers
 from PIL import Image
 from support import p_of, scenes, write_folder
@@ -18,8 +19,9 @@ SMALL_MODELS = [small_resnet, pytest.param(small_vit, marks=slow)]
 
 @pytest.fixture(scope="module", params=SMALL_MODELS)
 def fitted(request, tmp_path_factory):
-    """A detector that was fitted on files, its model and processor, and no more their folder."""
+    """A detector that was fitted on files, with its model and processor. Their folder is then gone."""
     folder = tmp_path_factory.mktemp("hub")
+    torch.manual_seed(0)
     model, processor = request.param()
     model.save_pretrained(folder / "model")
     processor.save_pretrained(folder / "model")
@@ -55,6 +57,7 @@ def test_a_save_holds_the_whole_model(fitted, tmp_path):
 @slow
 @pytest.mark.parametrize("make", [small_resnet, small_vit])
 def test_a_transformers_model_is_also_taken_as_an_object(make):
+    torch.manual_seed(0)
     reference, new = (x.repeat(2, 1).repeat(2, 2) for x in (REFERENCE, NEW))
     assert p_of(watch(make()[0], reference), new) > 0.05
 

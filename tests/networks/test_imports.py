@@ -59,10 +59,11 @@ def test_tf_keras_needs_no_torch():
 import numpy as np, tensorflow as tf, abn_drift
 assert tf.keras.Model.__module__.startswith("tf_keras")
 x = np.random.default_rng(0).random((130, 8, 8, 1))
+tf.keras.utils.set_random_seed(0)
 layers = tf.keras.layers
 own = tf.keras.Sequential([layers.Input((8, 8, 1)), layers.Conv2D(6, 3), layers.Flatten(), layers.Dense(2)])
 for model in (None, own):
-    cd = abn_drift.ABNDrift(x[:100], y_ref=np.arange(100) % 2, model=model, epochs=1)
+    cd = abn_drift.ABNDrift(x[:100], y_ref=np.arange(100) % 2, model=model, epochs=1, p_val=0.01)
     print(cd.meta["backend"], *(cd.predict(b)["data"]["is_drift"] for b in (x[100:], x[100:] / 2)))
 """
     printed = python(code, without=["torch"], env={**os.environ, "TF_USE_LEGACY_KERAS": "1"})
