@@ -18,7 +18,7 @@ from ray._private import ray_constants
 
 from .images import context
 from .images.folders import SUBFOLDERS
-from .images.sources import Source
+from .images.sources import get_source_adapter
 from .images.times import Stamped, from_path
 from .overrides import overridden
 from .signals.encoder import Encoder
@@ -129,7 +129,7 @@ def from_files(x: str | os.PathLike[str], subfolders: str = "auto") -> ray.data.
     `ABNDrift`.
     """
     require(subfolders in SUBFOLDERS, f"subfolders among {SUBFOLDERS}", subfolders)
-    source = Source(os.path.abspath(x), subfolders=subfolders)
+    source = get_source_adapter(os.path.abspath(x), subfolders=subfolders)
     connect()
     if source.videos:  # Each is one worker's.
         rows = [{"image": str(path)} for path in source.videos]

@@ -11,6 +11,11 @@ from abn_drift.explain.place import Place
 from abn_drift.signals.table import Signals
 
 CLASSES = (abn_drift.ABNDrift, abn_drift.ABNDriftOnline, Explanation, Place, Audit, Signals)
+INTERNAL = {
+    "only",
+    "without",
+    "with_columns",
+}  # Methods that `Signals` inherits, and users do not need.
 MODULES = {
     "abn_drift": [abn_drift.save_detector, abn_drift.load_detector, abn_drift.Video],
     "abn_drift.networks": [getattr(networks, name) for name in networks.__all__],
@@ -37,7 +42,7 @@ def render():
         for name, member in inspect.getmembers(
             cls, lambda m: inspect.isroutine(m) or isinstance(m, property)
         ):
-            if not name.startswith("_") and member.__doc__:
+            if not name.startswith("_") and member.__doc__ and name not in INTERNAL:
                 parts.append(entry(f"{cls.__name__}.{name}", member))
     for module, functions in MODULES.items():
         parts += [f"## {module}\n", *(entry(function.__name__, function) for function in functions)]

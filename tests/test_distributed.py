@@ -15,8 +15,8 @@ from support.feeds import days
 from support.filming import write_days, write_video
 
 from abn_drift import ABNDrift, save_detector, shifts
+from abn_drift.calibration.sampling import sample
 from abn_drift.cli import main
-from abn_drift.reference.updates import sample
 
 ray = pytest.importorskip("ray")
 distributed = pytest.importorskip("abn_drift.distributed")

@@ -94,7 +94,7 @@ def test_the_guides_wrapper_gives_one_box_for_each_object():
     found = []
     for model in (names["Boxes"](Yolo()), Ending(as_boxes)):
         watched = UserModel(model, {}, None)
-        watched.survey(x, None, None, None)
+        watched.configure(x, None, None, None)
         found.append(
             [
                 sorted(zip(*np.round([f.label, f.x, f.y], 3)[:, f.amount > 0]))

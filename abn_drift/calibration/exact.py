@@ -3,141 +3,204 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ..signals.families import OUTLIERS, POOLED_SHARE, Family, answer_of, is_ks_only
+from ..signals.families import FAULTS, is_ks_only
+from ..signals.family import Family
 from ..stats import counts, ks, pooled, tails
 from ..stats.paths import SMALLEST_P
 from ..table import Table
+from .batch import Batch, BatchTest, Outcome
+from .marginals import Marginals
+from .weights import DEFAULT_WEIGHTS, Weights
 
-Test = tuple[Family | None, str]  # The pooled test belongs to no one family.
+# These three move shares toward the tests that have power at a batch's size. They cannot break the
+# promise, since they depend on the sizes alone. Class counts say little in a batch under the first size.
+_FULL_COUNTS_SIZE = 50
+# One image can only be evidence enough where the reference outnumbers the batch by this factor,
+_EXTREME_RATIO = 200
+# and it matters the more, the further a batch lies under this size.
+_SMALL_BATCH = 10
+# The frames that repeat a unit get a share in proportion to their number, up to this one.
+_MAX_REPEATS_SHARE = 0.5
 
 
-class ExactTest:
-    """A reference's scaled rows, with each family's columns sorted when first needed."""
+class _Shares(NamedTuple):
+    """Shares of the false-alarm rate that add up to 1: by family and kind of test, and the pooled test's."""
 
-    def __init__(self, rows: Table, families: Sequence[Family], tolerances: dict[str, float]):
-        self.rows, self.families, self.tolerances = rows, families, tolerances
-        pooling = [] if is_ks_only(families) else families
-        self._pooled = [(family, kind) for family in pooling for kind in family.pooled]
-        self._sorted: dict[Family, np.ndarray] = {}
+    single: dict[tuple[Family, str], float]
+    pooled: float
 
-    def p_values(self, batch: Table, seed: int = 0) -> dict[str, float]:
-        """Each family's p-value, adjusted for all by a weighted Bonferroni combination."""
-        found = dict.fromkeys((family.name for family in self.families), 1.0)
-        for (family, kind), share in self._shares(len(batch)).items():
-            if family:
-                each = [(family, self._p_value(family, kind, batch))]
-            else:
-                p_values = self._pool.p_values(self._dealt(batch, seed), seed)
-                each = list(zip((family for family, _ in self._pooled), p_values))
-            for family, p in each:
-                found[family.name] = min(found[family.name], max(float(p / share), SMALLEST_P))
-        return found
 
-    def _p_value(self, family: Family, kind: str, batch: Table) -> float:
-        n, m = len(batch), len(self.rows)
-        if kind == "ks":
-            return ks.p_value(self.largest_distance(family, batch), n, m) * self._widths[family]
-        if kind == "counts":
-            return counts.p_values(self._class_counts, self.class_counts(batch))[1]
-        columns = zip(self.sorted(family), family.tested(batch).T)
-        above = [tails.at_least(old, new, self.tolerances[family.name]) for old, new in columns]
-        if kind == "extreme":
-            return (np.min(above) + 1) * n / (n + m) * len(above)
-        return tails.p_value(np.array(above), m)
+class ExactTest(BatchTest):
+    """Combines exact two-sample tests on each family by a weighted Bonferroni rule.
+
+    On images that are exchangeable with the reference's rows, the least adjusted p-value is under any
+    level with a probability of at most that level.
+    """
+
+    def __init__(
+        self,
+        marginals: Marginals,
+        families: Sequence[Family],
+        weights: Mapping[str, Weights] = DEFAULT_WEIGHTS,
+    ) -> None:
+        self.marginals = marginals
+        self.families = families
+        self.weights = weights
+        # The statistics of the permutation test, each with its share.
+        self._pooled: dict[tuple[Family, str], float] = {}
+        if not is_ks_only(families):
+            for family in families:
+                for kind, share in weights[family.name].pooled.items():
+                    self._pooled[family, kind] = share
+
+    def run(self, batch: Batch, p_val: float, seed: int) -> Outcome:
+        """Test one image of each unit exactly, and look for a fault in the others too."""
+        counted = batch.counted
+        n, m = len(counted), len(self.marginals.rows)
+        if n == 0:
+            p_values = dict.fromkeys((family.name for family in self.families), 1.0)
+        elif n == len(batch.signals):
+            p_values = self.p_values(batch.signals, seed)
+        else:
+            p_values = self.p_values(batch.signals.take(counted), seed)
+
+        p_values, repeats_alarm = self._with_repeats(p_values, batch, p_val)
+        evidence = np.flatnonzero(~batch.is_known) if repeats_alarm else counted
+        cautions = []
+        if 2 * n > m:
+            cautions.append(
+                f"The batch ({n} images) is large beside the reference ({m}). The false-alarm rate holds "
+                "on average over references, but this one's chance quirks will show in every such batch."
+            )
+        can_alarm = n > 0 and self.smallest_p(n) < p_val
+        return Outcome(p_values, evidence, counted if n else evidence, can_alarm, cautions)
+
+    def p_values(self, signals: Table, seed: int = 0) -> dict[str, float]:
+        """Return each family's adjusted p-value, for scaled signals of independent images."""
+        shares = self._shares(len(signals))
+        adjusted = [
+            (family, self._p_value(family, kind, signals) / share)
+            for (family, kind), share in shares.single.items()
+        ]
+        if self._pooled:
+            of_statistics = self._pool.p_values(self._pooled_rows(signals, seed), seed)
+            for (family, _), p in zip(self._pooled, of_statistics):
+                adjusted.append((family, p / shares.pooled))
+
+        least = dict.fromkeys((family.name for family in self.families), 1.0)
+        for family, p in adjusted:
+            least[family.name] = min(least[family.name], max(float(p), SMALLEST_P))
+        return least
 
     def smallest_p(self, n: int) -> float:
-        """A floor under the p-value of any batch of `n`."""
-        m = len(self.rows)
+        """Return a lower bound on the adjusted p-value of any batch of `n` images."""
+        m = len(self.marginals.rows)
+        # The probability that the batch lies wholly on one given side of the reference.
         apart = math.exp(math.lgamma(n + 1) + math.lgamma(m + 1) - math.lgamma(n + m + 1))
-        floors = {"ks": 2 * apart, "counts": apart, "tail": apart, "extreme": n / (n + m)}
-        return min(
-            (
-                floors[kind] * (1 if kind == "counts" else self._widths[family])
-                if family
-                else pooled.smallest_p(n, m)
-            )
-            / share
-            for (family, kind), share in self._shares(n).items()
-        )
+        shares = self._shares(n)
+        bounds = [pooled.smallest_p(n, m) / shares.pooled] if self._pooled else []
+        for (family, kind), share in shares.single.items():
+            width = self._widths[family]
+            by_kind = {
+                "ks": 2 * apart * width,
+                "counts": apart,
+                "tail": apart * width,
+                "extreme": n / (n + m) * width,
+            }
+            bounds.append(by_kind[kind] / share)
+        return min(bounds)
 
-    def _shares(self, n: int) -> dict[Test, float]:
-        """They depend on the sizes alone, never on the data."""
-        # One image can only be evidence enough where the reference far outnumbers the batch.
-        outnumbered = n == 1 or len(self.rows) >= 200 * n
-        factors = {"counts": min(n / 50, 1), "extreme": outnumbered * max(10 / n, 1) ** 1.5}
-        shares: dict[Test, float] = {
+    def _with_repeats(
+        self, p_values: dict[str, float], batch: Batch, p_val: float
+    ) -> tuple[dict[str, float], bool]:
+        """Add a test of the scores of every image in a unit of several, and say whether it alarms.
+
+        So a fault is found in any frame of a held scene, though the scene counts only once.
+        """
+        unit = batch.units.of_image
+        repeats = np.flatnonzero((np.bincount(unit)[unit] > 1) & ~batch.is_known)
+        if FAULTS not in self.families or not len(repeats):
+            return p_values, False
+
+        share = min(len(repeats) / len(batch.signals), _MAX_REPEATS_SHARE)
+        p_values = {name: min(p / (1 - share), 1.0) for name, p in p_values.items()}
+        scores = [family for family in self.families if family.is_score]
+        signals = batch.signals.take(repeats)
+        alarms = False
+        for family in scores:
+            of_images = self.marginals.score_p_values(family, signals)
+            p = float(tails.simes(of_images)) * len(scores) / share
+            p_values[family.name] = min(p_values[family.name], p)
+            alarms = alarms or p < p_val
+        return p_values, alarms
+
+    def _p_value(self, family: Family, kind: str, signals: Table) -> float:
+        """Return one test's p-value, adjusted for the family's columns only."""
+        marginals = self.marginals
+        n, m = len(signals), len(marginals.rows)
+        if kind == "ks":
+            distance = marginals.largest_distance(family, signals)
+            return ks.p_value(distance, n, m) * self._widths[family]
+        if kind == "counts":
+            _, overall = counts.p_values(self._class_counts, marginals.class_counts(signals))
+            return overall
+
+        # For each score and image, how many of the reference's rows score at least as high.
+        tolerance = marginals.tolerances[family.name]
+        columns = zip(marginals.sorted(family), family.tested(signals).T)
+        above = np.array([tails.at_least(old, new, tolerance) for old, new in columns])
+        if kind == "extreme":
+            return (above.min() + 1) * n / (n + m) * len(above)
+        return tails.p_value(above, m)
+
+    def _shares(self, n: int) -> _Shares:
+        factors = {"counts": min(n / _FULL_COUNTS_SIZE, 1), "extreme": 0.0}
+        if n == 1 or len(self.marginals.rows) >= _EXTREME_RATIO * n:
+            factors["extreme"] = max(_SMALL_BATCH / n, 1) ** 1.5
+        single = {
             (family, kind): share * factors.get(kind, 1)
             for family in self.families
-            for kind, share in family.exact.items()
+            for kind, share in self.weights[family.name].exact.items()
         }
-        shares[None, "pooled"] = POOLED_SHARE * len(self._pooled)
-        total = sum(shares.values())
-        return {test: share / total for test, share in shares.items() if share}
-
-    def sorted(self, family: Family) -> np.ndarray:
-        if family not in self._sorted:
-            self._sorted[family] = ks.presort(family.tested(self.rows))
-        return self._sorted[family]
-
-    def largest_distance(self, family: Family, batch: Table) -> float:
-        tolerance = self.tolerances[family.name]
-        return float(ks.largest_distance(self.sorted(family), family.tested(batch), tolerance))
-
-    def distances(self, family: Family, batch: Table) -> np.ndarray:
-        """A family's KS distances, in the shape of one image's signals."""
-        flat = ks.distances(self.sorted(family), family.tested(batch), self.tolerances[family.name])
-        return flat.reshape(family.of(batch).shape[1:])
-
-    def columns(self, family: Family, batch: Table) -> tuple[np.ndarray, np.ndarray]:
-        """A family's KS distances and their unadjusted p-values."""
-        distances = self.distances(family, batch)
-        p_values = ks.p_values(distances.ravel(), len(batch), len(self.rows))
-        return distances, p_values.reshape(distances.shape)
-
-    def conformal(self, batch: Table) -> np.ndarray:
-        """The rank of each image's outlier score, as a p-value."""
-        scores = OUTLIERS.tested(batch)[:, 0]
-        return tails.conformal(self.sorted(OUTLIERS)[0], scores, self.tolerances[OUTLIERS.name])
-
-    def extrapolated(self, family: Family, batch: Table) -> np.ndarray:
-        """Each image's p-value on a family of scores. Beyond the reference's range, it is modelled."""
-        columns = zip(self.sorted(family), family.tested(batch).T)
-        each = [tails.extrapolated(old, new, self.tolerances[family.name]) for old, new in columns]
-        return np.min(each, axis=0) * len(each)
-
-    def class_counts(self, signals: Table) -> np.ndarray:
-        classes = answer_of(self.rows).of(self.rows).shape[1]
-        return np.bincount(signals["class"], minlength=classes + 1)
+        of_pooled = sum(self._pooled.values())
+        total = sum(single.values()) + of_pooled
+        in_use = {test: share / total for test, share in single.items() if share > 0}
+        return _Shares(in_use, of_pooled / total)
 
     @cached_property
     def _class_counts(self) -> np.ndarray:
-        return self.class_counts(self.rows)
+        return self.marginals.class_counts(self.marginals.rows)
 
     @cached_property
     def _widths(self) -> dict[Family, int]:
-        return {family: family.tested(self.rows.take([0])).size for family in self.families}
+        """Each family's number of columns."""
+        one_row = self.marginals.rows.take([0])
+        return {family: family.tested(one_row).size for family in self.families}
 
-    def _dealt(self, signals: Table, seed: int) -> np.ndarray:
-        """The pooled test's rows, in a random order that does not depend on the order given."""
-        order = np.random.default_rng(seed).permutation(
-            np.argsort(signals["digest"], kind="stable")
-        )
-        rows = np.hstack([family.tested(signals) for family in dict(self._pooled)])[order]
+    @cached_property
+    def _pooled_families(self) -> list[Family]:
+        return list(dict.fromkeys(family for family, _ in self._pooled))
+
+    def _pooled_rows(self, signals: Table, seed: int) -> np.ndarray:
+        """Return the pooled test's rows, in a random order that does not depend on the order given."""
+        by_digest = np.argsort(signals["digest"], kind="stable")
+        order = np.random.default_rng(seed).permutation(by_digest)
+        rows = np.hstack([family.tested(signals) for family in self._pooled_families])[order]
         return rows.clip(-pooled.CLIP, pooled.CLIP, out=rows)
 
     @cached_property
     def _pool(self) -> pooled.Pool:
-        widths = {family: self._widths[family] for family, _ in self._pooled}
-        stops = dict(zip(widths, np.cumsum(list(widths.values())).tolist()))
-        statistics = [
-            pooled.Statistic(
-                stops[f] - widths[f], stops[f], kind == "peak", self.tolerances[f.name]
-            )
-            for f, kind in self._pooled
-        ]
-        return pooled.Pool(self._dealt(self.rows, 1), statistics)
+        widths = [self._widths[family] for family in self._pooled_families]
+        stops = dict(zip(self._pooled_families, np.cumsum(widths).tolist()))
+        statistics = []
+        for family, kind in self._pooled:
+            start = stops[family] - self._widths[family]
+            tolerance = self.marginals.tolerances[family.name]
+            statistics.append(pooled.Statistic(start, stops[family], kind == "peak", tolerance))
+        return pooled.Pool(self._pooled_rows(self.marginals.rows, seed=1), statistics)

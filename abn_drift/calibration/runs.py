@@ -1,140 +1,244 @@
-"""The test of a run of frames against the reference's own runs of that length."""
+"""The test of a run of consecutive frames against the reference's own runs of that length."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..images.labels import UNKNOWN
-from ..signals.families import FAULTS, FOR_PERIODS, Family
+from ..signals.family import Family
 from ..stats import runs, tails
 from ..stats.pooled import CLIP
 from ..table import Table
-from .periods import ENOUGH_PERIODS, Periods
+from .batch import Batch, BatchTest, Outcome
+from .periods import ENOUGH_PERIODS, Periods, real_order
+from .weights import Weights
+
+SPACING = "spacing"  # A run that keeps only one in so many frames says so in a column of this name.
+SHORTEST_RUN = 4  # One odd frame, with a bird or a flare in it, is no fault.
 
 # A fault in a few frames is diluted in a long batch, so its eighths are tested too, with this share.
 _PARTS, _PARTS_SHARE = 8, 0.15
-SPACING = "spacing"  # A column of a run that keeps only one in so many frames.
-SHORTEST_RUN = 4  # One odd frame, with a bird or a flare in it, is no fault.
-_SOFT = 4  # Standard deviations beyond which a frame's score grows only as its logarithm.
-_LEAST_SCALE = 0.1  # Of a family's log statistics: a change by a tenth is never much.
+# Beyond so many standard deviations a frame's score grows only as its logarithm, so that one frame
+# cannot carry a run.
+_SOFT_LIMIT = 4
+_MIN_LOG_SCALE = (
+    0.1  # The least spread of a family's log statistics: a change by a tenth is never much.
+)
+_MIN_SPREAD = 0.01  # It is added to a column's spread, so that a constant one stays finite.
+_STATISTICS_PER_FAMILY = 2  # For a family that is no score. See `stats.runs.statistics`.
 
 
-class RunTest:
-    """`rows` are in order, and each was scaled by a fit that never saw its period.
+class _Standard(NamedTuple):
+    """What is subtracted from a family's values, and what they are then divided by."""
 
-    The network's families are calibrated only on the rows that are "held_out" from its training.
+    centre: np.ndarray
+    spread: np.ndarray | float
+
+
+class RunTest(BatchTest):
+    """Sets a run's statistics against their distribution over the reference's runs of the same length.
+
+    That distribution is modelled by a Student's t, and the families are combined by a weighted
+    Bonferroni rule. docs/method.md gives the statistics.
+
+    Parameters
+    ----------
+    rows : Table
+        The reference in its real order. Each row was scaled by a fit that never saw its period. The
+        network's families are calibrated only on the rows that were "held_out" from its training.
+    families : sequence of Family
+    weights : mapping of str to Weights
+    periods : Periods
+
+    Attributes
+    ----------
+    names : list of str
+        The families, in the order of the p-values.
+    longest_run : int
+        The most frames that are tested as one run. The reference holds too few longer runs.
     """
 
-    def __init__(self, rows: Table, families: Sequence[Family], periods: Periods) -> None:
-        families = [*families, *(f for f in FOR_PERIODS if FAULTS in families and f.name in rows)]
+    def __init__(
+        self,
+        rows: Table,
+        families: Sequence[Family],
+        weights: Mapping[str, Weights],
+        periods: Periods,
+    ) -> None:
         self.names = [family.name for family in families]
-        self.periods, self._held_out = periods, rows["held_out"]
+        self.periods = periods
         self.longest_run = max(int(len(rows) / periods.density / ENOUGH_PERIODS), SHORTEST_RUN)
-        # Each family's columns and statistics lie side by side, the scores' first.
-        ordered = sorted(families, key=lambda family: not family.is_score)
+        self._held_out = rows["held_out"]
+
+        # The families' columns lie side by side, and so do their statistics. The scores come first.
+        scores = [family for family in families if family.is_score]
+        others = [family for family in families if not family.is_score]
+        ordered = scores + others
         widths = [family.tested(rows.take([0])).size for family in ordered]
-        self._stops = np.cumsum([0, *widths])[sum(family.is_score for family in ordered) :]
-        sizes = np.where([family.is_score for family in ordered], widths, 2)
-        self._firsts, self._places = np.cumsum(sizes) - sizes, [ordered.index(f) for f in families]
-        self._factors = sizes * sum(f.runs for f in ordered) / np.array([f.runs for f in ordered])
-        self._needs_held_out = np.repeat([f.sees_network for f in ordered], sizes)
-        self._tails = np.repeat([f.tail_degrees for f in ordered], sizes)
-        self._floors = np.repeat(
-            [f.least_scale if f.is_score else _LEAST_SCALE for f in ordered], sizes
+        # Where the scores' columns end, and then where each other family's do.
+        self._stops = np.cumsum([0, *widths])[len(scores) :]
+        n_statistics = np.array(widths[: len(scores)] + [_STATISTICS_PER_FAMILY] * len(others))
+        self._first_statistics = np.cumsum(n_statistics) - n_statistics
+        self._given_order = [ordered.index(family) for family in families]
+
+        own = [weights[family.name] for family in ordered]
+        shares = np.array([each.runs for each in own])
+        min_scales = [each.min_scale for each in own[: len(scores)]] + [_MIN_LOG_SCALE] * len(
+            others
         )
-        self._standard = {family: self._centre_and_spread(family, rows) for family in ordered}
-        self._values = self.values(rows)
+        self._bonferroni_factors = n_statistics * shares.sum() / shares
+        self._sees_network = np.repeat([family.sees_network for family in ordered], n_statistics)
+        self._tail_degrees = np.repeat([each.tail_degrees for each in own], n_statistics)
+        self._min_scales = np.repeat(min_scales, n_statistics)
+
+        self._standards = {f: _standard(f, weights[f.name], rows) for f in ordered}
+        self._values = self.standardise(rows)
         self._nulls: dict[int, runs.Null] = {}
 
-    def _centre_and_spread(self, family: Family, rows: Table) -> tuple[np.ndarray, Any]:
-        values = family.tested(rows)[self._held_out if family.sees_network else slice(None)]
-        if family.is_score:
-            return np.median(values, 0), 1.0 if family.least_scale else values.std(0) + 0.01
-        return values.mean(0), 1.0 if family.whitened else float(
-            np.sqrt(values.var(0).mean())
-        ) + 0.01
+    def run(self, batch: Batch, p_val: float, seed: int) -> Outcome:
+        """Put the batch in its real order, and test it whole and in parts."""
+        order = real_order(batch.signals, batch.scenes)
+        order = order[~batch.is_known[order]]
+        if not len(order):
+            return Outcome(dict.fromkeys(self.names, 1.0), order, order, can_alarm=False)
+        frames = batch.signals.take(order)
+        p_values = self.p_values(frames, batch.scenes.numbers(frames))
+        return Outcome(p_values, order, order, can_alarm=True)
 
-    def values(self, scaled: Table) -> np.ndarray:
-        """What the statistics are made of, with a row for each frame."""
+    def p_values(self, frames: Table, scene: np.ndarray) -> dict[str, float]:
+        """Return each family's adjusted p-value, for scaled frames in order.
+
+        `scene` numbers each frame's held scene. A batch longer than `longest_run` is tested in pieces.
+        """
+        values = self.standardise(frames)
+        group = np.unique(frames["group"], return_inverse=True)[1]
+        group_lengths = np.where(frames["group"] == UNKNOWN, 0, np.bincount(group)[group])
+        max_length = self.periods.max_comparable_length(np.bincount(scene)[scene], group_lengths)
+        # Each scene or group that is too long has a number, so that it makes pieces of its own.
+        too_long = np.where(max_length == self.periods.scene, scene, group)
+        too_long[np.isinf(max_length)] = -1
+
+        spacing = int(frames[SPACING][0]) if SPACING in frames else 1
+        max_length = max_length / spacing
+        longest = max(self.longest_run // spacing, SHORTEST_RUN)
+        part_length = int(np.clip(math.ceil(len(frames) / _PARTS), SHORTEST_RUN, longest))
+        whole = self._test_pieces(values, _pieces([too_long], longest), max_length, spacing)
+        parts = self._test_pieces(
+            values, _pieces([too_long, group], part_length), max_length, spacing
+        )
+        p_values = np.minimum(whole / (1 - _PARTS_SHARE), parts / _PARTS_SHARE)
+        return dict(zip(self.names, np.minimum(p_values, 1).tolist()))
+
+    def standardise(self, scaled: Table) -> np.ndarray:
+        """Return the values that the statistics are made of, with shape (n_frames, n_columns)."""
         parts = [
-            (f.tested(scaled) - centre) / spread for f, (centre, spread) in self._standard.items()
+            (family.tested(scaled) - centre) / spread
+            for family, (centre, spread) in self._standards.items()
         ]
         values = np.hstack(parts, dtype=np.float32)
         scores, others = np.split(values, self._stops[:1], axis=1)
-        scores[:] = _SOFT * np.arcsinh(scores / _SOFT)
+        scores[:] = _SOFT_LIMIT * np.arcsinh(scores / _SOFT_LIMIT)
         others.clip(-CLIP, CLIP, out=others)
         return values
 
-    def of_runs(
+    def test_runs(
         self,
         values: np.ndarray,
         starts: np.ndarray,
         length: int,
-        worth: np.ndarray,
+        max_length: np.ndarray,
         spacing: int = 1,
     ) -> np.ndarray:
-        """For each run, each family's p-value, adjusted for all by a weighted Bonferroni rule.
+        """Test several runs of one length.
 
-        A run is compared with the reference's runs of its length, or of its `worth` if that is less.
+        Parameters
+        ----------
+        values : ndarray of shape (n_frames, n_columns)
+            From `standardise`. Any further columns are ignored.
+        starts : ndarray of shape (n_runs,)
+        length : int
+        max_length : ndarray of shape (n_runs,)
+            A run is compared with the reference's runs of this length, if that is less than its own.
+        spacing : int
+            The runs hold one in so many of the feed's frames.
+
+        Returns
+        -------
+        ndarray of shape (n_runs, n_families)
+            The p-values, adjusted for the families but not for the runs. They may exceed 1.
         """
         statistics = runs.statistics(values, starts, length, self._stops, 1.0)
-        p_values, worth = np.empty((len(starts), len(self.names))), np.minimum(worth, length)
-        for each in set(worth.tolist()):
-            null = self._null(max(round(each * spacing * self.periods.density), 1))
-            t = np.maximum.reduceat(null.studentised(statistics[worth == each]), self._firsts, 1)
-            p_values[worth == each] = runs.upper_tail(t, null.degrees[self._firsts]) * self._factors
-        return p_values[:, self._places]
+        compared_length = np.minimum(max_length, length)
+        p_values = np.empty((len(starts), len(self.names)))
+        for frames in set(compared_length.tolist()):
+            own = compared_length == frames
+            null = self._null(max(round(frames * spacing * self.periods.density), 1))
+            t = null.studentised(statistics[own])
+            largest = np.maximum.reduceat(t, self._first_statistics, axis=1)
+            tail = runs.upper_tail(largest, null.degrees[self._first_statistics])
+            p_values[own] = tail * self._bonferroni_factors
+        return p_values[:, self._given_order]
+
+    def _test_pieces(
+        self,
+        values: np.ndarray,
+        starts_by_length: dict[int, np.ndarray],
+        max_length: np.ndarray,
+        spacing: int,
+    ) -> np.ndarray:
+        """Return each family's p-value over all the pieces, by Simes's rule."""
+        p_values = [
+            self.test_runs(values, starts, length, max_length[starts], spacing)
+            for length, starts in starts_by_length.items()
+        ]
+        return tails.simes(np.vstack(p_values))
 
     def _null(self, length: int) -> runs.Null:
+        """Return the null distribution of the statistics for runs of so many of the reference's rows."""
+
+        def fit(values: np.ndarray) -> runs.Null:
+            span = self.periods.rows_per_period
+            return runs.Null.fit(
+                values, self._stops, length, span, self._tail_degrees, self._min_scales
+            )
+
         if length not in self._nulls:
-            span = max(self.periods.span * self.periods.density, 1)
-            about = self._stops, length, span, self._tails, self._floors
-            null = runs.Null.fit(self._values, *about)
+            null = fit(self._values)
             if not self._held_out.all():
-                unseen = runs.Null.fit(self._values[self._held_out], *about)
-                null = runs.Null(*np.where(self._needs_held_out, unseen, null))
+                of_held_out = fit(self._values[self._held_out])
+                null = runs.Null(*np.where(self._sees_network, of_held_out, null))
             self._nulls[length] = null
         return self._nulls[length]
 
-    def p_values(self, batch: Table, scene: np.ndarray) -> dict[str, float]:
-        """Each family's adjusted p-value for a batch in order. `scene` numbers each frame's scene.
 
-        A batch too long for the reference to hold enough such runs is tested in pieces.
-        """
-        values, groups = self.values(batch), batch["group"]
-        group = np.unique(groups, return_inverse=True)[1]
-        worth = self.periods.worth(
-            np.bincount(scene)[scene], np.bincount(group)[group] * (groups != UNKNOWN)
+def _standard(family: Family, weights: Weights, rows: Table) -> _Standard:
+    values = family.tested(rows)
+    if family.sees_network:
+        values = values[rows["held_out"]]
+    if family.is_score:
+        is_in_own_units = weights.min_scale > 0
+        return _Standard(
+            np.median(values, 0), 1.0 if is_in_own_units else values.std(0) + _MIN_SPREAD
         )
-        lasting = np.where(np.isinf(worth), -1, np.where(worth == self.periods.scene, scene, group))
-        spacing = int(batch[SPACING][0]) if SPACING in batch else 1
-        longest = max(self.longest_run // spacing, SHORTEST_RUN)
-        short = int(np.clip(-(-len(batch) // _PARTS), SHORTEST_RUN, longest))
-        whole = self._of_pieces(values, worth / spacing, longest, [lasting], spacing)
-        parts = self._of_pieces(values, worth / spacing, short, [lasting, group], spacing)
-        p_values = np.minimum(whole / (1 - _PARTS_SHARE), parts / _PARTS_SHARE)
-        return dict(zip(self.names, np.minimum(p_values, 1).tolist()))
+    if family.whitened:
+        return _Standard(values.mean(0), 1.0)
+    return _Standard(values.mean(0), float(np.sqrt(values.var(0).mean())) + _MIN_SPREAD)
 
-    def _of_pieces(
-        self,
-        values: np.ndarray,
-        worth: np.ndarray,
-        limit: int,
-        keys: list[np.ndarray],
-        spacing: int,
-    ) -> np.ndarray:
-        """Cut where any key changes, and then evenly, into pieces of at most `limit` frames."""
-        changes = np.flatnonzero(np.diff(keys).any(0)) + 1
-        pieces: dict[int, list[int]] = {}
-        for start, stop in zip([0, *changes], [*changes, len(values)]):
-            count = -(-(stop - start) // limit)
-            length = -(-(stop - start) // count)  # They overlap a little, to be of one length.
-            starts = np.linspace(start, stop - length, count).round().astype(int)
-            pieces.setdefault(int(length), []).extend(starts)
-        each = [
-            self.of_runs(values, np.array(at), n, worth[at], spacing) for n, at in pieces.items()
-        ]
-        return tails.simes(np.vstack(each))
+
+def _pieces(keys: list[np.ndarray], limit: int) -> dict[int, np.ndarray]:
+    """Cut frames where any key changes, and then evenly into pieces of at most `limit` frames.
+
+    Returns the pieces' starts, by their length. Those of one stretch overlap a little, to be equally long.
+    """
+    changes = np.flatnonzero(np.diff(keys).any(0)) + 1
+    starts_by_length: dict[int, list[int]] = {}
+    for start, stop in zip([0, *changes], [*changes, len(keys[0])]):
+        count = math.ceil((stop - start) / limit)
+        length = math.ceil((stop - start) / count)
+        starts = np.linspace(start, stop - length, count).round().astype(int)
+        starts_by_length.setdefault(length, []).extend(starts)
+    return {length: np.array(starts) for length, starts in starts_by_length.items()}

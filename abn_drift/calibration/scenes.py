@@ -82,7 +82,7 @@ class Position(NamedTuple):
     tiles: np.ndarray = np.zeros(TILES**2, np.uint8)
 
 
-class Draws(NamedTuple):
+class Units(NamedTuple):
     """A division of images into independent units.
 
     Attributes
@@ -96,7 +96,7 @@ class Draws(NamedTuple):
     """
 
     of_image: np.ndarray
-    counted: np.ndarray
+    representatives: np.ndarray
     frozen: bool = False
 
 
@@ -229,7 +229,7 @@ class Scenes:
         originals[candidates] = originals[first_identical]
         return originals
 
-    def draws(self, signals: Table, copies: bool = False) -> Draws:
+    def units(self, signals: Table, copies: bool = False) -> Units:
         """Divide images, in their order, into independent units.
 
         The frames of a scene are joined, and so are the images of a stated group. Copies are joined
@@ -248,13 +248,13 @@ class Scenes:
             if (scene_of_original != scene).any():
                 links.append(scene_of_original)
         if not links:
-            return Draws(scene, np.flatnonzero(starts_scene), is_frozen)
+            return Units(scene, np.flatnonzero(starts_scene), is_frozen)
 
         unit = _joined(scene, links)
         # The image with the smallest digest is a random member, whatever the order within the unit.
         order = np.lexsort((signals["digest"], unit))
         _, firsts = np.unique(unit[order], return_index=True)
-        return Draws(unit, order[firsts], is_frozen)
+        return Units(unit, order[firsts], is_frozen)
 
 
 def few_kinds(identities: Table, seed: int) -> np.ndarray | None:

@@ -16,7 +16,6 @@ from ..cautions import caution
 from ..explain.explainer import explain_stream
 from ..explain.explanation import Explanation
 from ..images import context
-from ..online.alarms import fit_alarm
 from ..online.stream import Stream
 from ..reference.detector import Detector
 from ..reference.reference_set import ReferenceSet
@@ -69,13 +68,12 @@ class ABNDriftOnline(Face):
         alarms = options.pop("alarms", []) if isinstance(x_ref, Detector) else []
         options.update(x_ref_preprocessed=x_ref_preprocessed, preprocess_fn=preprocess_fn)
         core = fitted(x_ref, backend, options)
-        alarms = alarms or _alarms(core, ert, {})
-        self._stream = Stream(core.references, ert, window_size, alarms)
+        self._stream = Stream(core.references, ert, window_size, core.settings.seed, alarms)
         self._state_file = streams.file_name(self._stream)
         super().__init__(core)
-        if self._stream.rules[0].is_blind:
+        if self._stream.tests[0].is_blind:
             caution(
-                (core.reference.periods and core.reference.periods.shortfall)
+                core.reference.shortfall
                 or f"A reference of {self.n_ref} images is too small for any online alarm but a frozen "
                 "feed. Use a few hundred or more."
             )
@@ -133,8 +131,7 @@ class ABNDriftOnline(Face):
         """What would be normal with these images, and its alarms. Nothing changes yet."""
         core, stream = copy.copy(self._core), self._stream
         core.accept(signals, mean)
-        known = dict(zip(map(id, stream.references.conditions), stream.alarms))
-        return core.references, _alarms(core, self.ert, known)
+        return core.references, stream.alarms_for(core.references)
 
     def _watch(self, normal: ReferenceSet, alarms: list[Alarm]) -> None:
         self._stream.watch(normal, alarms)
@@ -243,12 +240,6 @@ class ABNDriftOnline(Face):
         """Continue from what this detector's `save_state` wrote into a folder."""
         with self._stream.lock:
             streams.read(self._stream, Path(filepath) / self._state_file, self._core.encoder.kept)
-
-
-def _alarms(core: Detector, ert: float, known: dict[int, Alarm]) -> list[Alarm]:
-    """One for each independent condition. `known` holds those that are fitted, by its `id`."""
-    conditions = [] if core.reference.periods else core.references.conditions
-    return [known.get(id(b)) or fit_alarm(b, ert, core.settings.seed) for b in conditions]
 
 
 def _check(ert: Any, window_size: Any) -> None:

@@ -115,27 +115,27 @@ class BatchFace(Face):
             data["families"] = np.array(list(verdict.families))
             data["family_p_vals"] = np.array(list(verdict.families.values()))
         if return_probs:
-            data["probs_ref"] = expit(PERCEPTION.of(baseline.exact.rows))
+            data["probs_ref"] = expit(PERCEPTION.of(baseline.marginals.rows))
             data["probs_test"] = expit(PERCEPTION.of(scaled))
         if return_model:
             data["model"] = self.model
         if return_tests and len(verdict.evidence):
             evidence = scaled.take(verdict.evidence)
             for family in baseline.families:
-                if "ks" in family.exact:
-                    columns = baseline.exact.columns(family, evidence)
+                if "ks" in baseline.calibration.weights[family.name].exact:
+                    columns = baseline.marginals.ks_tests(family, evidence)
                     data[f"{family.name}_distances"], data[f"{family.name}_p_vals"] = columns
         if return_attention:
             data["attention_maps"] = expit(ATTENTION_MAP.of(scaled))
         if return_instance_score:
             data["instance_score"] = OUTLIERS.tested(scaled)[:, 0]
-            data["instance_p_val"] = baseline.exact.conformal(scaled)
+            data["instance_p_val"] = baseline.marginals.outlier_p_values(scaled)
         return self._result(data)
 
     def score(self, x: Any, groups: Any = None, times: Any = None) -> tuple[float, float]:
         """Return the p-value and the distance, with no decision and no reference update."""
         core = self._core
-        verdict = core.test(core.references, core.observe(x, groups, times)).verdict
+        verdict = core.test(core.observe(x, groups, times)).verdict
         return verdict.p_val, verdict.distance
 
     def explain(self, x: Any, groups: Any = None, times: Any = None) -> Explanation:

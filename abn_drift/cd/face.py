@@ -8,7 +8,6 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from alibi_detect.base import BaseDetector, DriftConfigMixin
 
-from ..calibration.periods import describe
 from ..fit.detector import fit
 from ..fit.options import sort_out
 from ..networks import backends
@@ -67,12 +66,12 @@ class Face(DriftConfigMixin, BaseDetector):
     @property
     def calibration(self) -> str:
         """Either "independent" or "periods": how the reference's images depend on each other."""
-        return self._core.reference.calibration
+        return self._core.reference.calibration.name
 
     @property
     def dependence(self) -> str:
         """The same in a sentence, with the number and the length of any periods."""
-        return describe(self._core.reference.periods)
+        return self._core.reference.calibration.description
 
     @property
     def assumption(self) -> str | None:

@@ -51,7 +51,7 @@ def duration(text: str) -> float:
 
 def span(text: str) -> Span:
     """Convert a number of images or a duration."""
-    from ..calibration.periods import MIN_DISTINCT_IMAGES
+    from ..calibration.infer import MIN_DISTINCT_IMAGES
 
     if not text.isdecimal():
         return Span(seconds=duration(text))

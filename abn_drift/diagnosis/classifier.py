@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from ..signals.families import REGISTRATION, Shape
+from ..signals.families import REGISTRATION
+from ..signals.family import Shape
 from ..table import Table
 from .fault_scores import fault_features
 
@@ -48,7 +49,7 @@ class CauseClassifier:
 
     def log_probabilities(self, scaled: Table) -> np.ndarray:
         """Return each image's log probability of each kind, of shape (n_images, n_kinds)."""
-        units = np.maximum(_affine(self._inputs(scaled), self.hidden), 0)
+        units = np.maximum(_affine(cause_features(scaled, self.shape), self.hidden), 0)
         logits = _affine(units, self.output)
         return logits - logsumexp(logits, 1, keepdims=True)
 
@@ -59,17 +60,18 @@ class CauseClassifier:
 
     def strength(self, scaled: Table, kind: str) -> float:
         """Estimate the median strength of a fault in these images, in the units of its simulations."""
-        log_strengths = _affine(self._inputs(scaled), self.sizes[self.kinds.index(kind)])
+        log_strengths = _affine(
+            cause_features(scaled, self.shape), self.sizes[self.kinds.index(kind)]
+        )
         return float(np.exp(np.median(log_strengths)))
 
     def resembles(self, scaled: Table, kind: str) -> bool:
         """Return whether these images lie anywhere near the simulations of a kind."""
         centre, spread = self.extents[self.kinds.index(kind)]
-        squared_distances = np.square((self._inputs(scaled) - centre) / spread).mean(1)
+        squared_distances = np.square((cause_features(scaled, self.shape) - centre) / spread).mean(
+            1
+        )
         return bool(np.median(squared_distances) < _MAX_DISTANCE**2)
-
-    def _inputs(self, scaled: Table) -> np.ndarray:
-        return cause_features(scaled, self.shape)[:, : len(self.hidden) - 1]
 
 
 def cause_features(scaled: Table, shape: Shape) -> np.ndarray:

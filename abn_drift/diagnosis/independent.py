@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..calibration.exact import ExactTest
+from ..calibration.marginals import Marginals
+from ..calibration.regions import Region, changed_region
 from ..signals.families import FAMILIES, LAYOUT, MARKS, content_of
 from ..simulate.kinds import CLASS_MIX, NEW_CONDITIONS, NO_FAULT, OBSTRUCTION, UNFAMILIAR, UNSURE
 from ..stats import counts
@@ -19,7 +20,6 @@ from ..table import Table
 from .classifier import CauseClassifier
 from .diagnoser import Diagnoser
 from .fault_scores import is_plainly_faulty
-from .region import Region, changed_region
 from .result import Diagnosis
 
 _CLEAR, _LIKELY = 4.5, 2.5  # Standard errors.
@@ -31,13 +31,13 @@ _PLAIN_SHARE = 0.03  # So many images with a fault score over its ceiling are a 
 class DrawDiagnoser(Diagnoser):
     def __init__(
         self,
-        exact: ExactTest,
+        marginals: Marginals,
         ceiling: np.ndarray,
         causes: CauseClassifier,
         template: np.ndarray | None,
     ) -> None:
-        super().__init__(exact.rows, causes, template)
-        self.exact, self.ceiling = exact, ceiling
+        super().__init__(marginals.rows, causes, template)
+        self.marginals, self.ceiling = marginals, ceiling
         self._usual_chances, self._usual_novelty, self._usual_places = (
             ByClass.fit(measure(self.rows), self.rows["class"])
             for measure in (self.chances, _novelty, _places)
@@ -54,7 +54,7 @@ class DrawDiagnoser(Diagnoser):
             own = chances[:, self.causes.kinds.index(clear[0])]
             if not self.causes.resembles(batch.take(own >= own.max() / 2), clear[0]):
                 clear.insert(0, UNFAMILIAR)
-        mix_p = counts.p_values(*map(self.exact.class_counts, (self.exact.rows, batch)))[1]
+        mix_p = counts.p_values(*map(self.marginals.class_counts, (self.marginals.rows, batch)))[1]
         novelty = self._usual_novelty.excess(_novelty(batch), batch["class"])[1][0]
         # A faint sign counts where a fault score bears it out.
         is_scored = any(name in FAMILIES and FAMILIES[name].is_fault for name in fired)
@@ -82,7 +82,7 @@ class DrawDiagnoser(Diagnoser):
             <= 1.3 * _CLEAR
         ):
             return None
-        region = changed_region(self.exact, batch, self.causes.shape, _PLACE_P)
+        region = changed_region(self.marginals, batch, self.causes.shape, _PLACE_P)
         return region if region.is_local else None
 
 

@@ -11,7 +11,7 @@ from scipy.stats import binom, binomtest
 from tqdm.auto import tqdm
 
 from .. import shifts
-from ..calibration.periods import arrange
+from ..calibration.infer import arrange
 from ..images import context
 from ..images.pictures import Views
 from ..images.reading import read
@@ -139,10 +139,10 @@ def audit(
         raw = raw.with_columns(context.stated(len(raw), groups, times))
         kept = np.concatenate([each.rows["digest"] for each in normal.conditions])
         new = np.flatnonzero(~baseline.is_known(raw) & ~np.isin(raw["digest"], kept))
-        arranged, usable = None, new
+        arranged, usable, span = False, new, 1.0
         if len(new) > 1:
             unseen = raw.take(new)
-            arranged = arrange(
+            calibration, order, _ = arrange(
                 unseen,
                 baseline.scenes,
                 lambda: unseen["predicted"],
@@ -150,9 +150,8 @@ def audit(
                 settings.seed,
                 lambda _: None,
             )
-            usable = new[
-                arranged.order if arranged else np.sort(baseline.scenes.draws(unseen).counted)
-            ]
+            arranged, span = not calibration.is_exchangeable, calibration.span
+            usable = new[order if arranged else np.sort(order)]
         sizes = [n for n in sorted(batch_sizes) if 2 * n <= len(usable)]
         if not sizes:
             raise ValueError(
@@ -175,7 +174,6 @@ def audit(
             power[f"{strength} {kind}"] = {n: rate(verdicts(pool, n, power_trials)) for n in sizes}
 
     false_alarms = {n: rate(found) for n, found in quiet.items()}
-    span = arranged.periods.span if arranged else 1
     separate = {n: min(trials, max(int(len(clean) / max(n, span)), 1)) for n in sizes}
     alarms = [(round(false_alarms[n] * count), count) for n, count in separate.items()]
     undecided = [n for n, counts in zip(sizes, alarms) if binom.cdf(*counts, 0.5) > 0.05]
@@ -184,15 +182,18 @@ def audit(
         trustworthy, reason = (
             False,
             _reason(
-                encoder, baseline.scale(clean), baseline, bool(arranged and not baseline.periods)
+                encoder,
+                baseline.scale(clean),
+                baseline,
+                bool(arranged and baseline.calibration.is_exchangeable),
             ),
         )
         noisy = [n for n in sizes if false_alarms[n] > 2 * settings.p_val]
         moved = [v.distance * bool(v.fired) for v in quiet[max(noisy, default=sizes[-1])]]
         suggestion = float(np.ceil(100 * np.quantile(moved, 1 - settings.p_val / 2)) / 100)
-    elif baseline.is_too_short or undecided == sizes:
+    elif baseline.calibration.is_too_short or undecided == sizes:
         trustworthy = None  # type: ignore[assignment]
-        lacking = baseline.periods and baseline.is_too_short and baseline.periods.shortfall
+        lacking = baseline.calibration.is_too_short and baseline.shortfall
         reason = "There is not enough data to tell how often clean images alarm. " + (
             lacking or f"These are worth {separate[sizes[0]]} separate batch(es): pass 20 or more."
         )

@@ -42,7 +42,7 @@ def _shift(yardstick: Yardstick, cells: Pair, tests: int = 1) -> str:
 def effect_on(encoder: Encoder, batch: Table, baseline: Reference, differs: bool) -> Effect:
     if AMOUNTS not in batch:
         return Effect(None, {})
-    reference, yardstick = baseline.rows, Yardstick(differs, baseline.periods is not None)
+    reference, yardstick = baseline.rows, Yardstick(differs, baseline.calibration)
     amounts = reference[AMOUNTS].astype(float), batch[AMOUNTS].astype(float)
     if encoder.task == REGRESSION:
         totals, names = (_mended(amounts[0]), _mended(amounts[1])), distinct(encoder.classes)

@@ -50,9 +50,9 @@ def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explan
     signals, pictures, mean = detector.encoder.observe_keeping(
         x, settings.batch_size, settings.verbose, KEPT_PICTURES, priority
     )
-    normal = detector.normal_for(signals)
+    normal = detector.references_for(signals)
     judged = detector.test(
-        normal, signals.with_columns(context.stated(len(signals), groups, times))
+        signals.with_columns(context.stated(len(signals), groups, times)), normal
     )
     feed = os.path.basename(os.path.abspath(x)) if isinstance(x, (str, os.PathLike)) else None
     return _explain(detector, normal, judged, pictures, mean, feed)
@@ -86,7 +86,7 @@ def explain_comparison(detector: Detector, normal: ReferenceSet, judged: Compari
 
 def strangeness_of(baseline: Reference, scaled: Table) -> np.ndarray:
     """What ranks images: the odds of a known fault, and the outlier score for any other."""
-    odds = baseline.causes.unclean_odds(scaled)
+    odds = baseline.cause_classifier.unclean_odds(scaled)
     return odds + 3 * OUTLIERS.tested(scaled)[:, 0] if baseline.scaler.score_scale else odds
 
 
@@ -99,7 +99,7 @@ def _explain(
     feed: str | None,
 ) -> Explanation:
     encoder, (_, baseline, signals, verdict) = detector.encoder, judged
-    rows, sample = baseline.exact.rows, baseline.exact.rows.thinned(SAMPLE)
+    rows, sample = baseline.marginals.rows, baseline.marginals.rows.thinned(SAMPLE)
     evidence = verdict.evidence if len(verdict.evidence) else np.arange(len(signals))
     counted = signals.take(evidence)
     strangeness, usual = (strangeness_of(baseline, part) for part in (signals, sample))
@@ -111,7 +111,7 @@ def _explain(
     if diagnosis:
         cause = describe(encoder, baseline, diagnosis, counted, sample, place, share or 1.0)
     if cause and cause.kind == CLASS_MIX:
-        share = counts.distance(*map(baseline.exact.class_counts, (rows, counted)))
+        share = counts.distance(*map(baseline.marginals.class_counts, (rows, counted)))
     lies = focus.Focus()
     if encoder.attends and cause and cause.kind not in _NOWHERE and ATTENDED.name in signals:
         lies = focus.of_change(baseline, counted, verdict.fired)
@@ -191,10 +191,10 @@ def _explain(
 
 def _harm(normal: ReferenceSet, judged: Comparison) -> Harm | None:
     """Accepting a condition does not make it harmless, so without labels it is set against the first."""
-    baseline, batch = judged.baseline, judged.scaled
+    baseline, batch = judged.reference, judged.scaled
     if len(baseline.labelled) < FEWEST_LABELLED:
         baseline, batch = normal.first, normal.on_scale(batch, 0)
-    sample = baseline.exact.rows.thinned(SAMPLE)
+    sample = baseline.marginals.rows.thinned(SAMPLE)
     strangeness = strangeness_of(baseline, batch), strangeness_of(baseline, sample)
     return estimate(batch, sample, baseline.labelled, strangeness)
 

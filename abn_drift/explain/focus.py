@@ -36,13 +36,13 @@ def of_change(baseline: Reference, batch: Table, fired: Sequence[str]) -> Focus:
     """From the pixels inside and outside each image's own attended area, and the families that `fired`."""
     undo = baseline.scaler.whitenings[ATTENDED.name].undo
     old, new = undo(usual_values(baseline, ATTENDED, baseline.rows)), undo(ATTENDED.of(batch))
-    yardstick = Yardstick(True, baseline.periods is not None)
+    yardstick = Yardstick(True, baseline.calibration)
     scores = np.abs(yardstick.scores((old, new))).reshape(2, -1)
     if not yardstick.is_clear(scores.max(), scores.size):
         # Whitening takes out what the background explains of the inside, and shows a fainter change there.
         whitened = ATTENDED.of(baseline.rows), ATTENDED.of(batch)
         scores[0] = np.maximum(scores[0], np.abs(yardstick.scores(whitened))[: scores.shape[1]])
-    unit = old.std(0).reshape(2, -1).mean(0) + ATTENDED.least_spread
+    unit = old.std(0).reshape(2, -1).mean(0) + ATTENDED.min_spread
     shifts = (new.mean(0) - old.mean(0)).reshape(2, -1) / unit
     inside, outside = np.linalg.norm(shifts[:, scores.max(0) >= scores.max() / 2], axis=1)
     has_outside_moved = yardstick.is_clear(scores[1].max(), len(unit))

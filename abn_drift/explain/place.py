@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from ..diagnosis.region import changed_region, obstructed_region, significant
+from ..calibration.regions import changed_region, significant
 from ..reference.reference import Reference
 from ..signals.families import ATTENTION_MAP
 from ..table import Table
@@ -54,9 +54,9 @@ def attended_area(maps: np.ndarray, reference: np.ndarray) -> float:
 def locate(
     baseline: Reference, batch: Table, sample: Table, p_val: float, is_obstructed: bool
 ) -> Place:
-    reference, frame = baseline.exact, baseline.scaler.shape
-    if is_obstructed and baseline.periods:
-        region = obstructed_region(batch, frame)
+    reference, frame = baseline.marginals, baseline.scaler.shape
+    if is_obstructed:
+        region = baseline.calibration.locate_obstruction(reference, batch, frame, p_val)
     else:
         region = changed_region(reference, batch, frame, p_val)
     if ATTENTION_MAP.name not in batch:

@@ -9,7 +9,8 @@ import numpy as np
 from ..diagnosis.result import Diagnosis
 from ..reference.reference import Reference
 from ..signals.encoder import Encoder
-from ..signals.families import ATTENDED, DETAIL, LAYOUT, SPECTRUM, TONE, Family
+from ..signals.families import ATTENDED, DETAIL, LAYOUT, SPECTRUM, TONE
+from ..signals.family import Family
 from ..simulate.kinds import (
     CLASS_MIX,
     FROZEN_FEED,
@@ -58,7 +59,11 @@ def describe(
         kinds.insert(0, "brightness")
     if not encoder.classifies:
         kinds = [UNFAMILIAR if kind == CLASS_MIX else kind for kind in kinds]
-    if not (diagnosis.is_fault or baseline.periods) and seems_trained_on(encoder, baseline, batch):
+    if (
+        not diagnosis.is_fault
+        and baseline.calibration.is_exchangeable
+        and seems_trained_on(encoder, baseline, batch)
+    ):
         kinds.insert(0, SEEN_REFERENCE)
     kind, *others = dict.fromkeys([kinds[0], *(k for k in kinds if k != UNSURE)])
     if diagnosis.is_blank:
@@ -72,7 +77,9 @@ def describe(
     elif kind == GEOMETRY and diagnosis.move:
         words = _move_words(encoder, diagnosis.move)
     else:
-        chances = baseline.causes.log_probabilities(batch)[:, baseline.causes.kinds.index(kind)]
+        chances = baseline.cause_classifier.log_probabilities(batch)[
+            :, baseline.cause_classifier.kinds.index(kind)
+        ]
         worst = batch.take(np.argsort(-chances)[: max(round(share * len(batch)), 1)])
         words = _words(kind, baseline, batch, worst, reference, place)
     if diagnosis.move and kind != GEOMETRY:
@@ -85,7 +92,7 @@ def seems_trained_on(encoder: Encoder, baseline: Reference, batch: Table) -> boo
 
     A detector is also less sure of scenes with fewer objects, so only a classifier can show this.
     """
-    rows = baseline.exact.rows
+    rows = baseline.marginals.rows
     if baseline.trained_here or not encoder.classifies:
         return False
     from scipy.stats import mannwhitneyu
@@ -130,7 +137,7 @@ def _only_level_moved(baseline: Reference, batch: Table, reference: Table) -> bo
 
 
 def _class_words(encoder: Encoder, baseline: Reference, batch: Table) -> str:
-    old, new = map(baseline.exact.class_counts, (baseline.exact.rows, batch))
+    old, new = map(baseline.marginals.class_counts, (baseline.marginals.rows, batch))
     before, after, p_values = old / old.sum(), new / new.sum(), counts.p_values(old, new)[0]
     names = [*encoder.tested_classes, "other classes"]
     first, *rest = np.argsort(p_values)[:3]
@@ -149,7 +156,7 @@ def _words(
         """Per affected image. The whole batch's mean is free of the bias of picking the worst."""
         return _change(baseline, family, batch, reference, len(batch) / len(worst))
 
-    tone, size = change(TONE), baseline.causes.strength(worst, kind)
+    tone, size = change(TONE), baseline.cause_classifier.strength(worst, kind)
     (level, *cast), (spread, *saturation) = 32 * tone["means"], tone["spreads"]
     if kind == "blur":
         if change(DETAIL if DETAIL.name in batch else SPECTRUM)["tiles"][0, 1:3, 1:3].mean() > 0:

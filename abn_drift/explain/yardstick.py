@@ -7,37 +7,31 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from ..calibration.base import Calibration
 from ..reference.reference import Reference
-from ..signals.families import Family
+from ..signals.family import Family
 from ..table import Table
 
 _LEVEL = 0.01  # For each kind of statement, since an explanation makes several.
-_USUAL = 3  # Standard deviations.
 
 Pair = tuple[np.ndarray, np.ndarray]  # Each image's values in the reference, and in the batch.
 
 
 def usual_values(baseline: Reference, family: Family, reference: Table) -> np.ndarray:
     """A family's values in the reference, fit to have their whitening undone."""
-    rows = family.of(reference)
-    # Each fold of periods had a whitening of its own, in which an odd period can be vast.
-    return rows.clip(-_USUAL, _USUAL) if baseline.periods else rows
+    return baseline.calibration.typical(family.of(reference))
 
 
 class Yardstick(NamedTuple):
     """Nothing is clear in a batch that `differs` in nothing. Runs `in_periods` vary more than draws do."""
 
     differs: bool
-    in_periods: bool
+    calibration: Calibration
 
     def scores(self, values: Pair) -> np.ndarray:
         """The change of each column's mean, in standard errors."""
         old, new = values
-        error = np.concatenate(values).std(0) * np.sqrt(1 / len(old) + 1 / len(new))
-        if self.in_periods:
-            length, sums = min(len(new), -(-len(old) // 4)), np.cumsum([0 * old[0], *old], 0)
-            runs = (sums[length:] - sums[:-length]) / length
-            error = np.maximum(error, runs.std(0) * np.sqrt(1 + 2 * length / len(old)))
+        error = self.calibration.standard_error(old, new)
         return (new.mean(0) - old.mean(0)) / np.maximum(error, 1e-4 * np.abs(old).mean(0) + 1e-30)
 
     def is_clear(self, score: np.ndarray, tests: int = 1) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..diagnosis.classifier import CauseClassifier, cause_features
 from ..reference.scaler import Scaler
-from ..signals.families import LAYOUT, MARKS, PHASES, REGISTRATION, Shape
+from ..signals.families import LAYOUT, MARKS, PHASES, REGISTRATION
+from ..signals.family import Shape
 from ..signals.phases import register
 from ..simulate.kinds import CLEAN, GEOMETRY, NO_FAULT, OBSTRUCTION, UNSURE
 from ..table import Table

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -11,12 +11,12 @@ from ..networks.heads import TASKS
 from ..reference.settings import Settings
 from ..validation import require
 
-TRAINING = ["epochs", "learning_rate", "optimizer"]
+TRAINING_OPTIONS = ("epochs", "learning_rate", "optimizer")
 
 
 @dataclass(frozen=True)
 class FitOptions:
-    """What only fitting needs. `ABNDrift` documents the fields."""
+    """The arguments of `ABNDrift`, which documents them, that end with the fit. They are checked here."""
 
     x_ref_preprocessed: bool = False
     preprocess_fn: Callable[..., Any] | None = None
@@ -38,7 +38,7 @@ class FitOptions:
     input_shape: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
-        for name in ("preprocess_fn", "preprocess_batch_fn", "transform"):
+        for name in "preprocess_fn", "preprocess_batch_fn", "transform":
             function = getattr(self, name)
             require(function is None or callable(function), f"{name} to be a function", function)
         if self.transform and (self.preprocess_fn or self.preprocess_batch_fn):
@@ -47,22 +47,25 @@ class FitOptions:
             )
         require(self.task in (None, *TASKS), f"a task among {TASKS}", self.task)
         require(self.subfolders in SUBFOLDERS, f"subfolders among {SUBFOLDERS}", self.subfolders)
-        size, shape = self.train_size, self.input_shape
-        require(size is None or 0 < size < 1, "a train_size between 0 and 1", size)
-        require(shape is None or len(shape) in (2, 3), "input_shape to be that of one image", shape)
+        if self.train_size is not None:
+            require(0 < self.train_size < 1, "a train_size between 0 and 1", self.train_size)
+        if self.input_shape is not None:
+            is_one_image = len(self.input_shape) in (2, 3)
+            require(is_one_image, "input_shape to be that of one image", self.input_shape)
 
-    def refuse(self, names: list[str], reason: str) -> None:
+    def refuse(self, names: Iterable[str], reason: str) -> None:
+        """Raise a `ValueError` if any of these options was given, since for `reason` it would do nothing."""
         for name in names:
             if getattr(self, name) is not None:
                 raise ValueError(f"{name}= would have no effect, because {reason}. Leave it out.")
 
 
 def sort_out(arguments: dict[str, Any]) -> tuple[Settings, FitOptions]:
-    settings, recipe = ({f.name for f in fields(cls)} for cls in (Settings, FitOptions))
-    unknown = sorted(set(arguments) - settings - recipe)
+    """Divide a detector's keyword arguments into those that outlive the fit and those that do not."""
+    of_settings = {field.name for field in fields(Settings)}
+    of_fit = {field.name for field in fields(FitOptions)}
+    unknown = sorted(set(arguments) - of_settings - of_fit)
     if unknown:
-        raise TypeError(f"Expected arguments among {sorted(settings | recipe)}, got {unknown}.")
-    return (
-        Settings(**{k: v for k, v in arguments.items() if k in settings}),
-        FitOptions(**{k: v for k, v in arguments.items() if k in recipe}),
-    )
+        raise TypeError(f"Expected arguments among {sorted(of_settings | of_fit)}, got {unknown}.")
+    settings = Settings(**{name: arguments[name] for name in of_settings & set(arguments)})
+    return settings, FitOptions(**{name: arguments[name] for name in of_fit & set(arguments)})

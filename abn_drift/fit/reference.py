@@ -1,14 +1,16 @@
-"""Fits a baseline to measured images, so that no row is scaled or scored by a fit that saw it."""
+"""Fits a reference to measured images, so that no row is scaled or scored by a fit that saw it."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from ..calibration.periods import Arrangement, Periods
+from ..calibration.base import Calibration
 from ..calibration.scenes import Scenes
-from ..calibration.split import folds
+from ..calibration.split import Split
 from ..diagnosis.fault_scores import ceiling_of
 from ..reference.reference import Reference, as_rows, labelled_of, picture_of
 from ..reference.scaler import Scaler
@@ -18,80 +20,54 @@ from .causes import fit_cause_classifier
 from .scan import Scan
 from .simulated import Simulated, fit_fault_weights
 
-MAX_FITTED = 2000
 
-
-def learn_independent(
-    found: Scan,
-    fitted: Table,
-    rows: Table,
-    held_out: bool,
+def fit_reference(
+    scan: Scan,
+    measure: Callable[[np.ndarray], Table],
+    calibration: Calibration,
+    split: Split,
     scenes: Scenes,
     simulator: Simulator,
     seed: int,
 ) -> Reference:
-    """Learn from `fitted`, and keep `rows` to test against. Unless `held_out`, the two overlap."""
-    simulated = Simulated.run(simulator, found.signals, "independent", seed + 1)
-    scaling = Scaler.fit(fitted, simulator.shape, held_out)
-    scaling = replace(
-        scaling, fault_weights=fit_fault_weights(simulated, scaling, simulated.usable)
-    )
-    return _baseline(found, scaling(rows), None, scaling, scenes, simulated, seed)
+    """Simulate faults, fit a scaler for each fold of a split, and train the classifier of causes.
 
+    `measure` gives all the raw signals of the scanned images at some indices. It runs the network.
+    """
+    # The images that become rows come first and in order, so that each fold's are a slice and no copy.
+    needed = [split.rows, *(fold.whitened_on for fold in split.folds)]
+    measured = pd.Index(np.concatenate(needed)).unique()
+    raw = measure(measured.to_numpy())
+    simulated = Simulated.run(simulator, scan.signals, calibration.name, seed + 1)
 
-def learn_periods(
-    found: Scan,
-    raw: Table,
-    arranged: Arrangement,
-    scenes: Scenes,
-    simulator: Simulator,
-    seed: int,
-) -> Reference:
-    """Cross-fit: each stretch of periods is scaled by a fit to the others, and new images by one to all."""
-    simulated = Simulated.run(simulator, found.signals, "periods", seed + 1)
-    rng = np.random.default_rng(seed)
-
-    count = min(3 * len(raw) // 4, 2 * MAX_FITTED)
-
-    def fitted_on(rows: np.ndarray) -> Scaler:
-        some = raw.take(np.sort(rng.permutation(rows)[: 2 * MAX_FITTED]))
-        scaler = Scaler.fit(some, simulator.shape, held_out=True, count=count)
-        return replace(
-            scaler, fault_weights=fit_fault_weights(simulated, scaler, arranged.order[rows])
+    parts = []
+    start = 0
+    for fold in split.folds:
+        whitened_on = raw.take(measured.get_indexer(fold.whitened_on))
+        scaler = Scaler.fit(whitened_on, simulator.shape, split.is_held_out, split.n_effective)
+        scaler = replace(
+            scaler, fault_weights=fit_fault_weights(simulated, scaler, fold.simulated_on)
         )
+        if len(fold.scaled):
+            own = raw.take(slice(start, start + len(fold.scaled)))
+            parts.append(scaler.transform(own, calibration.extra_families))
+            start += len(fold.scaled)
+    rows = as_rows(Table.concatenate(parts), is_held_out=~np.isin(split.rows, split.training))
 
-    rows = Table.concatenate(
-        fitted_on(others)(raw.take(own), for_periods=True) for others, own in folds(arranged.period)
-    )
-    scaling = fitted_on(np.arange(len(raw)))
-    return _baseline(found, rows, arranged.periods, scaling, scenes, simulated, seed)
-
-
-def _baseline(
-    found: Scan,
-    scaled: Table,
-    periods: Periods | None,
-    scaling: Scaler,
-    scenes: Scenes,
-    simulated: Simulated,
-    seed: int,
-) -> Reference:
-    rows = as_rows(scaled)
-    # A blank frame is a common one, and must count whenever it comes. So must an image that stands
-    # in an independent reference too.
-    pictured = found.signals["digest"][~scenes.is_featureless(found.signals)]
+    # An image may come again, and count, if the last scaler made its row without having seen it. So may
+    # a blank frame, which is a common one.
+    digests = scan.signals["digest"]
+    pictured = digests[~scenes.is_featureless(scan.signals)]
     return Reference(
         rows=rows,
-        families=found.tested,
-        periods=periods,
-        scaler=scaling,
+        families=scan.tested,
+        calibration=calibration,
+        scaler=scaler,
         scenes=scenes,
-        causes=fit_cause_classifier(
-            simulated, scaling, "periods" if periods else "independent", seed
-        ),
+        cause_classifier=fit_cause_classifier(simulated, scaler, calibration.name, seed),
         ceiling=ceiling_of(rows),
         labelled=labelled_of(rows),
-        known=np.unique(pictured) if periods else np.setdiff1d(pictured, rows["digest"]),
-        seen=len(rows),
-        picture=picture_of(found.spec.shown(found.mean), scenes),
+        fitted_digests=np.setdiff1d(pictured, digests[split.folds[-1].scaled]),
+        n_seen=len(rows),
+        picture=picture_of(scan.spec.shown(scan.mean), scenes),
     )

@@ -1,10 +1,10 @@
-"""The one pass over a reference's source, which leaves its images on disk for fitting."""
+"""The one pass over a reference's source, which leaves its images on disk for the rest of the fit."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -29,21 +29,43 @@ from ..networks.user_model import UserModel
 from ..reference.settings import Settings
 from ..signals import families
 from ..signals.encoder import measure_pixels
-from ..signals.families import Family
+from ..signals.families import LAYOUT
+from ..signals.family import Family
 from ..signals.identity import identify
 from ..simulate import simulator
 from ..stats.whitening import TOLERANCE
 from ..table import Columns, Table
 from . import targets
-from .options import TRAINING, FitOptions
+from .options import TRAINING_OPTIONS, FitOptions
+
+_PROBE_IMAGES = 8  # A user's model is first run on so many, to find its task and its layers.
+# A source's labels are names and not classes if there are more than this many, and one for every
+# other image.
+_MAX_SMALL_CLASSES = 10
+_LISTED_FOLDERS = 3  # A message names so many.
 
 
-class Scan(NamedTuple):
-    """`signals` has each spooled image's context, identity and pixel signals.
+@dataclass(frozen=True)
+class Scan:
+    """What one pass over a reference found. It kept n of the images, which is all unless they are very many.
 
-    Its "label" is an index into the distinct `labels`. Those are `guessed` if they are subfolders that
-    nobody said were classes. `assumption` says what was made of such subfolders. `mean` is the images' mean.
-    `targets` are the true values of a regression or of separate labels.
+    Attributes
+    ----------
+    spec : ImageSpec
+    measured, tested : list of Family
+        The families that the encoder is to compute, and those that are to be tested.
+    signals : Table
+        Each image's context, identity and raw pixel signals. Its "label" is an index into `labels`.
+    labels : list
+        The distinct labels.
+    guessed_labels : bool
+        Whether the labels are subfolders that nobody said were classes.
+    assumption : str, optional
+        What was made of the subfolders, if nobody said what they are.
+    mean : ndarray of shape (height, width, channels)
+        The mean image, at the working size.
+    targets : ndarray of shape (n, outputs), optional
+        The true values of a regression, or of separate labels.
     """
 
     spec: ImageSpec
@@ -51,127 +73,75 @@ class Scan(NamedTuple):
     tested: list[Family]
     signals: Table
     labels: list[Any]
-    guessed: bool
+    guessed_labels: bool
     assumption: str | None
     mean: np.ndarray
     targets: np.ndarray | None
 
 
-def survey(
+def scan_reference(
     x_ref: Any,
     network: Network | None,
     spool: Spool,
     sample: Spool,
     settings: Settings,
-    recipe: FitOptions,
+    options: FitOptions,
 ) -> Scan:
-    """Fill `spool`, and `sample` for simulations. Mistakes that the first batch shows are raised there."""
-    names: list[str] = []
-    blank, total = False, np.zeros(())
+    """Read a reference once, into `spool`, and into `sample` for the simulations.
 
-    def take(batch: Batch, spec: ImageSpec) -> None:
-        nonlocal blank, total
-        views = {name: view for name, view in batch.views.items() if name != "frame"}
-        if not spool.seen:
-            if isinstance(network, UserModel) and not network.input_size:
-                first = spec.network_input({name: view[:8] for name, view in views.items()})
-                network.survey(first, recipe.task, recipe.output, recipe.layer)
-                if not network.needs_branch:
-                    recipe.refuse(TRAINING, "nothing is trained beside this model")
-                targets.require_classes(network.head, recipe.y_ref, batch.context["label"])
-            names.extend([*views, *(network or BuiltIn).gives])
-            families.resolve(recipe.signals, names)
-        spool.add(views, list(zip(*(batch.context[key] for key in ("label", "time", "group")))))
-        simulated = {name: batch.views[name] for name in simulator.VIEWS if name in batch.views}
-        sample.add(simulated, [None] * len(batch.context))
-        blank, total = batch.seen.form.blank, total + views["pixels"].sum(0, np.float64)
-
+    `network` is the one that the user gave, if any. A mistake that the first batch shows is raised
+    there, before the rest is read.
+    """
+    collector = _Collector(network, spool, sample, options)
     spec, folders = infer_spec(
         x_ref,
-        _wanted(recipe, network),
-        take,
+        _requested_spec(options, network),
+        collector.take,
         settings.batch_size,
         settings.verbose,
-        recipe.x_ref_preprocessed,
+        options.x_ref_preprocessed,
     )
     require_images(len(spool), len(spool), len(spool))
-    if recipe.subfolders in ("classes", "groups") and not folders:
+    if options.subfolders in ("classes", "groups") and not folders:
         raise ValueError(
-            f"Expected a folder with every image in a subfolder, for subfolders={recipe.subfolders!r}, "
+            f"Expected a folder with every image in a subfolder, for subfolders={options.subfolders!r}, "
             "got another source. Leave it out, or pass y_ref= or groups=."
         )
-    labels, times, groups = zip(*spool.notes)
-    guessing = bool(folders) and recipe.subfolders == "auto" and recipe.y_ref is None
-    if network is None and recipe.y_ref is None and len(set(labels)) > max(len(labels) / 2, 10):
-        caution(
-            "Most images have a label of their own, so the source's labels are taken as names and ignored."
-        )
-        labels = (None,) * len(labels)
-    y_ref, truth = recipe.y_ref, None
-    if network and network.head.task != CLASSIFICATION:
-        # Classes still tell how the images are sorted. A data set's other targets are no classes.
-        labels = labels if folders or network.head.task == EMBEDDING else (None,) * len(labels)
-        if y_ref is not None and network.head.task != EMBEDDING:
-            y_ref, truth = None, targets.checked(network.head, y_ref, spool.seen)[spool.arrived]
-    stated = context.stated(spool.seen, recipe.groups, recipe.times, y_ref)
-    known = context.found(spool.arrived.tolist(), labels, np.array(times))
-    stated = {name: column[spool.arrived] for name, column in stated.items()}
-    known = known.with_columns({"group": np.array(groups, np.int64), **stated})
-    values, codes = encode(known["label"])
-    if _is_untied(network, codes):
-        names.remove(families.ATTENDED.needs)
-    measured, everything = families.measurable(names), np.arange(len(spool))
-    signals = measure_spooled(
-        spool,
-        everything,
-        lambda views: {**measure_pixels(views, spec, measured), **identify(views)},
-        "Reading pixels",
-        settings,
-    )
-    if blank and len(np.unique(signals["digest"])) == 1:
+
+    image_context, truth = _context_of(spool, network, bool(folders), options)
+    labels, codes = encode(image_context["label"])
+    offered = collector.offered
+    if not _map_shows_evidence(network, codes):
+        offered = offered - {families.ATTENDED.needs}
+    measured = families.measurable(offered)
+
+    def measure(views: Views) -> Columns:
+        return {**measure_pixels(views, spec, measured), **identify(views)}
+
+    signals = measure_spooled(spool, np.arange(len(spool)), measure, "Reading pixels", settings)
+    if collector.is_blank and len(np.unique(signals["digest"])) == 1:
         raise ValueError(
             "Expected a reference with some variation, but all its images are of one and the same "
             "colour. Check the source, and any preprocess_fn."
         )
 
     def is_in_reference(views: Views) -> bool:
-        rows = families.LAYOUT.of(Table(measure_pixels(views, spec, [])))
-        return any(
-            (np.abs(families.LAYOUT.of(signals) - row).max(1) < TOLERANCE).any() for row in rows
-        )
+        layouts = measure_pixels(views, spec, [LAYOUT])[LAYOUT.column]
+        return any(np.abs(LAYOUT.of(signals) - row).max(1).min() < TOLERANCE for row in layouts)
 
-    # Such a model is saved as a pickle anyway.
+    # A user's PyTorch model is saved as a pickle anyway, so a pickled transform adds no risk.
     may_pickle = isinstance(network, UserModel) and network.backend == "pytorch"
+    is_guessing = bool(folders) and options.subfolders == "auto" and options.y_ref is None
     return Scan(
-        for_files(spec, x_ref, recipe.transform, may_pickle, is_in_reference),
-        measured,
-        families.resolve(recipe.signals, names),
-        signals.with_columns({**known.columns, "label": codes}),
-        values,
-        guessing and bool(values),
-        _assumption(folders, bool(values)) if guessing else None,
-        total / spool.seen,
-        truth,
-    )
-
-
-def _is_untied(network: Network | None, codes: np.ndarray) -> bool:
-    """Whether it is, or will be, a built-in network whose map is not tied to the evidence."""
-    if network is None:
-        return not has_classes(codes)
-    return isinstance(network, BuiltIn) and not network.architecture.tied
-
-
-def _assumption(folders: list[str], as_classes: bool) -> str:
-    listed = ", ".join(map(repr, folders[:3])) + ", ..." * (len(folders) > 3)
-    if as_classes:
-        return (
-            f"The subfolders ({listed}) were taken as classes. Confirm that with subfolders='classes'; "
-            "if they are days, lots or cameras, pass 'groups' or 'ignore'."
-        )
-    return (
-        f"The subfolders ({listed}) were not taken as classes. If they are, pass "
-        "subfolders='classes'."
+        spec=for_files(spec, x_ref, options.transform, may_pickle, is_in_reference),
+        measured=measured,
+        tested=families.resolve(options.signals, offered),
+        signals=signals.with_columns({**image_context.columns, "label": codes}),
+        labels=labels,
+        guessed_labels=is_guessing and bool(labels),
+        assumption=_assumption(folders, as_classes=bool(labels)) if is_guessing else None,
+        mean=collector.total / spool.seen,
+        targets=truth,
     )
 
 
@@ -182,30 +152,137 @@ def measure_spooled(
     title: str,
     settings: Settings,
 ) -> Table:
+    """Apply `measure` to the spooled images at `indices`, batch by batch, under a progress bar."""
     columns: Columns = {}
-    with tqdm(
+    n_done = 0
+    progress = tqdm(
         total=len(indices), desc=title, unit="image", delay=1, disable=not settings.verbose
-    ) as bar:
-        done = 0
+    )
+    with progress:
         for views in spool.batches(indices, settings.batch_size):
+            count = len(views["pixels"])
             for name, part in measure(views).items():
-                if not done:
+                if name not in columns:  # Joining the parts at the end would take twice the memory.
                     columns[name] = np.empty((len(indices), *part.shape[1:]), part.dtype)
-                columns[name][done : done + len(part)] = part
-            done += len(part)
-            bar.update(len(part))
+                columns[name][n_done : n_done + count] = part
+            n_done += count
+            progress.update(count)
     return Table(columns)
 
 
-def _wanted(recipe: FitOptions, network: Network | None) -> ImageSpec:
-    preprocess = Preprocess(frozen(recipe.preprocess_fn), recipe.preprocess_batch_fn)
-    transform = Transform(recipe.transform) if recipe.transform else None
-    spec = ImageSpec(preprocess, subfolders=recipe.subfolders, transform=transform)
-    if recipe.input_shape is not None:
-        spec = replace(spec, given=Form.of(np.empty((0, *recipe.input_shape))))
+class _Collector:
+    """Takes a reference's batches as they are read.
+
+    `offered` names their views and what the network gives, `total` is the sum of the images, and
+    `is_blank` says whether all so far hold a single value.
+    """
+
+    def __init__(
+        self, network: Network | None, spool: Spool, sample: Spool, options: FitOptions
+    ) -> None:
+        self._network = network
+        self._spool = spool
+        self._sample = sample
+        self._options = options
+        self.offered: set[str] = set()
+        self.total = np.zeros(())
+        self.is_blank = False
+
+    def take(self, batch: Batch, spec: ImageSpec) -> None:
+        """Keep a batch. The first one is also checked against the network and the options."""
+        views = {name: view for name, view in batch.views.items() if name != "frame"}
+        if not self._spool.seen:
+            self._check_first(views, batch.context["label"], spec)
+        notes = zip(batch.context["label"], batch.context["time"], batch.context["group"])
+        self._spool.add(views, list(notes))
+        to_simulate = {name: batch.views[name] for name in simulator.VIEWS if name in batch.views}
+        self._sample.add(to_simulate, [None] * len(batch.context))
+        self.total = self.total + views["pixels"].sum(0, np.float64)
+        self.is_blank = batch.seen.form.blank
+
+    def _check_first(self, views: Views, labels: np.ndarray, spec: ImageSpec) -> None:
+        network, options = self._network, self._options
+        if isinstance(network, UserModel) and not network.input_size:
+            few = {name: view[:_PROBE_IMAGES] for name, view in views.items()}
+            network.configure(spec.network_input(few), options.task, options.output, options.layer)
+            if not network.needs_branch:
+                options.refuse(TRAINING_OPTIONS, "nothing is trained beside this model")
+            targets.require_classes(network.head, options.y_ref, labels)
+        self.offered = {*views, *(network or BuiltIn).gives}
+        families.resolve(options.signals, self.offered)
+
+
+def _requested_spec(options: FitOptions, network: Network | None) -> ImageSpec:
+    """Return what the options and the network settle of the spec. The images settle the rest."""
+    preprocess = Preprocess(frozen(options.preprocess_fn), options.preprocess_batch_fn)
+    transform = Transform(options.transform) if options.transform else None
+    spec = ImageSpec(preprocess, subfolders=options.subfolders, transform=transform)
+    if options.input_shape is not None:
+        spec = replace(spec, given=Form.of(np.empty((0, *options.input_shape))))
+    if network is None:
+        return spec
     if isinstance(network, BuiltIn):
-        shape = network.architecture
-        return replace(spec, size=(shape.height, shape.width), channels=shape.channels)
-    processor = network.processor if network and not transform else None
-    size = network.input_size if network else ()
-    return replace(spec, own_model=network is not None, processor=processor, input_size=size)
+        built = network.architecture
+        return replace(spec, size=(built.height, built.width), channels=built.channels)
+    processor = None if transform else network.processor
+    return replace(spec, own_model=True, processor=processor, input_size=network.input_size)
+
+
+def _context_of(
+    spool: Spool, network: Network | None, has_folders: bool, options: FitOptions
+) -> tuple[Table, np.ndarray | None]:
+    """Return each spooled image's name, time, group and label, and any true values that are no classes.
+
+    What the user states comes before what the source holds.
+    """
+    labels, times, groups = zip(*spool.notes)
+    if not _are_classes(labels, network, has_folders, options):
+        labels = (None,) * len(labels)
+    y_ref, truth = options.y_ref, None
+    if network and y_ref is not None and network.head.task not in (CLASSIFICATION, EMBEDDING):
+        truth = targets.checked(network.head, y_ref, spool.seen)[spool.arrived]
+        y_ref = None
+
+    stated = context.stated(spool.seen, options.groups, options.times, y_ref)
+    found = context.found(spool.arrived.tolist(), labels, np.array(times))
+    found = found.with_columns({"group": np.array(groups, np.int64)})
+    return found.with_columns({k: column[spool.arrived] for k, column in stated.items()}), truth
+
+
+def _are_classes(
+    labels: Sequence[Any], network: Network | None, has_folders: bool, options: FitOptions
+) -> bool:
+    """Return whether a source's own labels can stand as classes."""
+    if network is not None:
+        # Subfolders tell how the images are sorted, whatever the task. A data set's other targets do not.
+        return has_folders or network.head.task in (CLASSIFICATION, EMBEDDING)
+    if options.y_ref is None and len(set(labels)) > max(len(labels) / 2, _MAX_SMALL_CLASSES):
+        caution(
+            "Most images have a label of their own, so the source's labels are taken as names and ignored."
+        )
+        return False
+    return True
+
+
+def _map_shows_evidence(network: Network | None, codes: np.ndarray) -> bool:
+    """Return False for a built-in network, given or yet to be trained, that knows no real classes."""
+    if network is None:
+        return has_classes(codes)
+    if isinstance(network, BuiltIn):
+        return network.architecture.tied
+    return True
+
+
+def _assumption(folders: list[str], as_classes: bool) -> str:
+    listed = ", ".join(map(repr, folders[:_LISTED_FOLDERS]))
+    if len(folders) > _LISTED_FOLDERS:
+        listed += ", ..."
+    if as_classes:
+        return (
+            f"The subfolders ({listed}) were taken as classes. Confirm that with subfolders='classes'; "
+            "if they are days, lots or cameras, pass 'groups' or 'ignore'."
+        )
+    return (
+        f"The subfolders ({listed}) were not taken as classes. If they are, pass "
+        "subfolders='classes'."
+    )

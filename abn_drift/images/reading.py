@@ -19,7 +19,7 @@ from .files import common_form, is_picture
 from .form import Form, Range, as_pixels, finite_pixels
 from .pictures import DecodedPicture, Views, decode_chunks
 from .resize import mosaic
-from .sources import Source
+from .sources import get_source_adapter
 from .sources.base import Chunk, SourceAdapter, chunk_length
 from .spec import ImageSpec
 from .transform import as_pil_images
@@ -171,11 +171,11 @@ def _adapter_for(x: Any, spec: ImageSpec) -> SourceAdapter:
     if spec.transform and spec.transform.function:
         files = keras_files(x)
         if files is not None:
-            adapter = Source(files.paths)
+            adapter = get_source_adapter(files.paths)
             adapter.labels = files.labels
             return adapter
     opaque = spec.preprocess.batch_function is not None
-    return Source(x, spec.given or spec.form, opaque, spec.subfolders)
+    return get_source_adapter(x, spec.given or spec.form, opaque, spec.subfolders)
 
 
 def _check_takes_files(spec: ImageSpec) -> None:

@@ -28,7 +28,7 @@ _ABN_EMBEDDING_WIDTH = 128
 class UserModel:
     """Runs a user's model, and reads its outputs and inner layers.
 
-    A new one knows nothing of its model. `survey` finds out how to feed and read it, and a classifier
+    A new one knows nothing of its model. `configure` finds out how to feed and read it, and a classifier
     then gets an attention branch through `attach`. Both write what they find into `plan`.
 
     No gradient passes through the model. Its map is the salience of its own features, to which a
@@ -56,7 +56,7 @@ class UserModel:
     processor : images.spec.Processor or None
         The preprocessing that the model brings with it.
     head : Head
-        How its outputs are read. It exists once `survey` has run.
+        How its outputs are read. It exists once `configure` has run.
     """
 
     def __init__(self, model: Any, plan: State, device: Any) -> None:
@@ -117,7 +117,7 @@ class UserModel:
 
     @property
     def input_size(self) -> tuple[int, ...]:
-        """The height and width of the model's input, or an empty tuple before `survey`."""
+        """The height and width of the model's input, or an empty tuple before `configure`."""
         if "taps" not in self.plan:
             return ()
         return self._input_format.height, self._input_format.width
@@ -139,7 +139,7 @@ class UserModel:
     def _has_feature_map(self) -> bool:
         return bool(self.plan["taps"])
 
-    def survey(self, x: np.ndarray, task: str | None, output: Any, layer: str | None) -> None:
+    def configure(self, x: np.ndarray, task: str | None, output: Any, layer: str | None) -> None:
         """Find out, by running it, how the model takes images, what it returns and where to read it.
 
         Parameters

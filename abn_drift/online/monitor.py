@@ -12,13 +12,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..calibration.periodic import Periodic
+from ..calibration.periods import Periods
 from ..calibration.runs import SPACING
 from ..diagnosis.result import Diagnosis
-from ..reference.accepting import MOST_CONDITIONS, condition_of, usable
+from ..reference.conditions import new_condition, select_images
 from ..reference.reference import Reference
-from ..reference.reference_set import Comparison, ReferenceSet
+from ..reference.reference_set import MAX_CONDITIONS, Comparison, ReferenceSet
 from ..reference.settings import Settings
-from ..reference.updates import followed, thinned
 from ..reference.verdict import FROZEN
 from ..signals.families import MOVES, REGISTRATION
 from ..signals.phases import chance_error
@@ -57,7 +58,7 @@ class Monitor:
     spaced: Signals | None = None
 
     def __post_init__(self) -> None:
-        periods = self.recent.periods
+        periods = _periods_of(self.recent)
         # Independent images have no period, and no spacing to keep.
         self._period = int(max((periods.span if periods else KEPT) / STEP, _CONFIRMED))  # In tests.
         self._spacing = round(1 / periods.density) if periods else STEP
@@ -68,7 +69,7 @@ class Monitor:
 
     @classmethod
     def start(cls, normal: ReferenceSet, seed: int) -> Monitor:
-        return cls([View(normal)], thinned(normal.conditions[-1], MOST_ROWS), seed)
+        return cls([View(normal)], normal.conditions[-1].thinned(MOST_ROWS), seed)
 
     @property
     def normal(self) -> ReferenceSet:
@@ -115,8 +116,8 @@ class Monitor:
             *(view.incident for view in self.views[1:]),
             *[tally.changed] * bool(tally.changed),
         ]
-        self.views = [View(ReferenceSet([first, *[*others, condition][1 - MOST_CONDITIONS :]]))]
-        self.recent, tally.changed, tally.status = thinned(condition, MOST_ROWS), 0, "normal"
+        self.views = [View(ReferenceSet([first, *[*others, condition][1 - MAX_CONDITIONS :]]))]
+        self.recent, tally.changed, tally.status = condition.thinned(MOST_ROWS), 0, "normal"
         self._start_afresh(None)
         return [Ended(number, float(frames["time"][-1])) for number in numbers]
 
@@ -187,7 +188,7 @@ class Monitor:
             top.normal, top.is_settled = self._view_of(spaced) or top.normal, True
         elif not top.incident and tally.clean >= KEPT // 2:
             # The older half has passed several long tests.
-            self.recent, tally.clean = followed(self.recent, spaced.take(slice(KEPT // 2))), 0
+            self.recent, tally.clean = _followed(self.recent, spaced.take(slice(KEPT // 2))), 0
 
     def _judge(self, run: Signals) -> list[Comparison | None]:
         """Against each view. A picture may have to stand still for longer than a run, to be frozen."""
@@ -305,22 +306,30 @@ class Monitor:
     def _condition(self, frames: Signals) -> Reference:
         assert self.frames
         first, rng = self.normal.first, np.random.default_rng(self.seed)
+        periods = _periods_of(first)
         new, gap = (
-            usable(first, frames, self.seed, rng, _FEWEST * bool(first.periods)),
+            select_images(first, frames, rng, _FEWEST if periods else None),
             np.diff(self.frames["time"]).mean(),
         )
         # Frames that follow closely are worth as many rows as the time that they span.
-        worth = (
-            1 + np.ptp(new["time"]) / max(gap, 1e-9) * first.periods.density
-            if first.periods
-            else len(new)
-        )
-        return condition_of(first, new, int(np.clip(worth, 1, len(new))), rng)
+        worth = 1 + np.ptp(new["time"]) / max(gap, 1e-9) * periods.density if periods else len(new)
+        return new_condition(first, new, int(np.clip(worth, 1, len(new))), rng)
 
     def _onset(self, frames: Signals, tests: int, is_moved: bool) -> float:
         """Within the first of the last `tests`."""
         baseline = next(view.normal for view in reversed(self.views) if view.normal).conditions[-1]
         return onset(baseline, frames, WINDOW, (tests - 1) * STEP, is_moved)
+
+
+def _periods_of(reference: Reference) -> Periods | None:
+    calibration = reference.calibration
+    return calibration.periods if isinstance(calibration, Periodic) else None
+
+
+def _followed(reference: Reference, signals: Signals) -> Reference:
+    """Replace a reference's oldest rows with frames that are spaced like them, and are no fault."""
+    new = signals.take(reference.calibration.distinct(signals, reference.scenes))
+    return reference.with_added(reference.scale(new), {"last": len(reference.rows)}, seed=0)
 
 
 def _joined(old: Signals | None, new: Signals) -> Signals:
@@ -343,12 +352,12 @@ def _as_fault(judged: Comparison, kind: str, family: str) -> Comparison:
 
 def _is_lost(judged: Comparison) -> bool:
     """Whether a view's frames clearly matched it in place, and most of these do no better than chance."""
-    template = judged.baseline.scaler.template
+    template = judged.reference.scaler.template
     if template is None or judged.verdict.status == "fault":
         return False
     own, new = (
         REGISTRATION.of(rows)[:, 0] / chance_error(template)
-        for rows in (judged.baseline.rows, judged.scaled)
+        for rows in (judged.reference.rows, judged.scaled)
     )
     return bool(np.median(own) > _MATCHED and np.quantile(new, 0.6) < _UNMATCHED)
 

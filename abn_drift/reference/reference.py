@@ -1,240 +1,272 @@
-"""One condition's normal, and the way from a batch's signals to a verdict."""
+"""The reference of one condition, and the way from a batch's signals to a verdict."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..calibration.exact import ExactTest
-from ..calibration.periods import FEWEST_PERIODS, Periods, real_order
-from ..calibration.runs import RunTest
-from ..calibration.scenes import Draws, Scenes
+from ..calibration.base import Calibration
+from ..calibration.batch import Batch, BatchTest
+from ..calibration.marginals import Marginals
+from ..calibration.scenes import Scenes
+from ..calibration.sequential import SequentialTest
 from ..diagnosis.classifier import CauseClassifier
 from ..diagnosis.diagnoser import Diagnoser
 from ..diagnosis.independent import DrawDiagnoser
 from ..diagnosis.periodic import RunDiagnoser
 from ..diagnosis.result import Diagnosis, Status
 from ..images.labels import UNKNOWN
-from ..signals.families import FAULTS, TONE, Family, answer_of
+from ..signals.families import TONE, answer_of
+from ..signals.family import Family
 from ..signals.table import Signals
-from ..simulate.kinds import FROZEN_FEED, OBSTRUCTION
-from ..stats import tails
+from ..simulate.kinds import BRIGHTNESS, FROZEN_FEED, OBSTRUCTION
 from ..stats.paths import SMALLEST_P
+from ..stats.sequential import Alarm
 from ..table import Table
 from .scaler import Scaler
 from .settings import Settings
-from .verdict import FROZEN, Calibration, Verdict
+from .verdict import FROZEN, Verdict
 
-# A column: on which condition's scale an image is, where there are several.
+# Where there are several conditions, this column says on whose scale each image is.
 CONDITION = "condition"
-# The share of blank frames that means a covered view. A feed's nights may be blank too.
-_COVERED = {"independent": 0.5, "periods": 0.9}
-_OUT_OF_RANGE = 2 * 255  # An image's mean level that only a wrong scale gives, and no simulation.
+# A reference keeps none of these. They tell of single images, and the tests need none.
+_UNKEPT_COLUMNS = ("name", "time", "group", "fingerprint", "contrast", "tiles", CONDITION)
+_LEVELS_PER_TONE = 32  # The family "tone" holds mean levels in these units.
+_OUT_OF_RANGE = (
+    2 * 255
+)  # Only a wrong scale gives an image this mean level, and no simulation does.
+_MIN_ROWS = 2  # No test is possible against fewer held-out rows.
 
 
 @dataclass(frozen=True)
 class Reference:
-    """It never changes: an update gives a new one.
+    """What one condition of a feed looks like. It never changes: an update gives a new one.
 
-    `rows` are the reference's scaled signals, in order where there are `periods`. `labelled` holds
-    what the accuracy estimate needs of them, and outlives updates. `seen` counts all images ever
-    offered, and `known` holds the sorted digests of those that were fitted on. An image with a fault
-    score over its `ceiling` is plainly faulty; updates do not move that. With `guessed_labels`,
-    nothing but their being subfolders says that the labels are classes. `picture` is the mean of
-    the reference's images as it is displayed, in bytes. Unless the network was `trained_here`, it
-    may have trained on the reference. `errors` holds the mean error of each label or output, where
-    the model has such and they were known.
+    Attributes
+    ----------
+    rows : Table
+        The scaled signals that batches are compared with. Their column "held_out" says which images the
+        network never trained on.
+    families : sequence of Family
+        Those that are tested.
+    calibration : Calibration
+    scaler : Scaler
+    scenes : Scenes
+    cause_classifier : CauseClassifier
+    ceiling : ndarray of shape (n_scores,)
+        An image with a fault score above this is plainly faulty. Updates do not move it.
+    labelled : Table
+        The "label", "predicted" and "confidence" of the held-out images that have a label. The accuracy
+        estimate rests on these, and they outlive updates.
+    fitted_digests : ndarray
+        The sorted digests of the images that were fitted on.
+    n_seen : int
+        The number of images that `rows` is a sample of.
+    guessed_labels : bool
+        Whether nothing but their being subfolders says that the labels are classes.
+    picture : uint8 ndarray of shape (height, width, channels), optional
+        The mean of the images, as it is displayed.
+    trained_here : bool
+        Whether the fit trained the network. If not, it may have been trained on the reference.
+    errors : ndarray, optional
+        The mean error of each label or output, where the model has such and their truth was given.
     """
 
     rows: Table
     families: Sequence[Family]
-    periods: Periods | None
+    calibration: Calibration
     scaler: Scaler
     scenes: Scenes
-    causes: CauseClassifier
+    cause_classifier: CauseClassifier
     ceiling: np.ndarray
     labelled: Table
-    known: np.ndarray
-    seen: int
+    fitted_digests: np.ndarray
+    n_seen: int
     guessed_labels: bool = False
     picture: np.ndarray | None = None
     trained_here: bool = False
     errors: np.ndarray | None = None
 
     @property
-    def calibration(self) -> Calibration:
-        return "periods" if self.periods else "independent"
-
-    @property
     def accuracy(self) -> float | None:
-        rows = self.labelled
-        return float((rows["predicted"] == rows["label"]).mean()) if len(rows) else None
+        """The model's accuracy on the labelled images, or None if there are none."""
+        if not len(self.labelled):
+            return None
+        return float((self.labelled["predicted"] == self.labelled["label"]).mean())
 
     @property
     def shortfall(self) -> str | None:
         """What the reference lacks, in sentences, if it is too short to show its own variation."""
-        return self.periods.shortfall if self.periods else None
-
-    @property
-    def is_too_short(self) -> bool:
-        return self.periods is not None and self.periods.count < FEWEST_PERIODS
+        return self.calibration.shortfall
 
     @cached_property
-    def exact(self) -> ExactTest:
-        """On the rows that the network never saw. With periods, it only describes."""
-        rows = self.rows.take(self.rows["held_out"]) if self.periods else self.rows
-        return ExactTest(rows, self.families, self.scaler.tolerances)
+    def marginals(self) -> Marginals:
+        """The distribution of each signal in the held-out rows."""
+        is_held_out = self.rows["held_out"]
+        rows = self.rows if is_held_out.all() else self.rows.take(is_held_out)
+        return Marginals(rows, self.scaler.tolerances)
 
     @cached_property
-    def runs(self) -> RunTest:
-        assert self.periods
-        return RunTest(self.rows, self.families, self.periods)
+    def batch_test(self) -> BatchTest:
+        """The calibration's test of batches against the rows."""
+        return self.calibration.batch_test(self.rows, self.marginals, self.families)
 
     @cached_property
     def diagnoser(self) -> Diagnoser:
-        if self.periods:
-            return RunDiagnoser(self.rows, self.causes, self.scaler.template)
-        return DrawDiagnoser(self.exact, self.ceiling, self.causes, self.scaler.template)
+        """What names the cause of an alarm, where no plain fact does."""
+        classifier, template = self.cause_classifier, self.scaler.template
+        if self.calibration.is_exchangeable:
+            return DrawDiagnoser(self.marginals, self.ceiling, classifier, template)
+        return RunDiagnoser(self.rows, classifier, template)
 
-    def testing_against(self, rows: Table) -> Reference:
-        """Other rows on this scale, for one test. An alarm is diagnosed as before."""
-        other = replace(self, rows=rows)
-        vars(other)["diagnoser"] = self.diagnoser
-        return other
-
-    def relabelled(self, labels: np.ndarray) -> Reference:
-        rows = self.rows.with_columns({"label": labels})
-        return replace(self, rows=rows, labelled=labelled_of(rows))
+    def sequential_test(self, ert: float, seed: int, alarm: Alarm | None = None) -> SequentialTest:
+        """Return the calibration's test of a stream. `alarm` holds its tables, if it has any yet."""
+        return self.calibration.sequential_test(self.batch_test, ert, seed, alarm)
 
     def scale(self, signals: Signals) -> Signals:
-        """An encoder's signals as every other method takes them."""
-        return self.scaler(signals, for_periods=self.periods is not None)
+        """Return an encoder's raw signals on this reference's scale, as the other methods take them."""
+        return self.scaler.transform(signals, self.calibration.extra_families)
 
     def is_known(self, signals: Table) -> np.ndarray:
-        digests = signals["digest"]
-        if not len(self.known):
+        """Return whether the detector was fitted on each image."""
+        known, digests = self.fitted_digests, signals["digest"]
+        if not len(known):
             return np.zeros(len(digests), bool)
-        place = np.searchsorted(self.known, digests).clip(max=len(self.known) - 1)
-        return self.known[place] == digests
-
-    def diagnose(self, scaled: Table, fired: Sequence[str]) -> Diagnosis:
-        """For the images on which these families fired."""
-        if FROZEN in fired:
-            return Diagnosis(FROZEN_FEED, [], True)
-        if self.scenes.is_featureless(scaled).mean() > _COVERED[self.calibration]:
-            return Diagnosis(OBSTRUCTION, [], True, is_blank=True)
-        tone = TONE.named(
-            self.scaler.whitenings[TONE.name].undo(TONE.of(scaled)), self.scaler.shape
-        )
-        if 32 * np.abs(tone["means"][:, 0]).max() > _OUT_OF_RANGE:
-            return Diagnosis("brightness", [], True)
-        return self.diagnoser(scaled, fired)
+        places = np.searchsorted(known, digests).clip(max=len(known) - 1)
+        return known[places] == digests
 
     def test(self, scaled: Table, settings: Settings) -> Verdict:
-        draws, known = self.scenes.draws(scaled), self.is_known(scaled)
-        counted = np.sort(draws.counted[~known[draws.counted]])
-        if self.periods and not known.all():
-            evidence = real_order(scaled, self.scenes)
-            evidence = evidence[~known[evidence]]
-            ordered = scaled.take(evidence)
-            found = self.runs.p_values(ordered, self.scenes.numbers(ordered))
-        else:
-            found, evidence = self._test_draws(scaled, draws, counted, known, settings)
-        if draws.frozen:
-            found = {FROZEN: SMALLEST_P, **found}
-        fired = sorted((k for k, p in found.items() if p < settings.p_val), key=found.__getitem__)
+        """Test a batch of scaled signals.
+
+        If any family fires, the status is "changed" until `diagnosed` has looked for a fault.
+        """
+        batch = Batch(scaled, self.scenes, self.scenes.units(scaled), self.is_known(scaled))
+        outcome = self.batch_test.run(batch, settings.p_val, settings.seed)
+        p_values = outcome.p_values
+        if batch.units.frozen:
+            p_values = {FROZEN: SMALLEST_P, **p_values}
+        strongest_first = sorted(p_values, key=p_values.__getitem__)
+        fired = [name for name in strongest_first if p_values[name] < settings.p_val]
+
         distance = 0.0
-        if len(evidence):
+        if len(outcome.measured):
             answer = answer_of(scaled)
-            measured = scaled.only([answer.name]).take(
-                counted if len(counted) and not self.periods else evidence
-            )
-            distance = self.exact.largest_distance(answer, measured)
-        blind = not len(evidence if self.periods else counted) or (
-            not self.periods and self.exact.smallest_p(len(counted)) >= settings.p_val
-        )
-        status: Status = "unknown" if blind or self.is_too_short else "normal"
-        diagnosis = None
+            answers = scaled.only([answer.name]).take(outcome.measured)
+            distance = self.marginals.largest_distance(answer, answers)
+        is_large_enough = distance >= settings.min_distance or batch.units.frozen
+
+        status: Status = "normal"
         if fired:
-            diagnosis = self.diagnose(scaled.take(evidence) if len(evidence) else scaled, fired)
+            status = "changed"
+        elif not outcome.can_alarm or self.calibration.is_too_short:
+            status = "unknown"
+        cautions = self._cautions(batch, outcome.can_alarm or bool(fired), settings.p_val)
         return Verdict(
-            status=diagnosis.status if diagnosis else status,
-            diagnosis=diagnosis,
-            is_drift=bool(fired) and (distance >= settings.min_distance or draws.frozen),
-            calibration=self.calibration,
+            status=status,
+            is_drift=bool(fired) and is_large_enough,
+            calibration=self.calibration.name,
             threshold=settings.p_val,
             fired=fired,
             n_images=len(scaled),
-            n_counted=len(counted),
-            cautions=list(
-                self._cautions(len(counted), int(known.sum()), blind and not fired, settings.p_val)
-            ),
-            families=found,
+            n_counted=len(batch.counted),
+            cautions=[*cautions, *outcome.cautions],
+            families=p_values,
             distance=distance,
-            evidence=evidence,
+            evidence=outcome.evidence,
         )
 
-    def _test_draws(
-        self,
-        scaled: Table,
-        draws: Draws,
-        counted: np.ndarray,
-        known: np.ndarray,
-        settings: Settings,
-    ) -> tuple[dict[str, float], np.ndarray]:
-        """The exact test on one image of each draw, and a look at every frame of the longer draws."""
-        found = dict.fromkeys((family.name for family in self.families), 1.0)
-        if len(counted):
-            batch = scaled if len(counted) == len(scaled) else scaled.take(counted)
-            found = self.exact.p_values(batch, settings.seed)
-        held = np.flatnonzero((np.bincount(draws.of_image)[draws.of_image] > 1) & ~known)
-        if FAULTS not in self.families or not len(held):
-            return found, counted
-        # Their share follows their number, so that one pair of twins costs a large batch nothing.
-        share = min(len(held) / len(scaled), 0.5)
-        found = {name: min(p / (1 - share), 1.0) for name, p in found.items()}
-        scores, evidence = [family for family in self.families if family.is_score], counted
-        for family in scores:
-            each = self.exact.extrapolated(family, scaled.take(held))
-            p = float(tails.simes(each)) * len(scores) / share
-            found[family.name] = min(found[family.name], p)
-            evidence = np.flatnonzero(~known) if p < settings.p_val else evidence
-        return found, evidence
+    def diagnosed(self, scaled: Table, verdict: Verdict) -> Verdict:
+        """Return the verdict of `test` on these images, with its diagnosis and final status if any fired."""
+        if not verdict.fired:
+            return verdict
+        evidence = scaled.take(verdict.evidence) if len(verdict.evidence) else scaled
+        diagnosis = self.diagnose(evidence, verdict.fired)
+        return replace(verdict, status=diagnosis.status, diagnosis=diagnosis)
 
-    def _cautions(self, n: int, known: int, blind: bool, p_val: float) -> Iterator[str]:
-        m = len(self.rows)
-        if known:
-            yield f"{known} image(s) were left out of the test, because the detector was fitted on them."
-        if blind:
-            yield (
-                f"No alarm is possible at p_val={p_val} with {n} counted image(s) against a reference "
-                f"of {m}. Pass a larger batch."
+    def diagnose(self, scaled: Table, fired: Sequence[str]) -> Diagnosis:
+        """Name the cause of an alarm on these images. Plain facts come before the classifier of causes."""
+        if FROZEN in fired:
+            return Diagnosis(FROZEN_FEED, [], is_fault=True)
+        if self.scenes.is_featureless(scaled).mean() > self.calibration.covered_share:
+            return Diagnosis(OBSTRUCTION, [], is_fault=True, is_blank=True)
+        tone = self.scaler.whitenings[TONE.name].undo(TONE.of(scaled))
+        mean_levels = _LEVELS_PER_TONE * TONE.named(tone, self.scaler.shape)["means"][:, 0]
+        if np.abs(mean_levels).max() > _OUT_OF_RANGE:
+            return Diagnosis(BRIGHTNESS, [], is_fault=True)
+        return self.diagnoser(scaled, fired)
+
+    def with_labels(self, labels: np.ndarray) -> Reference:
+        """Return the reference with these indices of classes as the labels of its rows."""
+        rows = self.rows.with_columns({"label": labels})
+        return replace(self, rows=rows, labelled=labelled_of(rows))
+
+    def with_added(self, scaled: Table, rule: dict[str, int], seed: int) -> Reference:
+        """Return the reference with more rows, by {"last": N} or {"reservoir_sampling": N}.
+
+        It takes whatever it is given, and without labels. `ReferenceSet.update` decides what may be added.
+        """
+        count = len(scaled)
+        if not count:
+            return self
+        new = as_rows(scaled).with_columns({"label": np.full(count, UNKNOWN)})
+        ((name, size),) = rule.items()
+        if name == "reservoir_sampling":
+            rows = self.calibration.merge_reservoir(self.rows, self.n_seen, new, size, seed)
+        else:
+            rng = np.random.default_rng([seed, self.n_seen])
+            new = new.take(self.calibration.in_row_order(np.arange(count), rng))
+            rows = Table.concatenate([self.rows, new]).take(slice(-size, None))
+        if rows["held_out"].sum() < _MIN_ROWS:
+            return self
+        calibration = self.calibration.resized(len(self.rows), len(rows))
+        return replace(self, rows=rows, calibration=calibration, n_seen=self.n_seen + count)
+
+    def thinned(self, max_rows: int) -> Reference:
+        """Return the reference with at most so many rows, evenly spaced."""
+        step = math.ceil(len(self.rows) / max_rows)
+        if step == 1:
+            return self
+        rows = self.rows.take(
+            np.arange(0, len(self.rows), step)
+        )  # A copy, so that the rest is freed.
+        return replace(self, rows=rows, calibration=self.calibration.thinned(step))
+
+    def _cautions(self, batch: Batch, can_alarm: bool, p_val: float) -> list[str]:
+        cautions = []
+        if n_known := np.count_nonzero(batch.is_known):
+            cautions.append(
+                f"{n_known} image(s) were left out of the test, because the detector was fitted on them."
             )
-        if self.periods and self.periods.shortfall:
-            yield self.periods.shortfall
-        if not self.periods and 2 * n > m:
-            yield (
-                f"The batch ({n} images) is large beside the reference ({m}). The false-alarm rate holds "
-                "on average over references, but this one's chance quirks will show in every such batch."
+        if not can_alarm:
+            cautions.append(
+                f"No alarm is possible at p_val={p_val} with {len(batch.counted)} counted image(s) "
+                f"against a reference of {len(self.rows)}. Pass a larger batch."
             )
+        if self.shortfall:
+            cautions.append(self.shortfall)
+        return cautions
 
 
-def as_rows(scaled: Table) -> Table:
-    """Only the columns that a reference keeps."""
-    unkept = ("name", "time", "group", "fingerprint", "contrast", "tiles", CONDITION)
-    return Table(scaled.without(unkept).columns)
-
-
-def picture_of(shown: np.ndarray | None, scenes: Scenes) -> np.ndarray | None:
-    """The mean of only a few pictures would give them away, and is not kept."""
-    if shown is None or scenes.copy_radius is None:
-        return None
-    return np.rint(255 * shown).astype(np.uint8)
+def as_rows(scaled: Table, is_held_out: np.ndarray | None = None) -> Table:
+    """Return scaled signals as a reference keeps them. By default, the network trained on none of them."""
+    if is_held_out is None:
+        is_held_out = np.ones(len(scaled), bool)
+    return Table({**scaled.without(_UNKEPT_COLUMNS).columns, "held_out": is_held_out})
 
 
 def labelled_of(rows: Table) -> Table:
-    known = (rows["label"] != UNKNOWN) & rows.columns.get("held_out", True)
-    return rows.only(["label", "predicted", "confidence"]).take(known)
+    """Return what the accuracy estimate needs of the held-out rows that have a label."""
+    is_usable = (rows["label"] != UNKNOWN) & rows["held_out"]
+    return rows.only(["label", "predicted", "confidence"]).take(is_usable)
+
+
+def picture_of(shown: np.ndarray | None, scenes: Scenes) -> np.ndarray | None:
+    """Return a mean image within 0-1 as bytes, or None if it is of so few pictures that it shows them."""
+    is_only_a_few = scenes.copy_radius is None
+    if shown is None or is_only_a_few:
+        return None
+    return np.rint(255 * shown).astype(np.uint8)

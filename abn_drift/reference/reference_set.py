@@ -1,186 +1,246 @@
-"""All that is normal for one feed: the reference's condition, and any that were accepted beside it."""
+"""All that is normal for one feed: the condition of its reference, and any that were accepted beside it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from ..cautions import caution
+from ..diagnosis.fault_scores import is_plainly_faulty
+from ..images.spool import MAX_IMAGES
 from ..signals.table import Signals
-from ..stats.pooled import CLIP
-from ..stats.switching import Discriminant
 from ..table import Table
-from .reference import CONDITION, Reference
+from .conditions import new_condition, select_images
+from .reference import CONDITION, Reference, picture_of
+from .routing import Router, on_own_scales
 from .settings import Settings
 from .verdict import Verdict
 
 T = TypeVar("T", bound=Table)
 
-_STRANGE_SHARE = 0.05  # Of a batch. Clean images look strange far less often.
-_SAMPLE = 2000  # Of each condition's rows, to learn where it lies.
-# Images expected in the wrong part of a batch. Fewer add less than this to its chance of a false alarm.
-_MIXED_UP = 0.01
-_MOST_MIXED = 10_000  # Rows of a reference that is made for one batch.
+MAX_CONDITIONS = 16  # Each one adds a test to every batch.
+# A condition cannot clear a batch if this share of its images look strange there. Clean images do far
+# less often.
+_STRANGE_SHARE = 0.05
 
 
 class Comparison(NamedTuple):
-    """A verdict, the condition that it is against, and each image on the scale of its own condition."""
+    """A batch after its test.
+
+    Attributes
+    ----------
+    condition : int
+        The index of the condition that the verdict is against.
+    reference : Reference
+        That condition's.
+    scaled : Signals
+        The batch, with each image on the scale of its own condition.
+    verdict : Verdict
+    """
 
     condition: int
-    baseline: Reference
+    reference: Reference
     scaled: Signals
     verdict: Verdict
 
 
 @dataclass(frozen=True)
 class ReferenceSet:
-    """Each condition has a baseline of its own. Their scalings differ only in where they are centred."""
+    """One `Reference` for each condition that is normal.
+
+    The first is the one that was fitted. The others share all its fitted parts, and are centred elsewhere.
+    A set never changes: `accept` and `update` give a new one.
+    """
 
     conditions: Sequence[Reference]
 
     @property
     def first(self) -> Reference:
+        """The reference that was fitted."""
         return self.conditions[0]
 
-    def with_condition(self, index: int, baseline: Reference) -> ReferenceSet:
-        """In place of one, or after the last."""
-        return ReferenceSet([*self.conditions[:index], baseline, *self.conditions[index + 1 :]])
-
-    def test(self, signals: Signals, settings: Settings) -> Comparison:
-        """A batch is normal if it is like one condition or a mixture, or if each image is like its own.
-
-        An alarm needs all those tests to fail, so it is no likelier than in the one that is true. But a
-        condition with little power cannot vouch for images that look strange in it too.
-        """
-        views = self.scale(signals)
-        each = [
-            Comparison(k, baseline, view, baseline.test(view, settings))
-            for k, (baseline, view) in enumerate(zip(self.conditions, views))
-        ]
-        if len(each) == 1:
-            return each[0]
-        route = self.route(views[0], np.zeros(len(views)))
-        own = each[route[0]] if (route == route[0]).all() else self._by_part(views, route, settings)
-        doubted = self.strange_in_each(views, route).mean(0) >= _STRANGE_SHARE
-        vouching = [own, *(judged for judged in each if not doubted[judged.condition])]
-        tested = [judged for judged in vouching if judged.verdict.status != "unknown"] or [own]
-        best = max(tested, key=lambda judged: judged.verdict.p_val)
-        if not best.verdict.fired:
-            return best
-        if not own.verdict.fired:  # Too few for their own condition to tell.
-            return own
-        for mixed in () if self.first.periods else self._as_mixtures(views, doubted, settings):
-            if mixed.status == "normal":
-                return own._replace(verdict=mixed)
-            tested += [own._replace(verdict=mixed)] * bool(mixed.fired)
-        best = max(tested, key=lambda judged: judged.verdict.p_val)
-        verdict = replace(
-            own.verdict,
-            is_drift=all(judged.verdict.is_drift for judged in tested),
-            distance=min(judged.verdict.distance for judged in tested),
-            families=best.verdict.families,
-            fired=best.verdict.fired,
-        )
-        return own._replace(verdict=verdict)
-
-    def strange_in_each(self, views: Sequence[Table], route: np.ndarray) -> np.ndarray:
-        """For each image and condition, whether it looks strange there as well as in its own."""
-        flags = np.column_stack(
-            [b.diagnoser.looks_strange(v) for b, v in zip(self.conditions, views)]
-        )
-        return flags & flags[np.arange(len(route)), route][:, None]
-
-    def _by_part(self, views: list[Signals], route: np.ndarray, settings: Settings) -> Comparison:
-        """The strangest part's verdict, with Bonferroni's correction."""
-        parts = {k: np.flatnonzero(route == k) for k in np.unique(route).tolist()}
-        strict = replace(settings, p_val=settings.p_val / len(parts))
-        found = {k: self.conditions[k].test(views[k].take(at), strict) for k, at in parts.items()}
-        k = min(found, key=lambda k: (found[k].status == "unknown", found[k].p_val))
-        shown = [k] if found[k].fired else list(found)
-        verdict = replace(
-            found[k],
-            threshold=settings.p_val,
-            families={name: min(p * len(parts), 1.0) for name, p in found[k].families.items()},
-            evidence=np.sort(np.concatenate([parts[j][found[j].evidence] for j in shown])),
-            n_images=len(route),
-            n_counted=sum(part.n_counted for part in found.values()),
-        )
-        return Comparison(k, self.conditions[k], merged(views, route), verdict)
-
-    def _as_mixtures(
-        self, views: list[Signals], doubted: np.ndarray, settings: Settings
-    ) -> Iterator[Verdict]:
-        """Against the conditions' rows in the shares that the batch could have, if images get mixed up.
-
-        Parts that are sorted wrongly are like neither condition, and the exact tests would see that.
-        """
-        rng = np.random.default_rng(settings.seed)
-        errors = 1 - self._discriminant.confusion.diagonal()
-        orders = [rng.permutation(len(baseline.rows)) for baseline in self.conditions]
-        for shares in self._discriminant.shares(self._positions(views[0]), rng):
-            total = 1 / max(*(shares / list(map(len, orders))), 1 / _MOST_MIXED)
-            k, counts = int(shares.argmax()), np.rint(shares * total).astype(int)
-            is_mixed = np.count_nonzero(counts) > 1 and len(views[0]) * shares @ errors > _MIXED_UP
-            if is_mixed and not doubted[k]:
-                picks = (self._rows(j).take(orders[j][:n]) for j, n in enumerate(counts))
-                rows = self.on_scale(Table.concatenate(picks), k)
-                yield self.conditions[k].testing_against(rows).test(views[k], settings)
+    @cached_property
+    def router(self) -> Router:
+        """What tells the conditions apart, if there are several."""
+        return Router(self.conditions)
 
     def scale(self, signals: Signals) -> list[Signals]:
-        """An encoder's signals as each condition takes them."""
-        views = [baseline.scale(signals) for baseline in self.conditions]
-        if len(views) == 1:
-            return views
-        return [v.with_columns({CONDITION: np.full(len(v), k)}) for k, v in enumerate(views)]
+        """Return an encoder's raw signals on the scale of each condition in turn."""
+        if len(self.conditions) == 1:
+            return [self.first.scale(signals)]
+        return [
+            reference.scale(signals).with_columns({CONDITION: np.full(len(signals), k)})
+            for k, reference in enumerate(self.conditions)
+        ]
 
-    def route(self, scaled: Table, odds: np.ndarray) -> np.ndarray:
-        """Each image's condition, from the first's scale. `odds` carries over from those before."""
-        return self._discriminant.follow(self._positions(scaled), odds)
+    def on_scale(self, scaled: T, condition: int) -> T:
+        """Move signals from the scales of their own conditions to that of one."""
+        return self.router.on_scale(scaled, condition) if CONDITION in scaled else scaled
 
-    def possible(self, scaled: Table) -> np.ndarray:
-        """For each image and condition, whether it could be from there, on the first's scale."""
-        return self._discriminant.possible(self._positions(scaled))
+    def looks_strange(self, by_condition: Sequence[Table], route: np.ndarray) -> np.ndarray:
+        """Return whether each image looks strange both in each condition and in its own.
 
-    def on_scale(self, scaled: T, k: int) -> T:
-        """From the scales of the images' own conditions to that of one."""
-        if CONDITION not in scaled:
-            return scaled
-        moved = {
-            name: scaled[name] + (each - each[k])[scaled[CONDITION]]
-            for name, each in self._offsets.items()
-        }
-        return self.first.scaler.scored(scaled.with_columns(moved))
+        `by_condition` is what `scale` gave, and the result has shape (n_images, n_conditions).
+        """
+        pairs = zip(self.conditions, by_condition)
+        strange = np.column_stack([each.diagnoser.looks_strange(scaled) for each, scaled in pairs])
+        in_own = strange[np.arange(len(route)), route]
+        return strange & in_own[:, None]
 
-    @cached_property
-    def _offsets(self) -> dict[str, np.ndarray]:
-        """By family, each condition's centre on the first's scale."""
-        return {
-            name: whitening(np.array([b.scaler.whitenings[name].mean for b in self.conditions]))
-            for name, whitening in self.first.scaler.whitenings.items()
-        }
+    def test(self, signals: Signals, settings: Settings) -> Comparison:
+        """Test a batch of raw signals, and diagnose any alarm."""
+        by_condition = self.scale(signals)
+        comparisons = [
+            Comparison(k, reference, scaled, reference.test(scaled, settings))
+            for k, (reference, scaled) in enumerate(zip(self.conditions, by_condition))
+        ]
+        if len(comparisons) == 1:
+            return _diagnosed(comparisons[0])
+        return self._test_against_several(comparisons, settings)
 
-    def _positions(self, scaled: Table) -> np.ndarray:
-        """Along the way from the first condition to each other. No one column may outweigh the rest."""
-        return sum(  # type: ignore[return-value]
-            scaled[name].clip(each.min(0) - CLIP, each.max(0) + CLIP) @ each[1:].T.astype(float)
-            for name, each in self._offsets.items()
+    def accept(self, signals: Signals, mean: np.ndarray | None, settings: Settings) -> ReferenceSet:
+        """Return the set with the condition that these raw signals show as normal too.
+
+        If they are like a condition that is normal already, they join it, because a second and smaller
+        one would only let faint faults pass. `mean` is their mean image as it is displayed, within 0-1.
+        """
+        first, rng = self.first, np.random.default_rng(settings.seed)
+        new = select_images(first, signals, rng)
+        for k, reference in enumerate(self.conditions):
+            scaled = reference.scale(new)
+            if reference.test(scaled, settings).status == "normal":
+                is_new = ~np.isin(scaled["digest"], reference.rows["digest"])
+                joined = _learn(reference, scaled.take(is_new), {"last": MAX_IMAGES}, settings.seed)
+                return ReferenceSet([*self.conditions[:k], joined, *self.conditions[k + 1 :]])
+
+        if len(self.conditions) >= MAX_CONDITIONS:
+            raise ValueError(
+                f"Expected at most {MAX_CONDITIONS} conditions, and this would be one more. Fit again, on "
+                "images from all that are still normal."
+            )
+        new = self._without_normal_periods(new, settings)
+        if message := first.calibration.caution_for_condition(len(new)):
+            caution(message)
+        n_rows = math.ceil(len(new) / first.calibration.spacing)
+        condition = new_condition(first, new, n_rows, rng)
+        condition = replace(condition, picture=picture_of(mean, first.scenes))
+        return ReferenceSet([*self.conditions, condition])
+
+    def update(self, comparison: Comparison, rule: dict[str, int], seed: int) -> ReferenceSet:
+        """Return the set with a tested batch added by `update_x_ref`'s rule, each image to its condition.
+
+        A batch with the status "fault" is never added. Nor is any image that is plainly faulty, so that a
+        slow fault cannot carry the reference along.
+        """
+        _, reference, scaled, verdict = comparison
+        if verdict.status == "fault":
+            return self
+        distinct = reference.calibration.distinct(scaled, reference.scenes)
+        new = scaled.take(verdict.evidence[np.isin(verdict.evidence, distinct)])
+        route = new[CONDITION] if CONDITION in new else np.zeros(len(new), int)
+        return ReferenceSet(
+            [
+                _learn(each, new.take(route == k), rule, seed)
+                for k, each in enumerate(self.conditions)
+            ]
         )
 
-    @cached_property
-    def _discriminant(self) -> Discriminant:
-        samples = (self._rows(k).thinned(_SAMPLE) for k in range(len(self.conditions)))
-        return Discriminant.fit([self._positions(self.on_scale(rows, 0)) for rows in samples])
+    def _test_against_several(self, alone: list[Comparison], settings: Settings) -> Comparison:
+        """Decide on a batch, given its comparison with each condition `alone`.
 
-    def _rows(self, k: int) -> Table:
-        rows = self.conditions[k].rows
-        return rows.with_columns({CONDITION: np.full(len(rows), k)})
+        The batch is normal if it is like any one condition, or if each image is like its own, or if it is
+        like a mixture. An alarm needs all those tests to fail, so it is no likelier than in the one that
+        is true. But a small condition passes almost anything, so one in which the images look strange
+        does not count.
+        """
+        by_condition = [comparison.scaled for comparison in alone]
+        positions = self.router.positions(by_condition[0])
+        route = self.router.route(positions)
+        if (route == route[0]).all():
+            routed = alone[route[0]]
+        else:
+            routed = self._test_parts(by_condition, route, settings)
+        is_ruled_out = self.looks_strange(by_condition, route).mean(0) >= _STRANGE_SHARE
+
+        candidates = [routed, *(each for each in alone if not is_ruled_out[each.condition])]
+        tested = [each for each in candidates if each.verdict.status != "unknown"] or [routed]
+        likeliest = max(tested, key=lambda each: each.verdict.p_val)
+        if not likeliest.verdict.fired:
+            return likeliest
+        if not routed.verdict.fired:  # The images are too few for their own condition to tell.
+            return routed
+
+        alarms = [each.verdict for each in tested]
+        if self.first.calibration.is_exchangeable:
+            for k, rows in self.router.mixtures(positions, settings.seed):
+                if is_ruled_out[k]:
+                    continue
+                verdict = replace(self.conditions[k], rows=rows).test(by_condition[k], settings)
+                if verdict.status == "normal":
+                    return routed._replace(verdict=verdict)
+                if verdict.fired:
+                    alarms.append(verdict)
+        return _with_weakest_evidence(_diagnosed(routed), alarms)
+
+    def _test_parts(
+        self, by_condition: list[Signals], route: np.ndarray, settings: Settings
+    ) -> Comparison:
+        """Test each condition's own images, and return the strangest part's verdict, by Bonferroni's rule."""
+        parts = {k: np.flatnonzero(route == k) for k in np.unique(route).tolist()}
+        stricter = replace(settings, p_val=settings.p_val / len(parts))
+        verdicts = {
+            k: self.conditions[k].test(by_condition[k].take(indices), stricter)
+            for k, indices in parts.items()
+        }
+        strangest = min(
+            verdicts, key=lambda k: (verdicts[k].status == "unknown", verdicts[k].p_val)
+        )
+        verdict = verdicts[strangest]
+        in_evidence = [strangest] if verdict.fired else list(parts)
+        verdict = replace(
+            verdict,
+            threshold=settings.p_val,
+            families={name: min(p * len(parts), 1.0) for name, p in verdict.families.items()},
+            evidence=np.sort(np.concatenate([parts[k][verdicts[k].evidence] for k in in_evidence])),
+            n_images=len(route),
+            n_counted=sum(each.n_counted for each in verdicts.values()),
+        )
+        scaled = on_own_scales(by_condition, route)
+        return Comparison(strangest, self.conditions[strangest], scaled, verdict)
+
+    def _without_normal_periods(self, new: Signals, settings: Settings) -> Signals:
+        """Leave out the periods that are normal already, since "the last days" may begin too early."""
+        periods = self.first.calibration.cut_into_periods(len(new))
+        if len(periods) == 1:
+            return new
+        changed = [each for each in periods if self.test(new.take(each), settings).verdict.fired]
+        return new.take(np.concatenate(changed)) if changed else new
 
 
-def merged(views: Sequence[Signals], route: np.ndarray) -> Signals:
-    """Each image as the view that `route` gives it."""
-    if len(views) == 1:
-        return views[0]
-    return Signals.concatenate(views).take(route * len(route) + np.arange(len(route)))
+def _learn(reference: Reference, scaled: Table, rule: dict[str, int], seed: int) -> Reference:
+    """Add the images that are not plainly faulty, as far apart as the reference's own rows lie."""
+    sound = np.flatnonzero(~is_plainly_faulty(scaled, reference.ceiling))
+    return reference.with_added(scaled.take(sound[:: reference.calibration.spacing]), rule, seed)
+
+
+def _diagnosed(comparison: Comparison) -> Comparison:
+    _, reference, scaled, verdict = comparison
+    return comparison._replace(verdict=reference.diagnosed(scaled, verdict))
+
+
+def _with_weakest_evidence(comparison: Comparison, alarms: list[Verdict]) -> Comparison:
+    """Keep a comparison's diagnosis, but claim no more than every one of these verdicts shows."""
+    weakest = max(alarms, key=lambda verdict: verdict.p_val)
+    verdict = replace(
+        comparison.verdict,
+        is_drift=all(verdict.is_drift for verdict in alarms),
+        distance=min(verdict.distance for verdict in alarms),
+        families=weakest.families,
+        fired=weakest.fired,
+    )
+    return comparison._replace(verdict=verdict)

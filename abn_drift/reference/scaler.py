@@ -1,48 +1,61 @@
-"""From an encoder's signals to those that the tests read: whitened, with outlier and fault scores."""
+"""From an encoder's raw signals to those that the tests read: whitened, with outlier and fault scores."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
-from scipy import ndimage
 
 from ..diagnosis import fault_scores
-from ..images.resize import resize
 from ..signals.families import (
     FAMILIES,
     FAULTS,
     LAYOUT,
-    MARKS,
     MOVES,
     OUTLIERS,
     PATCHES,
     PHASES,
     REGISTRATION,
-    Family,
-    Shape,
 )
+from ..signals.family import Family, Shape
 from ..signals.phases import displacement, register
 from ..signals.tasks import finite
 from ..stats.pooled import CLIP
 from ..stats.whitening import TOLERANCE, Whitening, project
 from ..table import Table
+from .clock import still_columns_beside_clock
 
 T = TypeVar("T", bound=Table)
 
-# A clock's digits stand for whole stretches, and a scene averages out.
-_STRETCHES, _TICKING = 24, 2
-_UNHEARD = 1e3  # So much noise that a column is as good as left out.
+_MUTING_NOISE = 1e3  # A column that is taken to have so much noise is as good as left out.
+# One in so many rows is kept from a second whitening, to show how far new images lie from one.
+_ROWS_PER_UNSEEN = 4
+_MIN_DISTANCE_SPREAD = (
+    0.1  # So that a reference of near copies does not make every image an outlier.
+)
 
 
 @dataclass(frozen=True)
 class Scaler:
-    """`score_scale` holds the median and the spread of each scored family's distances.
+    """All that is fitted to turn raw signals into scaled ones. It never changes.
 
-    Without it, an image's outlier score is the model's doubt. `template` is the reference's mean phases,
-    which format 1 lacks.
+    Attributes
+    ----------
+    shape : tuple
+        The working height, width and channels.
+    whitenings : dict
+        For each whitened family.
+    score_scale : dict
+        For each family in the outlier score, the median of clean images' distances, and how far their
+        99th percentile lies above it. If it is empty, the outlier score is the model's doubt.
+    fault_weights : ndarray of shape (n_features + 1, n_scores)
+        The linear fault scores, with their intercepts last.
+    template : ndarray, optional
+        The reference's mean `phases`, against which each image is registered. It is None for an encoder
+        that does not compute that family.
     """
 
     shape: Shape
@@ -52,111 +65,123 @@ class Scaler:
     template: np.ndarray | None
 
     @classmethod
-    def fit(cls, raw: Table, shape: Shape, held_out: bool, count: int = 0) -> Scaler:
-        """Unless `raw` is `held_out` from the tests, no tested score uses the fit.
+    def fit(cls, raw: Table, shape: Shape, is_held_out: bool, n_effective: int | None) -> Scaler:
+        """Fit all but the `fault_weights`, which are learnt from whitened signals afterwards.
 
-        `pairs` are some of those images as they were and under simulated faults. Rows that come in
-        periods are in order, and fits to them shrink as for `count` rows, so that all folds do alike.
+        Parameters
+        ----------
+        raw : Table
+        shape : tuple
+        is_held_out : bool
+            Whether `raw` is kept from the tests. If it is not, no tested score may use the fit.
+        n_effective : int, optional
+            For rows in time order, the sample size by which the whitenings shrink. Only such rows are
+            searched for a clock.
         """
+        muted = {} if n_effective is None else still_columns_beside_clock(raw, shape)
         whitenings, score_scale = {}, {}
-        ignored = _beside_clock(raw, shape) if count else {}
-        for family in FAMILIES.values():
-            if not family.whitened or family.name not in raw:
+        for name, family in FAMILIES.items():
+            if not family.whitened or name not in raw:
                 continue
             rows = family.of(raw)
-            # Scaling alone leaves KS tests as they were, so it may be fitted on tested vectors.
-            mixes = family.mixed and (held_out or family.source != "function")
-            floor = family.least_spread * ((float(rows.std()) or 1.0) if family.own_units else 1.0)
-            noise = _UNHEARD * ignored.get(family, 0)
-            whitenings[family.name] = Whitening.fit(rows, mixes, floor, noise, count)
-            if family.scored and held_out:
-                spare = max(len(rows) // 4, 1)
-                rest = Whitening.fit(rows[-max(len(rows) - spare, 1) :], True, floor, noise, count)
-                median, high = np.quantile(_distance(rest(rows[:spare])), [0.5, 0.99])
-                score_scale[family.name] = [float(median), max(float(high - median), 0.1)]
-        return cls(shape, whitenings, score_scale, np.empty(0), template_of(raw))
+            floor = family.min_spread
+            if family.own_units:
+                floor *= float(rows.std()) or 1.0
+            options = floor, _MUTING_NOISE * muted.get(family, 0), n_effective or 0
+            # Standardising leaves KS tests as they were, so it may be fitted on vectors that are tested.
+            decorrelate = family.decorrelated and (is_held_out or family.source != "function")
+            whitenings[name] = Whitening.fit(rows, decorrelate, *options)
+            if family.in_outlier_score and is_held_out:
+                score_scale[name] = _scale_of_distances(rows, *options)
+        return cls(shape, whitenings, score_scale, np.empty(0), _template_of(raw))
+
+    def transform(self, raw: T, extra_families: Sequence[Family] = ()) -> T:
+        """Return scaled signals. `extra_families` may hold `PATCHES` and `MOVES`, to compute those too."""
+        scaled = self.whiten(raw).without([PHASES.name])
+        if self.template is not None:
+            registered = register(PHASES.of(raw), self.template, *self.shape[:2])
+            scaled = scaled.with_columns({REGISTRATION.name: registered})
+            if MOVES in extra_families:
+                scaled = scaled.with_columns({MOVES.name: displacement(registered, self.template)})
+        return self.add_scores(scaled, extra_families)
 
     def whiten(self, raw: T) -> T:
-        return raw.with_columns(
-            {name: finite(w(raw[name])) for name, w in self.whitenings.items() if name in raw}
-        )
+        """Return the table with each whitened family that it holds replaced by its whitened values."""
+        whitened = {
+            name: finite(whitening(raw[name]))
+            for name, whitening in self.whitenings.items()
+            if name in raw
+        }
+        return raw.with_columns(whitened)
 
-    def centred_on(self, raw: Table) -> Scaler:
-        """The same for another condition, which these images show."""
-        whitenings = {k: replace(w, mean=raw[k].mean(0)) for k, w in self.whitenings.items()}
-        return replace(self, whitenings=whitenings, template=template_of(raw))
-
-    def __call__(self, raw: T, for_periods: bool = False) -> T:
-        whitened = self.whiten(raw).without([PHASES.name])
-        if self.template is not None:
-            found = register(PHASES.of(raw), self.template, *self.shape[:2])
-            moves = {MOVES.name: displacement(found, self.template)} if for_periods else {}
-            whitened = whitened.with_columns({REGISTRATION.name: found, **moves})
-        return self.scored(whitened, for_periods)
-
-    def scored(self, whitened: T, for_periods: bool = False) -> T:
+    def add_scores(self, whitened: T, extra_families: Sequence[Family] = ()) -> T:
+        """Return whitened signals with their outlier and fault scores, and any `PATCHES`, computed anew."""
         distances = [
-            (_distance(whitened[name]) - median) / spread
+            (_log_distance(whitened[name]) - median) / spread
             for name, (median, spread) in self.score_scale.items()
         ]
         features = fault_scores.fault_features(whitened, self.shape)
         columns = {
             OUTLIERS.column: np.column_stack(distances or [-whitened["confidence"]]),
-            FAULTS.name: fault_scores.scores(features, self.fault_weights),
+            FAULTS.column: fault_scores.scores(features, self.fault_weights),
         }
-        if for_periods:
+        if PATCHES in extra_families:
             layout = LAYOUT.of(whitened).clip(-CLIP, CLIP)
-            columns[PATCHES.name] = project(layout, self._patch_filters)
+            columns[PATCHES.column] = project(layout, self._patch_filters)
         return whitened.with_columns(columns)
+
+    def centred_on(self, raw: Table) -> Scaler:
+        """Return the same scaler for another condition, centred on the raw signals of its images."""
+        whitenings = {
+            name: replace(whitening, mean=raw[name].mean(0))
+            for name, whitening in self.whitenings.items()
+        }
+        return replace(self, whitenings=whitenings).registering_against(raw)
+
+    def registering_against(self, raw: Table) -> Scaler:
+        """Return the same scaler with the view of these raw signals as its template."""
+        return replace(self, template=_template_of(raw))
+
+    @cached_property
+    def tolerances(self) -> dict[str, float]:
+        """For each family, how close two scaled values must be to count as tied.
+
+        Another backend or batch size rounds differently, and whitening magnifies that.
+        """
+        tolerances = dict.fromkeys(FAMILIES, TOLERANCE)
+        for name, whitening in self.whitenings.items():
+            tolerances[name] = whitening.tolerance
+        of_distances = [
+            tolerances[name] / (2 * spread) for name, (_, spread) in self.score_scale.items()
+        ]
+        tolerances[OUTLIERS.name] = max(of_distances, default=TOLERANCE)
+
+        of_pixels = max(tolerances[n] for n in self.whitenings if FAMILIES[n].source == "pixels")
+        gain = float(np.linalg.norm(self.fault_weights[:-1], axis=0).max())
+        tolerances[FAULTS.name] = max(TOLERANCE, of_pixels * gain / 2)
+        return tolerances
 
     @cached_property
     def _patch_filters(self) -> np.ndarray:
         return fault_scores.patch_filters(self.whitenings[LAYOUT.name], self.shape)
 
-    @cached_property
-    def tolerances(self) -> dict[str, float]:
-        """For each family, how close two values must be to count as tied."""
-        found = dict.fromkeys(FAMILIES, TOLERANCE)
-        found |= {name: whitening.tolerance for name, whitening in self.whitenings.items()}
-        spreads = [found[name] / (2 * spread) for name, (_, spread) in self.score_scale.items()]
-        pixels = max(found[name] for name in self.whitenings if FAMILIES[name].source == "pixels")
-        gain = float(np.linalg.norm(self.fault_weights[:-1], axis=0).max())
-        return found | {
-            OUTLIERS.name: max(spreads, default=TOLERANCE),
-            FAULTS.name: max(TOLERANCE, pixels * gain / 2),
-        }
 
-
-def template_of(raw: Table) -> np.ndarray | None:
+def _template_of(raw: Table) -> np.ndarray | None:
     return PHASES.of(raw).mean(0) if PHASES.name in raw else None
 
 
-def _beside_clock(raw: Table, shape: Shape) -> dict[Family, np.ndarray]:
-    """The columns that stand still on the lines of a burnt-in clock, as a date does until it turns.
-
-    A clock shows as marks near the top or the bottom that change over time far more than any between.
-    """
-
-    def change(family: Family) -> dict[str, np.ndarray]:
-        stretches = np.array_split(family.of(raw), min(len(raw), _STRETCHES))
-        return family.named(np.std([rows.mean(0) for rows in stretches], axis=0), shape)
-
-    lines = change(MARKS)["cells"].max(1)
-    edge = len(lines) // 3
-    ticks = lines > _TICKING * lines[edge : len(lines) - edge].max() + 1e-3
-    ticks = ndimage.binary_dilation(ticks)  # The tops and feet of the digits change less.
-    still = {}
-    for family in (LAYOUT, MARKS) if ticks.any() else ():
-        parts = []
-        for name, moved in change(family).items():
-            beside = np.array(name != "rows")
-            if moved.ndim == 2:
-                beside = resize(ticks[None, :, None, None] * 1.0, len(moved), 1)[0, :, 0] > 0
-            parts.append((beside & (moved < 0.5 * moved.max(-1, keepdims=True))).ravel())
-        still[family] = np.concatenate(parts)
-    return still
+def _scale_of_distances(
+    rows: np.ndarray, floor: float, noise: np.ndarray | float, n_effective: int
+) -> list[float]:
+    """Return the median distance of rows from a whitening that never saw them, and their spread."""
+    n_unseen = max(len(rows) // _ROWS_PER_UNSEEN, 1)
+    n_fitted = max(len(rows) - n_unseen, 1)
+    whitening = Whitening.fit(rows[-n_fitted:], True, floor, noise, n_effective)
+    median, high = np.quantile(_log_distance(whitening(rows[:n_unseen])), [0.5, 0.99])
+    return [float(median), max(float(high - median), _MIN_DISTANCE_SPREAD)]
 
 
-def _distance(whitened: np.ndarray) -> np.ndarray:
-    """A Mahalanobis distance on a log scale."""
-    return np.float32(0.5) * np.log1p(np.einsum("ij,ij->i", whitened, whitened) / whitened.shape[1])
+def _log_distance(whitened: np.ndarray) -> np.ndarray:
+    """Return each row's Mahalanobis distance for each column, on a log scale."""
+    mean_squares = np.einsum("ij,ij->i", whitened, whitened) / whitened.shape[1]
+    return np.float32(0.5) * np.log1p(mean_squares)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from ..networks.user_model import standardised
+from ..networks.maps import standardised
 from .pixels import cell_summaries
 
 # How much a cell's log weight rises for each standard deviation of its image's attention map.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,28 +14,52 @@ from ..images.reading import read
 from ..images.spec import ImageSpec
 from ..networks.heads import CLASSIFICATION
 from ..networks.network import BuiltIn, Network
+from ..networks.outputs import Response
 from ..overrides import one_blas_thread
 from ..table import Columns, Table
-from . import families as known
-from . import pixels
-from .attended import inside_and_outside
-from .families import Family
+from .families import ATTENTION_MAP
+from .family import Family
 from .identity import identify
-from .phases import phases
+from .inputs import Inputs
 from .table import Signals
-from .tasks import finite, summarise
+from .tasks import summarise
 
-Pictures = dict[int, np.ndarray]
+Pictures = dict[int, np.ndarray]  # Images at the working size, by their index in a batch.
 
-_IN_CACHE = 100_000  # Pixel values. So many keep their intermediate arrays in a core's own cache.
+# Pixels are measured in chunks of so many values, whose intermediate arrays fit a core's own cache.
+_CHUNK_VALUES = 100_000
+
+
+class Observation(NamedTuple):
+    """The signals of some images, a few of the images themselves, and the mean of them all.
+
+    There are no pictures and no mean if only signals were given.
+    """
+
+    signals: Signals
+    pictures: Pictures
+    mean: np.ndarray | None
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """It never changes and knows no reference, so many baselines can share it.
+    """Computes the raw signals of images. It never changes, and knows no reference.
 
-    `kept` lists the model's classes that are tested, where it has too many to test all. `classes`
-    names the model's outputs, and `labels` maps the text of a user's label to one of them.
+    Attributes
+    ----------
+    spec : ImageSpec
+        How images are read and brought to the network.
+    network : Network
+    families : sequence of Family
+        Those that it computes, in the versions that it was fitted with.
+    identity : str
+        A checksum that marks its signals, so that another encoder's are refused.
+    kept : ndarray, optional
+        The indices of the model's classes that are tested, where it has too many to test all.
+    classes : sequence of str
+        The names of the model's outputs. Empty if they mean nothing to the user.
+    labels : dict
+        From the text of a user's label to the index of its class.
     """
 
     spec: ImageSpec
@@ -48,6 +72,7 @@ class Encoder:
 
     @property
     def task(self) -> str:
+        """The model's task, such as "classification"."""
         return self.network.head.task
 
     @property
@@ -57,57 +82,47 @@ class Encoder:
 
     @property
     def attends(self) -> bool:
-        """Whether its map is where a model looks. The built-in network's is once it is tied to classes."""
+        """Whether its map shows where a model looks. The built-in network's needs real classes for that."""
         if isinstance(self.network, BuiltIn):
             return self.network.architecture.tied and bool(self.classes)
-        return known.ATTENTION_MAP in self.families
+        return ATTENTION_MAP in self.families
 
     @property
     def tested_classes(self) -> list[str]:
+        """The names of the classes that are tested, in the order of their columns."""
         return list(self.classes) if self.kept is None else [self.classes[i] for i in self.kept]
 
     def measure_network(self, views: Views) -> Columns:
-        """The families that the network gives."""
+        """Run the network on a batch, and return the columns that depend on it."""
         response = self.network(self.spec.network_input(views))
-        columns = summarise(self.network.head, response, self.kept)
-        for family, part in (
-            (known.ATTENTION_MAP, response.map),
-            (known.EMBEDDING, response.embedding),
-        ):
-            if part is not None:
-                columns[family.name] = finite(part)
-        if known.ATTENDED in self.families:
-            seen = views["pixels"][(slice(None), *self.spec.seen)]
-            with one_blas_thread:
-                planes = pixels.planes(seen, *self.spec.range_of("pixels"))
-                maps = columns[known.ATTENTION_MAP.name]
-                columns[known.ATTENDED.name] = inside_and_outside(planes, maps)
-        if response.early is not None:
-            early = finite(response.early)
-            columns[known.LAYERS.name] = np.hstack(
-                [np.log(early[:, 0] + 1e-3), 0.5 * np.log(early[:, 1] + 1e-6)]
-            )
-        return columns
+        of_network = [family for family in self.families if family.source == "network"]
+        return {
+            **summarise(self.network.head, response, self.kept),
+            **_compute(of_network, Inputs(views, self.spec, response)),
+        }
 
     def measure(self, views: Views) -> Columns:
+        """Return the columns of all its families for a batch."""
         return {**self.measure_network(views), **measure_pixels(views, self.spec, self.families)}
 
     def codes(self, labels: Iterable[Any]) -> np.ndarray:
+        """Return the index of each label's class, or `UNKNOWN`."""
         return np.array([self.labels.get(str(label), UNKNOWN) for label in labels])
 
     def encode(self, views: Views, context: Table) -> Signals:
+        """Return a batch's signals, with each image's identity, name, time, group and label."""
         columns = {**self.measure(views), **identify(views), **context.columns}
         return Signals({**columns, "label": self.codes(context["label"])}, self.identity)
 
     def batches(
         self, x: Any, batch_size: int, verbose: int = 0
     ) -> Iterator[tuple[Signals, np.ndarray]]:
-        """Each batch's signals, and its images at the working size."""
+        """Read a source, and yield each batch's signals and its images at the working size."""
         for batch in read(x, self.spec, batch_size, verbose):
             yield self.encode(batch.views, batch.context), batch.views["pixels"]
 
     def observe(self, x: Any, batch_size: int, verbose: int = 0) -> Signals:
-        """The signals of images from any source. Signals pass through, if they are this encoder's."""
+        """Return the signals of images from any source. This encoder's own signals pass through."""
         if not isinstance(x, Signals):
             return Signals.concatenate(part for part, _ in self.batches(x, batch_size, verbose))
         if not len(x):
@@ -126,53 +141,41 @@ class Encoder:
         verbose: int,
         count: int,
         priority: Callable[[Signals], np.ndarray] | None,
-    ) -> tuple[Signals, Pictures, np.ndarray | None]:
-        """The signals, the `count` images of highest priority (by default, the last), and the mean."""
+    ) -> Observation:
+        """Do as `observe` does, and keep the mean image and the `count` images of highest priority.
+
+        `priority` gives a number for each image of a batch. Without it, the last images are kept.
+        """
         if isinstance(x, Signals):
-            return self.observe(x, batch_size), {}, None
-        parts, done, total = [], 0, np.zeros(())
-        best: list[tuple[float, int, np.ndarray]] = []
+            return Observation(self.observe(x, batch_size), {}, None)
+        parts = []
+        n_read = 0
+        total = np.zeros(())
+        best: list[tuple[float, int, np.ndarray]] = []  # Each one's priority, index and image.
         for signals, images in self.batches(x, batch_size, verbose):
-            indices = done + np.arange(len(signals))
-            values = priority(signals) if priority else indices
-            best += [
-                (values[i], done + i, images[i].copy())
-                for i in np.argsort(-values, kind="stable")[:count].tolist()
-            ]
-            best = sorted(best, key=lambda item: (-item[0], item[1]))[:count]
+            priorities = priority(signals) if priority else n_read + np.arange(len(signals))
+            for i in np.argsort(-priorities, kind="stable")[:count].tolist():
+                best.append((priorities[i], n_read + i, images[i].copy()))
+            best = sorted(best, key=lambda kept: (-kept[0], kept[1]))[:count]
             parts.append(signals)
             total = total + images.sum(0, np.float64)
-            done += len(signals)
-        return Signals.concatenate(parts), {index: image for _, index, image in best}, total / done
+            n_read += len(signals)
+        pictures = {index: image for _, index, image in best}
+        return Observation(Signals.concatenate(parts), pictures, total / n_read)
 
 
 @one_blas_thread
 def measure_pixels(views: Views, spec: ImageSpec, families: Sequence[Family]) -> Columns:
-    """The families that need no network."""
-    images, step = Table(views), max(_IN_CACHE // views["pixels"][0].size, 1)
-    parts = (images.take(slice(i, i + step)).columns for i in range(0, len(images), step))
-    return Table.concatenate(Table(_of_pixels(part, spec, families)) for part in parts).columns
+    """Return the columns of those families that need no network, and whose view is among `views`."""
+    families = [f for f in families if f.source != "network" and f.view in views]
+    images = Table(views)
+    step = max(_CHUNK_VALUES // views["pixels"][0].size, 1)
+    parts = []
+    for start in range(0, len(images), step):
+        chunk = images.take(slice(start, start + step))
+        parts.append(Table(_compute(families, Inputs(chunk.columns, spec, Response()))))
+    return Table.concatenate(parts).columns
 
 
-def _of_pixels(views: Views, spec: ImageSpec, families: Sequence[Family]) -> Columns:
-    black, white = spec.range_of("pixels")
-    finest = planes = pixels.planes(views["pixels"], black, white)
-    layout, marks = pixels.layout_and_marks(planes)
-    columns = {
-        known.SPECTRUM.name: pixels.spectrum(planes),
-        known.TONE.name: pixels.tone(planes, views["pixels"], black, white),
-        known.LAYOUT.name: layout,
-        known.MARKS.name: marks,
-    }
-    if known.DETAIL.view in views:
-        finest = pixels.planes(views[known.DETAIL.view], *spec.range_of(known.DETAIL.view))
-        columns[known.DETAIL.name] = pixels.spectrum(finest)
-    if known.TEXTURE in families:
-        columns[known.TEXTURE.name] = pixels.texture(finest)
-    if known.LEVELS in families:
-        columns[known.LEVELS.name] = pixels.levels(views["pixels"], black, white)
-    if known.PHASES in families:
-        columns[known.PHASES.name] = phases(planes[:, 0])
-    if known.VECTORS.view in views:
-        columns[known.VECTORS.name] = views[known.VECTORS.view]
-    return columns
+def _compute(families: Iterable[Family], inputs: Inputs) -> Columns:
+    return {family.column: family.compute(inputs) for family in families if family.compute}

@@ -15,7 +15,7 @@ from ..images.resize import CROP, resize
 from ..images.spec import ImageSpec
 from ..images.spool import Spool
 from ..signals.encoder import measure_pixels
-from ..signals.families import Family, Shape
+from ..signals.family import Family, Shape
 from ..table import Table
 from . import compression
 from .base import Extent, Form, Simulation

@@ -23,7 +23,7 @@ from ..online.stream import Stream
 from ..reference.detector import Detector
 from ..reference.settings import Settings
 from ..state import pack, unpack
-from . import canary, encoders, migration, schema
+from . import canary, encoders, format1, schema
 from .schema import FORMAT
 
 SIGNED = ("x_ref", "c_ref")  # The digest covers these.
@@ -75,6 +75,7 @@ def dump(detector: Detector, stream: Stream | None) -> dict[str, Any]:
     x_ref = pack(schema.dump_references(detector.references))
     c_ref = pack(
         {
+            **schema.HEADER,
             "encoder": encoders.dump_encoder(encoder),
             "stream": stream
             and {
@@ -117,7 +118,7 @@ def load(config: dict[str, Any], backend: str | None) -> tuple[Detector, dict[st
         )
     baseline, state = map(unpack, arrays)
     if config["format"] == 1:
-        baseline, state = migration.from_1(baseline, state, config["digest"])
+        baseline, state = format1.upgrade_detector(baseline, state, config["digest"])
     built_in = "architecture" in state["encoder"]["network"]
     absent = config["framework"] not in backends.installed()
     model = _archive(config, state["archive"]) if state["archive"] else config["model"]

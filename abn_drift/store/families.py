@@ -1,22 +1,23 @@
-"""How a save names families."""
+"""How a save names families: each by its name and its version."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from ..signals import families
-from .records import Codec
+from ..signals.families import VERSIONS
+from ..signals.family import Family
+from .records import Codec, listed
 
 
-def _families(saved: Sequence[Sequence[Any]]) -> list[families.Family]:
-    for name, version in saved:
-        if name not in families.FAMILIES or families.FAMILIES[name].version != version:
-            raise ValueError(
-                f"Expected families that this release computes, got version {version} of {name!r}. "
-                "Upgrade abn-drift."
-            )
-    return [families.FAMILIES[name] for name, _ in saved]
+def _load(saved: Sequence[Any]) -> Family:
+    name, version = saved
+    if (name, version) not in VERSIONS:
+        raise ValueError(
+            f"Expected families that this release computes, got version {version} of {name!r}. "
+            "Upgrade abn-drift."
+        )
+    return VERSIONS[name, version]
 
 
-FAMILIES = Codec(lambda each: [[family.name, family.version] for family in each], _families)
+FAMILIES = listed(Codec(lambda family: [family.name, family.version], _load))

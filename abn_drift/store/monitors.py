@@ -21,7 +21,7 @@ from ..signals.table import Signals
 from ..state import State, pack, unpack
 from .history import History
 from .records import record
-from .schema import FORMAT, POSITION, dump_references, dump_signals, load_references, load_signals
+from .schema import HEADER, POSITION, dump_references, dump_signals, load_references, load_signals
 
 # The reference set of a `--detector` is stored once, as the blob "normal" of an id that no feed has.
 _ALL_FEEDS = 0
@@ -86,7 +86,7 @@ class MonitorStore:
     def write(self, monitor: Monitor) -> None:
         """Store a monitor, in the caller's transaction."""
         counters = {
-            "format": FORMAT,
+            **HEADER,
             "seed": monitor.seed,
             "tally": _TALLY.dump(monitor.tally),
             "views": [_VIEW.dump(view) for view in monitor.views],

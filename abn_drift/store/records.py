@@ -1,4 +1,4 @@
-"""Explicit schemas: which fields of an object are saved, and how."""
+"""Explicit schemas: which fields of an object are saved, under which keys, and how."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ from ..state import State
 
 
 class Codec(NamedTuple):
-    """Between a value and the plain values and arrays that stand for it."""
+    """Converts between a value and the plain values and arrays that stand for it in a save.
+
+    As a field of a `record`, it is saved under `key`, which by default is the field's name.
+    """
 
     dump: Callable[[Any], Any]
     load: Callable[..., Any]
@@ -21,7 +24,10 @@ TUPLE = Codec(list, tuple)
 
 
 def record(cls: Callable[..., Any], *plain: str, **coded: Codec) -> Codec:
-    """Only the fields that are named here are saved. `load` takes any others as keywords."""
+    """Return the codec of a class, which saves only the fields that are named here.
+
+    Those in `plain` are saved as they are. The codec's `load` takes any other fields as keywords.
+    """
     fields = {**dict.fromkeys(plain, PLAIN), **coded}
 
     def dump(value: Any) -> State:
@@ -30,15 +36,19 @@ def record(cls: Callable[..., Any], *plain: str, **coded: Codec) -> Codec:
         }
 
     def load(state: State, **others: Any) -> Any:
-        return cls(
-            **{name: codec.load(state[codec.key or name]) for name, codec in fields.items()},
-            **others,
-        )
+        saved = {name: codec.load(state[codec.key or name]) for name, codec in fields.items()}
+        return cls(**saved, **others)
 
     return Codec(dump, load)
 
 
+def saved_as(key: str, codec: Codec = PLAIN) -> Codec:
+    """Return the codec for a field that is saved under another key, so a rename needs no migration."""
+    return codec._replace(key=key)
+
+
 def optional(codec: Codec) -> Codec:
+    """Return the codec of a value that may be None."""
     return Codec(
         lambda value: None if value is None else codec.dump(value),
         lambda state: None if state is None else codec.load(state),
@@ -46,6 +56,7 @@ def optional(codec: Codec) -> Codec:
 
 
 def listed(codec: Codec) -> Codec:
+    """Return the codec of a list of such values."""
     return Codec(
         lambda values: [codec.dump(value) for value in values],
         lambda states: [codec.load(state) for state in states],
@@ -53,6 +64,7 @@ def listed(codec: Codec) -> Codec:
 
 
 def mapping(codec: Codec) -> Codec:
+    """Return the codec of a dictionary from texts to such values."""
     return Codec(
         lambda values: {key: codec.dump(value) for key, value in values.items()},
         lambda states: {key: codec.load(state) for key, state in states.items()},

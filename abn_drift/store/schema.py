@@ -1,4 +1,4 @@
-"""Save format 2. docs/saving.md describes it, and `migration` brings earlier formats to it."""
+"""The present save format of references and of signals. docs/saving.md describes it."""
 
 from __future__ import annotations
 
@@ -6,10 +6,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from .. import __version__
+from ..calibration.base import Calibration
+from ..calibration.independent import Independent
+from ..calibration.periodic import Periodic
 from ..calibration.periods import Periods
 from ..calibration.scenes import Position, Scenes
+from ..calibration.weights import Weights
 from ..diagnosis.classifier import CauseClassifier
-from ..online.alarms import Evidence
 from ..reference.reference import Reference
 from ..reference.reference_set import ReferenceSet
 from ..reference.scaler import Scaler
@@ -18,15 +22,33 @@ from ..state import State
 from ..stats.sequential import Alarm
 from ..stats.whitening import Whitening
 from ..table import Table
+from . import format2
 from .families import FAMILIES
-from .records import TUPLE, Codec, listed, mapping, optional, record
+from .records import TUPLE, Codec, listed, mapping, record
 
-FORMAT = 2
-
+FORMAT = 3
+# Every saved state starts with this, so that it says which format it has and which release wrote it.
+HEADER = {"format": FORMAT, "written_by": __version__}
 
 TABLE = Codec(lambda table: table.columns, Table)
+ALARMS = listed(record(Alarm, "column", "sign", "weight", "edges", "payoffs", "threshold"))
+POSITION = record(Position, "anchor", "digest", "run", "tiles")
 
-SCALING = record(
+_WEIGHTS = mapping(record(Weights, "exact", "pooled", "runs", "tail_degrees", "min_scale"))
+_PERIODS = record(
+    Periods, "source", "count", "span", "longest", "scene", "longest_scene", "density"
+)
+_CALIBRATIONS = {
+    Independent.name: record(Independent, weights=_WEIGHTS),
+    Periodic.name: record(Periodic, weights=_WEIGHTS, periods=_PERIODS),
+}
+
+
+def _dump_calibration(calibration: Calibration) -> State:
+    return {"name": calibration.name, **_CALIBRATIONS[calibration.name].dump(calibration)}
+
+
+_SCALER = record(
     Scaler,
     "score_scale",
     "fault_weights",
@@ -34,7 +56,7 @@ SCALING = record(
     shape=TUPLE,
     whitenings=mapping(record(Whitening, "mean", "matrix")),
 )
-SCENES = record(
+_SCENES = record(
     Scenes,
     "near",
     "spread",
@@ -46,66 +68,66 @@ SCENES = record(
     "repeats",
     "repeat_counts",
 )
-BASELINE = record(
+_REFERENCE = record(
     Reference,
     "ceiling",
-    "known",
-    "seen",
+    "fitted_digests",
+    "n_seen",
     "guessed_labels",
     "trained_here",
     "picture",
     "errors",
     rows=TABLE,
     families=FAMILIES,
-    periods=optional(
-        record(Periods, "source", "count", "span", "longest", "scene", "longest_scene", "density")
+    calibration=Codec(_dump_calibration, lambda state: _CALIBRATIONS[state["name"]].load(state)),
+    scaler=_SCALER,
+    scenes=_SCENES,
+    cause_classifier=record(
+        CauseClassifier, "kinds", "hidden", "output", "sizes", "extents", shape=TUPLE
     ),
-    scaler=SCALING._replace(key="scaling"),
-    scenes=SCENES,
-    causes=record(CauseClassifier, "kinds", "hidden", "output", "sizes", "extents", shape=TUPLE),
     labelled=TABLE,
 )
-
-ALARMS = listed(record(Alarm, "column", "sign", "weight", "edges", "payoffs", "threshold"))
-POSITION = record(Position, "anchor", "digest", "run", "tiles")
-EVIDENCE = listed(
-    record(Evidence, "sums", "began", "earned", "since", "window", "in_scene", "in_group")
-)
-_OWN = ("rows", "periods", "ceiling", "labelled", "picture", "seen")
+# An accepted condition has these of its own, beside the centres and the template of its scaler.
+_OF_CONDITION = ("rows", "calibration", "ceiling", "labelled", "picture", "n_seen")
 
 
-def dump_references(normal: ReferenceSet) -> State:
-    """The reference's baseline, and of each accepted condition only what differs from it."""
-    first, *others = map(BASELINE.dump, normal.conditions)
-    accepted = [
-        {
-            **{key: state[key] for key in _OWN},
-            "template": state["scaling"]["template"],
-            "centres": {
-                name: each["mean"] for name, each in state["scaling"]["whitenings"].items()
-            },
-        }
-        for state in others
-    ]
-    return {**first, "accepted": accepted}
+def dump_references(references: ReferenceSet) -> State:
+    """Return the state of the first reference, with what differs from it in each accepted condition."""
+    first, *others = (_REFERENCE.dump(reference) for reference in references.conditions)
+    accepted = []
+    for state in others:
+        scaler = state["scaler"]
+        centres = {name: whitening["mean"] for name, whitening in scaler["whitenings"].items()}
+        own = {key: state[key] for key in _OF_CONDITION}
+        accepted.append({**own, "template": scaler["template"], "centres": centres})
+    return {**HEADER, **first, "accepted": accepted}
 
 
 def load_references(state: State) -> ReferenceSet:
-    states, scaling = [state], state["scaling"]
+    """Undo `dump_references`, of this release or of an earlier one."""
+    if "format" not in state:  # Up to format 2, only the file around this state said which it had.
+        state = format2.upgrade_references(state)
+    first = _REFERENCE.load(state)
+    conditions = [first]
     for own in state["accepted"]:
-        whitenings = {k: {**w, "mean": own["centres"][k]} for k, w in scaling["whitenings"].items()}
-        centred = {**scaling, "whitenings": whitenings, "template": own["template"]}
-        states.append({**state, **own, "scaling": centred})
-    return ReferenceSet([BASELINE.load(each) for each in states])
+        whitenings = {
+            name: {**whitening, "mean": own["centres"][name]}
+            for name, whitening in state["scaler"]["whitenings"].items()
+        }
+        scaler = {**state["scaler"], "whitenings": whitenings, "template": own["template"]}
+        conditions.append(_REFERENCE.load({**state, **own, "scaler": scaler}))
+    return ReferenceSet(conditions)
 
 
 def dump_signals(parts: Iterable[Signals]) -> State:
-    """One after another, without their names."""
+    """Return the state of tables of signals, one after another, without the images' names."""
     unnamed = [part.without(["name"]) for part in parts]
     return Signals.concatenate(unnamed).columns if unnamed else {}
 
 
 def load_signals(state: State) -> list[Signals]:
-    """As one part, or as none if there were none."""
-    parts = [Signals(state)] if state else []
-    return [part.with_columns({"name": np.zeros(len(part), object)}) for part in parts]
+    """Undo `dump_signals`. The result is one table, or none if none was saved."""
+    if not state:
+        return []
+    signals = Signals(state)
+    return [signals.with_columns({"name": np.zeros(len(signals), object)})]

@@ -6,37 +6,62 @@ from pathlib import Path
 
 import numpy as np
 
-from ..online.stream import Stream
+from ..calibration.cusum import CusumState
+from ..calibration.sliding import SlidingState
+from ..online.stream import KeptFrame, Stream
 from ..state import checksum
-from . import checked, migration
-from .schema import ALARMS, EVIDENCE, FORMAT, POSITION, dump_signals, load_signals
+from . import checked, format1
+from .records import record, saved_as
+from .schema import ALARMS, HEADER, POSITION, dump_signals, load_signals
 
 STATE_FILES = "stream-*.safetensors"
-_PLAIN = ("time", "counted", "group", "status", "change_time", "odds")
+
+# The stream's attributes that are saved as they are, by their keys.
+_ATTRIBUTES = {
+    "time": "time",
+    "counted": "n_counted",
+    "group": "group",
+    "status": "status",
+    "change_time": "change_time",
+    "odds": "log_odds",
+}
+_TEST_STATES = {
+    CusumState: record(
+        CusumState, "sums", "began", stall_sum=saved_as("earned"), stall_began=saved_as("since")
+    ),
+    SlidingState: record(
+        SlidingState, "window", "in_scene", "in_group", change_time=saved_as("since")
+    ),
+}
 
 
 def file_name(stream: Stream) -> str:
-    """Named after what the state belongs to: the alarms, or else the references and the ert."""
-    first, *accepted = ALARMS.dump(stream.alarms) or [
-        {"ert": stream.ert, **baseline.rows.columns} for baseline in stream.references.conditions
-    ]
+    """Return a name that only this stream's state has: a checksum of its alarms, or else of its rows.
+
+    States that earlier releases wrote are found by it, so it must never change.
+    """
+    owners = ALARMS.dump(stream.alarms)
+    if not owners:
+        owners = [{"ert": stream.ert, **each.rows.columns} for each in stream.references.conditions]
+    first, *accepted = owners
     owner = {**first, "accepted": accepted} if accepted else first
     return STATE_FILES.replace("*", checksum(owner)[:16])
 
 
 def write(stream: Stream, path: Path) -> None:
+    """Write a stream's state, whole or not at all."""
     state = {
-        "format": FORMAT,
-        **{key: getattr(stream, key) for key in _PLAIN},
+        **HEADER,
+        **{key: getattr(stream, name) for key, name in _ATTRIBUTES.items()},
         "position": POSITION.dump(stream.position),
-        "evidence": EVIDENCE.dump(stream.evidence),
-        "recent": dump_signals(part for part, _ in stream.recent),
+        "evidence": [_TEST_STATES[type(each)].dump(each) for each in stream.states],
+        "recent": dump_signals(frame.scaled for frame in stream.recent),
     }
     checked.write(path, "stream", state)
 
 
 def read(stream: Stream, path: Path, kept: np.ndarray | None) -> None:
-    """Put the stream where the file left off. `kept` is its encoder's."""
+    """Put a stream where the file left off. `kept` is that of its encoder."""
     if not path.is_file():
         raise FileNotFoundError(
             f"Expected this detector's state, {path}, but it is absent. State belongs to the "
@@ -44,11 +69,12 @@ def read(stream: Stream, path: Path, kept: np.ndarray | None) -> None:
         )
     state = checked.read(path, "stream")
     if "format" not in state:
-        state = migration.stream_from_1(state, stream.references.first, kept)
+        state = format1.upgrade_stream(state, stream.references.first, kept)
     stream.reset()
-    for key in _PLAIN:
-        setattr(stream, key, state[key])
+    for key, name in _ATTRIBUTES.items():
+        setattr(stream, name, state[key])
     stream.position = POSITION.load(state["position"])
-    stream.evidence = EVIDENCE.load(state["evidence"])
+    codec = _TEST_STATES[type(stream.states[0])]
+    stream.states = [codec.load(each) for each in state["evidence"]]
     for recent in load_signals(state["recent"]):
-        stream.recent.extend((recent.take([i]), None) for i in range(len(recent)))
+        stream.recent.extend(KeptFrame(recent.take([i]), None) for i in range(len(recent)))

@@ -11,7 +11,7 @@ from ..signals.table import Signals
 from ..state import State, checksum
 from ..stats.sequential import Alarm
 from . import checked
-from .schema import ALARMS, FORMAT, dump_references, dump_signals, load_references, load_signals
+from .schema import ALARMS, HEADER, dump_references, dump_signals, load_references, load_signals
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Window:
     quiet_until: int = 0
 
 
-_PLAIN = ("seen", "opened", "unsent", "quiet_until")  # A released file has only the first.
+_PLAIN = ("seen", "opened", "unsent", "quiet_until")
 
 
 def file_name(detector: Detector) -> str:
@@ -43,7 +43,7 @@ def file_name(detector: Detector) -> str:
 
 def write(window: Window, path: Path) -> None:
     state = {
-        "format": FORMAT,
+        **HEADER,
         **{key: getattr(window, key) for key in _PLAIN},
         "pending": dump_signals(window.pending),
         "updated": window.updated and dump_references(window.updated),
@@ -56,12 +56,12 @@ def read(path: Path) -> Window:
     return Window(
         pending=load_signals(state["pending"]),
         updated=state["updated"] and load_references(state["updated"]),
-        **{key: state[key] for key in _PLAIN if key in state},
+        **{key: state[key] for key in _PLAIN},
     )
 
 
 def write_recent(recent: list[Signals], seen: int, path: Path) -> None:
-    checked.write(path, "recent", {"format": FORMAT, "seen": seen, "signals": dump_signals(recent)})
+    checked.write(path, "recent", {**HEADER, "seen": seen, "signals": dump_signals(recent)})
 
 
 def read_recent(path: Path, seen: int) -> list[Signals]:
@@ -71,7 +71,7 @@ def read_recent(path: Path, seen: int) -> list[Signals]:
 
 
 def write_accepted(normal: ReferenceSet, alarms: list[Alarm], path: Path) -> None:
-    state = {"format": FORMAT, "normal": dump_references(normal), "alarms": ALARMS.dump(alarms)}
+    state = {**HEADER, "normal": dump_references(normal), "alarms": ALARMS.dump(alarms)}
     checked.write(path, "accepted", state)
 
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..cd import ABNDrift, load_detector, save_detector
-from ..fit.detector import fit, given_network
+from ..fit.detector import fit
+from ..fit.encoder import given_network
 from ..fit.options import FitOptions
 from ..images.preprocess import Preprocess
 from ..networks import backends

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..atomic import make_folder, replace_file
-from ..calibration.periods import MIN_DISTINCT_IMAGES
+from ..calibration.infer import MIN_DISTINCT_IMAGES
 from ..online.monitor import MOST_ROWS
 from ..store.history import FeedRecord, History, TrainingFrame
 from .frames import Frame

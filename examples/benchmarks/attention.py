@@ -16,6 +16,7 @@ from torchvision import transforms
 
 from abn_drift import ABNDrift, shifts
 from abn_drift.calibration.exact import ExactTest
+from abn_drift.calibration.marginals import Marginals
 from abn_drift.networks import convert_abn, load_abn, pytorch, save_abn, train_abn
 from abn_drift.networks.architecture import ResNet14
 from abn_drift.networks.network import BuiltIn
@@ -190,7 +191,7 @@ def objects(lab):
     for name, cd, scenes in pasted_sets(lab):
         own, clean = cd._core.reference, cd.signals(camera(scenes.images(), 1))
         choices = own.families, [family for family in own.families if family is not ATTENDED]
-        tests = [ExactTest(own.rows, each, own.scaler.tolerances) for each in choices]
+        tests = [ExactTest(Marginals(own.rows, own.scaler.tolerances), each) for each in choices]
 
         def batches(signals, n, count):
             return [

@@ -18,7 +18,8 @@ from timing import forward, on_fresh, race
 from abn_drift import ABNDrift, ABNDriftOnline, Video, load_detector, save_detector
 from abn_drift.networks import backends
 from abn_drift.watch.addresses import parse
-from abn_drift.watch.watcher import Options, watch
+from abn_drift.watch.options import Options
+from abn_drift.watch.watcher import watch
 
 SIZE, RATE = (1920, 1080), 25
 BATCH = 64

@@ -19,7 +19,9 @@ from scipy.stats import binomtest
 from abn_drift import ABNDrift, load_detector, save_detector, shifts
 from abn_drift.atomic import replace_file
 from abn_drift.calibration.exact import ExactTest
+from abn_drift.calibration.marginals import Marginals
 from abn_drift.networks import crop_and_flip, load_abn, save_abn, train_abn
+from abn_drift.reference.reference import as_rows
 from abn_drift.signals.table import Signals
 
 ALPHA = 0.05
@@ -117,15 +119,17 @@ class Lab:
 
     def scaled(self, name, shift=None, count=None, variant="plain"):
         """The same as the tests read them."""
-        return self.baseline(name, variant).scale(self.signals(name, shift, count, variant))
+        return as_rows(
+            self.reference(name, variant).scale(self.signals(name, shift, count, variant))
+        )
 
-    def baseline(self, name, variant="plain"):
+    def reference(self, name, variant="plain"):
         return self.detector(name, variant)._core.reference
 
     def test(self, name, rows, families=None, variant="plain"):
         """The exact test against other scaled rows, with the default families or others."""
-        own = self.baseline(name, variant)
-        return ExactTest(rows, families or own.families, own.scaler.tolerances)
+        own = self.reference(name, variant)
+        return ExactTest(Marginals(rows, own.scaler.tolerances), families or own.families)
 
     def arrays(self, key, compute):
         path = self.out / "signals" / f"{key}.npz"

@@ -11,7 +11,6 @@ from lab import MAIN_KINDS, TITLES, mebibytes, open_lab, percent, unmap_large_bl
 from tables import table
 
 from abn_drift import ABNDrift, ABNDriftOnline, shifts
-from abn_drift.online.alarms import alarm_rows, fit_alarm
 from abn_drift.signals.families import EMBEDDING
 from abn_drift.table import Table
 
@@ -53,16 +52,16 @@ def mean(values):
 
 def run_lengths(lab, name, rng):
     """The cached images are the population, from which references and streams are both drawn."""
-    own = lab.baseline(name)
+    own = lab.reference(name)
     population = Table.concatenate([own.rows, lab.scaled(name)])
-    rows = alarm_rows(own, population)
+    rows = own.sequential_test(100, 0).columns(population)
 
     def measure(m, ert, references, runs, rng):
         m, ert = (m // 20, ert // 10) if lab.quick else (m, ert)
         lengths, horizon = [], 30 * ert if ert < m else 5 * ert
         for seed in range(lab.trials(references, 1)):
             reference = replace(own, rows=population.take(rng.integers(len(rows), size=m)))
-            watch = watcher(fit_alarm(reference, ert, seed))
+            watch = watcher(reference.sequential_test(ert, seed).alarm)
             lengths.append(np.mean([watch(draws(rows, horizon, rng)) for _ in range(runs)]))
         return [
             TITLES[name],
@@ -87,7 +86,7 @@ def run_lengths(lab, name, rng):
 
 def delays(lab, name, rng):
     """With a simulated camera. Each detector sets its own threshold for an ert of 200, on one reference."""
-    own = lab.baseline(name, "camera")
+    own = lab.reference(name, "camera")
     clean = lab.scaled(name, variant="camera")
     size = len(clean) // 5
     old, rest = clean.take(slice(-size, None)), clean.take(slice(-size))
@@ -97,8 +96,8 @@ def delays(lab, name, rng):
         return own.scaler.whitenings[EMBEDDING.name].undo(EMBEDDING.of(signals)).astype("f")
 
     def ours(rng):
-        alarm = fit_alarm(replace(own, rows=old), 200, 0)
-        return race(watcher(alarm), [alarm_rows(own, s) for s in sets])
+        test = replace(own, rows=old).sequential_test(200, 0)
+        return race(watcher(test.alarm), [test.columns(s) for s in sets])
 
     def rival(cls, window, rng):
         torch.manual_seed(0)
@@ -131,16 +130,14 @@ def delays(lab, name, rng):
 def defocus(lab, name, rng):
     """Sigma rises by 0.1 every 100 frames, through the simulated camera."""
     reference, count = (
-        lab.baseline(name, "camera"),
+        lab.reference(name, "camera"),
         lab.trials(600, 100),
     )
     sigmas = np.arange(11) / 10
     steps = [lab.scaled(name, ("blur", sigma), count, "camera") for sigma in sigmas]
     accuracy = np.array([(s["predicted"] == s["label"]).mean() for s in steps])
-    watch, rows = (
-        watcher(fit_alarm(reference, 10_000, 0)),
-        [alarm_rows(reference, s) for s in steps],
-    )
+    test = reference.sequential_test(10_000, 0)
+    watch, rows = watcher(test.alarm), [test.columns(s) for s in steps]
     at = np.array(
         [
             (watch(row for step in rows for row in draws(step, 100, rng)) - 1) // 100

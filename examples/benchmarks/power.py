@@ -26,7 +26,7 @@ class Bench:
         self.lab, self.name, self.variant = lab, name, variant
         self.clean = lab.scaled(name, variant=variant)
         self.pixels = lab.images(name, variant=variant).reshape(len(self.clean), -1)
-        self.default = lab.baseline(name, variant)
+        self.default = lab.reference(name, variant)
         self.pool = np.arange(len(self.clean) // 5)
         self.sizes = [n for n in (10, 100, 1000) if 2 * n <= len(self.pool)]
         self.title = TITLES[name] + (" through a simulated camera" if variant == "camera" else "")

@@ -143,29 +143,28 @@ def growth(lab, name):
     """References are drawn again and again from real rows, and the memory is what the process gains."""
     days, _ = full_size.year(lab, "pytorch")
     rng, rows = np.random.default_rng(0), []
-    for title, own in ("independent images", lab.baseline(name)), ("days", days._core.reference):
+    for title, own in ("independent images", lab.reference(name)), ("days", days._core.reference):
         usual = lab.trials(len(own.rows), 300)
         for m, n in (usual, 100), (10 * usual, 100), (usual, 1000), (10 * usual, 1000):
             picks = np.arange(m) % len(own.rows)
             before = mebibytes()
-            baseline = replace(own, rows=own.rows.take(picks))
-            batch = own.rows.take(
-                np.arange(n) % usual if own.periods else rng.integers(usual, size=n)
-            )
-            if own.periods:
-                count = own.periods.count * m / len(own.rows)
-                baseline = replace(baseline, periods=replace(own.periods, count=count))
+            calibration = own.calibration.resized(len(own.rows), m)
+            reference = replace(own, rows=own.rows.take(picks), calibration=calibration)
+            if calibration.is_exchangeable:
+                batch = own.rows.take(rng.integers(usual, size=n))
+                scenes = ()
+            else:
+                batch = own.rows.take(np.arange(n) % usual)
                 batch = batch.with_columns({"group": np.full(n, UNKNOWN)})
+                scenes = (np.arange(n),)
 
-            def test(baseline=baseline, batch=batch):
-                if baseline.periods:
-                    return baseline.runs.p_values(batch, np.arange(len(batch)))
-                return baseline.exact.p_values(batch)
+            def test(reference=reference, batch=batch, scenes=scenes):
+                return reference.batch_test.p_values(batch, *scenes)
 
             first, (later,) = seconds(test), race(test, rounds=3)
             times = f"{1000 * first:,.0f}", f"{1000 * later:,.1f}"
             rows.append([title, f"{m:,}", f"{n:,}", *times, f"{mebibytes() - before:,.0f}"])
-            del baseline, test
+            del reference, test
     header = ["reference of", "images", "batch", "first test, ms", "later tests, ms", "memory, MiB"]
     table("Ten times the reference and the batch", header, rows)
 

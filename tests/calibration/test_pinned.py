@@ -39,7 +39,7 @@ def results(signals):
 @pytest.mark.parametrize("name, signals", [("released", RELEASED), ("paper", "paper")])
 def test_the_released_families_give_their_recorded_results(name, signals, monkeypatch):
     split = tuple(map(np.array, json.loads(SPLITS.read_text())[name]))
-    monkeypatch.setattr("abn_drift.fit.detector.split", lambda *_: split)
+    monkeypatch.setattr("abn_drift.calibration.independent.hold_out", lambda *_: split)
     recorded = json.loads(RECORDED.read_text())[name]
     for key, value in results(signals).items():
         # Another processor's rounding may move one image across a rank.

@@ -6,6 +6,7 @@ from support import assert_rate, digits, p_of, scenes
 
 from abn_drift import ABNDrift, shifts
 from abn_drift.calibration.exact import ExactTest
+from abn_drift.calibration.marginals import Marginals
 from abn_drift.networks import build_abn
 from abn_drift.signals.families import PAPER
 from abn_drift.signals.table import Signals
@@ -18,7 +19,9 @@ def clean_p_values(detector, pool, m, n, trials, families=None, replace=False):
     pool, found = own.scale(pool), []
     for _ in range(trials):
         order = rng.choice(len(pool), m + n, replace)
-        test = ExactTest(pool.take(order[:m]), families or own.families, own.scaler.tolerances)
+        test = ExactTest(
+            Marginals(pool.take(order[:m]), own.scaler.tolerances), families or own.families
+        )
         found.append(min(test.p_values(pool.take(order[m:])).values()))
     return np.array(found)
 
@@ -91,7 +94,7 @@ def stuck_pixel(x):
 )
 def test_default_signals_find_what_the_paper_misses(scene_cd, scene_pool, shift, share):
     own = scene_cd._core.reference
-    paper = ExactTest(own.rows, PAPER, own.scaler.tolerances)
+    paper = ExactTest(Marginals(own.rows, own.scaler.tolerances), PAPER)
     shifted, hit = scene_cd.signals(shift(scenes(600, seed=4)[0])), round(30 * share)
     batches = [
         Signals.concatenate(

@@ -44,28 +44,28 @@ def scenes():
 
 
 def test_unrelated_images_are_a_unit_each(scenes):
-    assert scenes.draws(signals(NEW)).counted.tolist() == [0, 1, 2, 3, 4, 5]
+    assert scenes.units(signals(NEW)).representatives.tolist() == [0, 1, 2, 3, 4, 5]
 
 
 def test_a_held_scene_is_one_unit_and_its_first_frame_counts(scenes):
-    units = scenes.draws(signals(held(NEW[:3], [3, 1, 2])))
+    units = scenes.units(signals(held(NEW[:3], [3, 1, 2])))
     assert units.of_image.tolist() == [0, 0, 0, 1, 2, 2]
-    assert units.counted.tolist() == [0, 3, 4]
+    assert units.representatives.tolist() == [0, 3, 4]
 
 
 def test_a_stated_group_is_one_unit(scenes):
-    units = scenes.draws(signals(NEW, groups=[7, 8, 7, 9, 8, 7]))
+    units = scenes.units(signals(NEW, groups=[7, 8, 7, 9, 8, 7]))
     assert units.of_image.tolist() == [0, 1, 0, 2, 1, 0]
 
 
 def test_the_same_image_stands_for_a_group_in_any_order(scenes):
-    (forwards,) = scenes.draws(signals(NEW, groups=[7] * 6)).counted
-    (backwards,) = scenes.draws(signals(NEW[::-1], groups=[7] * 6)).counted
+    (forwards,) = scenes.units(signals(NEW, groups=[7] * 6)).representatives
+    (backwards,) = scenes.units(signals(NEW[::-1], groups=[7] * 6)).representatives
     assert forwards == 5 - backwards
 
 
 def test_a_scene_that_spans_two_groups_joins_them(scenes):
-    units = scenes.draws(signals(held(NEW[:4], [1, 2, 1, 1]), groups=[7, 7, 8, 8, 9]))
+    units = scenes.units(signals(held(NEW[:4], [1, 2, 1, 1]), groups=[7, 7, 8, 8, 9]))
     assert units.of_image.tolist() == [0, 0, 0, 0, 1]
 
 
@@ -74,7 +74,7 @@ def test_a_dark_feed_is_not_one_long_scene(scenes):
 
 
 def test_blank_frames_each_count(scenes):
-    assert len(scenes.draws(signals(np.zeros_like(NEW)), copies=True).counted) == 6
+    assert len(scenes.units(signals(np.zeros_like(NEW)), copies=True).representatives) == 6
 
 
 @pytest.mark.parametrize("noise", [0, 1.5])
@@ -85,12 +85,12 @@ def test_exact_and_near_copies_point_to_their_original(scenes, noise):
 
 @pytest.mark.parametrize("copies, n_units", [(False, 3), (True, 2)])
 def test_copies_are_joined_on_request(scenes, copies, n_units):
-    assert len(scenes.draws(signals(NEW[[0, 1, 0]]), copies=copies).counted) == n_units
+    assert len(scenes.units(signals(NEW[[0, 1, 0]]), copies=copies).representatives) == n_units
 
 
 def test_copies_are_always_joined_if_the_reference_has_some():
     scenes = fitted(np.concatenate([REFERENCE, REFERENCE[:10]]))
-    assert len(scenes.draws(signals(NEW[[0, 1, 0]])).counted) == 2
+    assert len(scenes.units(signals(NEW[[0, 1, 0]])).representatives) == 2
 
 
 def test_a_reference_of_a_few_pictures_has_no_copies():
@@ -102,16 +102,16 @@ def test_a_feed_is_frozen_from_the_fifth_identical_frame(scenes):
 
 
 def test_a_still_scene_with_sensor_noise_is_not_frozen(scenes):
-    assert not scenes.draws(signals(held(NEW[:1], 20))).frozen
+    assert not scenes.units(signals(held(NEW[:1], 20))).frozen
 
 
 def test_a_ticking_clock_does_not_hide_a_frozen_feed(scenes):
-    assert scenes.draws(signals(with_clock(NEW[[0] * FROZEN_RUN]))).frozen
+    assert scenes.units(signals(with_clock(NEW[[0] * FROZEN_RUN]))).frozen
 
 
 def test_small_changes_are_not_frozen_if_the_reference_has_them_too():
     scenes = fitted(with_clock(REFERENCE.repeat(2, 0)))
-    assert not scenes.draws(signals(with_clock(NEW[[0] * 20]))).frozen
+    assert not scenes.units(signals(with_clock(NEW[[0] * 20]))).frozen
 
 
 def test_a_reference_that_repeats_its_frames_allows_three_times_as_many():

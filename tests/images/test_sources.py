@@ -10,7 +10,7 @@ from support.reading import assert_reads_as, read_all, spec_of
 from torch.utils.data import DataLoader, TensorDataset
 
 from abn_drift import ABNDrift
-from abn_drift.images.sources import Source
+from abn_drift.images.sources import get_source_adapter
 
 X, Y = (part[:150] for part in digits("reference"))
 NEW_X, NEW_Y = (part[:45] for part in digits("new"))
@@ -58,7 +58,7 @@ def test_a_reference_from_any_source_reads_arrays_alike(spec, kind):
 
 @pytest.mark.parametrize("kind", SOURCES)
 def test_a_source_gives_its_labels(kind):
-    chunks = Source(SOURCES[kind](X, Y)).chunks(64)
+    chunks = get_source_adapter(SOURCES[kind](X, Y)).chunks(64)
     labels = [label for chunk in chunks for label in chunk.labels]
     assert labels == (Y.tolist() if "labelled" in kind else [None] * len(X))
 
@@ -97,7 +97,7 @@ def test_an_array_of_paths_is_read_as_files(spec, tmp_path):
 
 
 def test_an_opaque_list_of_strings_is_not_taken_for_files():
-    (chunk,) = Source(["a.mp4", "b.mp4"], opaque=True).chunks(64)
+    (chunk,) = get_source_adapter(["a.mp4", "b.mp4"], opaque=True).chunks(64)
     assert chunk.images == ["a.mp4", "b.mp4"]
 
 
@@ -107,7 +107,7 @@ def test_an_opaque_list_of_strings_is_not_taken_for_files():
 )
 def test_subfolders_are_labels_only_as_classes(subfolders, labels, tmp_path):
     write_folder(tmp_path, X[:2], [0, 1])
-    assert Source(tmp_path, subfolders=subfolders).labels == labels
+    assert get_source_adapter(tmp_path, subfolders=subfolders).labels == labels
 
 
 def test_a_generator_may_reuse_its_buffer(spec):
@@ -136,13 +136,13 @@ def test_targets_that_are_not_classes_are_ignored(spec, targets, batch_size):
 
 @pytest.mark.parametrize("shape", [(4, 16, 16), (2, 16, 16), (16, 16, 6)])
 def test_a_list_of_many_band_images_is_not_cut_into_grey_ones(shape):
-    (chunk,) = Source(list(np.zeros((30, *shape)))).chunks(64)
+    (chunk,) = get_source_adapter(list(np.zeros((30, *shape)))).chunks(64)
     assert chunk.images.shape == (30, *shape)
 
 
 def test_an_ambiguous_generator_is_refused():
     with pytest.raises(ValueError, match="input_shape"):
-        list(Source(image for image in np.zeros((30, 4, 16, 16))).chunks(64))
+        list(get_source_adapter(image for image in np.zeros((30, 4, 16, 16))).chunks(64))
 
 
 @pytest.fixture
@@ -172,21 +172,21 @@ def test_the_path_of_a_file_with_pages_is_refused(spec, scan):
 
 def test_a_missing_path_is_refused(tmp_path):
     with pytest.raises(FileNotFoundError):
-        Source(tmp_path / "absent")
+        get_source_adapter(tmp_path / "absent")
 
 
 def test_an_empty_folder_is_refused(tmp_path):
     with pytest.raises(ValueError, match="got none"):
-        Source(tmp_path)
+        get_source_adapter(tmp_path)
 
 
 def test_a_npz_file_with_unknown_names_is_refused(tmp_path):
     np.savez(tmp_path / "two.npz", a=X, b=X)
     with pytest.raises(ValueError, match="under 'x'"):
-        Source(tmp_path / "two.npz")
+        get_source_adapter(tmp_path / "two.npz")
 
 
 @pytest.mark.parametrize("x", [None, 3, np.array(3)])
 def test_what_is_no_source_is_refused(x):
     with pytest.raises(TypeError, match="Expected images as an array"):
-        Source(x)
+        get_source_adapter(x)

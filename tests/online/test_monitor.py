@@ -9,7 +9,6 @@ from abn_drift import ABNDrift, shifts
 from abn_drift.online.incidents import Ended, Opened
 from abn_drift.online.monitor import Monitor
 from abn_drift.reference.reference_set import ReferenceSet
-from abn_drift.reference.updates import thinned
 
 
 class Run:
@@ -103,7 +102,7 @@ def test_accepting_ends_the_incident_and_keeps_the_old_view_and_faults_in_the_ne
 
 
 def test_a_thinned_baseline_tests_every_frame(camera):
-    run = Run(camera, ReferenceSet([thinned(camera._core.reference, 160)]))
+    run = Run(camera, ReferenceSet([camera._core.reference.thinned(160)]))
     assert told(run(days(60, 1))) == [] and len(run.monitor.recent.rows) == 160
     assert told(run(blurred(days(1, 2)))) == [(1, "blur")]
 

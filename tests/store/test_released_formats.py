@@ -61,7 +61,7 @@ def test_a_migrated_detector_is_independent_has_a_status_and_saves_again(name, t
     detector = load_detector(folder)
     save_detector(detector, tmp_path)
     again = load_detector(tmp_path)
-    assert "format = 2" in (tmp_path / "config.toml").read_text()
+    assert f"format = {FORMAT}" in (tmp_path / "config.toml").read_text()
     assert again.calibration == "independent"
     assert results(again, folder) == results(detector, folder)
     blurred = np.load(folder.parent / "batches.npz")["blurred"]
@@ -72,6 +72,8 @@ def test_a_migrated_detector_is_independent_has_a_status_and_saves_again(name, t
 def test_what_is_saved_changes_only_with_the_format(name, tmp_path):
     """A named model's `c_ref.npy` holds the settings of whichever `transformers` wrote it."""
     folder = FIXTURES / f"format-{FORMAT}" / name
+    if not folder.exists():
+        pytest.skip(f"Format {FORMAT} is not frozen yet")
     save_detector(load_detector(folder), tmp_path)
     own = "?_ref.npy" if name == "built-in" else "x_ref.npy"
     for path in [*folder.glob(own), *folder.glob("state/*")]:

@@ -9,7 +9,7 @@ from abn_drift.networks.user_model import UserModel
 def configured(model, x, task=None, output=None, layer=None):
     """Return a `UserModel` that has worked out how to run and read the model on images like `x`."""
     network = UserModel(model, {}, None)
-    network.survey(x.astype(np.float32), task, output, layer)
+    network.configure(x.astype(np.float32), task, output, layer)
     return network
 
 

@@ -21,7 +21,7 @@ from .picture_list import PictureListAdapter
 from .video_list import VideoListAdapter
 
 
-def Source(
+def get_source_adapter(
     x: Any, form: Form | None = None, opaque: bool = False, subfolders: str = "auto"
 ) -> SourceAdapter:
     """Pick the adapter that reads `x`.

@@ -1,4 +1,4 @@
-"""Brings what earlier releases saved to the present format. Names here are those of the old files."""
+"""Brings what was saved in format 1 to format 2. The keys here are those of the old files."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ..images import times
 from ..images.context import group_id
 from ..images.labels import UNKNOWN
 from ..reference.reference import Reference
-from ..signals.families import Shape
+from ..signals.family import Shape
 from ..signals.identity import TILES
 from ..signals.tasks import class_places
 from ..state import State
@@ -19,7 +19,7 @@ _SHORTEST_STALL = 50
 _FOR_EVER = 2**60  # Format 1 never took a frame that its reference repeats for a frozen one.
 
 
-def from_1(reference: State, fitted: State, digest: str) -> tuple[State, State]:
+def upgrade_detector(reference: State, fitted: State, digest: str) -> tuple[State, State]:
     """Format 1's two files as format 2's: an independent baseline that tests what it did."""
     monitor, causes = fitted["monitor"], fitted["causes"]
     extractor, scenes = monitor["extractor"], monitor["scenes"]
@@ -120,7 +120,7 @@ def _spec(reader: State) -> State:
     }
 
 
-def stream_from_1(state: State, baseline: Reference, kept: np.ndarray | None) -> State:
+def upgrade_stream(state: State, baseline: Reference, kept: np.ndarray | None) -> State:
     """A stall that was an alarm stays one. A scene that was only strange starts to count afresh."""
     anchor, digest, run = state["position"]
     tiles, recent = np.zeros(TILES**2, np.uint8), state["recent"]

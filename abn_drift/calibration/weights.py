@@ -1,0 +1,76 @@
+"""How the false-alarm rate is divided among the families and their tests.
+
+A fit copies these into its calibration, and a save records them. So changing them here changes new
+fits only, and never the p-values of a saved detector.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One family's shares of the false-alarm rate, and the tails of its null distribution.
+
+    The shares are relative: they are scaled to add up to 1 among the families in use. Any choice keeps
+    the promise on independent images. It only moves power from one kind of drift to another.
+
+    Attributes
+    ----------
+    exact : mapping of str to float
+        For independent images, the share of each test: "ks" on every column, "counts" of the predicted
+        classes, the upper "tail" of a score, and its most "extreme" image.
+    pooled : mapping of str to float
+        For independent images, the share of each statistic in the joint permutation test: the "sum"
+        over the family's columns, and their "peak".
+    runs : float
+        The share in the test against periods.
+    tail_degrees : float
+        Real periods have heavier tails than a normal law, however many there are. So their null
+        distribution is a Student's t with at most so many degrees of freedom.
+    min_scale : float
+        Against periods, a score that is mostly zero is kept in its own units, and the spread of its
+        mean over a run is taken to be at least this. It is 0 for all other families.
+    """
+
+    exact: Mapping[str, float] = field(default_factory=dict)
+    pooled: Mapping[str, float] = field(default_factory=dict)
+    runs: float = 0.0
+    tail_degrees: float = 20
+    min_scale: float = 0.0
+
+
+_POOLED = 0.065
+_SUM = {"sum": _POOLED}
+_PEAK = {"peak": _POOLED}
+_SUM_AND_PEAK = {**_SUM, **_PEAK}
+
+# A family's share follows what it finds that the others miss (docs/figures/shuffled.md). Against
+# periods that is mostly the fault scores, which are learnt to ignore how healthy days differ.
+DEFAULT_WEIGHTS: Mapping[str, Weights] = {
+    "attention": Weights({"ks": 0.015}, runs=0.01),
+    "perception": Weights({"ks": 0.015}, runs=0.01),
+    "attention_map": Weights({"ks": 0.015}, runs=0.01),
+    "classes": Weights({"counts": 0.19}, _PEAK, runs=0.03),
+    # Each other task's family takes the place of "classes", and about its share.
+    "labels": Weights({"ks": 0.05}, _SUM_AND_PEAK, runs=0.03),
+    "boxes": Weights({"ks": 0.1}, _SUM_AND_PEAK, runs=0.04),
+    "masks": Weights({"ks": 0.1}, _SUM_AND_PEAK, runs=0.04),
+    "outputs": Weights({"ks": 0.1}, _SUM_AND_PEAK, runs=0.04),
+    "embedding": Weights({"ks": 0.01}, _SUM, runs=0.02),
+    "layers": Weights({"ks": 0.015}, _SUM, runs=0.02),
+    "attended": Weights({"ks": 0.02}, _SUM, runs=0.01),
+    "spectrum": Weights({"ks": 0.02}, _SUM, runs=0.04),
+    "tone": Weights({"ks": 0.01}, _SUM, runs=0.04),
+    "layout": Weights({"ks": 0.02}, _SUM_AND_PEAK, runs=0.05),
+    "marks": Weights({"ks": 0.02}, _PEAK, runs=0.04),
+    "detail": Weights({"ks": 0.02}, _SUM, runs=0.04),
+    "vectors": Weights({"ks": 0.015}, _SUM, runs=0.03),
+    "outliers": Weights({"tail": 0.05, "extreme": 0.10}, runs=0.02),
+    # On real feeds the fault scores have lighter tails than the rest, and the patch filters heavier.
+    "faults": Weights({"ks": 0.03, "tail": 0.09}, runs=0.55, tail_degrees=60),
+    "patches": Weights(runs=0.17, tail_degrees=10),
+    "moves": Weights(runs=0.01, min_scale=0.12),
+}

@@ -1,0 +1,116 @@
+"""The network of a fit, given or trained, and the encoder around it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..calibration.split import MAX_FITTED
+from ..images.context import CONTEXT
+from ..images.pictures import Views
+from ..images.spool import Spool
+from ..networks import backends
+from ..networks.fit import fit_abn, fit_branch
+from ..networks.heads import CLASSIFICATION
+from ..networks.hub import HubModel
+from ..networks.network import BuiltIn, Network
+from ..networks.onnx_model import OnnxModel
+from ..networks.training import Training
+from ..networks.user_model import UserModel
+from ..networks.weights import built_in, parts_of
+from ..reference.settings import Settings
+from ..signals import tasks
+from ..signals.encoder import Encoder
+from ..state import checksum
+from ..table import Columns
+from .options import TRAINING_OPTIONS, FitOptions
+from .scan import Scan, measure_spooled
+
+_MAX_BRANCH_IMAGES = 10_000  # An attention branch is small, and its features wait on disk.
+
+
+def given_network(options: FitOptions, backend: str, device: Any) -> Network | None:
+    """Return the network that `model=` stands for, or None if one is to be trained.
+
+    Options that would have no effect with it are refused.
+    """
+    model = options.model
+    if isinstance(model, (BuiltIn, UserModel)):  # It is another detector's, which this one shares.
+        return model
+    of_user_model = ["layer", "output"]
+    if options.task != CLASSIFICATION:
+        of_user_model.append("task")
+    if model is None:
+        options.refuse(of_user_model, "there is no model= to take it from")
+        return None
+    is_named = isinstance(model, (str, os.PathLike))
+    if not is_named and (parts := built_in(model)):
+        options.refuse([*TRAINING_OPTIONS, *of_user_model], "the ABN is already trained")
+        return BuiltIn(*parts, backend, device)
+
+    own_backend = backends.choose(None, model)
+    if own_backend != backend:
+        raise ValueError(
+            f"Expected a {backend} model for backend={backend!r}, got one for {own_backend}. "
+            "Leave backend= out."
+        )
+    if is_named and own_backend != backends.ONNX:
+        model = HubModel.fetch(model, options.task)
+    if isinstance(model, OnnxModel):
+        options.refuse(["transform"], "the OnnxModel describes its own input")
+    return UserModel(model, {}, device)
+
+
+def trained_network(
+    given: Network | None,
+    scan: Scan,
+    spool: Spool,
+    indices: np.ndarray,
+    backend: str,
+    training: Training,
+    settings: Settings,
+) -> Network:
+    """Train what is untrained, on the spooled images at `indices`: a whole ABN, or an attention branch."""
+    codes = scan.signals["label"]
+    if given is None:
+        model = fit_abn(spool, indices, codes, backend, training)
+        return BuiltIn(*parts_of(model), backend, settings.device)
+    if isinstance(given, UserModel) and given.needs_branch:
+        indices = indices[:_MAX_BRANCH_IMAGES]
+        inputs = map(scan.spec.network_input, spool.batches(indices, settings.batch_size))
+        fit_branch(given, inputs, codes[indices], training)
+    return given
+
+
+def class_prevalence(
+    network: Network, scan: Scan, spool: Spool, indices: np.ndarray, settings: Settings
+) -> np.ndarray:
+    """Return how much of each class a model finds in some spooled images, as (n_images, n_classes)."""
+
+    def measure(views: Views) -> Columns:
+        response = network.look(scan.spec.network_input(views))
+        return {"classes": tasks.prevalence(network.head, response)}
+
+    return measure_spooled(spool, indices, measure, "Reading classes", settings)["classes"]
+
+
+def fit_encoder(
+    network: Network, scan: Scan, spool: Spool, training: np.ndarray, settings: Settings
+) -> Encoder:
+    """Return the encoder around a trained network. The images at `training` choose the tested classes."""
+    encoder = Encoder(scan.spec, network, scan.measured, identity="")
+    if tasks.needs_choice(network.head):
+        prevalence = class_prevalence(network, scan, spool, training[:MAX_FITTED], settings)
+        kept = tasks.choose_classes(network.head, prevalence, len(network.names))
+        encoder = replace(encoder, kept=kept)
+
+    # The built-in network's weights identify it on every backend. What a user's model and functions do
+    # shows only in their answers, so one image's signals are added.
+    first_image = scan.signals.take([0]).without(CONTEXT).columns
+    if not isinstance(network, BuiltIn):
+        first_image |= encoder.measure_network(next(spool.batches(np.arange(1), 1)))
+    fitted = {"network": network.state(), "kept": encoder.kept, "reference": scan.signals["digest"]}
+    return replace(encoder, identity=checksum({**fitted, **first_image})[:16])

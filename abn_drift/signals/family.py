@@ -1,0 +1,130 @@
+"""A family: one named set of per-image signals, and the way to compute it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ..table import Table
+from .inputs import Inputs
+
+Shape = tuple[int, int, int]  # The working height, width and channels.
+Parts = dict[str, tuple[int, ...]]  # Each part's name and shape. A -1 takes all that is left.
+
+# Every version of every family, by name and version. A save names those that it uses.
+VERSIONS: dict[tuple[str, int], Family] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """One kind of signal, such as the spectrum, with a fixed number of values for each image.
+
+    A save holds signals and no images, so what a version computes must never change. To improve a
+    family, register it again with a higher `version` and the same `parts`. New fits then use that one,
+    and old saves keep theirs. Versions of one family compare as equal, since they fill the same column.
+
+    Attributes
+    ----------
+    name : str
+    source : "network", "pixels", "function" or "scaler"
+        What gives it: the network, the pixels alone, the user's `preprocess_fn`, or a reference's
+        `Scaler`, which derives it from other families.
+    version : int
+    compute : callable, optional
+        From the `Inputs` of n images to an array of n rows. The families of a model's answers have
+        none, since `tasks.summarise` gives them all at once. Nor have the scaler's.
+    view : str
+        The view of the images that it reads.
+    needs : str
+        The task or the part, such as "map", that a network must give. Empty if any will do.
+    column : str
+        The column of a table that holds it. The default is `name`.
+    parts : callable, optional
+        From the working shape to the names and shapes of its consecutive parts.
+    transform : callable
+        From the column to the values that the batch tests read.
+    whitened : bool
+        Whether the scaler whitens it.
+    decorrelated : bool
+        Whether whitening mixes its columns, or only standardises each.
+    own_units : bool
+        Whether it comes in arbitrary units, so that `min_spread` is relative to its own spread.
+    min_spread : float
+        No column is taken to have a smaller standard deviation than this.
+    in_outlier_score : bool
+        Whether an image's distance in this family adds to its outlier score.
+    is_score : bool
+        Whether only high values are drift.
+    is_fault : bool
+        Whether high values also mean a fault.
+    derives_from_network : bool
+        Whether the scaler derives it, in part, from the network's families.
+    """
+
+    name: str
+    source: Literal["network", "pixels", "function", "scaler"]
+    version: int = 1
+    compute: Callable[[Inputs], np.ndarray] | None = None
+    view: str = "pixels"
+    needs: str = ""
+    column: str = ""
+    parts: Callable[[Shape], Parts] | None = None
+    transform: Callable[[np.ndarray], np.ndarray] = np.asarray
+    whitened: bool = False
+    decorrelated: bool = True
+    own_units: bool = False
+    min_spread: float = 0.01
+    in_outlier_score: bool = False
+    is_score: bool = False
+    is_fault: bool = False
+    derives_from_network: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "column", self.column or self.name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Family) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle by name and version, since the functions that it holds cannot be pickled."""
+        return _registered, (self.name, self.version)
+
+    @property
+    def sees_network(self) -> bool:
+        """Whether images that the network trained on look different in this family."""
+        return self.source == "network" or self.derives_from_network
+
+    def can_use(self, offered: Collection[str]) -> bool:
+        """Return whether the views and the network's parts that are `offered` are enough for it."""
+        return self.view in offered and (not self.needs or self.needs in offered)
+
+    def of(self, signals: Table) -> np.ndarray:
+        """Return its column, with a row for each image."""
+        return signals[self.column]
+
+    def tested(self, signals: Table) -> np.ndarray:
+        """Return what the batch tests read, of shape (n_images, n_values)."""
+        values = self.transform(self.of(signals))
+        return values.reshape(len(values), math.prod(values.shape[1:]))
+
+    def named(self, values: np.ndarray, shape: Shape) -> dict[str, np.ndarray]:
+        """Split the last axis of this family's values into its parts, each in its own shape."""
+        assert self.parts
+        parts = {}
+        rest = values
+        for name, size in self.parts(shape).items():
+            count = rest.shape[-1] if -1 in size else math.prod(size)
+            parts[name] = rest[..., :count].reshape((*values.shape[:-1], *size))
+            rest = rest[..., count:]
+        return parts
+
+
+def _registered(name: str, version: int) -> Family:
+    return VERSIONS[name, version]
