@@ -1,3 +1,5 @@
+"""The environment of every test, and the fitted detectors that many of them share."""
+
 import os
 
 # Tests run in parallel processes, so each keeps to one thread. No library may report home.
@@ -19,7 +21,7 @@ for name, value in {
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
-from support import digits, scenes  # noqa: E402
+from support import cifar10, digits, needs_data, scenes  # noqa: E402
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, database=None
@@ -39,6 +41,7 @@ def backend(request):
 
 @pytest.fixture(scope="session")
 def abn():
+    """A network that was trained on real digits."""
     from abn_drift.networks import train_abn
 
     return train_abn(*digits("train"), backend="pytorch", epochs=8, verbose=0)
@@ -46,7 +49,7 @@ def abn():
 
 @pytest.fixture(scope="session")
 def cd(abn):
-    """On real digits. Tests must leave it as it is."""
+    """A detector of real digits. Like every detector here, it is shared, so no test may change it."""
     from abn_drift import ABNDrift
 
     x, y = digits("reference")
@@ -55,7 +58,7 @@ def cd(abn):
 
 @pytest.fixture(scope="session")
 def scene_cd():
-    """On made-up colour scenes, of which there is no end."""
+    """A detector of made-up colour scenes, of which there is no end."""
     from abn_drift import ABNDrift
 
     x, y = scenes(1600, seed=0)
@@ -64,7 +67,7 @@ def scene_cd():
 
 @pytest.fixture(scope="session")
 def camera():
-    """On a made-up fixed camera's days."""
+    """A detector of a made-up fixed camera's days."""
     from support.feeds import days
 
     from abn_drift import ABNDrift
@@ -74,4 +77,28 @@ def camera():
 
 @pytest.fixture(scope="session")
 def scene_pool(scene_cd):
+    """The signals of 5000 clean scenes that `scene_cd` has not seen."""
     return scene_cd.signals(scenes(5000, seed=1)[0])
+
+
+@pytest.fixture(
+    scope="session",
+    params=["scenes", pytest.param("cifar10", marks=[needs_data, pytest.mark.slow])],
+)
+def pictures(request):
+    """6000 independent pictures: made up, and in the slow run real photographs too."""
+    return scenes(6000, seed=11)[0] if request.param == "scenes" else cifar10(6000)
+
+
+@pytest.fixture(scope="session")
+def pictures_cd(pictures):
+    """A detector of the first 2000 `pictures`, whose network is untrained."""
+    from support.detectors import untrained
+
+    return untrained(pictures[:2000])
+
+
+@pytest.fixture(scope="session")
+def new_pictures(pictures):
+    """The 4000 `pictures` that `pictures_cd` has not seen."""
+    return pictures[2000:]

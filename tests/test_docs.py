@@ -2,6 +2,8 @@
 
 import re
 import runpy
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,20 +18,18 @@ from support.classifiers import (
     to_onnx,
     torch_classifier,
 )
+from support.detectors import copy_of
 from support.models import Ending, Segmenter, Yolo, areas, as_boxes, blobs, thirds
 
-from abn_drift import ABNDrift, shifts
+from abn_drift import ABNDrift, load_detector, shifts
 from abn_drift.networks.user_model import UserModel
 
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text()
-]
-NEED_SERVERS = ("scaling.md", "serving.md")  # The tests of Ray and of MLServer make the same calls.
+# The tests of Ray and of MLServer make the same calls as these pages.
+NEED_SERVERS = "docs/scaling.md", "docs/serving.md"
 
 
 def models_for_recipes():
+    """Save tiny models under the names that docs/models.md uses, and return its other variables."""
     timm_folder("timm/resnet18.a1_in1k")
     size = {"shortest_edge": 32, "longest_edge": 32}
     named(
@@ -54,54 +54,124 @@ def models_for_recipes():
     }
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name == "models.md"))
-        for page in PAGES
-        if page.name not in NEED_SERVERS
-    ],
-)
-def test_the_code_on_each_page(page, scene_cd, tmp_path, monkeypatch):
-    """The page's folders are made up, and tiny local models stand under the hub's names."""
+def code_of(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+@pytest.fixture
+def run_page(scene_cd, tmp_path, monkeypatch, capsys):
+    """Give a function that runs a page's code, and returns its variables and what it printed.
+
+    The folders are made up. The images in "today/" and `x` are blurred, and so are `frames` from the
+    21st on. `detectors` gathers those that the page fits.
+    """
     monkeypatch.chdir(tmp_path)
-    x, y = scenes(320, 5)
-    for folder, part in zip(
-        ("training", "reference", "held_out", "today"), np.split(np.arange(320), [60, 220, 280])
-    ):
+    x, y = scenes(340, seed=5)
+    x[280:] = shifts.apply(x[280:], "blur")
+    parts = np.split(np.arange(340), [60, 220, 280])
+    for folder, part in zip(("training", "reference", "held_out", "today"), parts):
         write_folder(folder, x[part], y[part])
+    given = {"cd": copy_of(scene_cd), "x": x[280:], "frames": list(x[260:300]), "detectors": []}
+    initialise = ABNDrift.__init__
+
+    def recording(detector, *arguments, **options):
+        initialise(detector, *arguments, **options)
+        given["detectors"].append(detector)
+
+    monkeypatch.setattr(ABNDrift, "__init__", recording)
+
+    def run(page, **models):
+        variables = {**given, **models}
+        exec("\n".join(code_of(page)), variables)
+        return SimpleNamespace(**variables, printed=capsys.readouterr().out)
+
+    return run
+
+
+def test_every_page_with_code_is_tested_here():
+    pages = [path.relative_to(ROOT) for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]]
+    with_code = {page.as_posix() for page in pages if code_of(page)}
+    tested = re.findall(r'run_page\(\s*"(.+?\.md)"', Path(__file__).read_text())
+    assert with_code == {*tested, *NEED_SERVERS}
+
+
+def test_the_readme_finds_and_names_a_fault(run_page):
+    page = run_page("README.md")
+    assert page.printed.startswith("fault\n")
+    assert "Cause: blur" in page.printed
+
+
+def test_the_page_on_accepting_saves_a_detector_for_which_today_is_normal(run_page, scene_cd):
+    run_page("docs/accepting.md")
+    assert scene_cd.predict("today/")["data"]["status"] == "fault"
+    assert load_detector("detector").predict("today/")["data"]["status"] == "normal"
+
+
+def test_the_page_on_saving_loads_a_detector_with_the_same_verdict(run_page, scene_cd):
+    page = run_page("docs/saving.md")
+    assert page.cd.score("held_out/") == load_detector("detector").score("held_out/")
+    assert page.cd.score("held_out/") == scene_cd.score("held_out/")
+
+
+def test_the_page_on_explanations_names_the_cause_and_checks_the_accuracy(run_page):
+    page = run_page("docs/explanations.md")
+    assert page.printed.startswith("blur: softer")
+    assert "Check the camera" in Path("report.html").read_text()
+    # The page's labels are all 0, which is about a third of the predictions.
+    assert page.checked.accuracy_interval[1] < 0.7
+
+
+def test_the_page_on_streams_reports_the_fault_and_then_accepts_it(run_page):
+    page = run_page("docs/streams.md")
+    first_alarm = re.match(r"fault .* since frame (\d+)", page.printed)
+    assert int(first_alarm[1]) == pytest.approx(21, abs=5)
+    assert "Cause: blur" in page.printed
+    assert not load_detector("detector").predict_many(page.x)["data"]["is_drift"].any()
+
+
+@pytest.mark.slow
+def test_the_guide_fits_four_detectors_that_find_the_fault(run_page):
     for part in small_resnet():
         part.save_pretrained("microsoft/resnet-50")
-    frames = [*x[:20], *shifts.apply(x[20:40], "blur")]
-    names = {
-        "cd": scene_cd,
-        "classifier": torch_classifier(),
-        "frames": frames,
-        "x_ref": x[:200],
-        "y_ref": y[:200],
-        "x": x[200:],
-        **(models_for_recipes() if page.name == "models.md" else {}),
-    }
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S)), names)
-    assert isinstance(names["cd"], ABNDrift)
+    page = run_page("docs/guide.md", classifier=torch_classifier())
+    assert [cd.predict("today/")["data"]["status"] for cd in page.detectors] == ["fault"] * 4
+    assert str(page.audit) in page.printed
+    assert "Check the camera" in Path("report.html").read_text()
+    assert page.cd.predict("today/")["data"]["p_val"] == page.result["p_val"]
 
 
-def test_the_guides_wrapper_gives_one_box_for_each_object():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "models.md").read_text(), re.S)
-    names = {}
-    exec(next(block for block in blocks if "class Boxes" in block).partition("to_input")[0], names)
+@pytest.mark.slow
+def test_each_recipe_for_a_model_gives_a_detector_of_its_task(run_page):
+    page = run_page("docs/models.md", classifier=torch_classifier(), **models_for_recipes())
+    others = ["detection", "detection", "segmentation", "regression", "multilabel"]
+    expected = [*others, "embedding", "embedding", *["classification"] * 5]
+    assert [cd._core.encoder.task for cd in page.detectors] == expected
+    assert all(cd.predict("today/")["data"]["is_drift"] for cd in page.detectors)
+
+
+def boxes_found(model, x):
+    """Return the label and the centre of each object that a detection model finds in each image."""
+    user_model = UserModel(model, {}, None)
+    user_model.configure(x, None, None, None)
+    return [
+        sorted(zip(*np.round([each.label, each.x, each.y], 3)[:, each.amount > 0]))
+        for each in user_model(x).finds
+    ]
+
+
+def test_the_recipe_for_yolo_gives_one_box_for_each_object():
+    block = next(block for block in code_of("docs/models.md") if "class Boxes" in block)
+    variables = {}
+    exec(block.partition("to_input")[0], variables)
     x = blobs(20, 0).astype("f") / 255
-    found = []
-    for model in (names["Boxes"](Yolo()), Ending(as_boxes)):
-        watched = UserModel(model, {}, None)
-        watched.configure(x, None, None, None)
-        found.append(
-            [
-                sorted(zip(*np.round([f.label, f.x, f.y], 3)[:, f.amount > 0]))
-                for f in watched(x).finds
-            ]
-        )
-    assert found[0] == found[1] and sum(map(len, found[0])) > 50
+    expected = boxes_found(Ending(as_boxes), x)
+    assert sum(map(len, expected)) > 50
+    assert boxes_found(variables["Boxes"](Yolo()), x) == expected
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return [heading.lower().replace(" ", "-") for heading in headings]
 
 
 def test_links_lead_somewhere():
@@ -109,19 +179,14 @@ def test_links_lead_somewhere():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / (target or page.name)
             assert path.exists(), (page.name, target)
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M) if anchor else []
-            assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings], (
-                page.name,
-                anchor,
-            )
+            if anchor:
+                assert anchor in anchors_of(path), (page.name, anchor)
 
 
 def test_the_api_reference_is_current():
     pytest.importorskip("ray")
-    assert (
-        runpy.run_path(str(ROOT / "docs" / "make_api.py"))["render"]()
-        == (ROOT / "docs" / "api.md").read_text()
-    )
+    render = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["render"]
+    assert render() == (ROOT / "docs" / "api.md").read_text()
 
 
 def test_figures_take_the_tables_that_a_benchmark_printed(capsys):
@@ -133,6 +198,7 @@ def test_figures_take_the_tables_that_a_benchmark_printed(capsys):
 
 
 def script(path, *arguments, cwd):
+    """Run an example in a new process that lacks TensorFlow, and return what it printed."""
     code = "import runpy; del sys.argv[0]; sys.path[0] = sys.argv[0].rpartition('/')[0]\n"
     return python(
         code + "runpy.run_path(sys.argv[0], run_name='__main__')",
@@ -146,7 +212,8 @@ def script(path, *arguments, cwd):
 def test_the_quickstart(tmp_path):
     printed = script("quickstart.py", cwd=tmp_path)
     assert re.findall(r"-\d\d: (\w+)", printed) == ["normal"] * 3 + ["fault"] * 3
-    assert "Cause: local obstruction" in printed and (tmp_path / "report.html").exists()
+    assert "Cause: local obstruction" in printed
+    assert (tmp_path / "report.html").exists()
 
 
 @pytest.mark.slow
@@ -155,9 +222,11 @@ def test_the_camera_example(tmp_path):
 
 
 @needs_data
+@pytest.mark.slow
 def test_the_paper_benchmark_at_its_smallest_and_resumed(tmp_path):
     pytest.importorskip("scipy", "1.14", reason="ClassifierDrift fails on so few images before it")
     options = "--data", DATA, "--out", tmp_path, "--quick", "--size", 30, "--datasets", "mnist"
     printed = script("benchmarks/paper.py", *options, cwd=tmp_path)
-    assert "share of detections" in printed and "SpotTheDiffDrift" in printed
+    assert "share of detections" in printed
+    assert "SpotTheDiffDrift" in printed
     assert script("benchmarks/paper.py", *options, cwd=tmp_path) == printed

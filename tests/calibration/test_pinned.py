@@ -5,22 +5,20 @@ import json
 import numpy as np
 import pytest
 from support import FIXTURES, held, scenes
+from support.detectors import untrained
 
-from abn_drift import ABNDrift, ABNDriftOnline, shifts
-from abn_drift.networks import build_abn
+from abn_drift import ABNDriftOnline, shifts
 
 RECORDED = FIXTURES / "pinned.json"
-SPLITS = (
-    FIXTURES / "pinned-splits.json"
-)  # The images that it fitted on, and those that it held out.
+# The images that the release fitted on, and those that it held out.
+SPLITS = FIXTURES / "pinned-splits.json"
 RELEASED = ["attention", "perception", "attention_map", "classes", "embedding", "layers"]
 RELEASED += ["spectrum", "tone", "layout", "marks", "outliers"]
 
 
 def results(signals):
     (x, y), new = scenes(500, 0), scenes(120, 1)[0]
-    model = build_abn((16, 16, 3), 3, backend="pytorch")
-    cd = ABNDrift(x, y_ref=y, model=model, signals=signals, verbose=0)
+    cd = untrained(x, y_ref=y, signals=signals)
     found = {"n_ref": cd.n_ref, "accuracy": cd.accuracy}
     for name, batch, groups in [
         ("clean", new[:40], None),
@@ -43,6 +41,5 @@ def test_the_released_families_give_their_recorded_results(name, signals, monkey
     recorded = json.loads(RECORDED.read_text())[name]
     for key, value in results(signals).items():
         # Another processor's rounding may move one image across a rank.
-        assert value == pytest.approx(recorded[key], rel=0.03, abs=0.3 * isinstance(value, list)), (
-            key
-        )
+        slack = 0.3 if isinstance(value, list) else 0
+        assert value == pytest.approx(recorded[key], rel=0.03, abs=slack), key

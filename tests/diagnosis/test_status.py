@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from support import DATA, ROOT, assert_rate
+from support.detectors import untrained
 from support.feeds import DAY, days, to_bytes
 
-from abn_drift import ABNDrift, ABNDriftOnline, shifts
-from abn_drift.networks import build_abn
+from abn_drift import ABNDriftOnline, shifts
 from abn_drift.signals import phases
 
 NEW = days(20, seed=1)
@@ -28,6 +28,7 @@ def with_nights(x):
 
 
 def named(cd, x):
+    """Return each day's status and cause."""
     return [(e.status, e.cause_kind) for e in map(cd.explain, np.split(x, len(x) // DAY))]
 
 
@@ -45,12 +46,19 @@ def test_faults_are_found_and_named_by_day(camera, cause):
     assert named(camera, FAULTS[cause](NEW)).count(("fault", cause)) >= 19
 
 
-def test_nights_are_new_conditions_and_hide_no_fault(camera):
+def test_nights_are_new_conditions(camera):
     assert named(camera, with_nights(NEW)).count(("changed", "new conditions")) >= 19
+
+
+def test_nights_hide_no_fault(camera):
     assert named(camera, FAULTS["blur"](with_nights(NEW))).count(("fault", "blur")) >= 18
+
+
+def test_nights_are_no_fault_in_a_stream(camera):
     online = ABNDriftOnline.from_detector(camera, 1000)
     statuses = online.predict_many(with_nights(NEW))["data"]["status"]
-    assert (statuses == "changed").mean() > 0.5 and (statuses == "fault").mean() < 0.05
+    assert (statuses == "changed").mean() > 0.5
+    assert (statuses == "fault").mean() < 0.05
 
 
 def test_a_fault_that_starts_late_in_the_day(camera):
@@ -60,13 +68,21 @@ def test_a_fault_that_starts_late_in_the_day(camera):
     assert named(camera, x).count(("fault", "blur")) >= 19
 
 
-def test_a_moved_camera_says_by_how_much_and_a_smudge_where(camera):
+def test_a_moved_camera_says_by_how_much(camera):
     cause = camera.explain(np.roll(NEW[:DAY], (4, -3), (1, 2))).cause
     assert cause == "geometry: the picture has moved by about 5 pixels (3 left, 4 down)"
+
+
+def test_a_move_is_told_beside_another_fault(camera):
     cause = camera.explain(shifts.apply(np.roll(NEW[:DAY], 2, 2), "noise")).cause
-    assert cause.startswith("noise") and cause.endswith("moved by about 2 pixels right")
+    assert cause.startswith("noise")
+    assert cause.endswith("moved by about 2 pixels right")
+
+
+def test_a_smudge_is_marked_where_it_lies(camera):
     where = camera.explain(smudged(NEW[:DAY])).where
-    assert where.marked[9:11, 5:7].all() and where.marked.mean() < 0.25
+    assert where.marked[9:11, 5:7].all()
+    assert where.marked.mean() < 0.25
 
 
 @pytest.mark.parametrize("move", [(0, 0), (1.5, -2), (-20, 30.5)])
@@ -88,8 +104,7 @@ def test_the_real_faults_of_bay_and_its_autumn(monkeypatch):
     def of(*prefixes):
         return np.stack([x for name, x in frames.items() if name.startswith(prefixes)])
 
-    model = build_abn((96, 128, 3), 3, backend="pytorch")
-    cd = ABNDrift(of("2016-06", "2016-07"), model=model, verbose=0)
+    cd = untrained(of("2016-06", "2016-07"))
     autumn = [cd.predict(of(f"2016-11-{day:02}"))["data"]["status"] for day in range(1, 31)]
     assert autumn.count("changed") >= 25
     assert_rate([status == "fault" for status in autumn])
@@ -99,4 +114,5 @@ def test_the_real_faults_of_bay_and_its_autumn(monkeypatch):
         "2017-05-29": "brightness",
     }.items():
         found = cd.explain(of(day))
-        assert found.status == "fault" and cause in (found.cause_kind, *found.runners_up)
+        assert found.status == "fault"
+        assert cause in (found.cause_kind, *found.runners_up)

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from support import scenes
 
-DAY = 12
+DAY = 12  # In frames.
 
 
 def to_bytes(x):
@@ -14,6 +14,7 @@ def to_bytes(x):
 
 
 def view(size=32):
+    """Return what the fixed camera sees, in full light and without noise."""
     rng = np.random.default_rng(0)
     coarse, fine = (
         ndimage.gaussian_filter(rng.normal(size=(size, size, 3)), (s, s, 1)) for s in (3, 0.7)
@@ -22,7 +23,7 @@ def view(size=32):
 
 
 def days(count, seed, size=32, noise=1.5):
-    """A fixed camera. Each day has its light, colour and clouds, and the sun rises and sets."""
+    """Return a fixed camera's frames. Each day has its own light, colour and clouds."""
     rng = np.random.default_rng(seed)
     sun = 0.6 + 0.4 * np.sin(np.linspace(0.3, 2.8, DAY))[:, None, None, None]
     frames = []
@@ -35,18 +36,20 @@ def days(count, seed, size=32, noise=1.5):
 
 
 def lots(count, length, seed):
-    """Separate parts, whose paint differs a little from lot to lot."""
+    """Return separate parts, whose paint differs a little from lot to lot."""
     paint = np.random.default_rng(seed).normal(0, 6, (count, 1, 1, 3)).repeat(length, 0)
     return to_bytes(scenes(count * length, seed)[0] + paint)
 
 
 def pan(frames, speed, seed):
+    """Return a video that moves along a strip of scenes by `speed` pixels in each frame."""
     strip = np.hstack(scenes(int(frames * speed) // 16 + 2, seed)[0])
     video = np.stack([strip[:, s : s + 16] for s in (np.arange(frames) * speed).astype(int)])
     return to_bytes(video + np.random.default_rng(seed).normal(0, 2, video.shape))
 
 
 def with_clock(frames, minutes):
+    """Burn a date and a time into the top of each frame."""
     stamped = []
     for frame, minute in zip(frames, minutes):
         image = Image.fromarray(frame)

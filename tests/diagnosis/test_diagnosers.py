@@ -1,0 +1,84 @@
+"""Both diagnosers, on hand-made probabilities of the causes."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support.rows import marginals_of, normal_rows, shifted
+
+from abn_drift.diagnosis.fault_scores import ceiling_of, is_plainly_faulty
+from abn_drift.diagnosis.independent import DrawDiagnoser
+from abn_drift.diagnosis.periodic import RunDiagnoser
+
+KINDS = ["clean", "blur", "noise", "new conditions", "unfamiliar content", "unsure"]
+# A classifier of causes that reads its answers from the column "probabilities".
+CLASSIFIER = SimpleNamespace(
+    kinds=KINDS,
+    log_probabilities=lambda scaled: np.log(scaled["probabilities"]),
+    resembles=lambda scaled, kind: True,
+)
+
+
+def images(kinds, seed=1, classes=(0, 1)):
+    """Return an image for each of these kinds, of which the classifier is about 95% sure."""
+    n = len(kinds)
+    rng = np.random.default_rng(seed)
+    probabilities = 0.05 * rng.dirichlet(np.ones(len(KINDS)), n)
+    probabilities[np.arange(n), [KINDS.index(kind) for kind in kinds]] += 0.95
+    columns = {name: rng.normal(size=(n, 2)) for name in ("perception", "layout", "marks")}
+    columns |= {"probabilities": probabilities, "class": np.resize(classes, n)}
+    return normal_rows(n, seed).with_columns(columns)
+
+
+ROWS = images(["clean"] * 300, seed=0)
+OF_SEPARATE_IMAGES = DrawDiagnoser(marginals_of(ROWS), ceiling_of(ROWS), CLASSIFIER, None)
+OF_RUNS = RunDiagnoser(ROWS, CLASSIFIER, None)
+
+
+def diagnosed(diagnoser, batch):
+    diagnosis = diagnoser(batch, ["spectrum"])
+    return diagnosis.status, diagnosis.kind
+
+
+@pytest.mark.parametrize("diagnoser", [OF_SEPARATE_IMAGES, OF_RUNS], ids=["independent", "periods"])
+@pytest.mark.parametrize(
+    "batch, expected",
+    [
+        (images(["blur"] * 24), ("fault", "blur")),
+        (images(["clean"] * 12 + ["noise"] * 12), ("fault", "noise")),
+        (images(["clean"] * 12 + ["new conditions"] * 12), ("changed", "new conditions")),
+        (images(["new conditions"] * 24), ("changed", "unsure")),
+        (images(["unfamiliar content"] * 24), ("changed", "unfamiliar content")),
+        (images(["clean"] * 60, classes=[0]), ("changed", "class mix")),
+        (images(["clean"] * 24), ("changed", "unsure")),
+    ],
+    ids=["all", "half", "nights", "lasting weather", "unfamiliar", "one class", "no sign"],
+)
+def test_the_cause_and_the_status(diagnoser, batch, expected):
+    assert diagnosed(diagnoser, batch) == expected
+
+
+def test_one_faulty_frame_in_a_run_is_no_fault():
+    assert diagnosed(OF_RUNS, images(["clean"] * 23 + ["blur"]))[0] == "changed"
+
+
+def test_a_run_that_two_faults_fit_equally_is_a_fault_with_no_name():
+    diagnosis = OF_RUNS(images(["blur", "noise"] * 12), ["spectrum"])
+    assert (diagnosis.status, diagnosis.kind) == ("fault", "unsure")
+    assert sorted(diagnosis.runners_up) == ["blur", "noise"]
+
+
+def test_the_second_fault_among_separate_images_is_the_runner_up():
+    diagnosis = OF_SEPARATE_IMAGES(images(["blur", "blur", "noise"] * 8), ["spectrum"])
+    assert (diagnosis.kind, diagnosis.runners_up) == ("blur", ["noise"])
+
+
+def test_scores_over_their_ceiling_are_a_fault_though_it_has_no_name():
+    batch = shifted(images(["clean"] * 24), "faults", 20, where=slice(2))
+    assert diagnosed(OF_SEPARATE_IMAGES, batch) == ("fault", "unsure")
+
+
+def test_the_ceiling_lies_as_far_above_the_99th_percentile_as_that_above_the_median():
+    rows = normal_rows(101, seed=0).with_columns({"faults": np.arange(101.0)[:, None]})
+    batch = normal_rows(2, seed=1).with_columns({"faults": np.array([[148.0], [149.0]])})
+    assert is_plainly_faulty(batch, ceiling_of(rows)).tolist() == [False, True]
