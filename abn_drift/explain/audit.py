@@ -1,37 +1,41 @@
-"""Measures a detector on the user's own clean images."""
+"""Measures a detector's false alarms and power on the user's own clean images."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import binom, binomtest
-from tqdm.auto import tqdm
 
-from .. import shifts
-from ..calibration.infer import arrange
-from ..images import context
-from ..images.pictures import Views
-from ..images.reading import read
-from ..images.spec import ImageSpec
 from ..images.spool import Spool
 from ..reference.detector import Detector
-from ..reference.reference import Reference
 from ..reference.verdict import Verdict
-from ..signals.encoder import Encoder
 from ..signals.table import Signals
-from ..table import Table
-from .wording import seems_trained_on
+from .cause import seems_trained_on
+from .replay import Replay, alarm_rate
 
-MAX_SHIFTED = 2000
-BATCH_SIZES, TRIALS = (10, 100, 1000), 100
+# The defaults of `audit`.
+BATCH_SIZES = (10, 100, 1000)
+TRIALS = 100
+
+_MAX_KEPT_IMAGES = 2000  # The pixels of at most so many are kept to be shifted.
+_CLEAN_PER_SHIFTED = 5  # There are many shifts, so each gets this many times fewer batches.
+_MIN_SEPARATE_BATCHES = 2  # A size is tried only if the images fill so many batches of it.
+# A size is undecided unless its clean batches rule out this rate of alarms, at this level.
+_USELESS_RATE = 0.5
+_USELESS_LEVEL = 0.05
+# Alarms are too many if a binomial test against `p_val` is significant at this level, for any size.
+_TOO_MANY_LEVEL = 0.01
+_NOISY_FACTOR = 2  # A `min_distance` is suggested for a size with over this multiple of `p_val`.
 
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """Rates within 0-1, by batch size. `print` it for a table.
+    """How often a detector alarms on clean and on shifted batches. `print` it for a table.
+
+    Rates lie within 0-1, and are keyed by batch size.
 
     Attributes
     ----------
@@ -40,20 +44,20 @@ class Audit:
     power : dict
         For each shift, such as "small blur", the rate of alarms when it hits a whole batch.
     trials, power_trials : int
-        The batches behind each rate. They are drawn from the same `n_images`, so they overlap.
+        The batches behind each rate. They are taken from the same `n_images`, so they overlap.
     separate : dict
-        How many batches that share no image, and no period, those are worth.
+        The effective number of clean batches: how many would share no image, and no period.
     undecided : list
         The sizes at which there is not enough data to rule out even alarms on half of all batches.
     in_order : bool
         Whether the images come in runs, which were replayed as they came.
     trustworthy : bool or None
-        False if clean images alarm clearly more often than `p_val`. None if every size is undecided,
-        or the reference is too short.
+        False if clean images alarm significantly more often than `p_val`. None if every size is
+        undecided, or the reference is too short.
     reason : str or None
-        Then, the likely reason or what is lacking,
+        Unless `trustworthy`, the likely reason for the alarms, or what is lacking.
     suggested_min_distance : float or None
-        and after too many alarms, a `min_distance` that would have quietened them.
+        After too many alarms, a `min_distance` that would have quietened them.
     """
 
     n_images: int
@@ -70,36 +74,76 @@ class Audit:
     suggested_min_distance: float | None
 
     def to_dict(self) -> dict[str, Any]:
+        """Return all the attributes, ready for JSON."""
         return asdict(self)
 
     def __repr__(self) -> str:
-        def row(name: str, values: Any, form: str = ".0%") -> str:
-            return f"{name:<24}" + "".join(f"{value:>8{form}}" for value in values)
+        table = [
+            _table_row("Alarms, by batch size", self.false_alarms, ","),
+            _table_row("clean", self.false_alarms.values(), ".0%"),
+            *(_table_row(shift, rates.values(), ".0%") for shift, rates in self.power.items()),
+            _table_row("separate clean batches", self.separate.values(), ","),
+        ]
+        source = f"{self.n_images:,} images"
+        if self.in_order:
+            source += ", as runs in their order"
+        batches = f"{self.trials} clean and {self.power_trials} shifted batches for each rate"
+        return "\n".join([self._conclusion(), "", *table, "", f"{batches}, from {source}."])
 
-        verdict = (
-            self.reason or f"Clean images alarm at a rate consistent with p_val={self.p_val:g}."
-        )
-        if self.trustworthy and self.undecided:
-            sizes = " or ".join(f"{n:,}" for n in self.undecided)
-            verdict += f" There is not enough data to tell for batches of {sizes}."
+    def _conclusion(self) -> str:
         if self.trustworthy is False:
-            verdict = (
+            return (
                 f"Clean images alarm too often. {self.reason}\nTo alarm only on drift that moves the "
                 f"model more than these images do, set min_distance={self.suggested_min_distance:g}."
             )
-        return "\n".join(
-            [
-                verdict,
-                "",
-                row("Alarms, by batch size", self.false_alarms, ","),
-                row("clean", self.false_alarms.values()),
-                *(row(name, rates.values()) for name, rates in self.power.items()),
-                row("separate clean batches", self.separate.values(), ","),
-                "",
-                f"{self.trials} clean and {self.power_trials} shifted batches for each rate, "
-                f"from {self.n_images:,} images{', as runs in their order' * self.in_order}.",
-            ]
-        )
+        if self.reason:
+            return self.reason
+        words = f"Clean images alarm at a rate consistent with p_val={self.p_val:g}."
+        if self.undecided:
+            sizes = " or ".join(f"{size:,}" for size in self.undecided)
+            words += f" There is not enough data to tell for batches of {sizes}."
+        return words
+
+
+class FalseAlarms(NamedTuple):
+    """The clean batches of one size.
+
+    Attributes
+    ----------
+    verdicts : list of Verdict
+    n_separate : int
+        Their effective number. They overlap, so the binomial tests count only so many trials.
+    """
+
+    verdicts: list[Verdict]
+    n_separate: int
+
+    @property
+    def rate(self) -> float:
+        """The share of the batches that alarmed."""
+        return alarm_rate(self.verdicts)
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether even alarms on half of all batches cannot be ruled out."""
+        return bool(binom.cdf(self._n_alarms, self.n_separate, _USELESS_RATE) > _USELESS_LEVEL)
+
+    def are_too_many(self, p_val: float) -> bool:
+        """Return whether the rate is significantly above `p_val`."""
+        test = binomtest(self._n_alarms, self.n_separate, p_val, alternative="greater")
+        return bool(test.pvalue < _TOO_MANY_LEVEL)
+
+    @property
+    def _n_alarms(self) -> int:
+        return round(self.rate * self.n_separate)
+
+
+class _Conclusion(NamedTuple):
+    """The attributes of an `Audit` that say whether to trust the detector."""
+
+    trustworthy: bool | None
+    reason: str | None = None
+    suggested_min_distance: float | None = None
 
 
 def audit(
@@ -110,144 +154,83 @@ def audit(
     batch_sizes: Sequence[int] = BATCH_SIZES,
     trials: int = TRIALS,
 ) -> Audit:
+    """Test `trials` batches of each size from clean images, and fewer under each simulated shift.
+
+    `x` is any source of images, with its `groups` and `times`. Images that the detector was fitted on
+    are left out, and so are the sizes that the rest cannot fill twice.
+    """
     if trials < 1 or min(batch_sizes, default=0) < 1:
         raise ValueError(
             f"Expected trials and batch_sizes of 1 or more, got {trials} and {batch_sizes}."
         )
-    encoder, normal, settings = detector.encoder, detector.references, detector.settings
-    baseline = normal.first
-    rng, power_trials = np.random.default_rng(settings.seed), max(trials // 5, 1)
+    power_trials = max(trials // _CLEAN_PER_SHIFTED, 1)
+    with Spool(detector.settings.seed, _MAX_KEPT_IMAGES) as spool:
+        replay = Replay.of(detector, x, groups, times, spool)
+        clean = replay.signals.take(replay.usable)
+        sizes = _sizes_that_fit(batch_sizes, len(clean))
+        by_size = {size: _count_false_alarms(replay, clean, size, trials) for size in sizes}
+        power = replay.power(sizes, power_trials)
 
-    def verdicts(pool: Signals, n: int, count: int) -> list[Verdict]:
-        n = min(n, len(pool))
-        if arranged:
-            starts = np.linspace(0, len(pool) - n, count).round().astype(int)
-            picks = [np.arange(start, start + n) for start in starts]
-        else:
-            picks = [rng.permutation(len(pool))[:n] for _ in range(count)]
-        return [normal.test(pool.take(pick), settings).verdict for pick in picks]
-
-    def rate(found: list[Verdict]) -> float:
-        return float(np.mean([verdict.is_drift for verdict in found]))
-
-    with Spool(settings.seed, MAX_SHIFTED) as spool:
-        parts = []
-        for batch in read(x, encoder.spec, settings.batch_size, settings.verbose):
-            spool.add(batch.views, [None] * len(batch.context))
-            parts.append(encoder.encode(batch.views, batch.context))
-        raw = Signals.concatenate(parts)
-        raw = raw.with_columns(context.stated(len(raw), groups, times))
-        kept = np.concatenate([each.rows["digest"] for each in normal.conditions])
-        new = np.flatnonzero(~baseline.is_known(raw) & ~np.isin(raw["digest"], kept))
-        arranged, usable, span = False, new, 1.0
-        if len(new) > 1:
-            unseen = raw.take(new)
-            calibration, order, _ = arrange(
-                unseen,
-                baseline.scenes,
-                lambda: unseen["predicted"],
-                1,
-                settings.seed,
-                lambda _: None,
-            )
-            arranged, span = not calibration.is_exchangeable, calibration.span
-            usable = new[order if arranged else np.sort(order)]
-        sizes = [n for n in sorted(batch_sizes) if 2 * n <= len(usable)]
-        if not sizes:
-            raise ValueError(
-                f"Expected at least {2 * min(batch_sizes)} separate images that were not in x_ref, got "
-                f"{len(usable)}: not enough data. Pass more held-out images."
-            )
-        clean = raw.take(usable)
-        quiet = {n: verdicts(clean, n, trials) for n in sizes}
-
-        some = _some(usable[np.isin(usable, spool.arrived)], sizes[-1], bool(arranged), rng)
-        places, power = np.searchsorted(spool.arrived, some), {}
-        kinds = shifts.kinds_for(encoder.spec.channels)
-        cases = [(kind, strength) for kind in kinds for strength in ("small", "medium")]
-        for kind, strength in tqdm(cases, "Auditing", unit="shift", disable=not settings.verbose):
-            views = _shifted(
-                spool.batches(places, settings.batch_size), kind, strength, encoder.spec
-            )
-            pool = Signals.concatenate(encoder.encode(part, _unnamed(part)) for part in views)
-            pool = pool.with_columns(raw.only(context.CONTEXT).take(some).columns)
-            power[f"{strength} {kind}"] = {n: rate(verdicts(pool, n, power_trials)) for n in sizes}
-
-    false_alarms = {n: rate(found) for n, found in quiet.items()}
-    separate = {n: min(trials, max(int(len(clean) / max(n, span)), 1)) for n in sizes}
-    alarms = [(round(false_alarms[n] * count), count) for n, count in separate.items()]
-    undecided = [n for n, counts in zip(sizes, alarms) if binom.cdf(*counts, 0.5) > 0.05]
-    trustworthy, reason, suggestion = True, None, None
-    if min(binomtest(*counts, settings.p_val, "greater").pvalue for counts in alarms) < 0.01:
-        trustworthy, reason = (
-            False,
-            _reason(
-                encoder,
-                baseline.scale(clean),
-                baseline,
-                bool(arranged and baseline.calibration.is_exchangeable),
-            ),
-        )
-        noisy = [n for n in sizes if false_alarms[n] > 2 * settings.p_val]
-        moved = [v.distance * bool(v.fired) for v in quiet[max(noisy, default=sizes[-1])]]
-        suggestion = float(np.ceil(100 * np.quantile(moved, 1 - settings.p_val / 2)) / 100)
-    elif baseline.calibration.is_too_short or undecided == sizes:
-        trustworthy = None  # type: ignore[assignment]
-        lacking = baseline.calibration.is_too_short and baseline.shortfall
-        reason = "There is not enough data to tell how often clean images alarm. " + (
-            lacking or f"These are worth {separate[sizes[0]]} separate batch(es): pass 20 or more."
-        )
+    conclusion = _conclude(detector, clean, replay.in_order, by_size)
     return Audit(
-        len(clean),
-        settings.p_val,
-        trials,
-        power_trials,
-        separate,
-        undecided,
-        bool(arranged),
-        false_alarms,
-        power,
-        trustworthy,
-        reason,
-        suggestion,
+        n_images=len(clean),
+        p_val=detector.settings.p_val,
+        trials=trials,
+        power_trials=power_trials,
+        separate={size: alarms.n_separate for size, alarms in by_size.items()},
+        undecided=[size for size, alarms in by_size.items() if alarms.is_undecided],
+        in_order=replay.in_order,
+        false_alarms={size: alarms.rate for size, alarms in by_size.items()},
+        power=power,
+        trustworthy=conclusion.trustworthy,
+        reason=conclusion.reason,
+        suggested_min_distance=conclusion.suggested_min_distance,
     )
 
 
-def _some(usable: np.ndarray, largest: int, in_order: bool, rng: np.random.Generator) -> np.ndarray:
-    """The images to shift: a random few, or a few whole runs."""
-    count = max(3 * largest // 2, 100)
-    if not in_order:
-        return rng.permutation(usable)[:count]
-    runs = np.array_split(usable, max(len(usable) // largest, 1))
-    return np.concatenate(runs[:: max(len(usable) // (2 * count), 1)])
+def _sizes_that_fit(batch_sizes: Sequence[int], n_images: int) -> list[int]:
+    sizes = [size for size in sorted(batch_sizes) if _MIN_SEPARATE_BATCHES * size <= n_images]
+    if not sizes:
+        needed = _MIN_SEPARATE_BATCHES * min(batch_sizes)
+        raise ValueError(
+            f"Expected at least {needed} separate images that were not in x_ref, got "
+            f"{n_images}: not enough data. Pass more held-out images."
+        )
+    return sizes
 
 
-def _unnamed(views: Views) -> Table:
-    blanks = [None] * len(views["pixels"])
-    return context.found(blanks, blanks)
+def _count_false_alarms(replay: Replay, clean: Signals, size: int, trials: int) -> FalseAlarms:
+    images_per_separate_batch = max(size, replay.calibration.span)
+    n_separate = max(int(len(clean) / images_per_separate_batch), 1)
+    return FalseAlarms(replay.verdicts(clean, size, trials), min(n_separate, trials))
 
 
-def _shifted(
-    batches: Iterator[Views], kind: str, strength: str, spec: ImageSpec
-) -> Iterator[Views]:
-    """Each view is shifted at its own scale. A `preprocess_fn`'s vectors cannot be, and stay clean."""
-    for i, views in enumerate(batches):
-        seed = 0 if kind == "occlusion" else i
-        yield {
-            name: shifts.apply(x, kind, strength, seed=seed, value_range=spec.range_of(name))
-            if x.ndim == 4 and kind in shifts.kinds_for(x.shape[3])
-            else x
-            for name, x in views.items()
-        }
+def _conclude(
+    detector: Detector, clean: Signals, in_order: bool, by_size: dict[int, FalseAlarms]
+) -> _Conclusion:
+    p_val, reference = detector.settings.p_val, detector.reference
+    if any(alarms.are_too_many(p_val) for alarms in by_size.values()):
+        reason = _reason_for_alarms(detector, clean, in_order)
+        return _Conclusion(False, reason, _suggest_min_distance(by_size, p_val))
+
+    not_enough = "There is not enough data to tell how often clean images alarm."
+    if reference.calibration.is_too_short:
+        return _Conclusion(None, f"{not_enough} {reference.shortfall}")
+    if all(alarms.is_undecided for alarms in by_size.values()):
+        n_separate = by_size[min(by_size)].n_separate
+        lacking = f"These are worth {n_separate} separate batch(es): pass 20 or more."
+        return _Conclusion(None, f"{not_enough} {lacking}")
+    return _Conclusion(True)
 
 
-def _reason(encoder: Encoder, clean: Table, baseline: Reference, only_these_in_runs: bool) -> str:
-    if only_these_in_runs:
+def _reason_for_alarms(detector: Detector, clean: Signals, in_order: bool) -> str:
+    reference = detector.reference
+    if in_order and reference.calibration.is_exchangeable:
         return (
             "These images come in runs, such as days or lots, and the reference's do not: it is shuffled, "
             "or spans too few days or lots. Fit on many of them, in their real order."
         )
-    if seems_trained_on(encoder, baseline, clean):
+    if seems_trained_on(detector.encoder, reference, reference.scale(clean)):
         return (
             "The model is surer of the reference than of these images, though their pixels are alike: "
             "it was probably trained on the reference. Use images that it never saw."
@@ -256,3 +239,18 @@ def _reason(encoder: Encoder, clean: Table, baseline: Reference, only_these_in_r
         "These images differ from the reference in their pixels: the reference probably spans too few "
         "days, lots or cameras. Draw it from all the conditions that count as normal."
     )
+
+
+def _suggest_min_distance(by_size: dict[int, FalseAlarms], p_val: float) -> float:
+    """Return a distance that leaves alarms on half of `p_val` of the batches of the largest noisy size.
+
+    It is rounded up to two decimals.
+    """
+    noisy_sizes = [size for size, alarms in by_size.items() if alarms.rate > _NOISY_FACTOR * p_val]
+    verdicts = by_size[max(noisy_sizes, default=max(by_size))].verdicts
+    distances = [verdict.distance if verdict.fired else 0.0 for verdict in verdicts]
+    return float(np.ceil(100 * np.quantile(distances, 1 - p_val / 2)) / 100)
+
+
+def _table_row(heading: str, values: Iterable[float], number_format: str) -> str:
+    return f"{heading:<24}" + "".join(f"{value:>8{number_format}}" for value in values)

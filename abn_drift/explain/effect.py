@@ -1,8 +1,12 @@
-"""How the answers of a detector, a segmenter or a regression have changed, in numbers and in words."""
+"""How the answers of a detector, a segmenter or a regression have changed, in numbers and in words.
+
+Boxes and masks are summed by the ninth of the frame that they lie in. `cells` is always a pair of such
+arrays, the reference's and the batch's, each of shape (n_images, 9).
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,141 +17,269 @@ from ..reference.reference import Reference
 from ..signals.encoder import Encoder
 from ..signals.tasks import AMOUNTS, SIZE
 from ..table import Table
-from .mix import distinct
-from .yardstick import Pair, Yardstick
+from .mean_shift import MeanShiftTest, Pair
+from .mix import distinct_names
+from .place import COLUMN_NAMES, ROW_NAMES, name_of_ninth
 
-_NOTABLE = 0.1  # A smaller change of number or size is not worth the words.
-_MOST = 0.55  # The share of a change that makes one part of the frame its place.
+_NOTABLE_CHANGE = (
+    0.1  # The number or size of boxes is said to differ only from this relative change.
+)
+_MAX_QUOTED_RATIO = 10  # Beyond this ratio of counts, a percentage says no more than "more".
+_DOMINANT_SHARE = 0.55  # A part of the frame is a change's place if it holds more of it than this.
+_MAX_NAMED = 2  # The most classes or outputs that the words name, to keep them to a line.
+_TINY = 1e-9  # It keeps a mean of 0 from dividing by zero.
+
 _CELLS = np.arange(THIRDS**2).reshape(THIRDS, THIRDS)
-_ROWS, _COLUMNS = ("top", "middle", "bottom"), ("left", "centre", "right")
-_BANDS = {**dict(zip(_COLUMNS, _CELLS.T)), **dict(zip(_ROWS, _CELLS))}
+# The cells in each third of the frame, by its name.
+_BANDS = dict(zip(COLUMN_NAMES, _CELLS.T)) | dict(zip(ROW_NAMES, _CELLS))
 
 
 class Effect(NamedTuple):
-    """`outputs` has each name's mean in the reference and in the batch, the most changed first."""
+    """The change of a model's answers.
+
+    Attributes
+    ----------
+    words : str or None
+        It is None for a task whose answers are no amounts, such as classification.
+    outputs : dict
+        Each class's or output's mean in the reference and in the batch, the most changed first.
+    """
 
     words: str | None
     outputs: dict[str, tuple[float, float]]
 
 
-def _shift(yardstick: Yardstick, cells: Pair, tests: int = 1) -> str:
-    """A clear move between the thirds of the frame."""
-    old, new = (np.column_stack([p[:, band].sum(1) for band in _BANDS.values()]) for p in cells)
-    scores = yardstick.scores((old, new))
-    way = int(np.abs(scores).argmax())
-    words = f"{'more' if scores[way] > 0 else 'less'} at the {list(_BANDS)[way]}"
-    return words * yardstick.is_clear(scores[way], tests * len(_BANDS))
+class _Means(NamedTuple):
+    """The mean of each class or output, compared between the reference and the batch.
+
+    Attributes
+    ----------
+    before, after : ndarray of shape (n_outputs,)
+    present : list of int
+        The indices of those that are not 0 on both sides, the largest z-score first.
+    significant : list of int
+        Those of them that have moved significantly.
+    """
+
+    before: np.ndarray
+    after: np.ndarray
+    present: list[int]
+    significant: list[int]
+
+    @classmethod
+    def compare(cls, values: Pair, test: MeanShiftTest) -> _Means:
+        before, after = (side.mean(0) for side in values)
+        z_scores = test.z_scores(values)
+        largest_first = np.argsort(-np.abs(z_scores), kind="stable")
+        present = [i for i in largest_first if before[i] != 0 or after[i] != 0]
+        significant = [i for i in present if test.is_significant(z_scores[i], len(present))]
+        return cls(before, after, present, significant)
+
+    def by_z_score(self, names: Sequence[str]) -> dict[str, tuple[float, float]]:
+        return {names[i]: (float(self.before[i]), float(self.after[i])) for i in self.present}
+
+    def by_difference(self, names: Sequence[str]) -> dict[str, tuple[float, float]]:
+        """Counts and areas share a unit, and by z-score a rare class would come before a common one."""
+        order = sorted(self.present, key=lambda i: -abs(self.after[i] - self.before[i]))
+        return {names[i]: (float(self.before[i]), float(self.after[i])) for i in order}
 
 
-def effect_on(encoder: Encoder, batch: Table, baseline: Reference, differs: bool) -> Effect:
+def effect_on_answers(
+    encoder: Encoder, reference: Reference, batch: Table, drift_detected: bool
+) -> Effect:
+    """Compare a model's answers on a batch of scaled signals with those on the reference.
+
+    Unless `drift_detected`, no change is called significant.
+    """
     if AMOUNTS not in batch:
         return Effect(None, {})
-    reference, yardstick = baseline.rows, Yardstick(differs, baseline.calibration)
-    amounts = reference[AMOUNTS].astype(float), batch[AMOUNTS].astype(float)
+    test = MeanShiftTest(reference.calibration, drift_detected)
+    amounts = reference.rows[AMOUNTS].astype(float), batch[AMOUNTS].astype(float)
     if encoder.task == REGRESSION:
-        totals, names = (_mended(amounts[0]), _mended(amounts[1])), distinct(encoder.classes)
-    else:
-        totals = amounts[0].sum(2), amounts[1].sum(2)
-        names = distinct([*encoder.tested_classes, "other classes"])
-    (before, after), scores = (part.mean(0) for part in totals), yardstick.scores(totals)
-    order = [i for i in np.argsort(-np.abs(scores), kind="stable") if before[i] or after[i]]
-    clear = [i for i in order if yardstick.is_clear(scores[i], len(order))]
-    # Counts and areas share a unit, and a rare class would else come before a common one.
-    listed = (
-        order
-        if encoder.task == REGRESSION
-        else sorted(order, key=lambda i: -abs(after[i] - before[i]))
-    )
-    outputs = {names[i]: (float(before[i]), float(after[i])) for i in listed}
-    if encoder.task == REGRESSION:
-        broken = (~np.isfinite(amounts[1])).any(1).mean()
-        parts = [f"gives NaN or infinity for {broken:.0%} of the images"] * bool(broken)
-        parts += [_moved(names[i], totals, i, baseline.errors) for i in clear[:2]]
-        parts += [f"{len(clear) - 2} more moved"] * (len(clear) > 2)
-        return Effect("; ".join(parts) or "its outputs have not clearly moved", outputs)
+        return effect_on_outputs(distinct_names(encoder.classes), amounts, reference.errors, test)
+    names = distinct_names([*encoder.tested_classes, "other classes"])
     if encoder.task == DETECTION:
-        parts = list(_of_boxes(names, amounts, clear, (reference[SIZE], batch[SIZE]), yardstick))
-        every = {"all boxes": (float(before.sum()), float(after.sum()))}
-        return Effect(f"finds {'; '.join(parts)}", {**every, **outputs})
-    shrunk, grown = ([i for i in clear if sign * scores[i] > 0][:1] for sign in (-1, 1))
-    parts = [
-        f'"{names[i]}" {"shrank" if i in shrunk else "grew"} from {before[i]:.1%} to {after[i]:.1%} of '
-        f"the frame{_place(_of_class(amounts, i))}"
-        for i in (*shrunk, *grown)
-    ]
-    if not parts:
-        moves = (
-            (i, _shift(yardstick, _of_class(amounts, i), len(order)))
-            for i in sorted(order, key=before.item)
-        )
-        parts = [f'"{names[i]}" lies {shift}' for i, shift in moves if shift][:1]
-    return Effect("; ".join(parts) or "no class has clearly shrunk, grown or moved", outputs)
+        return effect_on_boxes(names, amounts, (reference.rows[SIZE], batch[SIZE]), test)
+    return effect_on_masks(names, amounts, test)
 
 
-def _of_boxes(
-    names: list[str], amounts: Pair, clear: list[int], sizes: Pair, yardstick: Yardstick
-) -> Iterator[str]:
-    def found(what: str, cells: Pair, place: str | None = None) -> str:
-        before, after = (part.sum(1).mean() for part in cells)
-        ratio = after / max(before, 1e-9)
-        change = f"{1 - ratio:.0%} fewer" if ratio < 1 else f"{ratio - 1:.0%} more"
-        change = "more" if ratio > 10 else "no" if not after else change
-        means = f"{_two_digits(before)} to {_two_digits(after)} an image"
-        return f"{change} {what} ({means}){place or _place(cells)}"
+def effect_on_outputs(
+    names: Sequence[str], outputs: Pair, errors: np.ndarray | None, test: MeanShiftTest
+) -> Effect:
+    """Describe a regression's outputs, of shape (n_images, n_outputs).
 
-    cells = amounts[0].sum(1), amounts[1].sum(1)
-    counts = cells[0].sum(1), cells[1].sum(1)
-    if not (counts[0].any() or counts[1].any()):
-        yield f"no box with a score of {FOUND} or more, here or in the reference"
-        return
-    is_changed = yardstick.is_clear(yardstick.scores(counts))
-    kinds = np.count_nonzero(amounts[0].sum((0, 2)) + amounts[1].sum((0, 2)))
-    if is_changed and kinds > 1:
-        yield found("boxes", cells)
-    yield from (found(f'"{names[i]}"', _of_class(amounts, i)) for i in clear[:2])
-    if not (is_changed or clear):
-        before, after = (count.mean() for count in counts)
-        if abs(after - before) >= _NOTABLE * before:
-            yield found("boxes", cells, ", which may be chance")
-        else:
-            yield f"about as many boxes ({_two_digits(before)} to {_two_digits(after)} an image)"
-        yield from [f"they lie {shift}" for shift in [_shift(yardstick, cells)] if shift]
+    `errors` holds each output's mean error on the reference, if the truth was given.
+    """
+    old, new = _made_finite(outputs[0]), _made_finite(outputs[1])
+    means = _Means.compare((old, new), test)
+    phrases = []
+    broken_share = (~np.isfinite(outputs[1])).any(1).mean()
+    if broken_share > 0:
+        phrases.append(f"gives NaN or infinity for {broken_share:.0%} of the images")
+    for i in means.significant[:_MAX_NAMED]:
+        error = None if errors is None else errors[i]
+        phrases.append(_describe_output(names[i], old[:, i], new[:, i], error))
+    if len(means.significant) > _MAX_NAMED:
+        phrases.append(f"{len(means.significant) - _MAX_NAMED} more moved")
+    words = "; ".join(phrases) or "its outputs have not clearly moved"
+    return Effect(words, means.by_z_score(names))
+
+
+def effect_on_boxes(names: Sequence[str], boxes: Pair, sizes: Pair, test: MeanShiftTest) -> Effect:
+    """Describe a detector's boxes.
+
+    `boxes` counts them, with shape (n_images, n_classes, 9). `sizes` holds the mean side of each image's
+    boxes, with shape (n_images,).
+    """
+    means = _Means.compare(_summed(boxes, axis=2), test)
+    total = float(means.before.sum()), float(means.after.sum())
+    outputs = {"all boxes": total, **means.by_difference(names)}
+    if not means.present:
+        words = f"finds no box with a score of {FOUND} or more, here or in the reference"
+        return Effect(words, outputs)
+
+    cells = _summed(boxes, axis=1)
+    counts = _summed(cells, axis=1)
+    has_total_changed = test.has_moved(counts)
+    phrases = []
+    if has_total_changed and len(means.present) > 1:
+        phrases.append(_describe_count("boxes", cells) + _where_most(cells))
+    for i in means.significant[:_MAX_NAMED]:
+        of_class = _cells_of_class(boxes, i)
+        phrases.append(_describe_count(f'"{names[i]}"', of_class) + _where_most(of_class))
+    if not has_total_changed and not means.significant:
+        phrases.append(_describe_steady_count(cells))
+        if move := _describe_move(cells, test):
+            phrases.append(f"they lie {move}")
+    if resizing := _describe_sizes(sizes, counts, test):
+        phrases.append(resizing)
+    return Effect(f"finds {'; '.join(phrases)}", outputs)
+
+
+def effect_on_masks(names: Sequence[str], areas: Pair, test: MeanShiftTest) -> Effect:
+    """Describe a segmenter's masks, given their shares of the frame with shape (n_images, n_classes, 9)."""
+    means = _Means.compare(_summed(areas, axis=2), test)
+    before, after = means.before, means.after
+    outputs = means.by_difference(names)
+
+    shrunk = [i for i in means.significant if after[i] < before[i]]
+    grown = [i for i in means.significant if after[i] > before[i]]
+    phrases = []
+    for verb, classes in ("shrank", shrunk), ("grew", grown):
+        if classes:
+            i = classes[0]
+            change = f"{verb} from {before[i]:.1%} to {after[i]:.1%} of the frame"
+            phrases.append(f'"{names[i]}" {change}{_where_most(_cells_of_class(areas, i))}')
+    if phrases:
+        return Effect("; ".join(phrases), outputs)
+
+    # The background moves whenever an object does, so the smallest class that moved is named.
+    for i in sorted(means.present, key=before.item):
+        if move := _describe_move(_cells_of_class(areas, i), test, len(means.present)):
+            return Effect(f'"{names[i]}" lies {move}', outputs)
+    return Effect("no class has clearly shrunk, grown or moved", outputs)
+
+
+def _describe_output(name: str, old: np.ndarray, new: np.ndarray, error: float | None) -> str:
+    change = new.mean() - old.mean()
+    verb = "rose" if change > 0 else "fell"
+    words = f'"{name}" {verb} from {old.mean():.4g} to {new.mean():.4g}'
+    unit = old.std() if error is None else error
+    if unit == 0:
+        return words
+    unit_name = "spread" if error is None else "error"
+    return f"{words}, by {abs(change) / unit:.1f} times its usual {unit_name}"
+
+
+def _describe_count(what: str, cells: Pair) -> str:
+    before, after = _boxes_per_image(cells)
+    ratio = after / max(before, _TINY)
+    if ratio > _MAX_QUOTED_RATIO:
+        change = "more"
+    elif after == 0:
+        change = "no"
+    elif ratio < 1:
+        change = f"{1 - ratio:.0%} fewer"
+    else:
+        change = f"{ratio - 1:.0%} more"
+    return f"{change} {what} ({_from_to(before, after)})"
+
+
+def _describe_steady_count(cells: Pair) -> str:
+    """Describe a number of boxes that has not changed significantly."""
+    before, after = _boxes_per_image(cells)
+    if abs(after - before) >= _NOTABLE_CHANGE * before:
+        return f"{_describe_count('boxes', cells)}, which may be chance"
+    return f"about as many boxes ({_from_to(before, after)})"
+
+
+def _describe_sizes(sizes: Pair, counts: Pair, test: MeanShiftTest) -> str | None:
+    """Describe a significant and notable change in the size of boxes, over the images that have any."""
     old, new = (size[count > 0] for size, count in zip(sizes, counts))
-    if len(old) and len(new) and yardstick.is_clear(yardstick.scores((old, new))):
-        change = new.mean() / max(old.mean(), 1e-9) - 1
-        if abs(change) >= _NOTABLE:
-            yield f"the boxes are {abs(change):.0%} {'larger' if change > 0 else 'smaller'} across"
+    if not len(old) or not len(new):
+        return None
+    change = new.mean() / max(old.mean(), _TINY) - 1
+    if abs(change) >= _NOTABLE_CHANGE and test.has_moved((old, new)):
+        direction = "larger" if change > 0 else "smaller"
+        return f"the boxes are {abs(change):.0%} {direction} across"
+    return None
+
+
+def _describe_move(cells: Pair, test: MeanShiftTest, n_classes: int = 1) -> str | None:
+    """Name the third of the frame that gained or lost most, if that is significant among `n_classes`."""
+    old, new = (
+        np.column_stack([side[:, band].sum(1) for band in _BANDS.values()]) for side in cells
+    )
+    z_scores = dict(zip(_BANDS, test.z_scores((old, new))))
+    band = max(z_scores, key=lambda name: abs(z_scores[name]))
+    if not test.is_significant(z_scores[band], n_classes * len(_BANDS)):
+        return None
+    direction = "more" if z_scores[band] > 0 else "less"
+    return f"{direction} at the {band}"
+
+
+def _where_most(cells: Pair) -> str:
+    """Return a clause on the ninth or the third of the frame that holds most of a change, or else ""."""
+    old, new = cells
+    change = new.mean(0) - old.mean(0)
+    along_the_total = (change * np.sign(change.sum())).clip(0)
+    if not along_the_total.any():
+        return ""
+    shares = along_the_total / along_the_total.sum()
+    if shares.max() > _DOMINANT_SHARE:
+        row, column = divmod(int(shares.argmax()), THIRDS)
+        return f", most at the {name_of_ninth(row, column)}"
+    band = max(_BANDS, key=lambda name: shares[_BANDS[name]].sum())
+    if shares[_BANDS[band]].sum() > _DOMINANT_SHARE:
+        return f", most at the {band}"
+    return ""
+
+
+def _boxes_per_image(cells: Pair) -> tuple[float, float]:
+    old, new = _summed(cells, axis=1)
+    return old.mean(), new.mean()
+
+
+def _from_to(before: float, after: float) -> str:
+    return f"{_two_digits(before)} to {_two_digits(after)} an image"
 
 
 def _two_digits(count: float) -> str:
+    """Format a count with at least two significant digits."""
     return f"{count:.2g}" if count < 10 else f"{count:.0f}"
 
 
-def _moved(name: str, values: Pair, i: int, errors: np.ndarray | None) -> str:
-    old, new = (part[:, i] for part in values)
-    change = new.mean() - old.mean()
-    words = f'"{name}" {"rose" if change > 0 else "fell"} from {old.mean():.4g} to {new.mean():.4g}'
-    unit, what = (old.std(), "spread") if errors is None else (errors[i], "error")
-    return words + (f", by {abs(change) / unit:.1f} times its usual {what}" if unit else "")
+def _made_finite(values: np.ndarray) -> np.ndarray:
+    """Put each column's mean in place of NaN and infinity."""
+    column_means = np.ma.masked_invalid(values).mean(0).filled(0)
+    return np.where(np.isfinite(values), values, column_means)
 
 
-def _mended(values: np.ndarray) -> np.ndarray:
-    """With each column's mean in place of NaN and infinity."""
-    masked = np.ma.masked_invalid(values)
-    return np.where(np.isfinite(values), values, masked.mean(0).filled(0))
+def _summed(values: Pair, axis: int) -> Pair:
+    old, new = values
+    return old.sum(axis), new.sum(axis)
 
 
-def _of_class(amounts: Pair, i: int) -> Pair:
-    return amounts[0][:, i], amounts[1][:, i]
-
-
-def _place(cells: Pair) -> str:
-    """Where most of a change lies, if that is in one ninth or one third of the frame."""
-    change = cells[1].mean(0) - cells[0].mean(0)
-    shares = (change * np.sign(change.sum())).clip(0)
-    shares = shares / max(shares.sum(), 1e-30)
-    if shares.max() > _MOST:
-        row, column = divmod(int(shares.argmax()), THIRDS)
-        return f", most at the {_ROWS[row]} {_COLUMNS[column]}".replace("middle centre", "centre")
-    band = max(_BANDS, key=lambda name: shares[_BANDS[name]].sum())
-    return f", most at the {band}" if shares[_BANDS[band]].sum() > _MOST else ""
+def _cells_of_class(amounts: Pair, index: int) -> Pair:
+    old, new = amounts
+    return old[:, index], new[:, index]

@@ -1,145 +1,245 @@
-"""Puts cause, place, ranking and harm together."""
+"""Builds an `Explanation` of a batch or a stream from its cause, place, ranking and harm."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from ..diagnosis.diagnoser import SAMPLE
+from ..diagnosis.result import Diagnosis
 from ..images import context
-from ..images import times as clock
-from ..images.spec import ImageSpec
+from ..images.times import span
 from ..networks.heads import EMBEDDING, REGRESSION
 from ..networks.network import BuiltIn
 from ..online.stream import Stream
 from ..reference.detector import Detector
 from ..reference.reference import CONDITION, Reference
 from ..reference.reference_set import Comparison, ReferenceSet
-from ..signals.encoder import Pictures
-from ..signals.families import ATTENDED, ATTENTION_MAP, OUTLIERS
+from ..reference.verdict import Verdict
+from ..signals.encoder import Encoder, Pictures
+from ..signals.families import ATTENDED, ATTENTION_MAP
 from ..signals.table import Signals
 from ..simulate.kinds import CLASS_MIX, FROZEN_FEED, OBSTRUCTION, SEEN_REFERENCE
 from ..stats import counts
 from ..stats.tails import affected_share
 from ..table import Table
-from . import focus
-from .effect import effect_on
-from .explanation import Explanation
-from .findings import BUILT_IN, OWN_MODEL, Example
-from .harm import FEWEST_LABELLED, Harm, estimate
+from .cause import Cause, describe_cause
+from .effect import effect_on_answers
+from .explanation import Example, Explanation
+from .focus import Focus, focus_of_change, focus_of_region
+from .harm import MIN_LABELLED, Harm, HarmLevel, estimate_harm
 from .labelling import Labelling
-from .mix import class_mix
-from .place import locate
-from .wording import describe
+from .mix import ClassMix, class_mix
+from .place import Place, locate
+from .ranking import shared_folder, short_names, strangeness_of
+from .summary import BUILT_IN, USERS_MODEL
 
-KEPT_PICTURES = 12
-_NOWHERE = (FROZEN_FEED, SEEN_REFERENCE)  # Causes that change no part of an image.
+N_EXAMPLES = 12  # So many of the strangest images are kept, for the report to show.
+_CAUSES_WITHOUT_PLACE = (FROZEN_FEED, SEEN_REFERENCE)  # These change no part of an image.
 
 
 def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explanation:
+    """Test and explain images from any source, with the groups and times that are stated.
+
+    The images are read once. Only their mean and the strangest few are kept as pictures.
+    """
     settings, latest = detector.settings, detector.references
 
-    def priority(part: Signals) -> np.ndarray:
-        views = zip(latest.conditions, latest.scale(part))
-        return np.min([strangeness_of(baseline, view) for baseline, view in views], axis=0)
+    def strangeness_in_nearest_condition(part: Signals) -> np.ndarray:
+        pairs = zip(latest.conditions, latest.scale(part))
+        return np.min([strangeness_of(reference, scaled) for reference, scaled in pairs], axis=0)
 
     signals, pictures, mean = detector.encoder.observe_keeping(
-        x, settings.batch_size, settings.verbose, KEPT_PICTURES, priority
+        x, settings.batch_size, settings.verbose, N_EXAMPLES, strangeness_in_nearest_condition
     )
-    normal = detector.references_for(signals)
-    judged = detector.test(
-        signals.with_columns(context.stated(len(signals), groups, times)), normal
-    )
-    feed = os.path.basename(os.path.abspath(x)) if isinstance(x, (str, os.PathLike)) else None
-    return _explain(detector, normal, judged, pictures, mean, feed)
+    references = detector.references_for(signals)
+    signals = signals.with_columns(context.stated(len(signals), groups, times))
+    comparison = detector.test(signals, references)
+    feed = None
+    if isinstance(x, (str, os.PathLike)):
+        feed = os.path.basename(os.path.abspath(x))
+    return _explain(detector, references, comparison, pictures, mean, feed)
 
 
 def explain_stream(detector: Detector, stream: Stream) -> Explanation:
-    """The alarm chose these frames, so they have no fair p-value."""
+    """Explain a stream's frames since its change. The alarm chose them, so they have no valid p-value."""
     scaled, pictures = stream.since_change()
     condition = int(scaled[CONDITION][-1]) if CONDITION in scaled else 0
-    baseline, alarms = stream.references.conditions[condition], stream.change_time is not None
-    verdict = baseline.test(scaled, detector.settings)
-    diagnosis = baseline.diagnose(scaled, verdict.fired) if alarms else None
+    reference = stream.references.conditions[condition]
+    is_alarming = stream.change_time is not None
+
+    as_batch = reference.test(scaled, detector.settings)
+    diagnosis = reference.diagnose(scaled, as_batch.fired) if is_alarming else None
     verdict = replace(
-        verdict,
-        is_drift=alarms,
+        as_batch,
+        is_drift=is_alarming,
         status=diagnosis.status if diagnosis else stream.status,
         diagnosis=diagnosis,
         evidence=np.arange(len(scaled)),
         cautions=[],
     )
-    judged = Comparison(condition, baseline, scaled, verdict)
+    comparison = Comparison(condition, reference, scaled, verdict)
     mean = np.mean(list(pictures.values()), 0) if pictures else None
-    explanation = _explain(detector, stream.references, judged, pictures, mean, None)
+    explanation = _explain(detector, stream.references, comparison, pictures, mean)
     return replace(explanation, p_val=None, threshold=None)
 
 
-def explain_comparison(detector: Detector, normal: ReferenceSet, judged: Comparison) -> Explanation:
-    """Of images that have been tested already, without their pictures."""
-    return _explain(detector, normal, judged, {}, None, None)
+def explain_comparison(
+    detector: Detector, references: ReferenceSet, comparison: Comparison
+) -> Explanation:
+    """Explain a batch that has already been tested against `references`, without its pictures."""
+    return _explain(detector, references, comparison, pictures={})
 
 
-def strangeness_of(baseline: Reference, scaled: Table) -> np.ndarray:
-    """What ranks images: the odds of a known fault, and the outlier score for any other."""
-    odds = baseline.cause_classifier.unclean_odds(scaled)
-    return odds + 3 * OUTLIERS.tested(scaled)[:, 0] if baseline.scaler.score_scale else odds
+@dataclass(frozen=True)
+class _Analysis:
+    """The measurements of one tested batch. Each is made once, when it is first needed.
+
+    Attributes
+    ----------
+    encoder : Encoder
+    reference : Reference
+        That of the condition which the verdict is against.
+    scaled : Signals
+        The whole batch.
+    verdict : Verdict
+    """
+
+    encoder: Encoder
+    reference: Reference
+    scaled: Signals
+    verdict: Verdict
+
+    @cached_property
+    def sample(self) -> Table:
+        """Some of the reference's held-out rows, which stand for all."""
+        return _sample_of(self.reference)
+
+    @cached_property
+    def evidence_indices(self) -> np.ndarray:
+        """The indices of the images that the verdict rests on, or of all if it rests on none."""
+        if len(self.verdict.evidence):
+            return self.verdict.evidence
+        return np.arange(len(self.scaled))
+
+    @cached_property
+    def evidence(self) -> Table:
+        return self.scaled.take(self.evidence_indices)
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        """The verdict's, unless `min_distance` held the alarm back."""
+        return self.verdict.diagnosis if self.verdict.is_drift else None
+
+    @property
+    def is_obstructed(self) -> bool:
+        """Whether something hides a part of the view, and not all of it."""
+        if self.diagnosis is None:
+            return False
+        return self.diagnosis.kind == OBSTRUCTION and not self.diagnosis.is_blank
+
+    @cached_property
+    def strangeness(self) -> np.ndarray:
+        return strangeness_of(self.reference, self.scaled)
+
+    @cached_property
+    def strange_share(self) -> float:
+        """The share of the evidence that is too strange for the reference."""
+        usual = strangeness_of(self.reference, self.sample)
+        return affected_share(self.strangeness[self.evidence_indices], usual)
+
+    @cached_property
+    def ranking(self) -> np.ndarray:
+        return np.argsort(-self.strangeness, kind="stable")
+
+    @cached_property
+    def place(self) -> Place:
+        p_val = self.verdict.threshold
+        return locate(self.reference, self.evidence, self.sample, p_val, self.is_obstructed)
+
+    @cached_property
+    def cause(self) -> Cause | None:
+        if self.diagnosis is None:
+            return None
+        # A change that is too faint to count in single images is taken to lie in all of them.
+        share = self.strange_share if self.strange_share > 0 else 1.0
+        return describe_cause(
+            self.encoder,
+            self.reference,
+            self.diagnosis,
+            self.evidence,
+            self.sample,
+            self.place,
+            share,
+        )
+
+    def share_affected(self) -> float:
+        """Return the share of strange images or, for another class mix, of images that changed class."""
+        if self.cause is None or self.cause.kind != CLASS_MIX:
+            return self.strange_share
+        marginals = self.reference.marginals
+        old_counts = marginals.class_counts(marginals.rows)
+        return counts.distance(old_counts, marginals.class_counts(self.evidence))
+
+    def focus(self) -> Focus:
+        """Return whether the change lies on the object or on the background."""
+        if self.cause is None or not self.encoder.attends:
+            return Focus()
+        focus = Focus()
+        if self.cause.kind not in _CAUSES_WITHOUT_PLACE and ATTENDED.name in self.scaled:
+            focus = focus_of_change(self.reference, self.evidence, self.verdict.fired)
+        if self.is_obstructed and self.place.is_local:
+            on_object = focus.part == "object"
+            focus = focus_of_region(self.encoder.spec, self.sample, self.place.region, on_object)
+        return focus
+
+    def ranked_names(self) -> list[str] | None:
+        """Return the images' names, the strangest first, or None if no image has one."""
+        names = self.scaled["name"]
+        if not any(isinstance(name, str) for name in names):
+            return None
+        return [str(name) for name in names[self.ranking]]
+
+    def examples(self, pictures: Pictures) -> list[Example]:
+        """Return the strangest images, each with its picture if that was kept."""
+        encoder, scaled = self.encoder, self.scaled
+        indices = self.ranking[:N_EXAMPLES].tolist()
+        return [
+            Example(
+                name=name,
+                predicted=encoder.classes[scaled["predicted"][i]] if encoder.classifies else None,
+                image=encoder.spec.shown(pictures.get(i)),
+                attention=expit(ATTENTION_MAP.of(scaled)[i]) if encoder.attends else None,
+            )
+            for i, name in zip(indices, short_names(scaled["name"], indices))
+        ]
 
 
 def _explain(
     detector: Detector,
-    normal: ReferenceSet,
-    judged: Comparison,
+    references: ReferenceSet,
+    comparison: Comparison,
     pictures: Pictures,
-    mean: np.ndarray | None,
-    feed: str | None,
+    mean: np.ndarray | None = None,
+    feed: str | None = None,
 ) -> Explanation:
-    encoder, (_, baseline, signals, verdict) = detector.encoder, judged
-    rows, sample = baseline.marginals.rows, baseline.marginals.rows.thinned(SAMPLE)
-    evidence = verdict.evidence if len(verdict.evidence) else np.arange(len(signals))
-    counted = signals.take(evidence)
-    strangeness, usual = (strangeness_of(baseline, part) for part in (signals, sample))
-    ranking = np.argsort(-strangeness, kind="stable")
-    share = affected_share(strangeness[evidence], usual)
-    diagnosis, cause = verdict.diagnosis if verdict.is_drift else None, None
-    is_obstructed = bool(diagnosis and diagnosis.kind == OBSTRUCTION and not diagnosis.is_blank)
-    place = locate(baseline, counted, sample, verdict.threshold, is_obstructed)
-    if diagnosis:
-        cause = describe(encoder, baseline, diagnosis, counted, sample, place, share or 1.0)
-    if cause and cause.kind == CLASS_MIX:
-        share = counts.distance(*map(baseline.marginals.class_counts, (rows, counted)))
-    lies = focus.Focus()
-    if encoder.attends and cause and cause.kind not in _NOWHERE and ATTENDED.name in signals:
-        lies = focus.of_change(baseline, counted, verdict.fired)
-    if encoder.attends and is_obstructed and place.is_local:
-        lies = focus.of_region(encoder.spec, sample, place.region, lies.part == "object")
-    worst = ranking[:KEPT_PICTURES].tolist()
-    folder, names = _shortened(signals["name"], worst)
-    examples = [
-        Example(
-            name,
-            encoder.classes[signals["predicted"][i]] if encoder.classifies else None,
-            encoder.spec.shown(pictures.get(i)),
-            expit(ATTENTION_MAP.of(signals)[i]) if encoder.attends else None,
-        )
-        for i, name in zip(worst, names)
-    ]
-    harm = _harm(normal, judged)
-    mix = class_mix(signals, rows, encoder)
-    effect = effect_on(encoder, signals, baseline, bool(verdict.fired or verdict.is_drift))
-    level = harm.level if harm else "unclear"
-    if level == "harmless" and (baseline.guessed_labels or mix.flooded or mix.vanished):
-        level = "unclear"
-    start, end = clock.span(signals["time"])
-    named = any(isinstance(name, str) for name in signals["name"])
-    has_scores = bool(encoder.classes) and encoder.task not in (REGRESSION, EMBEDDING)
-    confidence = [
-        float(expit(s["confidence"]).mean()) if has_scores else None for s in (signals, rows)
-    ]
+    """Gather the parts of an explanation. `mean` is the batch's mean image, and `feed` its source's name."""
+    encoder = detector.encoder
+    _, reference, scaled, verdict = comparison
+    rows = reference.marginals.rows
+    analysis = _Analysis(encoder, reference, scaled, verdict)
+    cause = analysis.cause
+    focus = analysis.focus()
+    harm = _harm(references, comparison)
+    mix = class_mix(encoder, rows, scaled)
+    drift_detected = verdict.is_drift or bool(verdict.fired)
+    effect = effect_on_answers(encoder, reference, scaled, drift_detected)
+    start, end = span(scaled["time"])
     return Explanation(
         is_drift=verdict.is_drift,
         status=verdict.status,
@@ -148,24 +248,24 @@ def _explain(
         threshold=verdict.threshold,
         distance=verdict.distance,
         families=verdict.families,
-        n_images=len(signals),
+        n_images=len(scaled),
         n_counted=verdict.n_counted,
-        n_ref=len(baseline.rows),
+        n_ref=len(reference.rows),
         cautions=verdict.cautions,
         cause=cause.words if cause else None,
         cause_kind=cause.kind if cause else None,
         runners_up=cause.runners_up if cause else [],
-        where=place,
-        changed_part=lies.part,
-        focus=lies.words,
-        ranking=ranking,
-        ranked_names=[str(name) for name in signals["name"][ranking]] if named else None,
-        share_affected=share,
+        where=analysis.place,
+        changed_part=focus.part,
+        focus=focus.words,
+        ranking=analysis.ranking,
+        ranked_names=analysis.ranked_names(),
+        share_affected=analysis.share_affected(),
         estimated_accuracy=harm.accuracy if harm else None,
         accuracy_interval=harm.interval if harm else None,
-        reference_accuracy=harm.reference if harm else None,
-        harm_level=level,
-        accuracy_of=BUILT_IN if isinstance(encoder.network, BuiltIn) else OWN_MODEL,
+        reference_accuracy=harm.reference_accuracy if harm else None,
+        harm_level=_harm_level(harm, mix, reference.guessed_labels),
+        accuracy_of=BUILT_IN if isinstance(encoder.network, BuiltIn) else USERS_MODEL,
         n_labelled=0,
         task=encoder.task,
         effect=effect.words,
@@ -173,42 +273,68 @@ def _explain(
         class_shares=mix.shares,
         flooded=mix.flooded,
         vanished=mix.vanished,
-        guessed_labels=baseline.guessed_labels,
-        confidence=confidence[0],
-        reference_confidence=confidence[1],
-        feed=feed or folder,
+        guessed_labels=reference.guessed_labels,
+        confidence=_mean_confidence(encoder, scaled),
+        reference_confidence=_mean_confidence(encoder, rows),
+        feed=feed or _folder_name(scaled),
         start=start,
         end=end,
-        worst=examples,
-        means=(
-            None if baseline.picture is None else baseline.picture / 255,
-            encoder.spec.shown(mean),
-        ),
-        _seen=_fractions(encoder.spec) if encoder.attends else None,
-        _labelling=Labelling.of(encoder, signals, detector.settings.seed),
+        worst=analysis.examples(pictures),
+        means=(_mean_picture(reference), encoder.spec.shown(mean)),
+        _map_extent=_map_extent(encoder),
+        _labelling=Labelling.of(encoder, scaled, detector.settings.seed),
     )
 
 
-def _harm(normal: ReferenceSet, judged: Comparison) -> Harm | None:
-    """Accepting a condition does not make it harmless, so without labels it is set against the first."""
-    baseline, batch = judged.reference, judged.scaled
-    if len(baseline.labelled) < FEWEST_LABELLED:
-        baseline, batch = normal.first, normal.on_scale(batch, 0)
-    sample = baseline.marginals.rows.thinned(SAMPLE)
-    strangeness = strangeness_of(baseline, batch), strangeness_of(baseline, sample)
-    return estimate(batch, sample, baseline.labelled, strangeness)
+def _sample_of(reference: Reference) -> Table:
+    return reference.marginals.rows.thinned(SAMPLE)
 
 
-def _fractions(spec: ImageSpec) -> np.ndarray:
+def _harm(references: ReferenceSet, comparison: Comparison) -> Harm | None:
+    """Estimate the harm against the batch's own condition if that has labels, and else against the first.
+
+    So a condition keeps its cost after it has been accepted.
+    """
+    reference, batch = comparison.reference, comparison.scaled
+    if len(reference.labelled) < MIN_LABELLED:
+        reference = references.first
+        batch = references.on_scale(batch, 0)
+    sample = _sample_of(reference)
+    strangeness = strangeness_of(reference, sample), strangeness_of(reference, batch)
+    return estimate_harm(batch, sample, reference.labelled, strangeness)
+
+
+def _harm_level(harm: Harm | None, mix: ClassMix, guessed_labels: bool) -> HarmLevel:
+    """Return the estimate's level, but not "harmless" on guessed labels or where a class has moved far."""
+    if harm is None:
+        return "unclear"
+    has_class_moved = bool(mix.flooded or mix.vanished)
+    is_doubtful = guessed_labels or has_class_moved
+    if harm.level == "harmless" and is_doubtful:
+        return "unclear"
+    return harm.level
+
+
+def _mean_confidence(encoder: Encoder, scaled: Table) -> float | None:
+    """Return the mean top probability or score, or None for a model that gives none."""
+    if not encoder.classes or encoder.task in (REGRESSION, EMBEDDING):
+        return None
+    return float(expit(scaled["confidence"]).mean())
+
+
+def _folder_name(scaled: Table) -> str | None:
+    return os.path.basename(shared_folder(scaled["name"])) or None
+
+
+def _mean_picture(reference: Reference) -> np.ndarray | None:
+    return None if reference.picture is None else reference.picture / 255
+
+
+def _map_extent(encoder: Encoder) -> np.ndarray | None:
+    """Return `Explanation._map_extent`."""
+    if not encoder.attends:
+        return None
+    spec = encoder.spec
     return np.array(
         [[part.start / side, part.stop / side] for part, side in zip(spec.seen, spec.size)]
     )
-
-
-def _shortened(names: np.ndarray, chosen: list[int]) -> tuple[str | None, list[str]]:
-    """The name of the folder that all absolute paths share, and the chosen names relative to it."""
-    paths = [name for name in names if isinstance(name, str) and os.path.isabs(name)]
-    shared = os.path.dirname(os.path.commonprefix(paths))
-    texts = [names[i] if isinstance(names[i], str) else f"image {i}" for i in chosen]
-    short = [os.path.relpath(t, shared) if shared and os.path.isabs(t) else t for t in texts]
-    return os.path.basename(shared) or None, short

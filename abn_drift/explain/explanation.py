@@ -4,20 +4,49 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..atomic import replace_file
-from .findings import Findings
+from ..simulate.kinds import OBSTRUCTION
+from .focus import Part
+from .harm import HarmLevel
+from .labelling import Labelling
+from .place import Place
+from .summary import describe_harm, describe_verdict, summarise
 
-if TYPE_CHECKING:  # Drawing is imported when it is asked for, since that takes time.
+# The modules that draw are imported when they are needed, since that takes time.
+if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_NOT_IN_DICT = ("where", "worst", "means", "_map_extent", "_labelling")  # JSON cannot hold these.
 
-class Explanation(Findings):
+
+class Example(NamedTuple):
+    """One of the strangest images of a batch.
+
+    Attributes
+    ----------
+    name : str
+    predicted : str or None
+        Its predicted class, if the model is a classifier.
+    image : ndarray of shape (height, width, channels), optional
+        Its pixels within 0-1, if they were at hand.
+    attention : ndarray of shape (map_height, map_width), optional
+        Its attention map within 0-1, if that shows where the model looks.
+    """
+
+    name: str
+    predicted: str | None
+    image: np.ndarray | None
+    attention: np.ndarray | None
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
     """What changed in a batch, where, in which images and at what cost. `print` it for a summary.
 
     Attributes
@@ -25,7 +54,7 @@ class Explanation(Findings):
     is_drift, status, calibration, p_val, threshold, distance, n_images, n_counted
         As in `predict`'s result. A stream's explanation has no `p_val`.
     families : dict
-        The adjusted p-value of each set of signals.
+        The adjusted p-value of each family of signals.
     cause : str or None
         One cause in plain words, with direction and size. None without drift.
     cause_kind : str or None
@@ -33,8 +62,7 @@ class Explanation(Findings):
     runners_up : list of str
         Up to two other suspects.
     where : Place
-        `before`, `after`, `difference`, `significant`, `region`, `marked`, `area_before` and
-        `area_after`.
+        Maps of where in the frame the batch differs.
     changed_part : "object", "background", "both" or None
         Whether the change lies inside the area that the model attends to, or outside. None where that
         cannot be told.
@@ -45,15 +73,16 @@ class Explanation(Findings):
     ranked_names : list of str or None
         Their file names, where known.
     share_affected : float
+        The estimated share of the images that have changed. Faint faults make it an underestimate.
     estimated_accuracy, accuracy_interval, reference_accuracy
-        Of the watched model, within 0-1. None without reference labels.
+        Of the model that `accuracy_of` names, within 0-1. None without reference labels.
     harm_level : "harmless", "harmful" or "unclear"
     accuracy_of : "your model" or "the built-in network"
         Whose accuracy that is.
     n_labelled : int
         How many of the batch's labels it rests on; see `with_labels`.
     task : str
-        The model's.
+        The model's task.
     effect : str or None
         How a detector's, a segmenter's or a regression's answers changed, in plain words.
     outputs : dict
@@ -63,7 +92,7 @@ class Explanation(Findings):
         For each predicted class or label, its share of the reference and of the batch, the most changed
         first.
     flooded, vanished : list of str
-        The classes whose odds have clearly trebled, and those that have fallen to a third.
+        The classes whose odds have trebled, and those that have fallen to a third, significantly.
     guessed_labels : bool
         Whether those labels are subfolders that were only assumed to be classes. No change is then
         called harmless.
@@ -72,15 +101,82 @@ class Explanation(Findings):
     feed, start, end : str or None
         The source's folder or file name, and the first and last image's time in ISO 8601.
     cautions : list of str
+        What you should know about the result.
     """
+
+    is_drift: bool
+    status: str
+    calibration: str
+    p_val: float | None
+    threshold: float | None
+    distance: float
+    families: dict[str, float]
+    n_images: int
+    n_counted: int
+    n_ref: int
+    cautions: list[str]
+    cause: str | None
+    cause_kind: str | None
+    runners_up: list[str]
+    where: Place
+    changed_part: Part | None
+    focus: str | None
+    ranking: np.ndarray
+    ranked_names: list[str] | None
+    share_affected: float
+    estimated_accuracy: float | None
+    accuracy_interval: tuple[float, float] | None
+    reference_accuracy: float | None
+    harm_level: HarmLevel
+    accuracy_of: str
+    n_labelled: int
+    task: str
+    effect: str | None
+    outputs: dict[str, tuple[float, float]]
+    class_shares: dict[str, tuple[float, float]]
+    flooded: list[str]
+    vanished: list[str]
+    guessed_labels: bool
+    confidence: float | None
+    reference_confidence: float | None
+    feed: str | None
+    start: str | None
+    end: str | None
+    worst: list[Example]
+    # The mean image of the reference and of the batch, within 0-1, where they are known.
+    means: tuple[np.ndarray | None, np.ndarray | None]
+    # The part of the frame that the attention maps cover, in fractions: [[top, bottom], [left, right]].
+    # It is None if they are not to be shown.
+    _map_extent: np.ndarray | None
+    _labelling: Labelling
+
+    @property
+    def has_attention(self) -> bool:
+        """Whether the maps show where a model looks. With no labels and no model they do not."""
+        return self._map_extent is not None
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether the pictures outline a place. A change of the whole frame has none."""
+        return self.cause_kind == OBSTRUCTION and bool(self.where.region.any())
+
+    @property
+    def verdict(self) -> str:
+        """Whether there is drift, in words and with the p-value."""
+        return describe_verdict(self)
+
+    @property
+    def harm(self) -> str:
+        """The cost in words, and any class that has flooded or vanished."""
+        return describe_harm(self)
 
     def to_label(self, k: int) -> list[int]:
         """Return the indices of `k` images to label, or of all if there are fewer.
 
-        They are drawn at random, and each of the least confident 30% is 1.5 times as likely as the
-        others. The same batch gives the same draw, and a larger draw holds a smaller one.
+        They are a random sample, in which each of the least confident 30% is 1.5 times as likely as the
+        others. The same batch gives the same sample, and a larger sample holds a smaller one.
         """
-        return sorted(np.concatenate(self._labelling.draw(k)).tolist())
+        return sorted(np.concatenate(self._labelling.sample(k)).tolist())
 
     def with_labels(self, labels: Mapping[int, Any]) -> Explanation:
         """Return a new explanation, whose interval holds the accuracy 95% of the time under any shift.
@@ -89,17 +185,31 @@ class Explanation(Findings):
         class's name or index, or None for an image of no known class.
         """
         harm = self._labelling.harm(labels, self.reference_accuracy)
-        is_doubted = self.guessed_labels or bool(self.vanished)
+        level = harm.level
+        is_doubtful = self.guessed_labels or bool(self.vanished)
+        if level == "harmless" and is_doubtful:
+            level = "unclear"
         return replace(
             self,
             estimated_accuracy=harm.accuracy,
             accuracy_interval=harm.interval,
-            harm_level="unclear" if harm.level == "harmless" and is_doubted else harm.level,
+            harm_level=level,
             n_labelled=len(labels),
         )
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything but the maps and pictures, ready for JSON."""
+        names = [field.name for field in fields(self) if field.name not in _NOT_IN_DICT]
+        return {
+            **{name: getattr(self, name) for name in names},
+            "is_drift": int(self.is_drift),
+            "ranking": self.ranking.tolist(),
+            "attended_area": self.where.area_after,
+            "reference_attended_area": self.where.area_before,
+        }
+
     def plot(self) -> Figure:
-        """Return a matplotlib figure of normal and now, and the worst images."""
+        """Return a matplotlib figure of the reference's mean, the batch's, and the strangest images."""
         from .plots import overview
 
         return overview(self)
@@ -110,7 +220,10 @@ class Explanation(Findings):
 
         replace_file(Path(path), render(self, images).encode(errors="backslashreplace"))
 
-    def _repr_html_(self) -> str:
-        from .report import framed
+    def __repr__(self) -> str:
+        return summarise(self)
 
-        return framed(self)
+    def _repr_html_(self) -> str:
+        from .report import render_framed
+
+        return render_framed(self)

@@ -1,12 +1,14 @@
-"""The watched model's accuracy on a batch, without the batch's labels.
+"""The model's accuracy on a batch, estimated without the batch's labels.
 
-A model that fails either loses confidence, or stays sure and drives images into the wrong classes.
-Both are measured. The constants were chosen on the design part of `examples/benchmarks/harm.py`.
+A model that fails either loses confidence, or stays sure and drives images into the wrong classes. Both
+signs are measured, each as a share of the batch. The constants are empirical, and
+`examples/benchmarks/harm.py` measures the result.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,129 +18,265 @@ from ..signals.families import content_of
 from ..stats import counts
 from ..stats.tails import affected_share
 from ..table import Table
+from .mean_shift import Pair
 
-Level = Literal["harmless", "harmful", "unclear"]
+HarmLevel = Literal["harmless", "harmful", "unclear"]
 
-FEWEST_LABELLED = 10
-HARMLESS = 0.02  # No smaller loss is called harmful.
-_NEIGHBOURS, _ANCHORS = 5, 1500
-_FEWEST_IN_CLASS = 10  # With fewer, a class's images are ranked among all the reference's.
-_OVERLAP = 0.6  # How much of the smaller of the two losses falls on other images than the larger.
-# To be harmless, doubt and its error stay under the first, and the odd images cost under the second.
-_QUIET, _NEGLIGIBLE = 0.03, 0.01
-_SAME_MIX = 0.2  # The p-value of the class counts: a harmless batch must show no hint of a change.
-_MATTERS = 0.005  # The share of the reference from which a class must be seen to survive a change.
+MIN_LABELLED = 10  # With fewer labelled images in the reference, nothing is estimated.
+MIN_HARMFUL_LOSS = 0.02  # No smaller loss of accuracy is called harmful.
+
+# The soft step in confidence is as wide as this share of the interquartile range, plus a least width
+# for a model whose confidence never varies.
+_STEP_WIDTH = 0.3
+_MIN_STEP_WIDTH = 0.01
+# Chance alone moves the mix of classes. These multiples of the standard errors' sum and of their norm
+# give the mean of that total variation distance, and 1.5 of its standard deviations.
+_CHANCE_MEAN = 0.4
+_CHANCE_MARGIN = 0.45
+_DISJOINT_SHARE = 0.6  # So much of the smaller sign's loss falls on other images than the larger's.
+
+_NEIGHBOUR = 5  # An image's remoteness is its distance from this nearest image of the reference.
+_MAX_ANCHORS = 1500  # The search for neighbours takes at most so many rows, which bounds its cost.
+_MIN_IN_CLASS = 10  # With fewer, a class's images are ranked among all the reference's.
+# An outlier scores above these quantiles of its own class, and of the whole reference.
+_OUTLIER_IN_CLASS = 0.9
+_OUTLIER_OVERALL = 0.995
+_MIN_OUTLIERS = 3  # Fewer are not judged on their own.
+
+_STANDARD_ERRORS = 2  # Each end of the interval allows for so many, which covers about 95%.
+_HIDDEN_LOSS = 1.1  # The lower end multiplies the worst loss by this plus that loss itself.
+_SPURIOUS_SHARE = 0.5  # The upper end takes this share of the loss to be none.
+
+_MAX_HARMLESS_LOSS = 0.03  # In a harmless batch, lost confidence and its error stay under this.
+_NEGLIGIBLE = 0.01  # A loss under this counts as none.
+_SAME_MIX_P = 0.2  # The class counts' p-value is above this: there is no hint of a change.
+_NEGLIGIBLE_MIX_CHANGE = 0.005  # Or their total variation distance is under this.
+# Where most images look changed, each class with this share of the reference must be seen to survive.
+_MIN_CLASS_SHARE = 0.005
+_MOST_IMAGES = 0.5
 
 
 class Harm(NamedTuple):
+    """What a change costs the model.
+
+    Attributes
+    ----------
+    accuracy : float
+        The estimate for the batch, within 0-1.
+    interval : (float, float)
+    reference_accuracy : float or None
+    level : "harmless", "harmful" or "unclear"
+    """
+
     accuracy: float
     interval: tuple[float, float]
-    reference: float | None
-    level: Level
+    reference_accuracy: float | None
+    level: HarmLevel
 
 
-def estimate(
-    batch: Table, reference: Table, labelled: Table, strangeness: tuple[np.ndarray, np.ndarray]
-) -> Harm | None:
-    """None without labels. `strangeness` scores the batch's images, then the reference's."""
-    if len(labelled) < FEWEST_LABELLED:
+class _Signs(NamedTuple):
+    """The signs of failure in a batch. All but the counts are shares of the batch.
+
+    Attributes
+    ----------
+    lost_confidence, confidence_error : float
+        The fall in the mean probability of being right, and its standard error.
+    moved : float
+        The images that went to other classes, beyond chance.
+    changed : float
+        The images that look changed.
+    outlier_loss : float
+        The loss that the outliers alone account for.
+    old_counts, new_counts : ndarray of shape (n_classes,)
+        The images of each predicted class, in the reference and in the batch.
+    """
+
+    lost_confidence: float
+    confidence_error: float
+    moved: float
+    changed: float
+    outlier_loss: float
+    old_counts: np.ndarray
+    new_counts: np.ndarray
+
+    @property
+    def loss(self) -> float:
+        """The estimate. Classes can move because the world did, so only changed images count as wrong."""
+        wrongly_moved = min(self.moved, self.changed)
+        return max(_joint_loss(self.lost_confidence, wrongly_moved), self.outlier_loss)
+
+    @property
+    def worst_loss(self) -> float:
+        """The loss if every move to another class is a mistake."""
+        return max(_joint_loss(self.lost_confidence, self.moved), self.outlier_loss)
+
+
+def estimate_harm(batch: Table, sample: Table, labelled: Table, strangeness: Pair) -> Harm | None:
+    """Estimate the model's accuracy on a batch. Return None if the reference has too few labels.
+
+    Parameters
+    ----------
+    batch : Table
+        The batch's scaled signals.
+    sample : Table
+        Some of the reference's held-out rows.
+    labelled : Table
+        The reference's `labelled`.
+    strangeness : pair of ndarray
+        How unlike the reference each image is: those of `sample`, and those of `batch`.
+    """
+    if len(labelled) < MIN_LABELLED:
         return None
-    n, m = len(batch), len(labelled)
-    accuracy = float((labelled["predicted"] == labelled["label"]).mean())
-    sure = _sureness(labelled["confidence"], accuracy)
-    before, after = sure(labelled["confidence"]), sure(batch["confidence"])
-    doubt = max(before.mean() - after.mean(), 0)
-    error = np.sqrt(before.var() / m + max(before.var(), after.var()) / n + 1 / n**2)
-    old, new = counts.of(reference["predicted"], batch["predicted"])
-    moved = _moved(old, new)
+    reference_accuracy = float((labelled["predicted"] == labelled["label"]).mean())
+    signs = _measure_signs(batch, sample, labelled, reference_accuracy, strangeness)
+    accuracy = max(reference_accuracy - signs.loss, 0)
 
-    # Classes can move because the world did. Only images that look changed are taken to be wrong.
-    changed, odd = _changed(batch, reference, [strangeness, _remoteness(batch, reference)])
-    # A few ruined images are lost in the noise of the whole batch, so they are also judged alone.
-    among_odd = 0.0
-    if odd.sum() > 2:
-        own = np.bincount(batch["predicted"][odd], minlength=len(old))
-        among_odd = odd.mean() * _joined(
-            max(before.mean() - after[odd].mean(), 0), _moved(old, own)
-        )
-    loss = max(_joined(doubt, min(moved, changed)), among_odd)
-    value = max(accuracy - loss, 0)
+    variance = _variance(accuracy, len(batch)) + _variance(reference_accuracy, len(labelled))
+    margin = _STANDARD_ERRORS * np.sqrt(variance)
+    # A model in deep trouble hides much of it, so the allowance grows faster than the loss.
+    low = reference_accuracy - signs.worst_loss * (_HIDDEN_LOSS + signs.worst_loss) - margin
+    high = accuracy + _SPURIOUS_SHARE * signs.loss + margin
 
-    # The lower end takes every move to be a mistake, and a model in deep trouble to hide much of it.
-    worst = max(_joined(doubt, moved), among_odd)
-    noise = 2 * np.sqrt((value * (1 - value) + 1 / n) / n + (accuracy * (1 - accuracy) + 1 / m) / m)
-    low, high = accuracy - worst * (1.1 + worst) - noise, value + loss / 2 + noise
-    unseen = ((new == 0) & (old >= _MATTERS * old.sum())).any()
-    is_harmless = (
-        doubt < min(_QUIET - error, max(error, _NEGLIGIBLE))
-        and among_odd < _NEGLIGIBLE
-        and (
-            counts.p_values(old, new)[1] > _SAME_MIX or counts.distance(old, new) < _NEGLIGIBLE / 2
-        )
-        and not (unseen and changed > 0.5)
-    )
-    level: Level = "harmless" if is_harmless else "unclear"
-    if high < accuracy and loss > HARMLESS:
+    level: HarmLevel = "unclear"
+    if high < reference_accuracy and signs.loss > MIN_HARMFUL_LOSS:
         level = "harmful"
-    return Harm(float(value), (float(max(low, 0)), float(min(high, 1))), accuracy, level)
+    elif _is_harmless(signs):
+        level = "harmless"
+    interval = float(max(low, 0)), float(min(high, 1))
+    return Harm(float(accuracy), interval, reference_accuracy, level)
 
 
-def _sureness(confidence: np.ndarray, accuracy: float) -> Callable[[np.ndarray], np.ndarray]:
-    """From log-odds to the mean of two chances of being right.
+def _measure_signs(
+    batch: Table, sample: Table, labelled: Table, reference_accuracy: float, strangeness: Pair
+) -> _Signs:
+    confidence = labelled["confidence"], batch["confidence"]
+    before, after = _probabilities_of_being_right(confidence, reference_accuracy)
+    n_old, n_new = len(before), len(after)
+    variance = before.var() / n_old + max(before.var(), after.var()) / n_new + 1 / n_new**2
+    old_counts, new_counts = counts.of(sample["predicted"], batch["predicted"])
+    changed, is_outlier = _find_changed(sample, batch, [strangeness, _remoteness(sample, batch)])
+
+    # A few ruined images are lost in the noise of the whole batch, so they are also judged alone.
+    outlier_loss = 0.0
+    if is_outlier.sum() >= _MIN_OUTLIERS:
+        outlier_counts = np.bincount(batch["predicted"][is_outlier], minlength=len(old_counts))
+        lost_confidence = max(before.mean() - after[is_outlier].mean(), 0)
+        moved = _moved_share(old_counts, outlier_counts)
+        outlier_loss = is_outlier.mean() * _joint_loss(lost_confidence, moved)
+
+    return _Signs(
+        lost_confidence=max(before.mean() - after.mean(), 0),
+        confidence_error=np.sqrt(variance),
+        moved=_moved_share(old_counts, new_counts),
+        changed=changed,
+        outlier_loss=outlier_loss,
+        old_counts=old_counts,
+        new_counts=new_counts,
+    )
+
+
+def _is_harmless(signs: _Signs) -> bool:
+    """Return whether the batch is large enough to show a small loss, and no sign shows one."""
+    error = signs.confidence_error
+    rules_out_loss = signs.lost_confidence < _MAX_HARMLESS_LOSS - error
+    is_within_noise = signs.lost_confidence < max(error, _NEGLIGIBLE)
+    if not (rules_out_loss and is_within_noise):
+        return False
+    if signs.outlier_loss >= _NEGLIGIBLE:
+        return False
+
+    old, new = signs.old_counts, signs.new_counts
+    is_missing = (new == 0) & (old >= _MIN_CLASS_SHARE * old.sum())
+    if is_missing.any() and signs.changed > _MOST_IMAGES:
+        return False
+    _, p_value = counts.p_values(old, new)
+    return p_value > _SAME_MIX_P or counts.distance(old, new) < _NEGLIGIBLE_MIX_CHANGE
+
+
+def _variance(accuracy: float, n_images: int) -> float:
+    """Return the sampling variance of an accuracy, with a term that keeps it positive at 0 and 1."""
+    return (accuracy * (1 - accuracy) + 1 / n_images) / n_images
+
+
+def _probabilities_of_being_right(confidence: Pair, reference_accuracy: float) -> Pair:
+    """Turn the log odds of each image's top class into the mean of two estimates that it is right.
 
     One is the model's own (Guillory et al. 2021). The other needs no calibrated model: a soft step at
     the confidence that gives the reference its true accuracy (Garg et al. 2022).
     """
-    threshold, low, high = np.quantile(confidence, [1 - accuracy, 0.25, 0.75])
-    width = 0.3 * (high - low) + 0.01
-    return lambda odds: (expit(odds) + expit((odds - threshold) / width)) / 2
-
-
-def _moved(old: np.ndarray, new: np.ndarray) -> float:
-    """The share of images that must change class to restore the old counts' mix, less what chance moves."""
-    m, n = old.sum(), new.sum()
-    pooled = (old + new) / (m + n)
-    spread = np.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m))
-    by_chance = 0.4 * spread.sum() + 0.45 * np.linalg.norm(spread)  # Its mean, and 1.5 deviations.
-    return float(np.sqrt(max(counts.distance(old, new) ** 2 - by_chance**2, 0)))
-
-
-def _joined(doubt: float, moved: float) -> float:
-    return max(doubt, moved) + _OVERLAP * min(doubt, moved)
-
-
-def _changed(
-    batch: Table, reference: Table, scores: list[tuple[np.ndarray, np.ndarray]]
-) -> tuple[float, np.ndarray]:
-    """The share of images that look changed for their predicted class, and those that plainly do."""
-    share, odd = 0.0, np.zeros(len(batch), bool)
-    for new, old in scores:
-        ranks = np.searchsorted(np.sort(old), new) / len(old)
-        for each in np.unique(batch["predicted"]):
-            own, members = np.sort(old[reference["predicted"] == each]), batch["predicted"] == each
-            if len(own) >= _FEWEST_IN_CLASS:
-                ranks[members] = (np.searchsorted(own, new[members]) + 0.5) / (len(own) + 1)
-        share = max(share, affected_share(ranks, np.linspace(0, 1, len(old))))
-        odd |= (ranks > 0.9) & (new > np.quantile(old, 0.995))
-    return share, odd
-
-
-def _remoteness(batch: Table, reference: Table) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's squared distance, in the embedding, to its fifth neighbour in the reference."""
-    step = -(-len(reference) // _ANCHORS)
-    anchors = content_of(reference)[::step].astype(float)
-    lengths, rank = np.square(anchors).sum(1), min(_NEIGHBOURS - 1, len(anchors) - 2)
-
-    def apart(rows: np.ndarray, is_anchor: np.ndarray) -> np.ndarray:
-        found = []
-        for start in range(0, len(rows), 1000):
-            block = rows[start : start + 1000].astype(float)
-            squares = np.square(block).sum(1)[:, None] + lengths - 2 * block @ anchors.T
-            found.append(np.partition(squares, [rank, rank + 1])[:, rank : rank + 2])
-        nearer, farther = np.concatenate(found).T  # An anchor is its own first neighbour.
-        return np.where(is_anchor, farther, nearer)
-
-    return (
-        apart(content_of(batch), np.zeros(len(batch), bool)),
-        apart(content_of(reference), np.arange(len(reference)) % step == 0),
+    old, new = confidence
+    threshold, first_quartile, third_quartile = np.quantile(
+        old, [1 - reference_accuracy, 0.25, 0.75]
     )
+    width = _STEP_WIDTH * (third_quartile - first_quartile) + _MIN_STEP_WIDTH
+
+    def probability(log_odds: np.ndarray) -> np.ndarray:
+        return (expit(log_odds) + expit((log_odds - threshold) / width)) / 2
+
+    return probability(old), probability(new)
+
+
+def _moved_share(old_counts: np.ndarray, new_counts: np.ndarray) -> float:
+    """Return the share of images that must change class to restore the old mix, less what chance moves."""
+    n_old, n_new = old_counts.sum(), new_counts.sum()
+    pooled = (old_counts + new_counts) / (n_old + n_new)
+    errors = np.sqrt(pooled * (1 - pooled) * (1 / n_new + 1 / n_old))
+    by_chance = _CHANCE_MEAN * errors.sum() + _CHANCE_MARGIN * np.linalg.norm(errors)
+    distance = counts.distance(old_counts, new_counts)
+    return float(np.sqrt(max(distance**2 - by_chance**2, 0)))
+
+
+def _joint_loss(lost_confidence: float, moved: float) -> float:
+    """Return the loss that the two signs show together. They fall partly on the same images."""
+    return max(lost_confidence, moved) + _DISJOINT_SHARE * min(lost_confidence, moved)
+
+
+def _find_changed(sample: Table, batch: Table, scores: Sequence[Pair]) -> tuple[float, np.ndarray]:
+    """Find the images that look changed for their predicted class, by any of several scores.
+
+    Returns
+    -------
+    share : float
+        The estimated share of the batch that has changed.
+    is_outlier : bool ndarray of shape (n_images,)
+        The images that plainly have.
+    """
+    share = 0.0
+    is_outlier = np.zeros(len(batch), bool)
+    for old, new in scores:
+        ranks = _ranks_within_classes((old, new), (sample["predicted"], batch["predicted"]))
+        uniform_ranks = np.linspace(0, 1, len(old))
+        share = max(share, affected_share(ranks, uniform_ranks))
+        is_outlier |= (ranks > _OUTLIER_IN_CLASS) & (new > np.quantile(old, _OUTLIER_OVERALL))
+    return share, is_outlier
+
+
+def _ranks_within_classes(scores: Pair, classes: Pair) -> np.ndarray:
+    """Return each new score's rank, from 0 to 1, among the old scores of the same predicted class."""
+    old, new = scores
+    old_classes, new_classes = classes
+    ranks = np.searchsorted(np.sort(old), new) / len(old)
+    for each in np.unique(new_classes):
+        old_in_class = np.sort(old[old_classes == each])
+        if len(old_in_class) >= _MIN_IN_CLASS:
+            is_member = new_classes == each
+            n_below = np.searchsorted(old_in_class, new[is_member])
+            ranks[is_member] = (n_below + 0.5) / (len(old_in_class) + 1)
+    return ranks
+
+
+def _remoteness(sample: Table, batch: Table) -> Pair:
+    """Return each image's squared distance, in the embedding, from its fifth neighbour in the reference."""
+    from sklearn.neighbors import NearestNeighbors
+
+    old, new = content_of(sample).astype(float), content_of(batch).astype(float)
+    step = math.ceil(len(old) / _MAX_ANCHORS)
+    anchors = old[::step]
+    # An anchor is its own nearest neighbour, so one more is found.
+    n_neighbours = min(_NEIGHBOUR + 1, len(anchors))
+    search = NearestNeighbors(n_neighbors=n_neighbours, algorithm="brute", metric="sqeuclidean")
+    search.fit(anchors)
+    old_distances, _ = search.kneighbors(old)
+    new_distances, _ = search.kneighbors(new)
+    is_anchor = np.arange(len(old)) % step == 0
+    return np.where(is_anchor, old_distances[:, -1], old_distances[:, -2]), new_distances[:, -2]

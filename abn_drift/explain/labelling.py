@@ -12,81 +12,120 @@ from ..signals.encoder import Encoder
 from ..stats import strata
 from ..table import Table
 from ..validation import is_count, require
-from .harm import HARMLESS, Harm, Level
+from .harm import MIN_HARMFUL_LOSS, Harm, HarmLevel
 
-# The least confident images, and how much likelier each is to be drawn. More gains little where
-# confidence is telling, and costs where a fault has made it worthless.
-_DOUBTFUL, _FAVOUR = 0.3, 1.5
-_TOLERABLE = 0.05  # Labels call a batch harmless only if they rule out a loss of this much.
+_DOUBTFUL_SHARE = 0.3  # The least confident images, which make the first stratum.
+# Each of those is so much likelier to be sampled. More gains little where confidence is informative, and
+# costs where a fault has made it misleading.
+_OVERSAMPLING = 1.5
+_MIN_SAMPLE = 2  # One image of each stratum.
+_TOLERABLE_LOSS = 0.05  # Labels call a batch harmless only if they rule out a loss of this much.
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """`strata` hold the doubtful images and then the others, each in random order.
+    """A plan for labelling a stratified random sample of a batch, of any size.
 
-    `outputs` maps the text of a label to the model's output.
+    Attributes
+    ----------
+    doubtful, confident : ndarray
+        The indices of the images in the two strata, each in random order.
+    predicted : ndarray of shape (n_images,)
+        The index of each image's predicted class.
+    class_indices : dict
+        For the text of each valid label, the index of its class. It is empty if the model is no classifier.
     """
 
-    strata: tuple[np.ndarray, np.ndarray]
+    doubtful: np.ndarray
+    confident: np.ndarray
     predicted: np.ndarray
-    outputs: dict[str, int]
+    class_indices: dict[str, int]
 
     @classmethod
     def of(cls, encoder: Encoder, signals: Table, seed: int) -> Labelling:
-        """The order comes from the images themselves, so another process draws the same."""
-        content = int(np.bitwise_xor.reduce(np.unique(signals["digest"])))
-        order = np.random.default_rng([seed, content]).permutation(len(signals))
-        doubtful = np.argsort(signals["confidence"], kind="stable")[: int(_DOUBTFUL * len(order))]
-        is_doubtful = np.isin(order, doubtful)
-        outputs = {name: i for i, name in enumerate(encoder.classes)} | encoder.labels
-        # A number is an index, unless the reference's own numbers were not.
-        if all(int(text) == i for text, i in outputs.items() if text.isdecimal()):
-            outputs = {str(i): i for i in range(len(encoder.classes))} | outputs
-        outputs = outputs if encoder.classifies else {}
-        return cls((order[is_doubtful], order[~is_doubtful]), signals["predicted"], outputs)
+        """Make the plan for a batch. Its order comes from the images, so every process gets the same."""
+        batch_digest = int(np.bitwise_xor.reduce(np.unique(signals["digest"])))
+        shuffled = np.random.default_rng([seed, batch_digest]).permutation(len(signals))
+        least_confident_first = np.argsort(signals["confidence"], kind="stable")
+        n_doubtful = int(_DOUBTFUL_SHARE * len(signals))
+        is_doubtful = np.isin(shuffled, least_confident_first[:n_doubtful])
+        return cls(
+            doubtful=shuffled[is_doubtful],
+            confident=shuffled[~is_doubtful],
+            predicted=signals["predicted"],
+            class_indices=_class_indices(encoder),
+        )
 
-    def draw(self, k: int) -> list[np.ndarray]:
-        """From each stratum. A larger draw holds every smaller one."""
-        if not self.outputs:
+    def sample(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the indices of `k` images in all, from each stratum. A larger sample holds a smaller one."""
+        if not self.class_indices:
             raise ValueError(
                 "Expected a network that predicts one class for each image, but this one has another task, "
                 "or was trained without labels. Fit with y_ref=, or with your own classifier as model=."
             )
-        require(is_count(k, 2), "k to be a whole number of 2 or more", k)
-        doubtful, others = map(len, self.strata)
-        k = min(int(k), doubtful + others)
-        fair = round(k * _FAVOUR * doubtful / (_FAVOUR * doubtful + others))
-        first = min(max(fair, 1, k - others), doubtful)
-        return [self.strata[0][:first], self.strata[1][: k - first]]
+        require(is_count(k, _MIN_SAMPLE), f"k to be a whole number of {_MIN_SAMPLE} or more", k)
+        n_doubtful, n_confident = len(self.doubtful), len(self.confident)
+        k = min(int(k), n_doubtful + n_confident)
+        quota = round(k * _OVERSAMPLING * n_doubtful / (_OVERSAMPLING * n_doubtful + n_confident))
+        at_least = max(1, k - n_confident)
+        from_doubtful = min(max(quota, at_least), n_doubtful)
+        return self.doubtful[:from_doubtful], self.confident[: k - from_doubtful]
 
-    def harm(self, labels: Mapping[int, Any], reference: float | None) -> Harm:
-        given = {int(index): label for index, label in labels.items()}
-        parts = self.draw(max(len(given), 2))
-        if set(given) != set(np.concatenate(parts).tolist()):
+    def harm(self, labels: Mapping[int, Any], reference_accuracy: float | None) -> Harm:
+        """Return the batch's accuracy with an exact interval, given a label for each index of a `sample`."""
+        labels = {int(index): label for index, label in labels.items()}
+        doubtful, confident = self.sample(max(len(labels), _MIN_SAMPLE))
+        if set(labels) != {*doubtful.tolist(), *confident.tolist()}:
             raise ValueError(
-                f"Expected a label for each index from to_label({len(given)}), got others: chosen or "
+                f"Expected a label for each index from to_label({len(labels)}), got others: chosen or "
                 "skipped images would void the guarantee. Give None for an image of no known class."
             )
-        first, second = (
-            strata.Sample(len(whole), len(part), sum(self._is_right(i, given[i]) for i in part))
-            for whole, part in zip(self.strata, parts)
+        samples = (
+            strata.Sample(len(self.doubtful), len(doubtful), self._count_right(doubtful, labels)),
+            strata.Sample(
+                len(self.confident), len(confident), self._count_right(confident, labels)
+            ),
         )
-        accuracy, (low, high) = strata.estimate((first, second)), strata.interval((first, second))
-        level: Level = "unclear"
-        if reference is not None and high < reference and accuracy < reference - HARMLESS:
-            level = "harmful"
-        elif reference is not None and low > reference - _TOLERABLE:
-            level = "harmless"
-        return Harm(accuracy, (min(low, accuracy), max(high, accuracy)), reference, level)
+        accuracy = strata.estimate(samples)
+        low, high = strata.interval(samples)
+        level = _harm_level(accuracy, low, high, reference_accuracy)
+        return Harm(accuracy, (min(low, accuracy), max(high, accuracy)), reference_accuracy, level)
+
+    def _count_right(self, indices: np.ndarray, labels: Mapping[int, Any]) -> int:
+        return len([index for index in indices if self._is_right(index, labels[index])])
 
     def _is_right(self, index: int, label: Any) -> bool:
         if label is None:
             return False
         text = str(label.item() if hasattr(label, "item") else label)
-        output = self.outputs.get(text, self.outputs.get(text.removesuffix(".0")))
-        if output is None:
+        if text not in self.class_indices:
+            text = text.removesuffix(".0")  # A whole number may come as a float.
+        if text not in self.class_indices:
             raise ValueError(
-                f"Expected a label such as {list(self.outputs)[-3:]}, got {label!r} for image {index}. "
-                "Give None for an image of no known class."
+                f"Expected a label such as {list(self.class_indices)[-3:]}, got {label!r} for image "
+                f"{index}. Give None for an image of no known class."
             )
-        return bool(output == self.predicted[index])
+        return bool(self.class_indices[text] == self.predicted[index])
+
+
+def _class_indices(encoder: Encoder) -> dict[str, int]:
+    """Return the class that each name, each label of the reference and each index stands for."""
+    if not encoder.classifies:
+        return {}
+    by_name = {name: i for i, name in enumerate(encoder.classes)} | encoder.labels
+    # A number is an index, unless the reference's own numbers were not.
+    if any(int(text) != i for text, i in by_name.items() if text.isdecimal()):
+        return by_name
+    return {str(i): i for i in range(len(encoder.classes))} | by_name
+
+
+def _harm_level(
+    accuracy: float, low: float, high: float, reference_accuracy: float | None
+) -> HarmLevel:
+    if reference_accuracy is None:
+        return "unclear"
+    if high < reference_accuracy and accuracy < reference_accuracy - MIN_HARMFUL_LOSS:
+        return "harmful"
+    if low > reference_accuracy - _TOLERABLE_LOSS:
+        return "harmless"
+    return "unclear"

@@ -1,57 +1,74 @@
-"""Pictures with a map or a place drawn over them, as RGB bytes."""
+"""Draws attention maps and outlines over pictures. A picture is RGB bytes, of shape (height, width, 3)."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 from scipy import ndimage
 
+_MAX_PIXELATED_SIDE = 32  # Images up to this size keep their pixels, which smoothing would blur.
+# The colours run between these quantiles of all the maps, so that the highs show and the rest is clear.
+_COLOUR_QUANTILES = (0.3, 0.995)
+_MIN_COLOUR_RANGE = 1e-6  # It keeps a flat map from dividing by zero.
+_MAX_OPACITY = 0.5  # The picture stays visible under the highest attention.
+# An outline is yellow with a black edge on each side, which shows on any ground and in grey print.
 _YELLOW = np.array([255, 214, 0])
+_OUTLINE_WIDTH = 5  # In pixels, with its edges.
+_EDGE_WIDTH = 1
 
 
 def enlarged(image: np.ndarray, side: int) -> np.ndarray:
-    """From (h, w, c) within 0-1. Tiny images keep their pixels, and others are smoothed."""
-    rgb = image[..., :3] if image.shape[2] >= 3 else image[..., :1].repeat(3, 2)
-    factor = side / max(image.shape[:2])
-    size = max(round(image.shape[1] * factor), 1), max(round(image.shape[0] * factor), 1)
-    way = Image.Resampling.NEAREST if max(image.shape[:2]) <= 32 else Image.Resampling.BICUBIC
-    return np.asarray(Image.fromarray(np.rint(255 * rgb).astype(np.uint8)).resize(size, way))
+    """Turn an image of shape (height, width, channels) within 0-1 into a picture with this longer side."""
+    height, width, channels = image.shape
+    rgb = image[..., :3] if channels >= 3 else image[..., :1].repeat(3, 2)
+    longer_side = max(height, width)
+    factor = side / longer_side
+    size = max(round(width * factor), 1), max(round(height * factor), 1)
+    is_tiny = longer_side <= _MAX_PIXELATED_SIDE
+    resampling = Image.Resampling.NEAREST if is_tiny else Image.Resampling.BICUBIC
+    picture = Image.fromarray(np.rint(255 * rgb).astype(np.uint8))
+    return np.asarray(picture.resize(size, resampling))
 
 
 def with_attention(
-    pictures: Sequence[np.ndarray], maps: Sequence[Any], seen: np.ndarray | None
-) -> list[Any]:
-    """Each picture in grey under its map, where it is `seen`. The maps share one scale; their highs show."""
-    if seen is None:
-        return [None] * len(pictures)
-    low, high = np.quantile(np.stack(maps), [0.3, 0.995])
-    shown = []
+    pictures: Sequence[np.ndarray], maps: Sequence[np.ndarray], extent: np.ndarray
+) -> list[np.ndarray]:
+    """Return each picture in grey under its attention map. All the maps share one scale of colours.
+
+    `extent` is the part of the frame that a map covers, in fractions: [[top, bottom], [left, right]].
+    """
+    low, high = np.quantile(np.stack(maps), _COLOUR_QUANTILES)
+    colour_range = max(high - low, _MIN_COLOUR_RANGE)
+    overlays = []
     for picture, attention in zip(pictures, maps):
         heat = np.zeros(picture.shape[:2])
-        rows, columns = np.rint(seen * np.array(heat.shape)[:, None]).astype(int)
-        part = heat[slice(*rows), slice(*columns)]
-        part[:] = ((_stretched(attention, part) - low) / max(high - low, 1e-6)).clip(0, 1)
-        colour, cover = 255 * colormaps["autumn"](heat)[..., :3], 0.5 * heat[..., None]
+        (top, bottom), (left, right) = np.rint(extent * np.array(heat.shape)[:, None]).astype(int)
+        covered = heat[top:bottom, left:right]
+        covered[:] = ((_stretched(attention, covered.shape) - low) / colour_range).clip(0, 1)
+        colour = 255 * colormaps["autumn"](heat)[..., :3]
+        opacity = _MAX_OPACITY * heat[..., None]
         grey = picture.mean(2, keepdims=True)
-        shown.append(np.rint((1 - cover) * grey + cover * colour).astype(np.uint8))
-    return shown
+        overlays.append(np.rint((1 - opacity) * grey + opacity * colour).astype(np.uint8))
+    return overlays
 
 
 def with_outline(picture: np.ndarray, region: np.ndarray) -> np.ndarray:
-    """Around the region's largest part. Yellow with dark edges shows on any ground, and in grey print."""
-    parts = ndimage.label(region)[0]
-    inside = _stretched(parts == np.bincount(parts[region]).argmax(), picture) > 0.5
+    """Return the picture with an outline round the largest connected part of a mask of the frame."""
+    parts, _ = ndimage.label(region)
+    largest = parts == np.bincount(parts[region]).argmax()
+    inside = _stretched(largest, picture.shape) > 0.5
+    # The padding makes the frame's edge a boundary too.
     depth = ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
-    shown = picture.copy()
-    shown[inside & (depth <= 5)] = 0
-    shown[(depth > 1) & (depth <= 4)] = _YELLOW
-    return shown
+    outlined = picture.copy()
+    outlined[inside & (depth <= _OUTLINE_WIDTH)] = 0
+    outlined[(depth > _EDGE_WIDTH) & (depth <= _OUTLINE_WIDTH - _EDGE_WIDTH)] = _YELLOW
+    return outlined
 
 
-def _stretched(grid: np.ndarray, picture: np.ndarray) -> np.ndarray:
-    size = picture.shape[1], picture.shape[0]
-    return np.asarray(Image.fromarray(grid.astype("f")).resize(size, Image.Resampling.BICUBIC))
+def _stretched(grid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    height, width = shape[:2]
+    image = Image.fromarray(grid.astype(np.float32))
+    return np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))

@@ -1,4 +1,4 @@
-"""Where in the frame a batch differs."""
+"""Where in the frame a batch differs from the reference."""
 
 from __future__ import annotations
 
@@ -12,15 +12,28 @@ from ..reference.reference import Reference
 from ..signals.families import ATTENTION_MAP
 from ..table import Table
 
+# The thirds of a frame.
+ROW_NAMES = ("top", "middle", "bottom")
+COLUMN_NAMES = ("left", "centre", "right")
+
 
 @dataclass(frozen=True)
 class Place:
-    """Maps at the attention map's size.
+    """Maps of where a batch differs, each with the attention map's height and width.
 
-    `before` and `after` are mean attention. `significant` marks pixels whose attention changed, and
-    `region` where the picture itself changed most, unless that is everywhere. The areas are the
-    mean share of the map over the reference's median attention. `is_local` says that the region is
-    one compact patch. For a model with no map, `before`, `after`, `difference` and the areas are None.
+    Attributes
+    ----------
+    before, after : ndarray or None
+        The mean attention in the reference and in the batch, within 0-1. For a model with no map,
+        these, `difference` and the areas are None.
+    significant : bool ndarray
+        The pixels whose attention changed.
+    region : bool ndarray
+        Where the picture itself changed most. It is empty if that is everywhere.
+    area_before, area_after : float or None
+        The mean share of the map that is over the reference's median attention.
+    is_local : bool
+        Whether `region` is one compact patch.
     """
 
     before: np.ndarray | None
@@ -33,43 +46,76 @@ class Place:
 
     @property
     def difference(self) -> np.ndarray | None:
-        return None if self.before is None or self.after is None else self.after - self.before
+        """The change of the mean attention, `after` less `before`."""
+        if self.before is None or self.after is None:
+            return None
+        return self.after - self.before
 
     @property
     def marked(self) -> np.ndarray:
         """Where the batch differs: `region` for a local fault, else `significant` too."""
         return self.region if self.is_local else self.region | self.significant
 
-    def words(self) -> str:
-        row, column = (np.argwhere(self.region).mean(0) + 0.5) / self.region.shape
-        where = f"{['top', 'middle', 'bottom'][int(3 * row)]} {['left', 'centre', 'right'][int(3 * column)]}"
-        where = where.replace("middle centre", "centre")
-        return f"fixed at the {where}, within {self.region.mean():.0%} of the frame"
-
-
-def attended_area(maps: np.ndarray, reference: np.ndarray) -> float:
-    return float((maps > np.median(reference)).mean())
-
 
 def locate(
-    baseline: Reference, batch: Table, sample: Table, p_val: float, is_obstructed: bool
+    reference: Reference, batch: Table, sample: Table, p_val: float, is_obstructed: bool
 ) -> Place:
-    reference, frame = baseline.marginals, baseline.scaler.shape
+    """Find where a batch differs.
+
+    Parameters
+    ----------
+    reference : Reference
+    batch : Table
+        The batch's scaled signals.
+    sample : Table
+        Some of the reference's held-out rows.
+    p_val : float
+        The level of the tests that mark a place.
+    is_obstructed : bool
+        Whether the diagnosis found something that hides a part of the view.
+    """
+    marginals, shape = reference.marginals, reference.scaler.shape
     if is_obstructed:
-        region = baseline.calibration.locate_obstruction(reference, batch, frame, p_val)
+        region = reference.calibration.locate_obstruction(marginals, batch, shape, p_val)
     else:
-        region = changed_region(reference, batch, frame, p_val)
+        region = changed_region(marginals, batch, shape, p_val)
+
     if ATTENTION_MAP.name not in batch:
         return Place(
-            None, None, np.zeros_like(region.mask), region.mask, None, None, region.is_local
+            before=None,
+            after=None,
+            significant=np.zeros_like(region.mask),
+            region=region.mask,
+            area_before=None,
+            area_after=None,
+            is_local=region.is_local,
         )
-    old, new = ATTENTION_MAP.of(sample), ATTENTION_MAP.of(batch)
+    old_maps, new_maps = ATTENTION_MAP.of(sample), ATTENTION_MAP.of(batch)
     return Place(
-        expit(old).mean(0),
-        expit(new).mean(0),
-        significant(reference, ATTENTION_MAP, batch, p_val) > 0,
-        region.mask,
-        attended_area(old, old),
-        attended_area(new, old),
-        region.is_local,
+        before=expit(old_maps).mean(0),
+        after=expit(new_maps).mean(0),
+        significant=significant(marginals, ATTENTION_MAP, batch, p_val) > 0,
+        region=region.mask,
+        area_before=attended_area(old_maps, old_maps),
+        area_after=attended_area(new_maps, old_maps),
+        is_local=region.is_local,
     )
+
+
+def attended_area(maps: np.ndarray, reference_maps: np.ndarray) -> float:
+    """Return the share of all pixels of these attention maps that exceed the reference's median."""
+    return float((maps > np.median(reference_maps)).mean())
+
+
+def name_of_ninth(row: int, column: int) -> str:
+    """Return the name, such as "top left", of one cell in a grid of 3 by 3 over the frame."""
+    if row == column == 1:
+        return "centre"
+    return f"{ROW_NAMES[row]} {COLUMN_NAMES[column]}"
+
+
+def describe_region(region: np.ndarray) -> str:
+    """Say where the centre of a boolean mask of the frame lies, and how much the mask covers."""
+    centre = (np.argwhere(region).mean(0) + 0.5) / region.shape
+    row, column = (int(len(ROW_NAMES) * fraction) for fraction in centre)
+    return f"fixed at the {name_of_ninth(row, column)}, within {region.mean():.0%} of the frame"

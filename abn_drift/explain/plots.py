@@ -1,83 +1,136 @@
-"""An explanation's pictures, for the report and for a matplotlib figure."""
+"""An explanation's pictures, as panels for the report and as a matplotlib figure."""
 
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .findings import Findings
 from .pictures import enlarged, with_attention, with_outline
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure, SubFigure
 
-_LARGE, _SMALL = 448, 192  # Pixels on the longer side.
+    from .explanation import Explanation
+
+# The pixels on the longer side of a mean image, and of one of the strangest images.
+_MEAN_SIDE = 448
+_EXAMPLE_SIDE = 192
+_BLANK_GREY = 0.85  # It stands in for a mean image that is unknown or unwanted.
+
+# These are what fits across a figure of that width, in inches.
+_FIGURE_WIDTH = 10
+_N_COLUMNS = 8
+_MAX_LINE_LENGTH = 110
+_MAX_NAME_LENGTH = 18
 
 
 class Panel(NamedTuple):
+    """A titled picture, and the same under its attention map if there is one, as RGB bytes."""
+
     title: str
     picture: np.ndarray
     attention: np.ndarray | None
 
 
-def side_by_side(findings: Findings, images: bool = True) -> list[Panel]:
-    """Normal and now. Where a mean picture is unknown or unwanted, the maps lie on plain grey."""
-    place = findings.where
-    blank = np.full((*place.region.shape, 1), 0.85)
-    normal, now = (
-        enlarged(mean if images and mean is not None else blank, _LARGE) for mean in findings.means
-    )
-    attention = with_attention([normal, now], [place.before, place.after], findings._seen)
-    if findings.is_marked:
-        now = with_outline(now, place.region)
-    return [Panel("Normal", normal, attention[0]), Panel("Now", now, attention[1])]
+def side_by_side(explanation: Explanation, images: bool = True) -> list[Panel]:
+    """Return the panels of the reference's mean image and of the batch's, with any place outlined.
+
+    Where a mean is unknown, or `images` is False, plain grey takes its place.
+    """
+    place = explanation.where
+    blank = np.full((*place.region.shape, 1), _BLANK_GREY)
+    means = explanation.means if images else (None, None)
+    pictures = [enlarged(blank if mean is None else mean, _MEAN_SIDE) for mean in means]
+    before, after = _panels(explanation, ["Normal", "Now"], pictures, [place.before, place.after])
+    if explanation.is_marked:
+        after = after._replace(picture=with_outline(after.picture, place.region))
+    return [before, after]
 
 
-def strangest(findings: Findings) -> list[Panel]:
-    """Those of the worst images that were at hand."""
-    examples = [example for example in findings.worst if example.image is not None]
-    if not examples:
-        return []
-    pictures = [enlarged(example.image, _SMALL) for example in examples]  # type: ignore[arg-type]
-    attention = with_attention(
-        pictures, [example.attention for example in examples], findings._seen
-    )
-    return list(map(Panel, (example.name for example in examples), pictures, attention))
+def strangest(explanation: Explanation) -> list[Panel]:
+    """Return a panel for each of the strangest images whose pixels were at hand."""
+    names, pictures, maps = [], [], []
+    for example in explanation.worst:
+        if example.image is not None:
+            names.append(example.name)
+            pictures.append(enlarged(example.image, _EXAMPLE_SIDE))
+            maps.append(example.attention)
+    return _panels(explanation, names, pictures, maps)
 
 
-def overview(findings: Findings) -> Figure:
+def overview(explanation: Explanation) -> Figure:
+    """Return a figure with the findings in words, the mean images, and the strangest images."""
     from matplotlib import pyplot
 
-    has_map = findings.has_attention
-    figure = pyplot.figure(figsize=(10, 6.6 if has_map else 5.6), layout="constrained")
-    named = {"Cause": findings.cause, "Changed": findings.focus, "Effect": findings.effect}
-    lines = [
-        findings.verdict,
-        *(f"{k}: {text}" for k, text in named.items() if text),
-        findings.harm,
-    ]
-    title = "\n".join(textwrap.fill(line, 110) for line in lines)
-    figure.suptitle(title, fontsize=11, parse_math=False)
+    height = 6.6 if explanation.has_attention else 5.6
+    figure = pyplot.figure(figsize=(_FIGURE_WIDTH, height), layout="constrained")
+    figure.suptitle(_heading(explanation), fontsize=11, parse_math=False)
     top, bottom = figure.subfigures(2, 1, squeeze=False)[:, 0]
-    panels = side_by_side(findings)
-    shown = [(p.title, p.picture) for p in panels]
-    shown += [(f"{p.title}: attention", p.attention) for p in panels if p.attention is not None]
-    for axis, (title, picture) in zip(top.subplots(1, len(shown)), shown):
-        axis.imshow(picture)
-        axis.set_title(title, fontsize=10)
-    bottom.suptitle("The strangest images" + ", and their attention" * has_map, fontsize=10)
-    for (upper, *lower), panel in zip(
-        bottom.subplots(1 + has_map, 8, squeeze=False).T, strangest(findings)
-    ):
-        name = ascii(panel.title)[1:-1]
-        upper.set_title(
-            name if len(name) <= 18 else f"...{name[-15:]}", fontsize=8, parse_math=False
-        )
-        upper.imshow(panel.picture)
-        for axis in lower:
-            axis.imshow(panel.attention)
+    _draw_means(top, side_by_side(explanation))
+    _draw_strangest(bottom, strangest(explanation), explanation.has_attention)
     for axis in figure.axes:
         axis.axis("off")
     return figure
+
+
+def _panels(
+    explanation: Explanation,
+    titles: Sequence[str],
+    pictures: Sequence[np.ndarray],
+    maps: Sequence[np.ndarray | None],
+) -> list[Panel]:
+    extent = explanation._map_extent
+    known_maps = [attention for attention in maps if attention is not None]
+    if extent is None or not known_maps:
+        return [Panel(title, picture, None) for title, picture in zip(titles, pictures)]
+    return list(map(Panel, titles, pictures, with_attention(pictures, known_maps, extent)))
+
+
+def _heading(explanation: Explanation) -> str:
+    findings = {
+        "Cause": explanation.cause,
+        "Changed": explanation.focus,
+        "Effect": explanation.effect,
+    }
+    lines = [
+        explanation.verdict,
+        *(f"{label}: {words}" for label, words in findings.items() if words),
+        explanation.harm,
+    ]
+    return "\n".join(textwrap.fill(line, _MAX_LINE_LENGTH) for line in lines)
+
+
+def _draw_means(figure: SubFigure, panels: list[Panel]) -> None:
+    pictures = {panel.title: panel.picture for panel in panels}
+    for panel in panels:
+        if panel.attention is not None:
+            pictures[f"{panel.title}: attention"] = panel.attention
+    for axis, (title, picture) in zip(figure.subplots(1, len(pictures)), pictures.items()):
+        axis.imshow(picture)
+        axis.set_title(title, fontsize=10)
+
+
+def _draw_strangest(figure: SubFigure, panels: list[Panel], has_attention: bool) -> None:
+    title = "The strangest images"
+    if has_attention:
+        title += ", and their attention"
+    figure.suptitle(title, fontsize=10)
+    n_rows = 2 if has_attention else 1
+    columns = figure.subplots(n_rows, _N_COLUMNS, squeeze=False).T
+    for axes, panel in zip(columns, panels):
+        axes[0].set_title(_short_ascii(panel.title), fontsize=8, parse_math=False)
+        axes[0].imshow(panel.picture)
+        if has_attention:
+            axes[1].imshow(panel.attention)
+
+
+def _short_ascii(name: str) -> str:
+    """Return the end of a file's name, with escapes for the characters that a font may lack."""
+    escaped = ascii(name)[1:-1]
+    if len(escaped) <= _MAX_NAME_LENGTH:
+        return escaped
+    ellipsis = "..."
+    return ellipsis + escaped[len(ellipsis) - _MAX_NAME_LENGTH :]
