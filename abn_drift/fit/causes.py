@@ -8,39 +8,40 @@ import numpy as np
 
 from ..diagnosis.classifier import CauseClassifier, cause_features
 from ..reference.scaler import Scaler
-from ..signals.families import LAYOUT, MARKS, PHASES, REGISTRATION
+from ..signals.families import LAYOUT, PHASES, REGISTRATION
 from ..signals.family import Shape
 from ..signals.phases import register
-from ..simulate.kinds import CLEAN, GEOMETRY, NO_FAULT, OBSTRUCTION, UNSURE
+from ..simulate.kinds import CLEAN, OBSTRUCTION
 from ..table import Table
+from .augmentation import Augmenter
 from .simulated import Simulated, stopping_early
 
 
-class _Augmentation(NamedTuple):
-    """How far the training rows stray from the simulations.
+class _Plan(NamedTuple):
+    """How the classifier is trained.
 
-    There are `rows_per_example` of them for each simulated image. Each gets noise of up to `jitter`
-    standard deviations of the reference.
+    Each simulated image gives `rows_per_example` varied rows, with noise of up to `jitter` standard
+    deviations of the reference. The networks see all the rows for `epochs`.
     """
 
     rows_per_example: float
     jitter: float
+    epochs: int
+    learning_rate: float
 
 
-# A camera's later days stray further from its reference than separate images do from theirs.
-_AUGMENTATIONS = {"independent": _Augmentation(1.5, 0.5), "periods": _Augmentation(6.0, 1.5)}
+# A camera's later days stray far further from its reference than separate images do from theirs, and
+# its weather must be told from faults. So it needs more rows, and more varied ones.
+_PLANS = {"independent": _Plan(1.5, 0.5, 3, 0.01), "periods": _Plan(20, 1.5, 3, 0.005)}
 _CLEAN_WEIGHT = 2  # Clean images' share of the training rows, in the units of `Simulation.weight`.
 # Several small networks agree from seed to seed, where one does not.
-_NETWORKS, _UNITS, _EPOCHS = 3, 64, 4
-_WEIGHT_DECAY, _LEARNING_RATE, _BATCH_SIZE = 0.1, 0.008, 256
+_NETWORKS, _UNITS = 3, 64
+_WEIGHT_DECAY, _BATCH_SIZE = 0.1, 256
+_CHUNK_ROWS = 512  # Rows are varied so many at a time, which fit a core's own cache.
 _RIDGE_PENALTY = 20.0  # For the estimates of strength.
 
 # An obstruction is visible if it changes some cell by so much: in log amplitude, or in 32 levels.
 _MIN_VISIBLE_CHANGE = 0.4
-_MAX_LOG_STRETCH = 0.3  # A fault's trace is made weaker or stronger by up to this, on a log scale.
-_MAX_SECOND_FAULT = 0.3  # Up to this share of another fault's trace is added.
-_MOVED_SHARE = 0.25  # In this share of the faults of the whole picture, the view has moved too.
-_MAX_FADING = 0.4  # With the seasons, a view matches its reference worse by up to this share.
 
 
 def fit_cause_classifier(
@@ -48,21 +49,24 @@ def fit_cause_classifier(
 ) -> CauseClassifier:
     """Train a classifier on simulated faults, for a reference with the calibration of this name."""
     rng = np.random.default_rng(seed)
-    augmentation = _AUGMENTATIONS[calibration]
+    plan = _PLANS[calibration]
     kinds = [CLEAN, *dict.fromkeys(simulated.kinds.values())]
     examples = _examples(simulated, kinds, scaler.shape, rng)
 
-    count = round(augmentation.rows_per_example * len(examples))
-    chosen = rng.choice(len(examples), count, p=examples["weight"] / examples["weight"].sum())
     families = [name for name in scaler.whitenings if name in examples]
-    varied = _varied(
-        examples, chosen, simulated.originals, kinds, families, augmentation.jitter, rng
-    )
+    originals = simulated.originals.only(families).take(examples["source"])
+    augmenter = Augmenter(examples, originals, np.array(kinds)[examples["kind"]], scaler, rng)
+    count = round(plan.rows_per_example * len(examples))
+    chosen = rng.choice(len(examples), count, p=examples["weight"] / examples["weight"].sum())
 
-    exact, augmented = (cause_features(scaler.whiten(x), scaler.shape) for x in (examples, varied))
-    features = np.vstack([exact, augmented])
+    exact = cause_features(scaler.whiten(examples), scaler.shape)
+    parts = [exact]
+    for start in range(0, count, _CHUNK_ROWS):
+        varied = augmenter.vary(chosen[start : start + _CHUNK_ROWS], plan.jitter)
+        parts.append(cause_features(varied, scaler.shape))
+    features = np.vstack(parts)
     labels = np.concatenate([examples["kind"], examples["kind"][chosen]])
-    hidden, output = _fit_networks(features, labels, rng)
+    hidden, output = _fit_networks(features, labels, plan, rng)
 
     sizes, extents = [], []
     for index in range(len(kinds)):
@@ -120,59 +124,8 @@ def _registered(examples: Table, originals: Table, shape: Shape) -> np.ndarray:
     return matches
 
 
-def _varied(
-    examples: Table,
-    chosen: np.ndarray,
-    originals: Table,
-    kinds: list[str],
-    families: list[str],
-    jitter: float,
-    rng: np.random.Generator,
-) -> Table:
-    """Vary the `chosen` examples as real faults vary: on other days, beside others, and in strength.
-
-    A fault's trace, which is the faulty image's signals less its original's, is nearly additive. So
-    this needs no more images.
-    """
-    count = len(chosen)
-    kind = np.array(kinds)[examples["kind"]]
-    is_named_fault = ~np.isin(kind, [*NO_FAULT, UNSURE])
-
-    def uniform(low: float, high: float) -> np.ndarray:
-        return rng.uniform(low, high, (count, 1)).astype(np.float32)
-
-    stretch = np.exp(uniform(-_MAX_LOG_STRETCH, _MAX_LOG_STRETCH))
-    second_fault = rng.choice(np.flatnonzero(is_named_fault), count)
-    second_share = uniform(0, _MAX_SECOND_FAULT)
-    second_share[kind[chosen] == CLEAN] = 0
-    other_day, other_day_share = rng.integers(len(examples), size=count), uniform(-1, 1)
-    noise_row, noise_level = rng.integers(len(examples), size=count), uniform(0, jitter)
-
-    columns = {}
-    for name in families:
-        clean = originals[name][examples["source"]]
-        trace = examples[name] - clean
-        noise = rng.standard_normal(clean.shape, np.float32) * clean.std(0)
-        values = clean[chosen]
-        values += stretch * trace[chosen]
-        values += second_share * trace[second_fault]
-        values += other_day_share * (clean - clean.mean(0))[other_day]
-        values += noise_level * noise[noise_row]
-        columns[name] = values
-
-    # A fault of the whole picture must be named whether or not the view has moved as well.
-    columns[REGISTRATION.name] = REGISTRATION.of(examples)[chosen]
-    is_everywhere = is_named_fault & ~np.isin(kind, [GEOMETRY, OBSTRUCTION])
-    moved = np.flatnonzero(is_everywhere[chosen] & (rng.random(count) < _MOVED_SHARE))
-    moves = rng.choice(np.flatnonzero(kind == GEOMETRY), len(moved))
-    for name in MARKS.name, REGISTRATION.name:
-        columns[name][moved] = examples[name][moves]
-    columns[REGISTRATION.name] *= uniform(1 - _MAX_FADING, 1)
-    return Table(columns)
-
-
 def _fit_networks(
-    features: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+    features: np.ndarray, labels: np.ndarray, plan: _Plan, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Train several networks, and return the weights of one wide network that gives their mean logits."""
     from sklearn.neural_network import MLPClassifier
@@ -183,8 +136,8 @@ def _fit_networks(
             _UNITS,
             alpha=_WEIGHT_DECAY,
             batch_size=_BATCH_SIZE,
-            learning_rate_init=_LEARNING_RATE,
-            max_iter=_EPOCHS,
+            learning_rate_init=plan.learning_rate,
+            max_iter=plan.epochs,
             random_state=seed,
         )
         with stopping_early():

@@ -46,6 +46,10 @@ class Simulation:
         way only. It is also faint, since a strong fault teaches a score nothing.
     weight : float
         Its share of the examples that the classifier of causes learns from, relative to the others.
+    variety : float
+        How many images it needs, relative to a fault that has only a strength. A patch also has a place.
+    is_smooth : bool
+        Whether it has no fine detail, so that it can be put on a frame after shrinking, which is cheaper.
     calibration : str, optional
         It is used only for references with the calibration of this name.
     min_channels : int
@@ -56,6 +60,8 @@ class Simulation:
     extent: Extent = Extent.EVERYWHERE
     score: str | None = None
     weight: float = 1.0
+    variety: float = 1.0
+    is_smooth: bool = False
     calibration: str | None = None
     min_channels: int = 1
 

@@ -22,7 +22,8 @@ def jpeg(x: np.ndarray, quality: float, rng: Rng | None = None) -> np.ndarray:
     def round_trip(pixels: np.ndarray) -> np.ndarray:
         return jpeg8_decode(jpeg8_encode(np.ascontiguousarray(pixels), level=int(quality)))
 
-    images = np.rint(x).clip(0, 255).astype(np.uint8)
+    rounded = np.rint(x)
+    images = rounded.clip(0, 255, out=rounded).astype(np.uint8)
     for image in images:
         if x.shape[3] == 3:
             image[:] = round_trip(image)

@@ -168,10 +168,10 @@ BRIGHTNESS = register(
         ),
         shift=Shift("brightness", forms.offset, (8, 32, 80)),
         simulations=(
-            Simulation({forms.gain: 1}, _between(1.15, 2), score="brighter", weight=_FAINT),
-            Simulation({forms.gain: 1}, _between(0.4, 0.87), score="darker", weight=_FAINT / 2),
-            Simulation({forms.offset: 1, forms.tone_curve: 1}, _any_offset),
-            Simulation({forms.gain: 1}, _any_exposure, weight=0.5),
+            Simulation({forms.gain: 1}, _between(1.15, 2), score="brighter", weight=_FAINT / 2),
+            Simulation({forms.gain: 1}, _between(0.4, 0.87), score="darker", weight=_FAINT / 4),
+            Simulation({forms.offset: 1, forms.tone_curve: 1}, _any_offset, variety=2),
+            Simulation({forms.gain: 1}, _any_exposure, weight=0.7, variety=2),
         ),
     )
 )
@@ -239,7 +239,9 @@ HAZE = register(
                 weight=0.6,
                 calibration="periods",
             ),
-            Simulation({forms.misted_glass: 1}, _between(0.25, 0.75), calibration="periods"),
+            Simulation(
+                {forms.misted_glass: 1}, _between(0.25, 0.75), variety=2, calibration="periods"
+            ),
             Simulation(
                 {forms.bright_veil: 1, forms.misted_glass: 1},
                 _between(0.25, 0.75),
@@ -274,7 +276,12 @@ COLOUR = register(
         Advice("Check the white balance", "Look at the lamps and the order of the channels too."),
         shift=Shift("colour", forms.colour_cast, (0.04, 0.15, 0.4), min_channels=2),
         simulations=(
-            Simulation({forms.colour_cast: 3, forms.wrong_channels: 2}, _any_cast, min_channels=2),
+            Simulation(
+                {forms.colour_cast: 3, forms.wrong_channels: 2},
+                _any_cast,
+                variety=2,
+                min_channels=2,
+            ),
         ),
     )
 )
@@ -306,9 +313,15 @@ OBSTRUCTION = register(
         shift=Shift("occlusion", forms.flat_patch, (0.1, 0.25, 0.5)),
         simulations=(
             Simulation(
-                {forms.flat_patch: 3, forms.covered_edge: 2}, _between(0.1, 0.6), Extent.REGION
+                {forms.flat_patch: 3, forms.covered_edge: 2},
+                _between(0.1, 0.6),
+                Extent.REGION,
+                variety=3,
+                is_smooth=True,
             ),
-            Simulation({forms.smudge: 1}, _between(0.12, 0.45), Extent.REGION),
+            Simulation(
+                {forms.smudge: 1}, _between(0.12, 0.45), Extent.REGION, variety=4, is_smooth=True
+            ),
         ),
     )
 )
@@ -321,7 +334,7 @@ UNSURE = register(
             "a fault of no known kind" if change.is_fault else "a change with no clear cause"
         ),
         Advice("Look at the images", "They differ from normal, with no clear sign of a fault."),
-        simulations=(Simulation({forms.posterise: 1, forms.damaged_lines: 3}),),
+        simulations=(Simulation({forms.posterise: 1, forms.damaged_lines: 3}, variety=2),),
     )
 )
 
@@ -343,7 +356,10 @@ UNFAMILIAR = register(
         ),
         is_fault=False,
         simulations=(
-            Simulation({scenery.negative: 1, scenery.overlaid: 1, scenery.random_pattern: 2}),
+            Simulation(
+                {scenery.negative: 1, scenery.overlaid: 1, scenery.random_pattern: 2},
+                is_smooth=True,
+            ),
         ),
     )
 )
@@ -358,9 +374,11 @@ NEW_CONDITIONS = register(
         ),
         is_fault=False,
         simulations=(
-            Simulation({scenery.new_conditions: 1}),
+            Simulation({scenery.new_conditions: 1}, variety=2, is_smooth=True),
             # A camera meets them far more often than separate images do.
-            Simulation({scenery.new_conditions: 1}, calibration="periods"),
+            Simulation(
+                {scenery.new_conditions: 1}, variety=2, is_smooth=True, calibration="periods"
+            ),
         ),
     )
 )

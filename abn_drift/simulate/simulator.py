@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -26,14 +26,14 @@ VIEWS = ("frame", "detail")
 
 # A fault score has one direction to learn, and gains no power from more images than this.
 _SCORE_IMAGES = 96
-# The classifier of causes gains from more. It needs fewer where they are large, since each then shows
-# a fault more plainly. So its images for one simulation are as many as hold `_CAUSE_VALUES` pixel values.
-_MIN_CAUSE_IMAGES, _MAX_CAUSE_IMAGES = 48, 168
-_CAUSE_VALUES = 10_000_000
-_MAX_FAULTS = (
-    42  # So many are drawn for each simulation. Each is put on several images in one call.
-)
-_BATCH_VALUES = 400_000  # So many pixel values are measured in one call.
+# For the classifier of causes, a simulation of `variety` 1 gets so many images. If they are large it gets
+# as many as hold `_CAUSE_VALUES` pixel values, since each then shows a fault more plainly.
+_CAUSE_IMAGES, _CAUSE_VALUES = 104, 8_500_000
+# No simulation gets fewer or more than these. With fewer, a cause is learnt from a handful of strengths.
+_MIN_IMAGES, _MAX_IMAGES = 48, 168
+# So many faults are drawn for a simulation. Each is put on several images, in one call.
+_MAX_FAULTS = 56
+_BATCH_VALUES = 600_000  # About so many pixel values are held and measured at a time.
 
 _AFTER_ENCODER = 0.5  # The share of the faults that arise in the pipeline, after the camera's JPEG.
 _UNDER_OVERLAY = 0.7  # The share of the camera's own faults that spare a burnt-in caption.
@@ -42,10 +42,11 @@ _OVERLAY_SPREAD, _OVERLAY_AREA = 0.15, 0.1
 
 
 class _Fault(NamedTuple):
-    """One fault, drawn from a simulation. Its `seed` makes it alike in every view."""
+    """One fault, drawn for some of the sampled `images`. Its `seed` makes it alike in every view."""
 
     simulation: Simulation
     form: Form
+    images: np.ndarray
     strength: Any
     seed: int
     is_after_encoder: bool
@@ -93,45 +94,55 @@ class Simulator:
         of the image that it was made from ("source").
         """
         rng = np.random.default_rng(seed)
-        measured, waiting = [], []
+        parts = []
         for index, simulation in enumerate(simulations):
-            for images in self._faulty_groups(simulation, rng):
-                waiting.append(images.with_columns({"simulation": np.full(len(images), index)}))
-                if sum(group["pixels"].size for group in waiting) >= _BATCH_VALUES:
-                    measured.append(self._measure(Table.concatenate(waiting)))
-                    waiting = []
-        if waiting:
-            measured.append(self._measure(Table.concatenate(waiting)))
-        return Table.concatenate(measured)
+            for planned in self._plan(simulation, rng):
+                signals = self._simulate(planned)
+                parts.append(signals.with_columns({"simulation": np.full(len(signals), index)}))
+        return Table.concatenate(parts)
 
-    def _measure(self, images: Table) -> Table:
-        notes = images.only(["simulation", "strength", "source"])
-        views = images.without(notes.columns).columns
-        return notes.with_columns(measure_pixels(views, self.spec, self.families))
-
-    def _faulty_groups(self, simulation: Simulation, rng: Rng) -> Iterator[Table]:
-        """Yield the views of groups of images. Each group shares one fault."""
+    def _plan(self, simulation: Simulation, rng: Rng) -> list[list[_Fault]]:
+        """Draw a simulation's faults, in batches whose images are few enough to be held at once."""
         count = self._image_count(simulation)
         # No image is used twice before all have been used.
-        chosen = np.resize(rng.permutation(self.usable), count)
-        groups = np.array_split(chosen, min(_MAX_FAULTS, count // 2))
-        for group, form in zip(groups, _forms_in_proportion(simulation, len(groups), rng)):
-            fault = self._draw(simulation, form, rng)
-            views = {name: self._apply(fault, name, x) for name, x in self._views(group).items()}
-            views["pixels"] = resize(views.pop("frame"), *self.spec.size)
-            strength = abs(fault.strength) if isinstance(fault.strength, float) else 1.0
-            notes = {"strength": np.full(len(group), strength), "source": self.source[group]}
-            yield Table({**views, **notes})
+        images = np.resize(rng.permutation(self.usable), count)
+        # A group has two images or more, since some forms mix an image with the one before it.
+        groups = np.array_split(images, min(_MAX_FAULTS, count // 2))
+        forms = _forms_in_proportion(simulation, len(groups), rng)
+        faults = [self._draw(simulation, form, group, rng) for form, group in zip(forms, groups)]
+        size = max(_BATCH_VALUES // (self._values_per_image * len(groups[0])), 1)
+        return [faults[start : start + size] for start in range(0, len(faults), size)]
+
+    def _simulate(self, faults: list[_Fault]) -> Table:
+        """Put each fault of one simulation on its own images, and measure them all."""
+        images = np.concatenate([fault.images for fault in faults])
+        sizes = [len(fault.images) for fault in faults]
+        views = self._views(images)
+        if faults[0].simulation.is_smooth:
+            views["frame"] = resize(views["frame"], *self.spec.size)
+        for name, view in views.items():
+            for fault, own in zip(faults, np.split(view, np.cumsum(sizes)[:-1])):
+                own[:] = self._apply(fault, name, own)
+        views["pixels"] = resize(views.pop("frame"), *self.spec.size)
+
+        strengths = [abs(f.strength) if isinstance(f.strength, float) else 1.0 for f in faults]
+        notes = {"strength": np.repeat(strengths, sizes), "source": self.source[images]}
+        return Table({**notes, **measure_pixels(views, self.spec, self.families)})
+
+    @cached_property
+    def _values_per_image(self) -> int:
+        return sum(view.size for view in self._views(self.usable[:1]).values())
 
     def _image_count(self, simulation: Simulation) -> int:
         wanted = _SCORE_IMAGES
         if simulation.score is None:
-            values = sum(view.size for view in self._views(self.usable[:1]).values())
-            wanted = min(_CAUSE_VALUES // values, _MAX_CAUSE_IMAGES)
+            wanted = round(
+                simulation.variety * min(_CAUSE_VALUES / self._values_per_image, _CAUSE_IMAGES)
+            )
         # A small reference has little more to teach once each image has been used twice.
-        return max(min(wanted, 2 * len(self.usable)), _MIN_CAUSE_IMAGES)
+        return max(min(wanted, 2 * len(self.usable), _MAX_IMAGES), _MIN_IMAGES)
 
-    def _draw(self, simulation: Simulation, form: Form, rng: Rng) -> _Fault:
+    def _draw(self, simulation: Simulation, form: Form, images: np.ndarray, rng: Rng) -> _Fault:
         """A score learns the faults of a camera, which its encoder partly hides. Causes learn all."""
         is_after_encoder = spares_overlay = False
         if simulation.score is None:
@@ -139,7 +150,7 @@ class Simulator:
             spares_overlay = not is_after_encoder and rng.random() < _UNDER_OVERLAY
         strength = simulation.strength(rng, self.spec.channels)
         seed = int(rng.integers(2**31))
-        return _Fault(simulation, form, strength, seed, is_after_encoder, spares_overlay)
+        return _Fault(simulation, form, images, strength, seed, is_after_encoder, spares_overlay)
 
     def _apply(self, fault: _Fault, view: str, x: np.ndarray) -> np.ndarray:
         """Return one view of some images as the fault would leave it."""
@@ -158,7 +169,8 @@ class Simulator:
             faulty = fault.form(clean, fault.strength * shrinkage, rng)
         faulty = faulty.clip(0, 255)
         if fault.spares_overlay and view == "frame":
-            faulty[:, self._overlay] = clean[:, self._overlay]
+            overlay = resize(self._overlay, *x.shape[1:3])[0, ..., 0] > 0
+            faulty[:, overlay] = clean[:, overlay]
 
         # Only an image that was not shrunk shows how it was stored.
         is_encoded = extent is Extent.BLOCKS or fault.is_after_encoder
@@ -166,7 +178,7 @@ class Simulator:
             faulty = compression.jpeg(faulty, self._quality)
         elif shrinkage == 1 and self._is_rounded:
             faulty = np.rint(faulty)
-        return self._from_levels(faulty.astype(np.float32, copy=False), view)
+        return self._from_levels(faulty, view)
 
     def _shows(self, simulation: Simulation, view: str, shrinkage: float, channels: int) -> bool:
         """Return whether a view can show a fault at all."""
@@ -199,10 +211,12 @@ class Simulator:
 
     @cached_property
     def _overlay(self) -> np.ndarray:
-        """A mask of shape (height, width), of where a caption or a mask is burnt into the frame."""
+        """Where a caption or a mask is burnt into the frame, as one image of ones and zeros."""
         spread = self._evenly_spaced(32)["frame"].std(0).mean(2)
         still = ndimage.binary_dilation(spread < _OVERLAY_SPREAD * np.median(spread), iterations=2)
-        return still if still.mean() < _OVERLAY_AREA else np.zeros_like(still)
+        if still.mean() >= _OVERLAY_AREA:
+            still[:] = False
+        return still[None, ..., None].astype(np.float32)
 
     @cached_property
     def _native(self) -> np.ndarray:

@@ -34,13 +34,13 @@ class Feed(NamedTuple):
         return Feed(*(None if column is None else column[rows] for column in self))
 
 
-def archive(path):
-    """Each picture's base name and pixels, in the order of the names."""
+def archive(path, within=""):
+    """Each picture's base name and pixels, in the order of the names. Their paths hold `within`."""
     with tarfile.open(path) as tar:
         files = {
             Path(member.name).stem: tar.extractfile(member).read()
             for member in tar
-            if member.name.endswith((".jpg", ".png"))
+            if member.name.endswith((".jpg", ".png")) and within in member.name
         }
     return {
         name: np.asarray(Image.open(io.BytesIO(files[name])).convert("RGB"))
