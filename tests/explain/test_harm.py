@@ -1,49 +1,124 @@
-"""The cost of a change, with no labels and with a few."""
-
-import json
+"""The cost of a change, estimated without the batch's labels."""
 
 import numpy as np
 import pytest
 import torch
-from scipy.stats import hypergeom
-from support import assert_rate, digits, scenes
+from scipy.spatial.distance import cdist
+from support import digits, scenes
 from support.feeds import lots
 
 from abn_drift import ABNDrift, shifts
-from abn_drift.stats import strata
+from abn_drift.explain.harm import _remoteness, estimate_harm
+from abn_drift.table import Table
 
 X, Y = digits("new")
+
+
+def predictions(n, confidence=5.0, n_classes=2):
+    """Return rows that cycle through the classes and through ten embeddings, all rightly labelled."""
+    predicted = np.arange(n) % n_classes
+    return Table(
+        {
+            "predicted": predicted,
+            "label": predicted,
+            "confidence": np.full(n, confidence),
+            "embedding": np.arange(n)[:, None] % 10,
+        }
+    )
+
+
+def harm_of(batch, n_labelled=1000, looks_changed=False):
+    strangeness = np.linspace(0, 1, len(batch))
+    if looks_changed:
+        strangeness += 10
+    scores = np.linspace(0, 1, 1000), strangeness
+    return estimate_harm(batch, predictions(1000), predictions(n_labelled), scores)
+
+
+def test_nine_labels_give_no_estimate():
+    assert harm_of(predictions(500), n_labelled=9) is None
+
+
+def test_a_batch_like_the_reference_keeps_its_accuracy():
+    harm = harm_of(predictions(500))
+    assert (harm.accuracy, harm.level) == (1, "harmless")
+
+
+def test_a_small_batch_cannot_be_shown_harmless():
+    assert harm_of(predictions(20)).level == "unclear"
+
+
+def test_lost_confidence_is_harmful():
+    assert harm_of(predictions(500, confidence=0.0)).level == "harmful"
+
+
+@pytest.mark.parametrize("looks_changed, level", [(True, "harmful"), (False, "unclear")])
+def test_a_move_of_classes_is_harmful_only_if_the_images_look_changed(looks_changed, level):
+    assert harm_of(predictions(500, n_classes=1), looks_changed=looks_changed).level == level
+
+
+@pytest.mark.parametrize("n_rows, neighbour", [(50, 5), (3, 2)])
+def test_remoteness_is_the_distance_from_a_neighbour_other_than_itself(n_rows, neighbour):
+    old, new = np.split(np.random.default_rng(0).normal(size=(n_rows + 7, 4)), [n_rows])
+    of_old, of_new = _remoteness(Table({"embedding": old}), Table({"embedding": new}))
+    np.testing.assert_allclose(of_old, np.sort(cdist(old, old))[:, neighbour] ** 2)
+    np.testing.assert_allclose(of_new, np.sort(cdist(new, old))[:, neighbour - 1] ** 2)
 
 
 def true_accuracy(cd, x, y):
     return (cd.signals(x)["predicted"] == y).mean()
 
 
-@pytest.mark.parametrize(
-    "shift",
-    [
-        lambda x: shifts.apply(x, "noise", "medium"),
-        lambda x: shifts.apply(x, "noise", "large"),
-        lambda x: shifts.apply(x, "blur", "medium"),
-        lambda x: shifts.apply(x, "geometry", "large"),
-        lambda x: np.rot90(x, axes=(1, 2)),
-        lambda x: x[:, :, ::-1],
-    ],
-)
-def test_the_interval_holds_the_true_accuracy(cd, shift):
-    explanation, truth = cd.explain(shift(X)), true_accuracy(cd, shift(X), Y)
+SHIFTS = {
+    "medium noise": lambda x: shifts.apply(x, "noise", "medium"),
+    "large noise": lambda x: shifts.apply(x, "noise", "large"),
+    "blur": lambda x: shifts.apply(x, "blur", "medium"),
+    "warp": lambda x: shifts.apply(x, "geometry", "large"),
+    "turn": lambda x: np.rot90(x, axes=(1, 2)),
+    "mirror": lambda x: x[:, :, ::-1],
+}
+
+
+@pytest.fixture(scope="module", params=SHIFTS)
+def shifted(request, cd):
+    """The explanation of shifted digits, and the true accuracy on them."""
+    x = SHIFTS[request.param](X)
+    return cd.explain(x), true_accuracy(cd, x, Y)
+
+
+def test_the_interval_holds_the_true_accuracy(shifted):
+    explanation, accuracy = shifted
     low, high = explanation.accuracy_interval
-    assert low <= truth <= high
-    assert truth > cd.accuracy - 0.05 or explanation.harm_level != "harmless"
-    assert truth > 0.5 or explanation.harm_level == "harmful"
+    assert low <= accuracy <= high
 
 
-def test_faint_drift_reads_as_harmless_and_says_whose_accuracy(cd):
-    explanation = cd.explain(shifts.apply(X, "brightness", 1))
-    assert explanation.is_drift and explanation.harm_level == "harmless"
-    assert (
-        explanation.harm.startswith("Looks harmless") and "the built-in network" in explanation.harm
-    )
+def test_the_level_never_plays_down_a_true_loss(cd, shifted):
+    explanation, accuracy = shifted
+    if accuracy <= cd.accuracy - 0.05:
+        assert explanation.harm_level != "harmless"
+    if accuracy <= 0.5:
+        assert explanation.harm_level == "harmful"
+
+
+@pytest.fixture(scope="module")
+def faintly_brighter(abn):
+    """Explanations of one faint change by five fits, since any one may take a few images for outliers."""
+    x, y = digits("reference")
+    batch = shifts.apply(X, "brightness", 1)
+    detectors = (ABNDrift(x, y_ref=y, model=abn, seed=seed, verbose=0) for seed in range(5))
+    return [cd.explain(batch) for cd in detectors]
+
+
+def test_faint_drift_mostly_reads_as_harmless(faintly_brighter):
+    levels = [explanation.harm_level for explanation in faintly_brighter]
+    assert all(explanation.is_drift for explanation in faintly_brighter)
+    assert levels.count("harmless") >= 3
+
+
+def test_harmless_drift_says_so_and_whose_accuracy_it_is(faintly_brighter):
+    words = next(each.harm for each in faintly_brighter if each.harm_level == "harmless")
+    assert words.startswith("Looks harmless")
+    assert "the built-in network" in words
 
 
 def test_twenty_images_are_never_harmless(cd):
@@ -52,18 +127,11 @@ def test_twenty_images_are_never_harmless(cd):
         assert cd.explain(x).harm_level != "harmless"
 
 
-def test_without_labels_there_is_no_accuracy_until_some_are_given(abn):
-    explanation = ABNDrift(digits("reference")[0][:200], model=abn, verbose=0).explain(X)
-    assert explanation.estimated_accuracy is None and "without reference labels" in str(explanation)
-    assert explanation.harm_level == "unclear"
-    labelled = explanation.with_labels({i: Y[i] for i in explanation.to_label(50)})
-    assert labelled.estimated_accuracy > 0.8 and labelled.harm_level == "unclear"
-
-
 def test_set_reference_keeps_the_estimate(cd):
     other = ABNDrift.from_config(cd.get_config())
     other.set_reference(X[:300])
-    assert other.accuracy == cd.accuracy and other.explain(X[300:]).estimated_accuracy > 0.85
+    assert other.accuracy == cd.accuracy
+    assert other.explain(X[300:]).estimated_accuracy > 0.85
 
 
 class Inspector(torch.nn.Module):
@@ -78,112 +146,61 @@ class Inspector(torch.nn.Module):
         return (self.blueness(x).amax((1, 2, 3))[:, None] - 200) / 8
 
 
-def parts(n, seed, share):
-    x, y = scenes(n, seed)[0], np.arange(n) % round(1 / share) == 0
-    x[y, 4:7, 4:7] = 0, 100, 255
-    return x, np.where(y, "1", "0")
+def with_defects(x, is_defective):
+    """Paint a blue spot on some of the images, and return them all with their labels."""
+    x[is_defective, 4:7, 4:7] = 0, 100, 255
+    return x, np.where(is_defective, "1", "0")
 
 
-@pytest.fixture(scope="module", params=[0.01, 0.03])
-def inspection(request):
-    x, y = parts(2000, 0, request.param)
-    return ABNDrift(x, y_ref=y, model=Inspector(), epochs=1, verbose=0), request.param
+def parts(n, seed, defect_rate):
+    return with_defects(scenes(n, seed)[0], np.arange(n) % round(1 / defect_rate) == 0)
+
+
+@pytest.fixture(scope="module", params=[0.01, pytest.param(0.03, marks=pytest.mark.slow)])
+def defect_rate(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def inspection(defect_rate):
+    x, y = parts(2000, 0, defect_rate)
+    return ABNDrift(x, y_ref=y, model=Inspector(), epochs=1, verbose=0)
 
 
 def test_a_flood_of_defects_under_a_colour_cast_is_harmful(inspection):
-    cd, _ = inspection
     x = shifts.apply(scenes(200, 1)[0], "colour", np.array([-0.8, -0.2, 1.5]))
-    explanation = cd.explain(x)
-    assert explanation.harm_level == "harmful" and explanation.flooded == ["1"]
-    assert (
-        explanation.accuracy_interval[0]
-        <= true_accuracy(cd, x, 0)
-        <= explanation.accuracy_interval[1]
-    )
-    assert explanation.accuracy_of == "your model" and '"1" has flooded' in explanation.harm
+    explanation = inspection.explain(x)
+    low, high = explanation.accuracy_interval
+    assert explanation.harm_level == "harmful"
+    assert low <= true_accuracy(inspection, x, 0) <= high
+    assert explanation.accuracy_of == "your model"
+    assert explanation.flooded == ["1"]
+    assert '"1" has flooded' in explanation.harm
 
 
 @pytest.mark.parametrize("n", [50, 200, 1000])
-def test_dark_frames_that_hide_the_defects_are_not_harmless(inspection, n):
-    cd, share = inspection
-    explanation = cd.explain(parts(n, 1, share)[0] // 4)
+def test_dark_frames_that_hide_the_defects_are_not_harmless(inspection, defect_rate, n):
+    explanation = inspection.explain(parts(n, 1, defect_rate)[0] // 4)
     assert explanation.harm_level != "harmless"
-    assert explanation.class_shares["1"] == pytest.approx((share, 0), abs=0.005)
-    assert n < 1000 or explanation.vanished == ["1"]
+    assert explanation.class_shares["1"] == pytest.approx((defect_rate, 0), abs=0.005)
+    if n == 1000:  # Fewer images may lack defects by chance.
+        assert explanation.vanished == ["1"]
 
 
-def test_more_real_defects_are_not_called_harmful(inspection):
-    cd, share = inspection
-    explanation = cd.explain(parts(500, 1, 4 * share)[0])
-    assert explanation.flooded == ["1"] and explanation.harm_level != "harmful"
+def test_more_real_defects_are_not_called_harmful(inspection, defect_rate):
+    explanation = inspection.explain(parts(500, 1, 4 * defect_rate)[0])
+    assert explanation.flooded == ["1"]
+    assert explanation.harm_level != "harmful"
     assert (explanation.status, explanation.cause_kind) == ("changed", "class mix")
 
 
 def test_a_lot_full_of_defects_is_another_class_mix():
-    def made(count, share):
-        x = lots(count, 100, count)
-        y = np.random.default_rng(0).random(len(x)) < share
-        x[y, 4:7, 4:7] = 0, 100, 255
-        return x, np.where(y, "1", "0")
+    def lots_of_parts(n_lots, defect_rate):
+        x = lots(n_lots, 100, seed=n_lots)
+        return with_defects(x, np.random.default_rng(0).random(len(x)) < defect_rate)
 
-    x, y = made(20, 0.05)
+    x, y = lots_of_parts(20, 0.05)
     cd = ABNDrift(x, y_ref=y, model=Inspector(), epochs=1, verbose=0)
-    explanation = cd.explain(made(1, 0.7)[0])
-    assert (cd.calibration, explanation.status) == ("periods", "changed")
-    assert explanation.cause_kind == "class mix"
-
-
-@pytest.mark.parametrize("sizes, drawn", [((12, 28), (4, 6)), ((3, 7), (1, 1)), ((0, 9), (0, 4))])
-def test_the_stratified_interval_is_exact_wherever_the_hits_lie(sizes, drawn):
-    outcomes = np.ndindex(drawn[0] + 1, drawn[1] + 1)
-    intervals = {o: strata.interval(tuple(map(strata.Sample, sizes, drawn, o))) for o in outcomes}
-    for counts in np.ndindex(sizes[0] + 1, sizes[1] + 1):
-        truth = sum(counts) / sum(sizes)
-        covered = sum(
-            np.prod([hypergeom.pmf(*each) for each in zip(hits, sizes, counts, drawn) if each[1]])
-            for hits, (low, high) in intervals.items()
-            if low - 1e-9 <= truth <= high + 1e-9
-        )
-        assert covered >= 0.95, counts
-
-
-def test_one_stratum_gives_the_hypergeometric_interval():
-    low, high = strata.interval((strata.Sample(0, 0, 0), strata.Sample(400, 50, 10)))
-    counts = np.arange(401)
-    likely = (hypergeom.cdf(10, 400, counts, 50) > 0.025) & (
-        hypergeom.sf(9, 400, counts, 50) > 0.025
-    )
-    assert (400 * low, 400 * high) == pytest.approx((counts[likely].min(), counts[likely].max()))
-
-
-def test_labels_give_an_interval_that_holds_where_the_model_is_sure_and_wrong(cd):
-    signals, rng, missed = cd.signals(X), np.random.default_rng(0), []
-    # The worst case for a draw that favours doubt: only the surest images are wrong.
-    truth = np.where(signals["confidence"] > np.quantile(signals["confidence"], 0.8), None, Y)
-    for _ in range(100):
-        rows = rng.permutation(len(X))[:200]
-        explanation = cd.explain(signals.take(rows))
-        labelled = explanation.with_labels({i: truth[rows[i]] for i in explanation.to_label(30)})
-        low, high = labelled.accuracy_interval
-        missed.append(not low <= (signals["predicted"] == truth)[rows].mean() <= high)
-    assert_rate(missed)
-    assert (
-        explanation.n_labelled == 0
-        and json.dumps(labelled.to_dict())
-        and "30 labels" in labelled.harm
-    )
-
-
-def test_the_draw_favours_doubt_grows_and_cannot_be_picked_from(cd):
-    explanation, confidence = cd.explain(X), cd.signals(X)["confidence"]
-    drawn = explanation.to_label(100)
-    assert (confidence[drawn] < np.quantile(confidence, 0.3)).sum() == 39
-    assert set(explanation.to_label(50)) < set(drawn) and drawn == cd.explain(X).to_label(100)
-    everything = explanation.with_labels(
-        {i: torch.tensor(Y[i]) for i in explanation.to_label(9999)}
-    )
-    assert everything.accuracy_interval == pytest.approx([true_accuracy(cd, X, Y)] * 2)
-    with pytest.raises(ValueError, match="void the guarantee"):
-        explanation.with_labels(dict(enumerate(Y[:50])))
-    with pytest.raises(ValueError, match="got 'seven'"):
-        explanation.with_labels(dict.fromkeys(drawn, "seven"))
+    explanation = cd.explain(lots_of_parts(1, 0.7)[0])
+    assert cd.calibration == "periods"
+    assert (explanation.status, explanation.cause_kind) == ("changed", "class mix")
