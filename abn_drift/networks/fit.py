@@ -21,11 +21,13 @@ from .user_model import UserModel
 
 Augment = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
-ORIENTATIONS = 4
+ORIENTATIONS = 4  # The classes that a network learns when there are no labels.
 # Without labels, training only has to settle the batch norms and the first filters. Longer training
 # finds no more drift (examples/benchmarks/unlabelled.py).
 UNLABELLED_STEPS = 20
-MAX_CLASSES = 2000
+MAX_CLASSES = (
+    2000  # More labels than this are names rather than classes, and would fill the memory.
+)
 
 
 def build_abn(
@@ -113,7 +115,10 @@ def fit_abn(
     training: Training,
     augment: Augment | None = None,
 ) -> Any:
-    """Train on the spooled images at `indices`. `codes` has the class of every spooled image."""
+    """Train an ABN on the spooled images at `indices`, and return it as a model of the backend.
+
+    `codes` has the class of every spooled image. If those are no classes, it learns orientations.
+    """
     labelled = has_classes(codes)
     if codes.max() >= MAX_CLASSES:
         raise ValueError(
@@ -123,14 +128,19 @@ def fit_abn(
 
     def fetch(chosen: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         x = spool.take(indices[chosen], "pixels")
-        x = augment(x, rng) if augment else x
-        return (x, codes[indices[chosen]]) if labelled else _reoriented(x, rng)
+        if augment:
+            x = augment(x, rng)
+        if labelled:
+            return x, codes[indices[chosen]]
+        return _reoriented(x, rng)
 
     height, width, channels = spool.take([0], "pixels").shape[1:]
-    classes = int(codes.max()) + 1 if labelled else ORIENTATIONS
-    architecture = ResNet14(height, width, channels, classes, tied=labelled)
-    training = training if labelled else replace(training, budget=UNLABELLED_STEPS)
-    taught = TrainingResNet14(**asdict(architecture)) if labelled else architecture
+    if labelled:
+        architecture = ResNet14(height, width, channels, int(codes.max()) + 1, tied=True)
+        taught: ResNet14 = TrainingResNet14(**asdict(architecture))
+    else:
+        architecture = taught = ResNet14(height, width, channels, ORIENTATIONS, tied=False)
+        training = replace(training, budget=UNLABELLED_STEPS)
     weights = _trained(taught, fetch, len(indices), backend, training)
     # A PyTorch model is handed over on the CPU. Keras's variables stay where they are made.
     device = training.device if backend == "tensorflow" else None
@@ -138,7 +148,10 @@ def fit_abn(
 
 
 def fit_branch(network: UserModel, batches: Any, codes: np.ndarray, training: Training) -> None:
-    """Train an attention branch on the classes in `codes`, or else on the model's predictions."""
+    """Train an attention branch on batches of the model's inputs, and attach it to the model.
+
+    It learns the images' classes in `codes`, or if those are no classes, the model's own predictions.
+    """
     with Spool(training.seed) as features:
         for x in batches:
             seen = network.look(x)
@@ -167,7 +180,7 @@ def _trained(
 
 
 def _reoriented(x: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Each image in one of four quarter turns, or of four mirrorings if it is not square."""
+    """Give each image one of four quarter turns, or of four mirrorings if it is not square."""
     ways = rng.integers(ORIENTATIONS, size=len(x))
     if x.shape[1] == x.shape[2]:
         return np.stack([np.rot90(image, way) for image, way in zip(x, ways)]), ways

@@ -10,17 +10,25 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+# The usual settings of SGD, the default optimizer, for a small ResNet.
 MOMENTUM = 0.9
 WEIGHT_DECAY = 5e-4
-MAX_EPOCHS = 30
-WARM_UP = 0.25
+_SGD_RATE, _OTHER_RATE = 0.1, 1e-3  # The default peaks. Adaptive optimizers need far lower rates.
+_MAX_EPOCHS = 30  # Where `epochs` is not given, so that a small set is not learnt by heart.
+# The one-cycle schedule: the rate's share of its peak, at these shares of the steps.
+_SCHEDULE = [0, 0.25, 1], [0.04, 1, 0]
+_STEPS_PER_CHECK = 50  # Reading the loss waits for a GPU, so it is read seldom.
 
+# From the indices of some examples to their inputs and their classes.
 Fetch = Callable[[np.ndarray, np.random.Generator], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Training:
-    """How to train. `train_abn` documents the fields."""
+    """How to train. `train_abn` documents the fields, but for `budget`.
+
+    Without `epochs`, training takes at most `budget` steps.
+    """
 
     epochs: int | None = None
     batch_size: int = 64
@@ -29,7 +37,7 @@ class Training:
     seed: int = 0
     device: Any = None
     verbose: int = 1
-    budget: int = 1000  # The most steps, where `epochs` is not given.
+    budget: int = 1000
 
     def __post_init__(self) -> None:
         if self.epochs is not None and (self.epochs < 1 or self.epochs != int(self.epochs)):
@@ -38,19 +46,24 @@ class Training:
             raise ValueError(f"Expected a learning_rate above 0, got {self.learning_rate!r}.")
 
     def run(self, trainer: Any, fetch: Fetch, n: int) -> None:
-        """Train on `n` examples under a one-cycle schedule. `fetch` gives them by index."""
-        per_epoch = math.ceil(n / self.batch_size)
-        steps = int(self.epochs or 0) * per_epoch or min(self.budget, MAX_EPOCHS * per_epoch)
-        peak = self.learning_rate or (0.1 if self.optimizer is None else 1e-3)
+        """Let a backend's trainer take steps on `n` examples, under a one-cycle schedule."""
+        steps_per_epoch = math.ceil(n / self.batch_size)
+        if self.epochs is None:
+            n_steps = min(self.budget, _MAX_EPOCHS * steps_per_epoch)
+        else:
+            n_steps = int(self.epochs) * steps_per_epoch
+        default_peak = _SGD_RATE if self.optimizer is None else _OTHER_RATE
+        peak = self.learning_rate or default_peak
+
         rng = np.random.default_rng(self.seed)
-        with tqdm(range(steps), desc="Training", unit="step", disable=not self.verbose) as bar:
+        with tqdm(range(n_steps), desc="Training", unit="step", disable=not self.verbose) as bar:
             for step in bar:
-                if step % per_epoch == 0:
-                    batches = np.array_split(rng.permutation(n), per_epoch)
-                rate = peak * np.interp((step + 0.5) / steps, [0, WARM_UP, 1], [0.04, 1, 0])
-                loss = trainer.step(*fetch(batches[step % per_epoch], rng), float(rate))
-                # Reading the loss waits for a GPU, so it is read seldom.
-                if step % 50 == 0 or step == steps - 1:
+                if step % steps_per_epoch == 0:
+                    batches = np.array_split(rng.permutation(n), steps_per_epoch)
+                x, y = fetch(batches[step % steps_per_epoch], rng)
+                rate = peak * np.interp((step + 0.5) / n_steps, *_SCHEDULE)
+                loss = trainer.step(x, y, float(rate))
+                if step % _STEPS_PER_CHECK == 0 or step == n_steps - 1:
                     if not math.isfinite(float(loss)):
                         raise ValueError(
                             f"Training diverged at a learning_rate of {peak}. Pass a lower one."
@@ -62,8 +75,13 @@ class Training:
 def crop_and_flip(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Move each image by up to an eighth of its size, and mirror half of them."""
     n, height, width, _ = x.shape
-    dy, dx = height // 8, width // 8
-    padded = np.pad(x, ((0, 0), (dy, dy), (dx, dx), (0, 0)), mode="reflect")
-    tops, lefts = rng.integers(0, 2 * dy + 1, n), rng.integers(0, 2 * dx + 1, n)
-    moves = zip(padded, tops, lefts, rng.choice([1, -1], n))
-    return np.stack([image[t : t + height, k : k + width][:, ::way] for image, t, k, way in moves])
+    rows, columns = height // 8, width // 8
+    padded = np.pad(x, ((0, 0), (rows, rows), (columns, columns), (0, 0)), mode="reflect")
+    tops = rng.integers(0, 2 * rows + 1, n)
+    lefts = rng.integers(0, 2 * columns + 1, n)
+    directions = rng.choice([1, -1], n)
+    crops = [
+        image[top : top + height, left : left + width][:, ::direction]
+        for image, top, left, direction in zip(padded, tops, lefts, directions)
+    ]
+    return np.stack(crops)
