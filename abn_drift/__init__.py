@@ -29,9 +29,10 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Public names are lazy, because importing alibi-detect takes seconds."""
+    """Import a public name on its first use, because importing alibi-detect takes seconds."""
     if name in __all__:
-        return getattr(import_module(".images.video" if name == "Video" else ".cd", __name__), name)
+        module = ".images.video" if name == "Video" else ".cd"
+        return getattr(import_module(module, __name__), name)
     if name in ("shifts", "networks", "distributed"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

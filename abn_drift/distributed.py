@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import shutil
 import site
@@ -33,52 +34,72 @@ if TYPE_CHECKING:
 
 __all__ = ["connect", "from_files", "set_reference", "signals", "stream"]
 
-_BLOCK = 512
+_BLOCK_SIZE = 512  # Images in a block, which is what Ray schedules and retries.
 _RETRIES = 3  # As for Ray's own tasks.
+_QUIET = {"logging_level": "ERROR", "log_to_driver": False}
 
 
 class _Worker:
-    """Holds the network for as long as the actor lives. It needs no alibi-detect."""
+    """A Ray actor that computes signals. It loads the network once, and needs no alibi-detect.
 
-    def __init__(self, parts: list[Any], has_gpu: bool) -> None:
+    `shared_encoder` is what `_share` returned.
+    """
+
+    def __init__(self, shared_encoder: list[Any], has_gpu: bool) -> None:
         if not has_gpu:  # Ray leaves every GPU in sight, and each worker would take the first.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        state, self.functions, model, backend = ray.get(parts[0])
+        state, self.functions, model, backend = ray.get(shared_encoder[0])
         device = None if has_gpu else "cpu"
         self.encoder = encoders.load_encoder(state, self.functions, model, backend, device)
 
     def __call__(self, block: Columns, column: str, batch_size: int) -> Columns:
-        if column not in block:
-            raise ValueError(
-                f"Expected images in a column {column!r}, got {list(block)}. Pass column=."
-            )
-        images: Any = block[column]
-        if images.ndim == 1:
-            images = images.tolist()
-        if "name" in block:  # The folders above a file's own say nothing of its time.
-            images = list(map(Stamped.of, images, map(from_path, block["name"].tolist())))
-        labelled = list(zip(images, block["label"])) if "label" in block else images
-        signals = self.encoder.observe(labelled, batch_size)
+        """Return the signals of a block. An image that has no name of its own is named ""."""
+        signals = self.encoder.observe(_images_of(block, column), batch_size)
         stated = context.stated(len(signals), block.get("group"), block.get("time"))
-        names = [str(name) * isinstance(name, str) for name in block.get("name", signals["name"])]
-        return {**signals.columns, **stated, "name": np.array(names)}
+        names = block.get("name", signals["name"])
+        texts = [name if isinstance(name, str) else "" for name in names]
+        return {**signals.columns, **stated, "name": np.array(texts)}
 
     def observe(self, state: State, pictures: list[Any]) -> Signals:
-        """For another feed's encoder on the same network."""
+        """Return the signals of pictures for the encoder in `state`, which shares this one's network."""
         encoder = encoders.encoder_on(self.encoder.network, state, self.functions)
         return encoder.observe(pictures, len(pictures))
 
 
-def _parts(encoder: Encoder) -> list[Any]:
-    """In a list, so that only the worker fetches them."""
-    network, functions = encoder.network, encoders.functions_of(encoder)
-    return [
-        ray.put((encoders.dump_encoder(encoder), functions, network.own_model(), network.backend))
-    ]
+def _images_of(block: Columns, column: str) -> Any:
+    """Return a block's arrays or paths as a source of images, with their times and labels."""
+    if column not in block:
+        raise ValueError(
+            f"Expected images in a column {column!r}, got {list(block)}. Pass column=."
+        )
+    images: Any = block[column]
+    if images.ndim == 1:
+        images = images.tolist()
+    if (
+        "name" in block
+    ):  # The time is read from the name, since the folders above say nothing of it.
+        names = block["name"].tolist()
+        images = [Stamped.of(image, from_path(name)) for image, name in zip(images, names)]
+    if "label" in block:
+        return list(zip(images, block["label"]))
+    return images
+
+
+def _share(encoder: Encoder) -> list[Any]:
+    """Put an encoder into Ray's object store.
+
+    Its reference is returned in a list, which Ray passes on as it is, so only the worker fetches it.
+    """
+    network = encoder.network
+    state = encoders.dump_encoder(encoder)
+    return [ray.put((state, encoders.functions_of(encoder), network.own_model(), network.backend))]
 
 
 class Workers:
-    """For `watch`: one for each free core, started when a feed first needs it. The feeds share a network."""
+    """Ray actors that compute signals for `watch`, whose feeds all share one network.
+
+    There is one for each free core, which starts when a feed first needs it.
+    """
 
     def __init__(self) -> None:
         connect()
@@ -86,12 +107,13 @@ class Workers:
         self._actors: dict[int, Any] = {}
 
     def observe(self, feed: int, encoder: Encoder, pictures: list[Any]) -> Future[Signals]:
-        place = feed % self._count
-        if place not in self._actors:
+        """Start to compute the signals of pictures, on the actor that serves the feed of that number."""
+        index = feed % self._count
+        if index not in self._actors:
             actor = ray.remote(num_cpus=1, max_restarts=-1, max_task_retries=_RETRIES)(_Worker)
-            self._actors[place] = actor.remote(_parts(encoder), False)
+            self._actors[index] = actor.remote(_share(encoder), has_gpu=False)
         state = encoders.dump_encoder(encoder, with_network=False)
-        return self._actors[place].observe.remote(state, pictures).future()
+        return self._actors[index].observe.remote(state, pictures).future()
 
 
 def connect(cpus: int | None = None) -> None:
@@ -102,28 +124,36 @@ def connect(cpus: int | None = None) -> None:
     """
     if ray.is_initialized():
         return
-    quiet = {"logging_level": "ERROR", "log_to_driver": False}
     if "RAY_ADDRESS" in os.environ:
-        ray.init(**quiet)
-        return
+        ray.init(**_QUIET)
+    else:
+        _start_local_ray(cpus)
+
+
+def _start_local_ray(cpus: int | None) -> None:
     # Even with usage statistics off, Ray's head asks cloud providers' metadata addresses where it is
-    # running, unless it finds a cluster config in its home folder. So it is lent a home with one.
+    # running, unless it finds a cluster config in its home folder. So it gets a home that has one.
     home = tempfile.mkdtemp(prefix="abn-drift-")
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
-    lent = {"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}
-    # A Ray that can form no cluster keeps to the loopback address. This process has read the variable
-    # already, and the others will. With a TPU, Ray would ask Google's metadata address about it.
-    alone = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    with (
-        overridden(os.environ, {**lent, **alone}),
-        overridden(vars(ray_constants), {"ENABLE_RAY_CLUSTER": False}),
-    ):
-        ray.init("local", num_cpus=cpus, resources={"TPU": 0}, include_dashboard=False, **quiet)
+    environment = {
+        "HOME": home,
+        "USERPROFILE": home,
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # A Ray that can form no cluster keeps to the loopback address.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    # This process read that variable into a private constant when it imported Ray. There is no public way
+    # to the same end: `ray.init` replaces a loopback address that it is given by the machine's own.
+    no_cluster = {"ENABLE_RAY_CLUSTER": False}
+    no_tpu = {"TPU": 0}  # With one, Ray would ask Google's metadata address about it.
+    with overridden(os.environ, environment), overridden(vars(ray_constants), no_cluster):
+        ray.init("local", num_cpus=cpus, resources=no_tpu, include_dashboard=False, **_QUIET)
 
 
 def from_files(x: str | os.PathLike[str], subfolders: str = "auto") -> ray.data.Dataset:
-    """A data set for a folder, a video, or a .npy or .npz file, in the order that `predict` reads it.
+    """Return a data set for a folder, a video, or a .npy or .npz file, in the order that `predict` reads it.
 
     For files it holds paths, which every worker must be able to open. `subfolders` is as for
     `ABNDrift`.
@@ -131,25 +161,33 @@ def from_files(x: str | os.PathLike[str], subfolders: str = "auto") -> ray.data.
     require(subfolders in SUBFOLDERS, f"subfolders among {SUBFOLDERS}", subfolders)
     source = get_source_adapter(os.path.abspath(x), subfolders=subfolders)
     connect()
-    if source.videos:  # Each is one worker's.
+    if source.videos:  # Each video is a block, so one worker decodes it.
         rows = [{"image": str(path)} for path in source.videos]
         return ray.data.from_items(rows, override_num_blocks=len(rows))
     if source.pictures is None:
-        arrays = [np.asarray(chunk.images) for chunk in source.chunks(_BLOCK)]
-        images = ray.data.from_numpy(arrays).rename_columns({"data": "image"})
-        if source.labels is None:
-            return images
-        images.context.execution_options.preserve_order = True
-        return images.zip(ray.data.from_items([{"label": label} for label in source.labels]))
-    columns = {
-        "image": list(map(str, source.pictures)),
-        "name": source.names,
-        "label": source.labels,
-        "group": source.folders if subfolders == "groups" else None,
-    }
+        arrays = [np.asarray(chunk.images) for chunk in source.chunks(_BLOCK_SIZE)]
+        return _dataset_of_arrays(arrays, source.labels)
+    return _dataset_of_columns(
+        image=[str(path) for path in source.pictures],
+        name=source.names,
+        label=source.labels,
+        group=source.folders if subfolders == "groups" else None,
+    )
+
+
+def _dataset_of_arrays(blocks: list[np.ndarray], labels: Any) -> ray.data.Dataset:
+    images = ray.data.from_numpy(blocks).rename_columns({"data": "image"})
+    if labels is None:
+        return images
+    images.context.execution_options.preserve_order = True
+    return images.zip(ray.data.from_items([{"label": label} for label in labels]))
+
+
+def _dataset_of_columns(**columns: Any) -> ray.data.Dataset:
+    """Return a data set of those columns that are not None."""
     given = {name: values for name, values in columns.items() if values is not None}
     rows = [dict(zip(given, row)) for row in zip(*given.values())]
-    return ray.data.from_items(rows, override_num_blocks=-(-len(rows) // _BLOCK))
+    return ray.data.from_items(rows, override_num_blocks=math.ceil(len(rows) / _BLOCK_SIZE))
 
 
 def stream(
@@ -174,10 +212,11 @@ def stream(
         GPUs for each worker. With none, it runs on the CPU.
     """
     connect()
-    encoder, batch_size = detector._core.encoder, detector._core.settings.batch_size
+    encoder = detector._core.encoder
+    batch_size = detector._core.settings.batch_size
     mapped = dataset.map_batches(
         _Worker,
-        fn_constructor_args=(_parts(encoder), gpus > 0),
+        fn_constructor_args=(_share(encoder), gpus > 0),
         fn_args=(column, batch_size),
         batch_size=batch_size if gpus else None,  # Ray gives a GPU no whole blocks.
         compute=ray.data.ActorPoolStrategy(size=workers),
@@ -185,18 +224,19 @@ def stream(
         num_gpus=gpus,
     )
     mapped.context.execution_options.preserve_order = True
-    done = 0
+    n_done = 0
     for block in mapped.iter_batches(batch_size=None):
-        names = np.array([name or i for i, name in enumerate(block["name"].tolist(), done)], object)
+        # An image with no name of its own is named by its index in the whole data set.
+        names = [name or index for index, name in enumerate(block["name"].tolist(), n_done)]
         columns = {key: np.array(value) for key, value in block.items()}
-        yield Signals({**columns, "name": names}, encoder.identity)
-        done += len(names)
-    if not done:
+        yield Signals({**columns, "name": np.array(names, object)}, encoder.identity)
+        n_done += len(names)
+    if n_done == 0:
         raise ValueError("Expected at least one image, got an empty data set.")
 
 
 def signals(detector: ABNDrift, dataset: ray.data.Dataset, **options: Any) -> Signals:
-    """All of `stream`'s signals, for `predict`, `score` or `explain`."""
+    """Return all of `stream`'s signals in one table, for `predict`, `score` or `explain`."""
     return Signals.concatenate(stream(detector, dataset, **options))
 
 

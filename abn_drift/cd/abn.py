@@ -1,15 +1,23 @@
-"""`ABNDrift` and its two backends."""
+"""`ABNDrift`, the batch detector, and its two subclasses that each keep to one backend."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from .batch import BatchFace
-from .face import fitted
+from ..explain.audit import BATCH_SIZES, TRIALS, Audit, audit
+from ..explain.explainer import explain_batch
+from ..explain.explanation import Explanation
+from ..signals.families import ATTENTION_MAP, PERCEPTION
+from ..signals.table import Signals
+from . import results
+from .arguments import without_foreign
+from .base import BaseABNDrift, fit_detector
+from .results import Result
 
 
-class ABNDrift(BatchFace):
+class ABNDrift(BaseABNDrift):
     """Tests whether a batch of images is drawn like a reference.
 
     With `model=`, `x_ref` must be images that the model never trained on. A model is surer of its
@@ -140,17 +148,200 @@ class ABNDrift(BatchFace):
         data_type: str | None = None,
         **foreign: Any,
     ) -> None:
-        apart = "self", "x_ref", "backend", "foreign", "__class__", "apart"
-        arguments = {k: v for k, v in locals().items() if k not in apart}
-        super().__init__(fitted(x_ref, backend, {**arguments, **foreign}))
-        # As in alibi-detect's own detectors. The two share one fit, and the same `meta`.
-        if face := BACKENDS.get(self._core.encoder.network.backend):
-            self._detector = face(self._core)
-            self.meta = self._detector.meta
+        core = fit_detector(
+            x_ref,
+            backend,
+            p_val=p_val,
+            x_ref_preprocessed=x_ref_preprocessed,
+            preprocess_fn=preprocess_fn,
+            y_ref=y_ref,
+            groups=groups,
+            times=times,
+            subfolders=subfolders,
+            model=model,
+            task=task,
+            output=output,
+            transform=transform,
+            layer=layer,
+            signals=signals,
+            min_distance=min_distance,
+            update_x_ref=update_x_ref,
+            train_size=train_size,
+            epochs=epochs,
+            learning_rate=learning_rate,
+            optimizer=optimizer,
+            batch_size=batch_size,
+            preprocess_batch_fn=preprocess_batch_fn,
+            seed=seed,
+            device=device,
+            verbose=verbose,
+            input_shape=input_shape,
+            data_type=data_type,
+            **foreign,
+        )
+        super().__init__(core)
+        # As in alibi-detect's own detectors, `meta` names the class of the backend.
+        if backend_class := BACKENDS.get(self.meta["backend"]):
+            self.meta["name"] = backend_class.__name__
+
+    @property
+    def p_val(self) -> float:
+        """The largest chance of a false alarm on one batch. It can be set, with no new fit."""
+        return self._core.settings.p_val
+
+    @p_val.setter
+    def p_val(self, value: float) -> None:
+        self._core.settings = replace(self._core.settings, p_val=value)
+
+    @property
+    def min_distance(self) -> float:
+        """The `distance` that an alarm also needs. It can be set."""
+        return self._core.settings.min_distance
+
+    @min_distance.setter
+    def min_distance(self, value: float) -> None:
+        self._core.settings = replace(self._core.settings, min_distance=value)
+
+    def predict(
+        self,
+        x: Any,
+        return_p_val: bool = True,
+        return_distance: bool = True,
+        return_probs: bool = False,
+        return_model: bool = False,
+        *,
+        groups: Any = None,
+        times: Any = None,
+        return_tests: bool = False,
+        return_attention: bool = False,
+        return_instance_score: bool = False,
+        **foreign: Any,
+    ) -> Result:
+        """Test a batch, then add it to the reference if `update_x_ref` says so.
+
+        Parameters
+        ----------
+        x : images from any source, or their `signals`
+        return_p_val, return_distance : bool, default True
+        return_probs : bool, default False
+            Adds `probs_ref` and `probs_test`, the model's class probabilities.
+        return_model : bool, default False
+            Adds `model`.
+        groups : array of shape (n,), optional
+            Which images belong together. Each group counts once, and any of its images can alarm.
+        times : array of shape (n,), optional
+            Each image's time, which puts the batch in order.
+        return_tests : bool, default False
+            Adds `<family>_distances` and `<family>_p_vals`: every class's, pixel's or feature's own
+            KS test, unadjusted. Those p-values take the images to be independent.
+        return_attention : bool, default False
+            Adds `attention_maps`, (n, height, width) within 0-1.
+        return_instance_score : bool, default False
+            Adds each image's `instance_score` (higher is stranger) and conformal `instance_p_val`.
+
+        Returns
+        -------
+        dict
+            `meta`, and `data` with `is_drift`; `status`, which is "normal", "changed", "fault" or
+            "unknown"; `calibration`, "independent" or "periods"; `p_val`, adjusted for every test,
+            and `threshold`; `distance`, the largest KS distance among the model's outputs;
+            `family`, the set of signals that fired most strongly, or None; `families` and their adjusted
+            `family_p_vals`; `n_images`, and `n_counted`, where each held scene or group counts once.
+        """
+        if isinstance(return_p_val, str):
+            raise TypeError(
+                f"Expected return_p_val as the second argument, got {return_p_val!r}. Name KSDrift's "
+                "arguments: predict(x, drift_type='batch', return_p_val=True)."
+            )
+        if unknown := without_foreign(foreign):
+            raise TypeError(f"Expected the arguments of predict, got {sorted(unknown)}.")
+        gives = self._core.encoder.network.gives
+        if return_probs and PERCEPTION.needs not in gives:
+            raise ValueError(
+                "Expected a model with class scores, for return_probs. Use explain instead."
+            )
+        if return_attention and ATTENTION_MAP.needs not in gives:
+            raise ValueError(
+                "Expected a model with a feature map, for return_attention. Leave it out."
+            )
+
+        comparison = self._core.predict(self._core.observe(x, groups, times))
+        data = results.of_batch(comparison.verdict, return_p_val, return_distance)
+        if return_probs:
+            data.update(results.probabilities(comparison))
+        if return_model:
+            data["model"] = self.model
+        if return_tests:
+            data.update(results.feature_tests(comparison))
+        if return_attention:
+            data.update(results.attention_maps(comparison))
+        if return_instance_score:
+            data.update(results.instance_scores(comparison))
+        return self._result(data)
+
+    def score(self, x: Any, groups: Any = None, times: Any = None) -> tuple[float, float]:
+        """Return the p-value and the distance, with no decision and no reference update."""
+        verdict = self._core.test(self._core.observe(x, groups, times)).verdict
+        return verdict.p_val, verdict.distance
+
+    def explain(self, x: Any, groups: Any = None, times: Any = None) -> Explanation:
+        """Say what changed in a batch, where, in which images and at what cost.
+
+        Straight after `predict(x)`, it uses the reference as it was before that call's update.
+        """
+        return explain_batch(self._core, x, groups, times)
+
+    def audit(
+        self,
+        x: Any,
+        *,
+        batch_sizes: Sequence[int] = BATCH_SIZES,
+        trials: int = TRIALS,
+        groups: Any = None,
+        times: Any = None,
+    ) -> Audit:
+        """Measure the false-alarm rate, and the power by shift and batch size, on held-out images.
+
+        Parameters
+        ----------
+        x : images from any source
+            Clean images that were not in `x_ref`, in their real order. If they come in runs, those are
+            replayed as they came. At most 2,000 are used for the power.
+        batch_sizes : sequence of int, default (10, 100, 1000)
+            Sizes over half the number of images are left out.
+        trials : int, default 100
+            Batches for each false-alarm rate. Each rate of detection gets a fifth as many.
+        groups, times : array of shape (n,), optional
+        """
+        return audit(self._core, x, groups, times, batch_sizes, trials)
+
+    def set_reference(self, x: Any, groups: Any = None, times: Any = None) -> None:
+        """Replace the reference with other images, or their `signals`, and keep all that is fitted.
+
+        Their periods are found afresh. Labels that come with them serve the accuracy estimate; without
+        any, it rests on the old reference's. Accepted conditions are forgotten.
+        """
+        signals, mean = self._signals_and_mean(x, groups, times)
+        self._core.set_reference([signals], mean)
+
+    def accept(self, x: Any, groups: Any = None, times: Any = None) -> None:
+        """Make the condition that these images, or their `signals`, show normal beside all that was.
+
+        Later batches are quiet in either condition, and a fault in either is found. It takes 30
+        independent images or more, or 10 frames of a camera, and best four periods or more.
+        Labels that come with a new condition serve its accuracy estimate; without any, that rests on
+        the reference's.
+        """
+        signals, mean = self._signals_and_mean(x, groups, times)
+        self._core.accept(signals, mean)
+
+    def signals(self, x: Any) -> Signals:
+        """Run the network once, and return the per-image signals that `predict` also takes."""
+        return self._core.observe(x)
 
 
-class _OnBackend(BatchFace):
-    """Takes `ABNDrift`'s arguments, less `backend`."""
+class _ABNDriftOnOneBackend(ABNDrift):
+    """Takes `ABNDrift`'s arguments, less `backend`, which each subclass fixes."""
 
     def __init__(
         self,
@@ -160,19 +351,21 @@ class _OnBackend(BatchFace):
         preprocess_fn: Callable[..., Any] | None = None,
         **options: Any,
     ) -> None:
-        options.update(
-            p_val=p_val, x_ref_preprocessed=x_ref_preprocessed, preprocess_fn=preprocess_fn
-        )
-        super().__init__(fitted(x_ref, self._backend, options))
+        if "backend" in options:
+            raise TypeError(
+                f"Expected no backend, since {type(self).__name__} runs on {self._backend}, got "
+                f"{options['backend']!r}. Leave it out, or use ABNDrift."
+            )
+        super().__init__(x_ref, self._backend, p_val, x_ref_preprocessed, preprocess_fn, **options)
 
 
-class ABNDriftTF(_OnBackend):
+class ABNDriftTF(_ABNDriftOnOneBackend):
     """`ABNDrift` on TensorFlow."""
 
     _backend = "tensorflow"
 
 
-class ABNDriftTorch(_OnBackend):
+class ABNDriftTorch(_ABNDriftOnOneBackend):
     """`ABNDrift` on PyTorch."""
 
     _backend = "pytorch"

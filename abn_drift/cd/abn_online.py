@@ -1,8 +1,7 @@
-"""`ABNDriftOnline`: the sequential detector's public face."""
+"""`ABNDriftOnline`, the detector that takes one frame at a time."""
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,20 +15,20 @@ from ..cautions import caution
 from ..explain.explainer import explain_stream
 from ..explain.explanation import Explanation
 from ..images import context
+from ..images.form import Form
 from ..online.stream import Stream
 from ..reference.detector import Detector
-from ..reference.reference_set import ReferenceSet
-from ..signals.table import Signals
-from ..stats.sequential import Alarm
 from ..store import streams
 from ..validation import is_count, require
-from .batch import BatchFace
-from .face import Face, Result, fitted
+from . import results
+from .abn import ABNDrift
+from .base import BaseABNDrift, fit_detector
+from .results import Result
 
-_BATCH_ONLY = {"p_val", "min_distance", "update_x_ref"}
+_BATCH_ONLY = ("p_val", "min_distance", "update_x_ref")
 
 
-class ABNDriftOnline(Face):
+class ABNDriftOnline(BaseABNDrift):
     """Watches a stream one frame at a time, with a bounded rate of false alarms.
 
     With `model=`, `x_ref` must be images that the model never trained on.
@@ -58,16 +57,27 @@ class ABNDriftOnline(Face):
         x_ref_preprocessed: bool = False,
         **options: Any,
     ) -> None:
-        _check(ert, window_size)
-        ert, window_size = np.asarray(ert).item(), int(window_size)
-        for name in _BATCH_ONLY & set(options):
-            raise TypeError(
-                f"{name}= is for ABNDrift; the online detector takes ert alone. Leave it out."
-            )
+        is_in_range = isinstance(ert, Real) and 1 < float(ert) <= 1e15
+        require(is_in_range, "an ert above 1 and up to 1e15 frames", ert)
+        require(is_count(window_size), "a whole window_size of 1 or more", window_size)
+        # NumPy's numbers overflow, so they become Python's own.
+        ert = np.asarray(ert).item()
+        window_size = int(window_size)
+        for name in _BATCH_ONLY:
+            if name in options:
+                raise TypeError(
+                    f"{name}= is for ABNDrift; the online detector takes ert alone. Leave it out."
+                )
+
         # Only a load has alarms to pass, with the detector that they belong to.
         alarms = options.pop("alarms", []) if isinstance(x_ref, Detector) else []
-        options.update(x_ref_preprocessed=x_ref_preprocessed, preprocess_fn=preprocess_fn)
-        core = fitted(x_ref, backend, options)
+        core = fit_detector(
+            x_ref,
+            backend,
+            x_ref_preprocessed=x_ref_preprocessed,
+            preprocess_fn=preprocess_fn,
+            **options,
+        )
         self._stream = Stream(core.references, ert, window_size, core.settings.seed, alarms)
         self._state_file = streams.file_name(self._stream)
         super().__init__(core)
@@ -80,7 +90,7 @@ class ABNDriftOnline(Face):
 
     @classmethod
     def from_detector(
-        cls, detector: BatchFace | ABNDriftOnline, ert: float, window_size: int = 200
+        cls, detector: ABNDrift | ABNDriftOnline, ert: float, window_size: int = 200
     ) -> ABNDriftOnline:
         """Share a fitted detector's network and all that is normal to it now, with no retraining."""
         core = detector._core
@@ -98,10 +108,12 @@ class ABNDriftOnline(Face):
 
     @property
     def ert(self) -> float:
+        """The least mean number of frames to an alarm, where there is no drift."""
         return self._stream.ert
 
     @property
     def window_size(self) -> int:
+        """How many recent frames are kept for `explain`."""
         return self._stream.window
 
     @property
@@ -121,21 +133,13 @@ class ABNDriftOnline(Face):
         and state that was saved before no longer belongs to this detector. `save_detector` keeps the
         new condition.
         """
-        signals, mean = self._with_mean(x, groups, times)
+        signals, mean = self._signals_and_mean(x, groups, times)
+        picture = self._core.encoder.spec.shown(mean)
         with self._stream.lock:
-            self._watch(*self._accepting(signals, mean))
-
-    def _accepting(
-        self, signals: Signals, mean: np.ndarray | None
-    ) -> tuple[ReferenceSet, list[Alarm]]:
-        """What would be normal with these images, and its alarms. Nothing changes yet."""
-        core, stream = copy.copy(self._core), self._stream
-        core.accept(signals, mean)
-        return core.references, stream.alarms_for(core.references)
-
-    def _watch(self, normal: ReferenceSet, alarms: list[Alarm]) -> None:
-        self._stream.watch(normal, alarms)
-        self._core.references, self._state_file = normal, streams.file_name(self._stream)
+            references = self._core.references.accept(signals, picture, self._core.settings)
+            self._stream.watch(references, self._stream.alarms_for(references))
+            self._core.references = references
+            self._state_file = streams.file_name(self._stream)
 
     def get_config(self) -> dict[str, Any]:
         """Return the whole fitted detector, in the form that `save_detector` writes."""
@@ -160,21 +164,9 @@ class ABNDriftOnline(Face):
             `family`, the strongest set of signals, `families`, all that fired, joined by commas, and
             `change_time`, the `time` at which the change probably began.
         """
-        spec = self._core.encoder.spec
-        shape = tuple(getattr(x_t, "shape", ()))
-        if spec.given and spec.given.fits(shape[1:]) and not spec.given.fits(shape):
-            if shape[0] != 1:
-                raise ValueError(_batch_given(shape[0]))
-            x_t = x_t[0]
-        elif isinstance(x_t, (list, tuple)) and x_t and spec.is_one_image(x_t[0]):
-            raise ValueError(_batch_given(len(x_t)))
-        is_array = isinstance(x_t, np.ndarray) and spec.is_one_image(
-            x_t
-        )  # A list's would be copied.
-        (step,) = self._advance(
-            x_t[None] if is_array else [x_t], None if group is None else [group]
-        )
-        data = {**step, "ert": self.ert, "distance": None, "p_val": None}
+        groups = None if group is None else [group]
+        (frame,) = self._advance(self._as_batch_of_one(x_t), groups)
+        data = {**frame, "ert": self.ert, "distance": None, "p_val": None}
         if not return_test_stat:
             del data["test_stat"]
             data["threshold"] = None
@@ -186,42 +178,11 @@ class ABNDriftOnline(Face):
         Each entry of `data` is an array with a value for each frame; "" and 0 stand for None. If any
         frame is refused, none is taken.
         """
-        return self._stacked(self._advance(x, groups))
-
-    def _stacked(self, steps: list[dict[str, Any]]) -> Result:
-        blank = {"family": "", "families": "", "change_time": 0}
-        data = {k: np.array([blank[k] if s[k] is None else s[k] for s in steps]) for k in steps[0]}
-        return self._result({**data, "ert": self.ert})
+        return self._result(results.stacked(self._advance(x, groups), self.ert))
 
     def score(self, x_t: Any) -> float:
         """Take the next frame and return the test statistic, as alibi-detect's online detectors do."""
         return self.predict(x_t)["data"]["test_stat"]
-
-    def _advance(
-        self, x: Any, groups: Any, at_alarm: Callable[[], None] | None = None
-    ) -> list[dict[str, Any]]:
-        encoder, batch_size = self._core.encoder, self._core.settings.batch_size
-        signals, pictures, _ = encoder.observe_keeping(x, batch_size, 0, self.window_size, None)
-        signals = signals.with_columns(context.stated(len(signals), groups))
-        with self._stream.lock:
-            verdicts = self._stream.advance(signals, pictures, at_alarm)
-        for message in {message for verdict in verdicts for message in verdict.cautions}:
-            caution(message)
-        return [
-            {
-                "is_drift": int(verdict.is_drift),
-                "status": verdict.status,
-                "calibration": verdict.calibration,
-                "time": verdict.n_images,
-                "test_stat": verdict.statistic,
-                "threshold": verdict.threshold,
-                "n_counted": verdict.n_counted,
-                "family": verdict.family,
-                "families": ",".join(verdict.fired) or None,
-                "change_time": verdict.change_time,
-            }
-            for verdict in verdicts
-        ]
 
     def explain(self) -> Explanation:
         """Explain the frames since the change began, or all recent ones if no alarm stands."""
@@ -233,25 +194,45 @@ class ABNDriftOnline(Face):
         with self._stream.lock:
             streams.write(self._stream, Path(filepath) / self._state_file)
 
-    def _has_state(self, folder: Path) -> bool:
-        return (folder / self._state_file).is_file()
-
     def load_state(self, filepath: str | os.PathLike[str]) -> None:
         """Continue from what this detector's `save_state` wrote into a folder."""
         with self._stream.lock:
             streams.read(self._stream, Path(filepath) / self._state_file, self._core.encoder.kept)
 
+    def _as_batch_of_one(self, x_t: Any) -> Any:
+        """Return one frame as a source of images. An array may come with a batch axis of length 1."""
+        spec = self._core.encoder.spec
+        shape = tuple(getattr(x_t, "shape", ()))
+        if spec.given and _is_batch_shape(shape, spec.given):
+            if shape[0] != 1:
+                raise _batch_error(shape[0])
+            x_t = x_t[0]
+        elif isinstance(x_t, (list, tuple)):
+            is_list_of_images = len(x_t) > 0 and spec.is_one_image(x_t[0])
+            if is_list_of_images:
+                raise _batch_error(len(x_t))
+        if isinstance(x_t, np.ndarray) and spec.is_one_image(x_t):
+            return x_t[None]  # In a list, the array would be copied.
+        return [x_t]
 
-def _check(ert: Any, window_size: Any) -> None:
-    require(
-        isinstance(ert, Real) and 1 < float(ert) <= 1e15,
-        "an ert above 1 and up to 1e15 frames",
-        ert,
-    )
-    require(is_count(window_size), "a whole window_size of 1 or more", window_size)
+    def _advance(self, x: Any, groups: Any) -> list[dict[str, Any]]:
+        """Give the next frames to the stream, and return the result at each."""
+        signals, pictures, _ = self._core.encoder.observe_keeping(
+            x, self._core.settings.batch_size, verbose=0, count=self.window_size, priority=None
+        )
+        signals = signals.with_columns(context.stated(len(signals), groups))
+        with self._stream.lock:
+            verdicts = self._stream.advance(signals, pictures)
+        return results.of_frames(verdicts)
 
 
-def _batch_given(n: int) -> str:
-    return (
-        f"Expected one image, got a batch of {n}. Pass its frames one by one, or call predict_many."
+def _is_batch_shape(shape: tuple[int, ...], form: Form) -> bool:
+    """Return whether an array of this shape can only be a batch of images of that form."""
+    return form.fits(shape[1:]) and not form.fits(shape)
+
+
+def _batch_error(n_images: int) -> ValueError:
+    return ValueError(
+        f"Expected one image, got a batch of {n_images}. Pass its frames one by one, or call "
+        "predict_many."
     )

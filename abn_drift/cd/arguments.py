@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, Optional, Union
+from typing import Any
 
-from alibi_detect.saving import resolve_config, schemas
-from alibi_detect.utils.pydantic_v1 import Field
+from alibi_detect.saving import resolve_config
 
 from ..store.config import ARRAYS, FUNCTIONS
 
 _DIFFS = "explain(x) shows what changed and where, with no diffs or kernel to learn"
 _ONCE = "the network is trained once, on the part of x_ref that train_size= sets"
 _LOADER = "pass a DataLoader or tf.data.Dataset as x_ref itself"
-# For each argument of `KSDrift` and `SpotTheDiffDrift` that is not ours: the value that says what we do
-# anyway, and what to write instead of any other.
+# For each argument of `KSDrift` and `SpotTheDiffDrift` that our detectors lack: the value that says what
+# they do anyway, and the advice for any other value.
 _FOREIGN: dict[str, tuple[Any, str]] = {
     "preprocess_at_init": (True, "preprocess_fn must treat each image on its own"),
     "correction": (
@@ -38,42 +37,49 @@ _FOREIGN: dict[str, tuple[Any, str]] = {
 
 
 def without_foreign(arguments: dict[str, Any]) -> dict[str, Any]:
-    """One error names all that must go, so that one edit is enough."""
-    refused: dict[str, list[str]] = {}
-    for name in filter(_FOREIGN.__contains__, arguments):
-        value, (ours, instead) = arguments[name], _FOREIGN[name]
-        if not (isinstance(value, type(ours)) and value == ours):
-            refused.setdefault(instead, []).append(f"{name}=")
+    """Return the arguments without those that only other alibi-detect detectors have.
+
+    Such an argument is dropped if its value says what our detectors do anyway. Any others are refused
+    together in one `TypeError`, so that one edit is enough.
+    """
+    ours = {}
+    refused: dict[str, list[str]] = {}  # The names, by the advice that they share.
+    for name, value in arguments.items():
+        if name not in _FOREIGN:
+            ours[name] = value
+            continue
+        harmless, advice = _FOREIGN[name]
+        is_harmless = isinstance(value, type(harmless)) and value == harmless
+        if not is_harmless:
+            refused.setdefault(advice, []).append(f"{name}=")
     if refused:
-        steps = (f"Leave out {', '.join(names)}: {instead}." for instead, names in refused.items())
+        steps = (f"Leave out {', '.join(names)}: {advice}." for advice, names in refused.items())
         raise TypeError(f"Got arguments of another alibi-detect detector. {' '.join(steps)}")
-    return {name: value for name, value in arguments.items() if name not in _FOREIGN}
-
-
-class Resolved(schemas.CustomBaseModelWithKwargs):
-    """The constructor checks a hand-written config's arguments, and `store.config` a saved one's fields."""
-
-    name: str
-    meta: Optional[schemas.MetaData] = None  # noqa: UP045
-    x_ref: Any = Field(...)
-
-
-class Written(Resolved):
-    preprocess_fn: Union[str, schemas.PreprocessConfig, None] = None  # noqa: UP007
-    model: Union[str, schemas.ModelConfig, None] = None  # noqa: UP007
+    return ours
 
 
 def arguments_of(config: dict[str, Any]) -> dict[str, Any]:
-    """With the files and registered names that the host leaves as text, read as it reads `x_ref`."""
+    """Return the constructor's arguments for a hand-written config, with the files that it names read."""
     if config.get("x_ref") is None:
         raise ValueError(f"Expected a config with an x_ref, got the keys {list(config)}.")
     arguments = {key: value for key, value in config.items() if key not in ("name", "meta")}
     for key in (*ARRAYS, *FUNCTIONS):
-        if isinstance(text := arguments.get(key), str):
-            arguments[key] = resolve_config({"x_ref": text}, None)["x_ref"]
-            if arguments[key] is text and (key != "x_ref" or text.endswith(".npy")):
-                raise ValueError(
-                    f"Expected {key} to name a {'.npy' if key in ARRAYS else '.dill'} file beside the "
-                    f"config, or '@name' from alibi-detect's registry, got {text!r}."
-                )
+        if isinstance(arguments.get(key), str):
+            arguments[key] = _resolve(key, arguments[key])
     return arguments
+
+
+def _resolve(key: str, text: str) -> Any:
+    """Return the array or function that a text names.
+
+    alibi-detect resolves only the keys that it knows, so every text is handed to it as an `x_ref`.
+    """
+    resolved = resolve_config({"x_ref": text}, None)["x_ref"]
+    may_name_images = key == "x_ref" and not text.endswith(".npy")
+    if resolved is text and not may_name_images:
+        suffix = ".npy" if key in ARRAYS else ".dill"
+        raise ValueError(
+            f"Expected {key} to name a {suffix} file beside the config, or '@name' from "
+            f"alibi-detect's registry, got {text!r}."
+        )
+    return resolved

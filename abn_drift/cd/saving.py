@@ -29,14 +29,17 @@ from ..store.folder import (
     read_config,
     state_files,
 )
+from .abn import ABNDrift
 from .abn_online import ABNDriftOnline
-from .batch import BatchFace
 from .loading import DETECTORS, load_detector
 
-_REPLACED = "replaced.json"  # In a staging folder: the files of the save that it replaces.
+# A staging folder holds the new save and, under these names, the list of the files that it replaces and
+# a config that points into the staging folder.
+_REPLACED = "replaced.json"
+_INTERIM = "interim"
 
 
-def save_detector(detector: BatchFace | ABNDriftOnline, filepath: str | os.PathLike[str]) -> None:
+def save_detector(detector: ABNDrift | ABNDriftOnline, filepath: str | os.PathLike[str]) -> None:
     """Write the folder that alibi-detect's `save_detector` writes.
 
     An earlier save there is replaced whole or not at all, even if the process is killed. Saves to one
@@ -51,25 +54,18 @@ def save_detector(detector: BatchFace | ABNDriftOnline, filepath: str | os.PathL
     with _locked(folder):
         staging = Path(tempfile.mkdtemp(prefix=STAGING, dir=folder))
         try:
-            files, earlier = _stage(detector, staging), _earlier_files(folder)
+            files = _stage(detector, staging)
+            earlier = _earlier_files(folder)
             _prepare(staging, folder, files, earlier)
         except BaseException:
             shutil.rmtree(staging, ignore_errors=True)
             raise
-        # The config is the one point of commitment. It first points into the staging folder, so that
-        # the usual names can be filled while nothing refers to them.
-        replace_file(folder / CONFIG, (staging / "interim" / CONFIG).read_bytes(), staging)
-        for name in sorted(files, key=lambda name: name == Path(CONFIG)):
-            replace_file(folder / name, (staging / name).read_bytes(), staging)
-        for name in earlier - files:
-            (folder / name).unlink(missing_ok=True)
-        for leftover in folder.glob(f"{STAGING}*"):
-            shutil.rmtree(leftover)
+        _commit(staging, folder, files, earlier)
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """Make the folder and hold its lock. A folder that was made for nothing goes again."""
+    """Make the folder and hold its lock. After an error, a new folder that is still empty is removed."""
     existed = folder.exists()
     make_folder(folder)
     try:
@@ -88,7 +84,7 @@ def _locked(folder: Path) -> Iterator[None]:
         raise
 
 
-def _stage(detector: Any, staging: Path) -> set[Path]:
+def _stage(detector: ABNDrift | ABNDriftOnline, staging: Path) -> set[Path]:
     """Save into `staging`, and return the files as relative paths."""
     try:
         # With `recurse`, a function or class from a script is saved with the names that it uses.
@@ -100,30 +96,36 @@ def _stage(detector: Any, staging: Path) -> set[Path]:
         detector.save_state(staging / STATE)
     config = read_config(staging / CONFIG)
     if config["initial_diffs"]:  # The host could write the model's file only as an array.
-        name = f"model.{'onnx' if config['framework'] == 'onnx' else 'keras'}"
+        name = "model.onnx" if config["framework"] == "onnx" else "model.keras"
         (staging / name).write_bytes(archive_bytes(staging / config["initial_diffs"]))
         config["initial_diffs"] = name
         host.write_config(config, staging)
-    if detector._core.encoder.spec.own_model or config["preprocess_fn"] or config["reg_loss_fn"]:
+    has_functions = config["preprocess_fn"] or config["reg_loss_fn"]
+    if has_functions or detector._core.encoder.spec.own_model:
         load_detector(staging, allow_pickle=True)  # What cannot be loaded must replace nothing.
     states = (path.relative_to(staging) for path in state_files(staging))
     return {Path(CONFIG), *named_files(config, staging), *states}
 
 
 def _earlier_files(folder: Path) -> set[Path]:
-    """Under their usual names, the files of the save in `folder`, and of those that were cut short."""
+    """Return the usual names of the files of the save in `folder`, and of saves that were cut short."""
     found = {path.relative_to(folder) for path in state_files(folder)}
     if is_saved(folder):
-        named = named_files(read_config(folder / CONFIG), folder)
-        found |= {Path(*name.parts[name.parts[0].startswith(STAGING) :]) for name in named}
         found.add(Path(CONFIG))
+        found.update(map(_usual_name, named_files(read_config(folder / CONFIG), folder)))
         for listing in folder.glob(f"{STAGING}*/{_REPLACED}"):
-            found.update(map(Path, filter(is_inside, json.loads(listing.read_text()))))
+            found.update(Path(name) for name in json.loads(listing.read_text()) if is_inside(name))
     return found
 
 
+def _usual_name(name: Path) -> Path:
+    """Return a file's name without the staging folder that an interim config puts before it."""
+    first, *rest = name.parts
+    return Path(*rest) if first.startswith(STAGING) else name
+
+
 def _prepare(staging: Path, folder: Path, files: set[Path], earlier: set[Path]) -> None:
-    """All that must be on the disk before the config changes."""
+    """Check that no other file is in the way, and sync all that the new config will point to."""
     for name in files - earlier:
         if (folder / name).exists():
             raise FileExistsError(
@@ -131,16 +133,35 @@ def _prepare(staging: Path, folder: Path, files: set[Path], earlier: set[Path]) 
                 "neither. Nothing was written. Save to another folder."
             )
     replace_file(staging / _REPLACED, json.dumps([name.as_posix() for name in earlier]).encode())
-    (staging / "interim").mkdir()
-    host.write_config(_pointed(read_config(staging / CONFIG), staging), staging / "interim")
+    (staging / _INTERIM).mkdir()
+    interim_config = _pointing_into(staging, read_config(staging / CONFIG))
+    host.write_config(interim_config, staging / _INTERIM)
     for path in (*staging.rglob("*"), staging, folder):
         sync(path)
     for state in state_files(staging):
         replace_file(folder / STATE / state.name, state.read_bytes(), staging)
 
 
-def _pointed(value: Any, staging: Path) -> Any:
+def _commit(staging: Path, folder: Path, files: set[Path], earlier: set[Path]) -> None:
+    """Put the staged save in the place of the earlier one, so that the folder is whole at every step.
+
+    Replacing the config is what commits. It first points into the staging folder, so that the usual
+    names can be filled while nothing refers to them.
+    """
+    replace_file(folder / CONFIG, (staging / _INTERIM / CONFIG).read_bytes(), staging)
+    for name in (*(files - {Path(CONFIG)}), Path(CONFIG)):
+        replace_file(folder / name, (staging / name).read_bytes(), staging)
+    for name in earlier - files:
+        (folder / name).unlink(missing_ok=True)
+    for leftover in folder.glob(f"{STAGING}*"):
+        shutil.rmtree(leftover)
+
+
+def _pointing_into(staging: Path, value: Any) -> Any:
+    """Return a config, or one of its values, with the staging folder's name before each staged file's."""
     if isinstance(value, dict):
-        return {key: _pointed(item, staging) for key, item in value.items()}
-    is_staged = isinstance(value, str) and is_inside(value) and os.path.exists(staging / value)
+        return {key: _pointing_into(staging, item) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    is_staged = is_inside(value) and os.path.exists(staging / value)
     return f"{staging.name}/{value}" if is_staged else value

@@ -1,4 +1,4 @@
-"""What both detectors do with one request after another: take, reset, accept and save."""
+"""What a served detector does with one request after another: take, reset, accept and save."""
 
 from __future__ import annotations
 
@@ -17,61 +17,52 @@ from ..signals.table import Signals
 from ..stats.sequential import Alarm
 from ..store import windows
 from ..table import Columns
-from .metrics import Meter
+from .metrics import ModelMetrics
 from .settings import RuntimeSettings
 
 LOG = logging.getLogger("mlserver")
 NO_CAUSE = {"cause_kind": "", "cause": ""}
 
 
-class Feed(ABC):
-    """It goes on from the state in `file`, which is named after the detector as it was saved.
+class ServedFeed(ABC):
+    """The images that one served model has received, and the state that outlives the server.
 
-    Accepted conditions are large and seldom change, so they have a file of their own beside it. So
-    have the recent images' signals, which are kept only where accepting is allowed.
+    It goes on from the state in `file`, if there is any. Accepted conditions are large and seldom
+    change, so they have a file of their own beside it. So have the recent images' signals, which are
+    kept only where accepting is allowed. Only one thread may use a feed at a time.
+
+    Parameters
+    ----------
+    detector : Detector
+        As it was saved. The feed changes its references.
+    file : Path
+        The state file, which is named after that detector.
+    settings : RuntimeSettings
+    metrics : ModelMetrics
     """
 
-    def __init__(self, core: Detector, file: Path, settings: RuntimeSettings, meter: Meter) -> None:
-        self._core, self._file, self._settings, self._meter = core, file, settings, meter
+    def __init__(
+        self, detector: Detector, file: Path, settings: RuntimeSettings, metrics: ModelMetrics
+    ) -> None:
+        self._detector = detector
+        self._file = file
+        self._settings = settings
+        self._metrics = metrics
         self._accepted_file = file.with_name(f"accepted-{file.name}")
         self._recent_file = file.with_name(f"recent-{file.name}")
         self._recent: list[Signals] = []
+
         if self._accepted_file.exists():
-            self._watch(*windows.read_accepted(self._accepted_file))
-        self._read()
+            self._use_references(*windows.read_accepted(self._accepted_file))
+        self._read_state()
         if settings.allow_accept and self._recent_file.exists():
-            self._recent = windows.read_recent(self._recent_file, self.seen)
+            self._recent = windows.read_recent(self._recent_file, self.n_seen)
         self.checkpoint()  # A folder that cannot be written fails the load, not a later request.
 
     @property
     @abstractmethod
-    def seen(self) -> int:
-        """The images since the feed last started afresh."""
-
-    @property
-    @abstractmethod
-    def _n_since_change(self) -> int:
-        """How many of those may show a new condition."""
-
-    @abstractmethod
-    def _test(self, signals: Signals | None) -> Columns:
-        """The results for a response."""
-
-    @abstractmethod
-    def _accepting(self, signals: Signals) -> tuple[ReferenceSet, list[Alarm]]:
-        """What would be normal with these images, and any alarms for it. Nothing changes yet."""
-
-    @abstractmethod
-    def _watch(self, normal: ReferenceSet, alarms: list[Alarm]) -> None: ...
-
-    @abstractmethod
-    def _forget(self) -> None: ...
-
-    @abstractmethod
-    def _read(self) -> None: ...
-
-    @abstractmethod
-    def _write(self) -> None: ...
+    def n_seen(self) -> int:
+        """The number of images since the feed last started afresh."""
 
     @property
     def is_overdue(self) -> bool:
@@ -79,58 +70,56 @@ class Feed(ABC):
         return False
 
     def test_overdue(self) -> None:  # noqa: B027
-        """Test such images now."""
+        """Test the images that are overdue, if there are any."""
 
     def observe(self, images: Any) -> Signals:
-        """Bad images are refused here, before anything has changed."""
-        return self._core.observe(images)
+        """Return the raw signals of a request's images. Bad ones are refused, and nothing changes."""
+        return self._detector.observe(images)
 
     def take(self, signals: Signals | None) -> Columns:
-        columns = self._test(signals)
+        """Count a request's images, if it has any, and return the outputs for its response."""
+        outputs = self._test(signals)
         if signals is not None:
-            self._meter.images.inc(len(signals))
+            self._metrics.count_images(len(signals))
             if self._settings.allow_accept:
                 self._recent = [_last([*self._recent, signals], self._settings.accept_size)]
-        if self._is_unsaved:
+        if self._is_checkpoint_due:
             self._try_checkpoint()
-        return columns
-
-    @property
-    def _is_unsaved(self) -> bool:
-        return self.seen - self._saved >= self._settings.state_save_freq
+        return outputs
 
     def reset(self) -> None:
         """Forget the images, and keep what is normal."""
-        self._forget()
+        self._forget_images()
         self._recent = []
-        self._meter.clear()
+        self._metrics.clear()
         self._try_checkpoint()
-        LOG.info("Model %r starts afresh.", self._meter.name)
+        LOG.info("Model %r starts afresh.", self._metrics.name)
 
     def accept(self, signals: Signals | None) -> Columns:
-        """Make these images normal, or else the recent ones, and start afresh."""
+        """Make these images normal, or else the recent ones, start afresh, and return the outputs."""
         if signals is None:
-            if not self._recent:
-                raise ValueError(
-                    "Expected images to accept, got none in the request and none before it. Send some "
-                    "of the new condition."
-                )
-            count = min(self._n_since_change or self.seen, self._settings.accept_size)
-            signals = _last(self._recent, count)
-        normal, alarms = self._accepting(signals)
-        windows.write_accepted(normal, alarms, self._accepted_file)  # An error changes nothing.
-        self._watch(normal, alarms)
-        LOG.info("Model %r accepted the condition of %d images.", self._meter.name, len(signals))
+            signals = self._recent_since_change()
+        references = self._detector.references.accept(signals, None, self._detector.settings)
+        alarms = self._alarms_for(references)
+        # The file is written first, so that an error changes nothing.
+        windows.write_accepted(references, alarms, self._accepted_file)
+        self._use_references(references, alarms)
+        LOG.info("Model %r accepted the condition of %d images.", self._metrics.name, len(signals))
         self.reset()
-        return {**self.take(None), "n_conditions": np.array([len(normal.conditions)])}
+        return {**self.take(None), "n_conditions": np.array([len(references.conditions)])}
 
     def checkpoint(self) -> None:
-        self._write()
+        """Write the state, and the recent images' signals."""
+        self._write_state()
         if self._recent:
-            windows.write_recent(self._recent, self.seen, self._recent_file)
+            windows.write_recent(self._recent, self.n_seen, self._recent_file)
         else:
             self._recent_file.unlink(missing_ok=True)
-        self._saved = self.seen
+        self._n_saved = self.n_seen
+
+    @property
+    def _is_checkpoint_due(self) -> bool:
+        return self.n_seen - self._n_saved >= self._settings.state_save_freq
 
     def _try_checkpoint(self) -> None:
         try:
@@ -138,21 +127,61 @@ class Feed(ABC):
         except OSError:  # The images have counted, so the answer must still go out.
             LOG.exception("Could not save the detector's state.")
 
+    def _recent_since_change(self) -> Signals:
+        if not self._recent:
+            raise ValueError(
+                "Expected images to accept, got none in the request and none before it. Send some "
+                "of the new condition."
+            )
+        count = min(self._n_since_change or self.n_seen, self._settings.accept_size)
+        return _last(self._recent, count)
+
+    @property
+    @abstractmethod
+    def _n_since_change(self) -> int:
+        """How many of the last images may show a new condition."""
+
+    @abstractmethod
+    def _test(self, signals: Signals | None) -> Columns:
+        """Take the next images, and return the results that are ready, with a row for each."""
+
+    @abstractmethod
+    def _alarms_for(self, references: ReferenceSet) -> list[Alarm]:
+        """Return the tables that a sequential test against these references needs. Nothing changes."""
+
+    @abstractmethod
+    def _use_references(self, references: ReferenceSet, alarms: list[Alarm]) -> None:
+        """Test against these references from now on."""
+
+    @abstractmethod
+    def _forget_images(self) -> None:
+        """Go back to having seen no image."""
+
+    @abstractmethod
+    def _read_state(self) -> None:
+        """Go on from the state file, if it exists."""
+
+    @abstractmethod
+    def _write_state(self) -> None:
+        """Write the state file, whole or not at all."""
+
 
 def cause_from(explain: Callable[[], Explanation]) -> dict[str, str]:
+    """Return the outputs "cause_kind" and "cause" of an alarm. They are empty if `explain` raises."""
     try:
-        found = explain()
+        explanation = explain()
     except Exception:  # The images have counted, so the alarm must still go out.
         LOG.exception("Could not explain an alarm.")
         return NO_CAUSE
-    return {"cause_kind": found.cause_kind or "", "cause": found.cause or ""}
+    return {"cause_kind": explanation.cause_kind or "", "cause": explanation.cause or ""}
 
 
-def as_columns(rows: list[dict[str, Any]], kinds: dict[str, type]) -> Columns:
-    return {key: np.array([row[key] for row in rows], kind) for key, kind in kinds.items()}
+def as_columns(rows: list[dict[str, Any]], dtypes: dict[str, type]) -> Columns:
+    """Return an array for each key of `dtypes`, which has that type even if there are no rows."""
+    return {key: np.array([row[key] for row in rows], dtype) for key, dtype in dtypes.items()}
 
 
 def _last(parts: list[Signals], count: int) -> Signals:
-    """A copy, so that the rest can be freed."""
+    """Return the last `count` rows as a copy, so that the rest can be freed."""
     joined = Signals.concatenate(parts)
     return joined.take(np.arange(len(joined))[-count:])

@@ -1,4 +1,4 @@
-"""An online detector's feed."""
+"""Serving an online detector, which tests each frame as it comes."""
 
 from __future__ import annotations
 
@@ -6,68 +6,91 @@ from pathlib import Path
 
 import numpy as np
 
-from ..cd import ABNDriftOnline
+from ..cd import results
+from ..explain.explainer import explain_stream
+from ..online.stream import Stream
+from ..reference.detector import Detector
 from ..reference.reference_set import ReferenceSet
 from ..signals.table import Signals
 from ..stats.sequential import Alarm
+from ..store import streams
 from ..table import Columns
-from .feeds import NO_CAUSE, Feed, as_columns, cause_from
-from .metrics import Meter
+from .feeds import NO_CAUSE, ServedFeed, as_columns, cause_from
+from .metrics import ModelMetrics
 from .settings import RuntimeSettings
 
-_CAUSE: dict[str, type] = dict.fromkeys(NO_CAUSE, str)
+_OUTPUTS_WITHOUT_FRAMES: dict[str, type] = {
+    "is_drift": int,
+    "status": str,
+    "cause_kind": str,
+    "cause": str,
+}
 
 
-class Frames(Feed):
-    """Tests each frame. A run of alarms within a request is explained once, at its last frame."""
+class OnlineFeed(ServedFeed):
+    """Gives each frame to a stream.
+
+    A streak of alarms within a request is explained once, at its last frame, and its frames share
+    that cause.
+    """
 
     def __init__(
-        self, detector: ABNDriftOnline, folder: Path, settings: RuntimeSettings, meter: Meter
+        self,
+        detector: Detector,
+        stream: Stream,
+        file: Path,
+        settings: RuntimeSettings,
+        metrics: ModelMetrics,
     ) -> None:
-        self._detector, self._folder = detector, folder
-        super().__init__(detector._core, folder / detector._state_file, settings, meter)
+        self._stream = stream
+        self._stream_file = file  # It is named after the conditions, so an accept changes it.
+        super().__init__(detector, file, settings, metrics)
 
     @property
-    def seen(self) -> int:
-        return self._detector.t
+    def n_seen(self) -> int:
+        return self._stream.time
 
     @property
     def _n_since_change(self) -> int:
-        return self._detector._stream.n_since_change
+        return self._stream.n_since_change
 
     def _test(self, signals: Signals | None) -> Columns:
         if signals is None:
-            return as_columns([], {"is_drift": int, "status": str, **_CAUSE})
-        detector, causes = self._detector, {}
+            return as_columns([], _OUTPUTS_WITHOUT_FRAMES)
+        causes = {}  # By the time of the last frame of each streak.
 
-        def explain() -> None:
-            causes[detector.t] = cause_from(detector.explain)
+        def explain_streak() -> None:
+            cause = cause_from(lambda: explain_stream(self._detector, self._stream))
+            causes[self._stream.time] = cause
 
-        steps, cause = detector._advance(signals, None, explain), NO_CAUSE
-        for step in reversed(steps):
-            cause = causes.get(step["time"], cause)
-            step.update(cause if step["is_drift"] else NO_CAUSE)
-        data = detector._stacked(steps)["data"]
-        columns = {key: np.atleast_1d(value) for key, value in data.items()}
-        self._meter.record(columns)
-        return columns
+        frames = results.of_frames(self._stream.advance(signals, {}, explain_streak))
+        cause = NO_CAUSE
+        for frame in reversed(frames):
+            cause = causes.get(frame["time"], cause)
+            frame.update(cause if frame["is_drift"] else NO_CAUSE)
+        data = results.stacked(frames, self._stream.ert)
+        outputs = {key: np.atleast_1d(value) for key, value in data.items()}
+        self._metrics.record(outputs)
+        return outputs
 
-    def _accepting(self, signals: Signals) -> tuple[ReferenceSet, list[Alarm]]:
-        return self._detector._accepting(signals, None)
+    def _alarms_for(self, references: ReferenceSet) -> list[Alarm]:
+        return self._stream.alarms_for(references)
 
-    def _watch(self, normal: ReferenceSet, alarms: list[Alarm]) -> None:
-        """The stream's file is named after the conditions. Only the saved detector's is still of use."""
-        old = self._folder / self._detector._state_file
-        self._detector._watch(normal, alarms)
-        if old != self._file:
-            old.unlink(missing_ok=True)
+    def _use_references(self, references: ReferenceSet, alarms: list[Alarm]) -> None:
+        self._stream.watch(references, alarms)
+        self._detector.references = references
+        earlier_file = self._stream_file
+        self._stream_file = earlier_file.with_name(streams.file_name(self._stream))
+        # The stream file of the detector as it was saved stays, since it can be part of that save.
+        if earlier_file != self._file:
+            earlier_file.unlink(missing_ok=True)
 
-    def _forget(self) -> None:
-        self._detector.reset_state()
+    def _forget_images(self) -> None:
+        self._stream.reset()
 
-    def _read(self) -> None:
-        if self._detector._has_state(self._folder):
-            self._detector.load_state(self._folder)
+    def _read_state(self) -> None:
+        if self._stream_file.is_file():
+            streams.read(self._stream, self._stream_file, self._detector.encoder.kept)
 
-    def _write(self) -> None:
-        self._detector.save_state(self._folder)
+    def _write_state(self) -> None:
+        streams.write(self._stream, self._stream_file)

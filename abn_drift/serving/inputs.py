@@ -1,4 +1,4 @@
-"""What a request holds, checked: its action and its images."""
+"""Reads a request's action and its images, and refuses what is malformed or too large."""
 
 from __future__ import annotations
 
@@ -19,10 +19,11 @@ from mlserver.types import InferenceRequest, RequestInput
 from ..images.files import count_values
 from .settings import RuntimeSettings
 
-_SUFFIXES = {b"\xff\xd8": ".jpg", b"\x89PNG": ".png"}
+_SUFFIXES = {b"\xff\xd8": ".jpg", b"\x89PNG": ".png"}  # By the bytes that such a file starts with.
 
 
 def action_of(payload: InferenceRequest, settings: RuntimeSettings) -> str | None:
+    """Return the request's action, "reset" or "accept", if it has one that the settings allow."""
     action = getattr(payload.parameters, "action", None)
     if action not in (None, "reset", "accept"):
         raise ValueError(f"Expected the action 'reset' or 'accept', or none, got {action!r}.")
@@ -38,7 +39,7 @@ def action_of(payload: InferenceRequest, settings: RuntimeSettings) -> str | Non
 def images_of(
     payload: InferenceRequest, limits: RuntimeSettings
 ) -> Iterator[np.ndarray | list[Path]]:
-    """The request's one tensor, as an array or as files that last until the block ends.
+    """Give the request's one tensor as an array, or as files that last until the block ends.
 
     They are real files, since a data set's decoder or a user's function may open them itself. Errors
     name them by their index.
@@ -47,20 +48,22 @@ def images_of(
         raise ValueError(f"Expected one input, a batch of images, got {len(payload.inputs)}.")
     (tensor,) = payload.inputs
     if tensor.datatype != "BYTES":
-        yield _array(tensor, limits)
+        yield _decode_array(tensor, limits)
         return
     with tempfile.TemporaryDirectory(prefix="abn-drift-") as folder:
         try:
-            yield _files(tensor, limits, Path(folder))
+            yield _write_files(tensor, limits, Path(folder))
         except ValueError as error:
             path = rf"(?:image )?{re.escape(folder + os.sep)}(\d+)\.\w+"
             raise ValueError(re.sub(path, r"image \1", str(error))) from error
 
 
-def _array(tensor: RequestInput, limits: RuntimeSettings) -> np.ndarray:
-    """MLServer's own codec would wrap 300 round to 44 in UINT8."""
-    shape, dtype = tensor.shape, to_dtype(tensor)
-    if len(shape) not in (3, 4) or min(shape) < 1 or dtype.kind not in "buif":
+def _decode_array(tensor: RequestInput, limits: RuntimeSettings) -> np.ndarray:
+    """Return a numeric tensor's images. MLServer's own codec would wrap 300 round to 44 in UINT8."""
+    shape = tensor.shape
+    dtype = to_dtype(tensor)
+    is_batch = len(shape) in (3, 4) and min(shape) >= 1
+    if not is_batch or dtype.kind not in "buif":
         raise ValueError(
             f"Expected a numeric batch of shape [n, height, width(, channels)], or BYTES of shape [n], "
             f"got {tensor.datatype} of shape {shape}."
@@ -80,26 +83,30 @@ def _array(tensor: RequestInput, limits: RuntimeSettings) -> np.ndarray:
     return images.reshape(shape)
 
 
-def _files(tensor: RequestInput, limits: RuntimeSettings, folder: Path) -> list[Path]:
-    items, shape = np.array(tensor.data.root, object).ravel(), list(tensor.shape)
+def _write_files(tensor: RequestInput, limits: RuntimeSettings, folder: Path) -> list[Path]:
+    """Write a BYTES tensor's files into `folder`. Only their headers are read, to check the limits."""
+    items = np.array(tensor.data.root, object).ravel()
+    shape = list(tensor.shape)
     if not len(items) or shape not in ([len(items)], [len(items), 1]):
         raise ValueError(
             f"Expected BYTES of shape [n] with n files, at least one, got {len(items):,} for shape "
             f"{shape}."
         )
     _check_size(len(items), 0, limits, f"{len(items):,} files")
-    paths, values = [], 0
+    paths = []
+    n_values = 0
     for index, item in enumerate(items):
-        data, suffix = _file(item, index)
-        paths.append(folder / f"{index}{suffix}")
-        paths[-1].write_bytes(data)
-        values += count_values(paths[-1])
-        _check_size(len(items), values, limits, f"{values:,} values by image {index}")
+        data, suffix = _decode_file(item, index)
+        path = folder / f"{index}{suffix}"
+        path.write_bytes(data)
+        n_values += count_values(path)
+        _check_size(len(items), n_values, limits, f"{n_values:,} values by image {index}")
+        paths.append(path)
     return paths
 
 
-def _file(item: Any, index: int) -> tuple[bytes, str]:
-    """The bytes of a JPEG or PNG that came raw or in base64, and its suffix."""
+def _decode_file(item: Any, index: int) -> tuple[bytes, str]:
+    """Return the bytes of a JPEG or PNG that came raw or in base64, and its suffix."""
     data = item.encode(errors="replace") if isinstance(item, str) else item
     if isinstance(data, bytes):
         if not data.startswith(tuple(_SUFFIXES)):
@@ -114,8 +121,8 @@ def _file(item: Any, index: int) -> tuple[bytes, str]:
     )
 
 
-def _check_size(images: int, values: int, limits: RuntimeSettings, got: str) -> None:
-    if images > limits.max_images or values > limits.max_values:
+def _check_size(n_images: int, n_values: int, limits: RuntimeSettings, got: str) -> None:
+    if n_images > limits.max_images or n_values > limits.max_values:
         raise ValueError(
             f"Expected at most {limits.max_images:,} images and {limits.max_values:,} values in a "
             f"request, got {got}. Split it."

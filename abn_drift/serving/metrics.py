@@ -12,24 +12,32 @@ P_VALUE = Gauge("abn_drift_p_value", "The last window's p-value", _LABELS)
 STATISTIC = Gauge("abn_drift_statistic", "The online statistic over its threshold", _LABELS)
 
 
-class Meter:
-    """One model's metrics. Its gauge appears once it has a value."""
+class ModelMetrics:
+    """The metrics of one served model. Its counters start at 0, and its gauge appears with a value."""
 
     def __init__(self, name: str, version: str, is_online: bool) -> None:
-        self.name, self._labels, self._is_online = name, (name, version), is_online
-        self.images, self._alarms = IMAGES.labels(name, version), ALARMS.labels(name, version)
+        self.name = name
+        self._version = version
+        self._is_online = is_online
+        self._images = IMAGES.labels(name, version)
+        self._alarms = ALARMS.labels(name, version)
 
-    def record(self, results: Columns) -> None:
-        """Of one or more windows, or frames."""
-        self._alarms.inc(int(results["is_drift"].sum()))
+    def count_images(self, count: int) -> None:
+        """Add to the number of images that were taken for testing."""
+        self._images.inc(count)
+
+    def record(self, outputs: Columns) -> None:
+        """Count the alarms among one or more windows or frames, and set the gauge from the last."""
+        self._alarms.inc(int(outputs["is_drift"].sum()))
         if self._is_online:
-            self._show(results["test_stat"][-1] / results["threshold"][-1])
+            self._set_gauge(outputs["test_stat"][-1] / outputs["threshold"][-1])
         else:
-            self._show(results["p_val"][-1])
+            self._set_gauge(outputs["p_val"][-1])
 
     def clear(self) -> None:
         """Show no evidence of drift, so that an alert on the gauge ends."""
-        self._show(0.0 if self._is_online else 1.0)
+        self._set_gauge(0.0 if self._is_online else 1.0)
 
-    def _show(self, value: float) -> None:
-        (STATISTIC if self._is_online else P_VALUE).labels(*self._labels).set(value)
+    def _set_gauge(self, value: float) -> None:
+        gauge = STATISTIC if self._is_online else P_VALUE
+        gauge.labels(self.name, self._version).set(value)

@@ -7,7 +7,6 @@ both use one slot, in which the new feed takes over from the old between two req
 from __future__ import annotations
 
 import asyncio
-import logging
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -17,46 +16,69 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from .feeds import Feed
+from .feeds import LOG, ServedFeed
 
-_SLOTS: dict[tuple[str, Path], Slot] = {}
-_LOG = logging.getLogger("mlserver")
+_SLOTS: dict[tuple[str, Path], Slot] = {}  # The open ones, by model name and state file.
 _TICK = 0.25  # Seconds between looks at the time limit: soon enough for people, and costless.
 
 
 class Slot:
-    """One thread takes requests in turn: each image counts once, and the server stays responsive."""
+    """Holds the lock on a model's state file, and the one thread that works on its feed.
 
-    feed: Feed
+    That thread takes requests in turn, so each image counts once and the server stays responsive.
+    Get a slot from `enter`, and `leave` it once for each time.
 
-    def __init__(self, name: str, file: Path, required: bool) -> None:
-        self._key, self._users = (name, file), 0
-        self.folder, self._is_temporary = file.parent, False
+    Attributes
+    ----------
+    feed : ServedFeed, optional
+        That of the model which entered last. It is None until the first has been opened.
+    """
+
+    def __init__(self, name: str, file: Path, must_persist: bool) -> None:
+        self.feed: ServedFeed | None = None
+        self._key = (name, file)
+        self._n_models = 0
+        self._file = file
+        self._is_temporary = False
         self._lock = FileLock(file.with_name(f".{file.stem}.lock"), timeout=0, thread_local=False)
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            file.parent.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
         except OSError as error:
             cause = "another model or worker uses it" if isinstance(error, Timeout) else error
             message = (
                 f"Expected a state folder of its own that model {name!r} can write, got "
-                f"{self.folder}: {cause}. Set state_dir, and parallel_workers to 0."
+                f"{file.parent}: {cause}. Set state_dir, and parallel_workers to 0."
             )
-            if required:
+            if must_persist:
                 raise OSError(message) from error
-            _LOG.warning("%s Until then, its state does not outlive the server.", message)
-            self.folder, self._is_temporary = Path(tempfile.mkdtemp(prefix="abn-drift-")), True
+            LOG.warning("%s Until then, its state does not outlive the server.", message)
+            self._file = Path(tempfile.mkdtemp(prefix="abn-drift-"), file.name)
+            self._is_temporary = True
         self._thread = ThreadPoolExecutor(1)
-        self._until_stopped = asyncio.create_task(self._keep_time())
+        self._timer = asyncio.create_task(self._keep_time())
 
     @classmethod
     async def enter(
-        cls, name: str, file: Path, required: bool, open_feed: Callable[[Path], Feed]
+        cls, name: str, file: Path, open_feed: Callable[[Path], ServedFeed], must_persist: bool
     ) -> Slot:
-        """Start a feed from the state in `file`. Unless its folder is `required`, another will do."""
-        key = name, file.resolve()
-        slot = _SLOTS[key] = _SLOTS.get(key) or cls(*key, required)
-        slot._users += 1
+        """Return the slot of the model `name`, with a new feed in it.
+
+        Parameters
+        ----------
+        name : str
+        file : Path
+            The model's state file.
+        open_feed : callable
+            Returns a feed that goes on from a state file. Any earlier feed has written its state by then.
+        must_persist : bool
+            Whether it is an error if `file` cannot be used. If not, a temporary file takes its place.
+        """
+        key = (name, file.resolve())
+        if key not in _SLOTS:
+            _SLOTS[key] = cls(*key, must_persist)
+        slot = _SLOTS[key]
+        slot._n_models += 1
         try:
             await slot.in_turn(slot._take_over, open_feed)
         except BaseException:
@@ -65,40 +87,46 @@ class Slot:
         return slot
 
     async def leave(self) -> None:
-        self._users -= 1
-        if not self._users:
-            self._until_stopped.cancel()
+        """Undo one `enter`. The last model to leave writes the state and frees the lock."""
+        self._n_models -= 1
+        if self._n_models == 0:
+            self._timer.cancel()
             self._close()
 
     async def in_turn(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function in the slot's thread, after all earlier calls, and return its result."""
         return await asyncio.wrap_future(self._thread.submit(function, *arguments))
 
-    def _take_over(self, open_feed: Callable[[Path], Feed]) -> None:
+    def _take_over(self, open_feed: Callable[[Path], ServedFeed]) -> None:
         self._checkpoint()
-        self.feed = open_feed(self.folder)
+        self.feed = open_feed(self._file)
 
     def _checkpoint(self) -> None:
-        if hasattr(self, "feed"):
+        if self.feed:
             self.feed.checkpoint()
 
     def _test_overdue(self) -> None:
+        assert self.feed is not None
         try:
             self.feed.test_overdue()
         except Exception:  # No request is there to take the error, and the slot must stay open.
-            _LOG.exception("Could not test a window at its time limit.")
+            LOG.exception("Could not test a window at its time limit.")
 
     async def _keep_time(self) -> None:
-        """Until the server stops, when it unloads no model, but its event loop cancels every task."""
+        """Have overdue images tested, and close the slot when this task is cancelled.
+
+        A server that stops unloads no model, but its event loop cancels every task.
+        """
         try:
             while True:
                 await asyncio.sleep(_TICK)
-                if hasattr(self, "feed") and self.feed.is_overdue:
+                if self.feed and self.feed.is_overdue:
                     await self.in_turn(self._test_overdue)
         finally:
             self._close()
 
     def _close(self) -> None:
-        if _SLOTS.get(self._key) is not self:
+        if _SLOTS.get(self._key) is not self:  # It is closed already.
             return
         del _SLOTS[self._key]
         self._thread.shutdown()
@@ -107,4 +135,4 @@ class Slot:
         finally:
             self._lock.release()
             if self._is_temporary:
-                shutil.rmtree(self.folder)
+                shutil.rmtree(self._file.parent)

@@ -1,22 +1,23 @@
-"""A batch detector's feed."""
+"""Serving a batch detector, which gathers images into windows and tests each window."""
 
 from __future__ import annotations
 
-import copy
 import logging
 import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..cd.batch import BatchFace
+from ..cd import results
+from ..explain.explainer import explain_batch
+from ..reference.detector import Detector
 from ..reference.reference_set import ReferenceSet
 from ..signals.table import Signals
 from ..stats.sequential import Alarm
 from ..store import windows
 from ..table import Columns
-from .feeds import LOG, NO_CAUSE, Feed, as_columns, cause_from
-from .metrics import Meter
+from .feeds import LOG, NO_CAUSE, ServedFeed, as_columns, cause_from
+from .metrics import ModelMetrics
 from .settings import RuntimeSettings
 
 _OUTPUTS: dict[str, type] = {
@@ -33,100 +34,119 @@ _OUTPUTS: dict[str, type] = {
 }
 
 
-class Windows(Feed):
+class BatchFeed(ServedFeed):
     """Tests every `batch_size` images, however requests divide them, and fewer after `max_wait`."""
 
     def __init__(
-        self, detector: BatchFace, folder: Path, settings: RuntimeSettings, meter: Meter
+        self, detector: Detector, file: Path, settings: RuntimeSettings, metrics: ModelMetrics
     ) -> None:
-        core = detector._core
-        self._detector, self._window, self._as_saved = detector, windows.Window(), core.references
-        super().__init__(core, folder / windows.file_name(core), settings, meter)
+        self._window = windows.Window()
+        # These are on the disk already, in the save or in the file of accepted conditions.
+        self._stored_references = detector.references
+        self._file_holds_result = False
+        super().__init__(detector, file, settings, metrics)
 
     @property
-    def seen(self) -> int:
+    def n_seen(self) -> int:
         return self._window.seen
 
     @property
-    def _n_since_change(self) -> int:
-        return self.seen - self._window.quiet_until
-
-    @property
     def is_overdue(self) -> bool:
-        opened, limit = self._window.opened, self._settings.max_wait
-        return opened is not None and limit is not None and time.time() - opened >= limit
+        if self._window.opened is None or self._settings.max_wait is None:
+            return False
+        return time.time() - self._window.opened >= self._settings.max_wait
 
     def test_overdue(self) -> None:
         if not self.is_overdue:  # A request may have filled the window meanwhile.
             return
         window = self._window
         window.opened = time.time()  # After an error, the next try waits as long.
-        result = self._judge(Signals.concatenate(window.pending), window.seen)
-        window.pending, window.opened = [], None
+        result = self._test_window(Signals.concatenate(window.pending), window.seen)
+        window.pending = []
+        window.opened = None
         window.unsent.append(result)
         self._try_checkpoint()
         LOG.log(
             logging.WARNING if result["is_drift"] else logging.INFO,
             "Model %r tested %d images at the time limit: %s, p_val %.2g. %s",
-            self._meter.name,
+            self._metrics.name,
             *(result[key] for key in ("n_images", "status", "p_val", "cause")),
         )
 
+    @property
+    def _n_since_change(self) -> int:
+        return self.n_seen - self._window.quiet_until
+
+    @property
+    def _is_checkpoint_due(self) -> bool:
+        """It is also due once a saved result has gone out, which a kill would otherwise send again."""
+        return super()._is_checkpoint_due or self._file_holds_result
+
     def _test(self, signals: Signals | None) -> Columns:
-        window, size, results = self._window, self._settings.batch_size, []
+        window = self._window
         if signals is not None:
             window.pending.append(signals)
             window.seen += len(signals)
-            window.opened = window.opened or time.time()
-        if sum(map(len, window.pending)) >= size:
-            waiting = Signals.concatenate(window.pending)
-            before, full = window.seen - len(waiting), len(waiting) // size * size
-            results = [
-                self._judge(waiting.take(slice(start, start + size)), before + start + size)
-                for start in range(0, full, size)
-            ]
-            window.pending = [waiting.take(slice(full, None))] if full < len(waiting) else []
-            window.opened = time.time() if window.pending else None
-        results, window.unsent = [*window.unsent, *results], []
-        return as_columns(results, _OUTPUTS)
+            if window.opened is None:
+                window.opened = time.time()
+        ready = [*window.unsent, *self._test_full_windows()]
+        window.unsent = []
+        return as_columns(ready, _OUTPUTS)
 
-    def _judge(self, signals: Signals, seen: int) -> dict[str, Any]:
-        """The result of a window, which ends at the count `seen`."""
-        data = self._detector.predict(signals)["data"]
-        data.update(NO_CAUSE, family=data["family"] or "")
-        if data["is_drift"]:
-            data.update(cause_from(lambda: self._detector.explain(signals)))
-        elif data["status"] == "normal":
-            self._window.quiet_until = seen
-        self._meter.record(as_columns([data], _OUTPUTS))
+    def _test_full_windows(self) -> list[dict[str, Any]]:
+        """Test as many whole windows as the pending images fill, and leave the rest pending."""
+        window = self._window
+        size = self._settings.batch_size
+        if sum(map(len, window.pending)) < size:
+            return []
+        pending = Signals.concatenate(window.pending)
+        n_before = window.seen - len(pending)
+        n_tested = len(pending) // size * size
+        tested = [
+            self._test_window(pending.take(slice(start, start + size)), n_before + start + size)
+            for start in range(0, n_tested, size)
+        ]
+        if n_tested < len(pending):
+            window.pending = [pending.take(slice(n_tested, None))]
+            window.opened = time.time()
+        else:
+            window.pending = []
+            window.opened = None
+        return tested
+
+    def _test_window(self, signals: Signals, n_seen: int) -> dict[str, Any]:
+        """Return the outputs for one window, whose last image is the feed's `n_seen`th."""
+        verdict = self._detector.predict(signals).verdict
+        data = {**results.of_batch(verdict), **NO_CAUSE, "family": verdict.family or ""}
+        if verdict.is_drift:
+            data.update(cause_from(lambda: explain_batch(self._detector, signals, None, None)))
+        elif verdict.status == "normal":
+            self._window.quiet_until = n_seen
+        self._metrics.record(as_columns([data], _OUTPUTS))
         return {key: data[key] for key in _OUTPUTS}
 
-    @property
-    def _is_unsaved(self) -> bool:
-        """Also once a saved result has gone out, which a kill would otherwise send again."""
-        return super()._is_unsaved or self._holds_result
+    def _alarms_for(self, references: ReferenceSet) -> list[Alarm]:
+        return []
 
-    def _accepting(self, signals: Signals) -> tuple[ReferenceSet, list[Alarm]]:
-        core = copy.copy(self._core)
-        core.accept(signals)
-        return core.references, []
+    def _use_references(self, references: ReferenceSet, alarms: list[Alarm]) -> None:
+        self._detector.references = references
+        self._stored_references = references
 
-    def _watch(self, normal: ReferenceSet, alarms: list[Alarm]) -> None:
-        self._core.references = self._as_saved = normal
-
-    def _forget(self) -> None:
+    def _forget_images(self) -> None:
         self._window = windows.Window(unsent=self._window.unsent)
 
-    def _read(self) -> None:
-        if self._file.exists():
-            self._window = window = windows.read(self._file)
-            if self._core.settings.update_x_ref and window.updated:
-                self._core.references = window.updated
-            window.updated = None
-            if any(map(len, window.pending)):
-                window.opened = window.opened or time.time()
+    def _read_state(self) -> None:
+        if not self._file.exists():
+            return
+        window = windows.read(self._file)
+        if self._detector.settings.update_x_ref and window.updated:
+            self._detector.references = window.updated
+        if window.opened is None and any(map(len, window.pending)):
+            window.opened = time.time()
+        self._window = replace(window, updated=None)
 
-    def _write(self) -> None:
-        updated = None if self._core.references is self._as_saved else self._core.references
+    def _write_state(self) -> None:
+        references = self._detector.references
+        updated = None if references is self._stored_references else references
         windows.write(replace(self._window, updated=updated), self._file)
-        self._holds_result = bool(self._window.unsent)
+        self._file_holds_result = bool(self._window.unsent)

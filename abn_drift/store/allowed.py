@@ -11,22 +11,35 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .config import ARRAYS, FUNCTIONS, SIGNED, archive_bytes, is_handwritten
+from .config import ARRAYS, DIGESTED, FUNCTIONS, archive_bytes, is_handwritten
 from .folder import Field, is_inside, strings
 
-_ARRAYS = {(key,) for key in SIGNED}
-_FUNCTIONS = {("reg_loss_fn",), ("preprocess_fn", "src"), ("preprocess_fn", "preprocess_batch_fn")}
-_FUNCTIONS |= {(key,) for key in FUNCTIONS}
-_MODELS = {("model",), ("preprocess_fn", "model")}
-# The host's schema, or ours, takes these as they are.
-_WORDS = {("name",), ("digest",), ("framework",), ("meta", "version")}
-_WORDS |= {("preprocess_fn", "device"), ("preprocess_fn", "dtype")}
-# In a hand-written config, these are also read as they are, or as arrays, images, ONNX or a named model.
-_ARGUMENTS = {(key,) for key in (*ARRAYS, "model", "backend", "device", "data_type", "subfolders")}
-_ARGUMENTS |= {
-    (key,) for key in ("task", "output", "layer", "signals", "correction", "alternative")
+
+def _top_level(*keys: str) -> set[Field]:
+    return {(key,) for key in keys}
+
+
+_ARRAY_FIELDS = _top_level(*DIGESTED)
+_FUNCTION_FIELDS = {
+    *_top_level("reg_loss_fn", *FUNCTIONS),
+    ("preprocess_fn", "src"),
+    ("preprocess_fn", "preprocess_batch_fn"),
 }
-_PLAIN_TABLES = [("update_x_ref",), ("preprocess_fn", "kwargs")]
+_MODEL_TABLES = {("model",), ("preprocess_fn", "model")}
+# Texts in these fields, and anywhere in these tables, are taken as they are and name no file.
+_TEXT_FIELDS = {
+    *_top_level("name", "digest", "framework", "written_by"),
+    ("meta", "version"),
+    ("preprocess_fn", "device"),
+    ("preprocess_fn", "dtype"),
+}
+_TEXT_TABLES = [("update_x_ref",), ("preprocess_fn", "kwargs")]
+# In a hand-written config, these are also read as they are, or as arrays, images, ONNX or a named model.
+_ARGUMENT_FIELDS = _top_level(
+    *ARRAYS,
+    *("model", "backend", "device", "data_type", "subfolders"),
+    *("task", "output", "layer", "signals", "correction", "alternative"),
+)
 
 # Keras's subpackages whose classes only compute, and such classes from the others.
 _KERAS_PACKAGES = {
@@ -48,48 +61,61 @@ _TF_FUNCTIONS = (
 
 
 def require_data_only(config: dict[str, Any], folder: Path) -> None:
-    """`folder` is a private copy of the save, and its Keras files lose their training settings."""
+    """Raise a `ValueError` if loading a save could run code that it holds or names.
+
+    `folder` must be a private copy of the save, since its Keras files lose their training settings.
+    """
     for field, text in strings(config):
-        if is_handwritten(config) and field in _ARGUMENTS and Path(text).suffix != ".dill":
+        is_argument = is_handwritten(config) and field in _ARGUMENT_FIELDS
+        if is_argument and Path(text).suffix != ".dill":
             continue
-        if stranger := _stranger(field, text, folder):
+        if unsafe := next(_unsafe_in_field(field, text, folder), None):
             raise ValueError(
-                f"Expected a detector that holds only data, but '{'.'.join(field)}' has {stranger}, "
+                f"Expected a detector that holds only data, but '{'.'.join(field)}' has {unsafe}, "
                 "which could run code. If you trust the folder, pass allow_pickle=True."
             )
 
 
-def _stranger(field: Field, text: str, folder: Path) -> str | None:
-    """What is not on the list, if anything."""
-    if field[:-1] in _MODELS and field[-1] == "src" and is_inside(text):
+def _unsafe_in_field(field: Field, text: str, folder: Path) -> Iterator[str]:
+    """Describe each thing in one text of a config, or in the model that it names, that is not allowed."""
+    names_model_folder = field[:-1] in _MODEL_TABLES and field[-1] == "src"
+    names_archive = field == ("initial_diffs",) and text.endswith((".npy", ".keras", ".onnx"))
+    if names_model_folder and is_inside(text):
         path = folder / text / "model.h5"
-        return next(_h5_strangers(path), None) if path.is_file() else None
-    if (
-        field == ("initial_diffs",)
-        and is_inside(text)
-        and text.endswith((".npy", ".keras", ".onnx"))
-    ):
-        return next(_archive_strangers(archive_bytes(folder / text)), None)
-    is_allowed = (
-        field in _WORDS
-        or any(field[: len(table)] == table for table in _PLAIN_TABLES)
-        or (field in _ARRAYS and is_inside(text) and text.endswith(".npy"))
-        or (field in _FUNCTIONS and text.startswith("@") and not (folder / text).exists())
-        or (field[:-1] in _MODELS and (field[-1], text) == ("flavour", "tensorflow"))
-    )
-    return None if is_allowed else repr(text)
+        if path.is_file():
+            yield from _unsafe_in_h5(path)
+    elif names_archive and is_inside(text):
+        yield from _archive_strangers(archive_bytes(folder / text))
+    elif not _is_allowed_text(field, text, folder):
+        yield repr(text)
 
 
-def _h5_strangers(path: Path) -> Iterator[str]:
+def _is_allowed_text(field: Field, text: str, folder: Path) -> bool:
+    if field in _TEXT_FIELDS or any(field[: len(table)] == table for table in _TEXT_TABLES):
+        return True
+    if field in _ARRAY_FIELDS:
+        return is_inside(text) and text.endswith(".npy")
+    if field in _FUNCTION_FIELDS:  # It must be a name in the registry, and not also a file's.
+        return text.startswith("@") and not (folder / text).exists()
+    if field[:-1] in _MODEL_TABLES:  # Models of the other flavours are pickles.
+        return field[-1] == "flavour" and text == "tensorflow"
+    return False
+
+
+def _unsafe_in_h5(path: Path) -> Iterator[str]:
+    """Describe what is not allowed in a Keras .h5 file, and remove its training settings."""
     import h5py
 
     with h5py.File(path, "r+") as file:
         file.attrs.pop("training_config", None)  # Losses and metrics can name any function.
-        yield from _keras_strangers(file, json.loads(file.attrs["model_config"]))
+        yield from _unsafe_in_keras(file, json.loads(file.attrs["model_config"]))
 
 
 def _archive_strangers(data: bytes) -> Iterator[str]:
-    """Keras reads only a zip file, and anything else is ONNX, which only computes."""
+    """Describe what is not allowed in the bytes of a .keras or .onnx file.
+
+    Keras reads only a zip file. Anything else is ONNX, which only computes.
+    """
     if not zipfile.is_zipfile(io.BytesIO(data)):
         return
     import h5py
@@ -98,62 +124,75 @@ def _archive_strangers(data: bytes) -> Iterator[str]:
         if sorted(archive.namelist()) != ["config.json", "metadata.json", "model.weights.h5"]:
             yield "files beside its layers and weights"
         with h5py.File(io.BytesIO(archive.read("model.weights.h5"))) as weights:
-            yield from _keras_strangers(weights, json.loads(archive.read("config.json")))
+            yield from _unsafe_in_keras(weights, json.loads(archive.read("config.json")))
 
 
-def _keras_strangers(file: Any, model: Any) -> Iterator[str]:
-    import h5py
-
-    def outside(group: Any) -> bool:
-        """Whether it refers to other files. The host's dependencies would follow the reference."""
-        return any(
-            not isinstance(group.get(name, getlink=True), h5py.HardLink)
-            or (
-                outside(item) if isinstance(item := group[name], h5py.Group) else _is_external(item)
-            )
-            for name in group
-        )
-
-    if outside(file):
+def _unsafe_in_keras(weights: Any, model_config: Any) -> Iterator[str]:
+    if _refers_to_other_files(weights):
         yield "a reference to another file"
-    for node in _objects(model):
+    for node in _keras_objects(model_config):
         if not _is_plain_keras(node):
             yield f"a Keras {node['class_name']}"
 
 
-def _is_external(dataset: Any) -> bool:
-    return bool(dataset.external or dataset.is_virtual)
+def _refers_to_other_files(group: Any) -> bool:
+    """Return whether an HDF5 group has a link or a data set that a reader would follow elsewhere."""
+    import h5py
+
+    for name in group:
+        if not isinstance(group.get(name, getlink=True), h5py.HardLink):
+            return True
+        item = group[name]
+        if isinstance(item, h5py.Group):
+            if _refers_to_other_files(item):
+                return True
+        elif item.external or item.is_virtual:
+            return True
+    return False
 
 
-def _objects(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, dict) and "class_name" in node:
-        yield node
-    for child in (
-        node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
-    ):
-        yield from _objects(child)
+def _keras_objects(node: Any) -> Iterator[dict[str, Any]]:
+    """Yield every object that a Keras config would have built, however deeply it is nested."""
+    if isinstance(node, dict):
+        if "class_name" in node:
+            yield node
+        for child in node.values():
+            yield from _keras_objects(child)
+    elif isinstance(node, list):
+        for child in node:
+            yield from _keras_objects(child)
 
 
 def _is_plain_keras(node: dict[str, Any]) -> bool:
-    """A class that the user's own code has registered is theirs to trust."""
+    """Return whether a Keras object only computes, or is one that this process has registered itself."""
     import tensorflow as tf
 
-    keras, name, config = tf.keras, str(node["class_name"]), node.get("config")
-    registered = keras.utils.get_custom_objects()
-    if (str(config) if name == "function" else node.get("registered_name") or name) in registered:
+    name = str(node["class_name"])
+    module = node.get("module") or "keras"
+    config = node.get("config")
+    registered_name = str(config) if name == "function" else node.get("registered_name") or name
+    if registered_name in tf.keras.utils.get_custom_objects():
         return True
-    if not re.fullmatch(r"(tf_)?keras(\.\w+)*", node.get("module") or "keras"):
+    if not re.fullmatch(r"(tf_)?keras(\.\w+)*", module):
         return False
     if name == "TFOpLambda":
-        return bool(re.fullmatch(_TF_FUNCTIONS, str((config or {}).get("function"))))
-    if re.fullmatch(r"keras\.src\.ops\.(numpy|nn|math|image)", node.get("module") or ""):
-        return isinstance(
-            getattr(import_module(node["module"]), name, None), type
-        )  # As in `x / 255`.
-    layer = getattr(keras.layers, name, None)
-    weights = (keras.initializers, keras.regularizers, keras.constraints)
-    return (
-        name in _KERAS_CLASSES
-        or (isinstance(layer, type) and bool(_KERAS_PACKAGES & set(layer.__module__.split("."))))
-        or any(isinstance(getattr(package, name, None), type) for package in weights)
-    )
+        function = str((config or {}).get("function"))
+        return bool(re.fullmatch(_TF_FUNCTIONS, function))
+    if re.fullmatch(r"keras\.src\.ops\.(numpy|nn|math|image)", module):  # As for `x / 255`.
+        return _has_class(import_module(module), name)
+    return _is_listed_class(tf.keras, name)
+
+
+def _is_listed_class(keras: Any, name: str) -> bool:
+    if name in _KERAS_CLASSES:
+        return True
+    if _has_class(keras.layers, name):
+        packages = getattr(keras.layers, name).__module__.split(".")
+        if _KERAS_PACKAGES.intersection(packages):
+            return True
+    of_weights = (keras.initializers, keras.regularizers, keras.constraints)
+    return any(_has_class(package, name) for package in of_weights)
+
+
+def _has_class(module: Any, name: str) -> bool:
+    return isinstance(getattr(module, name, None), type)

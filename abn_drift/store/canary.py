@@ -1,4 +1,8 @@
-"""A user's model and functions lie outside a save's digest. Their answer to one image vouches for them."""
+"""Checks that a user's model and functions survived a save.
+
+They lie outside the save's digest. So a save records their answer to one made-up image, the canary, and
+a load asks them again.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +15,13 @@ from ..signals.encoder import Encoder
 from ..signals.families import TONE, VECTORS, answer_of
 from ..table import Table
 
+# Answers need only agree roughly, since another processor or device rounds differently.
+_RELATIVE_TOLERANCE = 0.01
+_ABSOLUTE_TOLERANCE = 0.02
+
 
 def record(encoder: Encoder) -> np.ndarray | None:
-    """None if their functions cannot take the made-up image, or do not give one answer twice."""
+    """Return the encoder's answer to the canary, or None if it raises or does not give one answer twice."""
     try:
         first, second = _answer(encoder), _answer(encoder)
     except Exception:  # The user's code may raise anything.
@@ -22,6 +30,7 @@ def record(encoder: Encoder) -> np.ndarray | None:
 
 
 def check(encoder: Encoder, expected: np.ndarray) -> None:
+    """Raise a `ValueError` unless a loaded encoder gives the answer that `record` returned."""
     try:
         answer = _answer(encoder)
     except Exception as error:
@@ -38,13 +47,16 @@ def check(encoder: Encoder, expected: np.ndarray) -> None:
 
 
 def _answer(encoder: Encoder) -> np.ndarray:
-    """It covers each of a classifier's classes, tested or not."""
+    """Return the model's outputs, the tone and any vectors for the canary, of shape (1, n_values)."""
+    if encoder.classifies:  # Every class is to count, whether it is tested or not.
+        encoder = replace(encoder, kept=None)
     (batch,) = read(encoder.spec.made_up_image(), encoder.spec, 1)
-    raw = Table(
-        (replace(encoder, kept=None) if encoder.classifies else encoder).measure(batch.views)
-    )
-    return np.hstack([f.of(raw) for f in (answer_of(raw), TONE, VECTORS) if f.name in raw])
+    signals = Table(encoder.measure(batch.views))
+    families = (answer_of(signals), TONE, VECTORS)
+    return np.hstack([family.of(signals) for family in families if family.name in signals])
 
 
-def _agree(a: np.ndarray, b: np.ndarray) -> bool:
-    return a.shape == b.shape and np.allclose(a, b, rtol=0.01, atol=0.02)
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    if first.shape != second.shape:
+        return False
+    return np.allclose(first, second, rtol=_RELATIVE_TOLERANCE, atol=_ABSOLUTE_TOLERANCE)

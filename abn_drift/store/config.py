@@ -1,8 +1,10 @@
-"""A detector as an alibi-detect config.
+"""A detector as an alibi-detect config. docs/saving.md describes the format.
 
-The host writes only fields that it knows by name, so some of them carry other things: `x_ref` the baseline,
-`c_ref` the encoder, `reg_loss_fn` the `preprocess_batch_fn` or the `transform`, `initial_diffs` the file of
-a Keras or ONNX model, and `dataset` the user's code that it names. docs/saving.md describes the format.
+alibi-detect writes a field to a file only if it knows the field's name, so some names carry other things:
+
+- `x_ref` holds the references, and `c_ref` the encoder with all else that was fitted;
+- `reg_loss_fn` holds the `preprocess_batch_fn` or the `transform`;
+- `initial_diffs` holds the file of a Keras or ONNX model, and `dataset` the user's code that it names.
 """
 
 from __future__ import annotations
@@ -22,145 +24,195 @@ from ..networks.archive import Archive
 from ..online.stream import Stream
 from ..reference.detector import Detector
 from ..reference.settings import Settings
-from ..state import pack, unpack
+from ..state import State, pack, unpack
 from . import canary, encoders, format1, schema
-from .schema import FORMAT
 
-SIGNED = ("x_ref", "c_ref")  # The digest covers these.
+Config = dict[str, Any]
+
+DIGESTED = ("x_ref", "c_ref")  # The fields that the digest covers.
 # The arguments that a hand-written config names by their files.
 ARRAYS = ("x_ref", "y_ref", "groups", "times")
 FUNCTIONS = ("preprocess_fn", "preprocess_batch_fn", "transform")
+# The settings that stand in config.toml itself, where a user may edit them.
 _EDITABLE = ("p_val", "min_distance", "update_x_ref", "batch_size", "verbose")
-# `framework` is not named `backend`, for which the host demands that it is installed.
-_REQUIRED: dict[str, Any] = {
-    **dict.fromkeys(("format", "batch_size", "verbose"), Integral),
-    **dict.fromkeys(("p_val", "min_distance"), Real),
-    **dict.fromkeys(("digest", "framework"), str),
-    **dict.fromkeys(SIGNED, (str, np.ndarray)),
+_REQUIRED_TYPES: dict[str, Any] = {
+    "format": Integral,
+    "batch_size": Integral,
+    "verbose": Integral,
+    "p_val": Real,
+    "min_distance": Real,
+    "digest": str,
+    "framework": str,  # If it were named `backend`, alibi-detect would demand that it is installed.
+    "x_ref": (str, np.ndarray),
+    "c_ref": (str, np.ndarray),
 }
-_OPTIONAL = ["name", "meta", "update_x_ref", "input_shape", "model", "preprocess_fn"]
-_OPTIONAL += ["reg_loss_fn", "initial_diffs", "dataset"]
+_OPTIONAL = (
+    *("name", "meta", "written_by", "update_x_ref", "input_shape"),
+    *("model", "preprocess_fn", "reg_loss_fn", "initial_diffs", "dataset"),
+)
 
 
-def is_handwritten(config: dict[str, Any]) -> bool:
-    """Whether it holds arguments to fit with, and not a fitted detector."""
-    return not {"format", "digest", "c_ref"} & set(config)
+def is_handwritten(config: Config) -> bool:
+    """Return whether a config holds arguments to fit with, and not a fitted detector."""
+    return config.keys().isdisjoint({"format", "digest", "c_ref"})
 
 
-def checked(config: dict[str, Any]) -> dict[str, Any]:
-    """A saved detector's config, with None for all that it may leave out."""
-    found = config.get("format")
-    if isinstance(found, int) and not 1 <= found <= FORMAT:
-        raise ValueError(
-            f"Expected a detector saved in format {FORMAT} or earlier, got format {found}. "
-            "Upgrade abn-drift."
-        )
-    wrong = [key for key in config if key not in (*_REQUIRED, *_OPTIONAL)]
-    wrong += [key for key, kind in _REQUIRED.items() if not isinstance(config.get(key), kind)]
-    wrong += ["framework"] * (config.get("framework") not in (*backends.FRAMEWORKS, backends.ONNX))
+def validated(config: Config) -> Config:
+    """Check a saved detector's config, and return it with None for each field that it may leave out."""
+    schema.require_known_format(config, "a saved detector")
+    wrong = [key for key in config if key not in (*_REQUIRED_TYPES, *_OPTIONAL)]
+    wrong += [key for key, cls in _REQUIRED_TYPES.items() if not isinstance(config.get(key), cls)]
+    if config.get("framework") not in (*backends.FRAMEWORKS, backends.ONNX):
+        wrong.append("framework")
     if wrong:
-        got = f"{wrong[0]} = {config[wrong[0]]!r}" if wrong[0] in config else f"no {wrong[0]}"
+        key = wrong[0]
+        got = f"{key} = {config[key]!r}" if key in config else f"no {key}"
         raise ValueError(
             f"Expected a saved detector's config, got one with {got}. Mend that, or restore the file."
         )
     return {**dict.fromkeys(_OPTIONAL), **config}
 
 
-def dump(detector: Detector, stream: Stream | None) -> dict[str, Any]:
-    encoder, settings = detector.encoder, detector.settings
-    network, preprocess = encoder.network, encoders.functions_of(encoder)
-    model = network.own_model()
-    archive = model if isinstance(model, Archive) else None
-    has_own_code = model is not None or preprocess.function or encoder.spec.transform
+def dump(detector: Detector, stream: Stream | None) -> Config:
+    """Return the config of a fitted detector. `stream` is an online one's, whose position is left out."""
+    encoder = detector.encoder
+    functions = encoders.functions_of(encoder)
+    model = encoder.network.own_model()
     x_ref = pack(schema.dump_references(detector.references))
-    c_ref = pack(
-        {
-            **schema.HEADER,
-            "encoder": encoders.dump_encoder(encoder),
-            "stream": stream
-            and {
-                "ert": stream.ert,
-                "window_size": stream.window,
-                "alarms": schema.ALARMS.dump(stream.alarms),
-            },
-            "canary": canary.record(encoder) if has_own_code else None,
-            "archive": archive and {"package": archive.package, "digest": _hash(archive.data)},
-            "seed": settings.seed,
-            "device": settings.device and str(settings.device),
-            "data_type": settings.data_type,
-            "assumption": detector.assumption,
-        }
-    )
-    return {
-        "format": FORMAT,
+    c_ref = pack(_dump_fit(detector, stream, model))
+    config = {
+        **schema.HEADER,
         "digest": _digest(x_ref, c_ref),
-        "framework": network.backend,
-        **{key: copy.copy(getattr(settings, key)) for key in _EDITABLE},
-        "input_shape": encoder.spec.given and list(encoder.spec.given.shape),
+        "framework": encoder.network.backend,
+        **{key: copy.copy(getattr(detector.settings, key)) for key in _EDITABLE},
+        "input_shape": list(encoder.spec.given.shape) if encoder.spec.given else None,
         "x_ref": x_ref,
         "c_ref": c_ref,
-        "preprocess_fn": backends.frozen(preprocess.function, "pytorch"),
-        "reg_loss_fn": preprocess.batch_function,
-        "model": None if archive else model,
-        "initial_diffs": archive and np.frombuffer(archive.data, np.uint8),
-        "dataset": archive and archive.custom,
+        "preprocess_fn": backends.frozen(functions.function, "pytorch"),
+        "reg_loss_fn": functions.batch_function,
+        "model": model,
+        "initial_diffs": None,
+        "dataset": None,
     }
+    if isinstance(model, Archive):
+        config["model"] = None
+        config["initial_diffs"] = np.frombuffer(model.data, np.uint8)
+        config["dataset"] = model.custom
+    return config
 
 
-def load(config: dict[str, Any], backend: str | None) -> tuple[Detector, dict[str, Any]]:
-    """The fitted detector, on `backend` if one is named, and an online one's other arguments."""
-    config = checked(config)
-    arrays = [config[key] for key in SIGNED]
-    if not all(isinstance(a, np.ndarray) for a in arrays) or _digest(*arrays) != config["digest"]:
-        raise ValueError(
-            "Expected x_ref.npy, c_ref.npy and config.toml from one whole save, but they do not match "
-            "its digest: the save is torn or mixed. Restore the folder, or save the detector again."
-        )
-    baseline, state = map(unpack, arrays)
-    if config["format"] == 1:
-        baseline, state = format1.upgrade_detector(baseline, state, config["digest"])
-    built_in = "architecture" in state["encoder"]["network"]
-    absent = config["framework"] not in backends.installed()
-    model = _archive(config, state["archive"]) if state["archive"] else config["model"]
-    if not built_in and backend not in (None, config["framework"]):
-        raise ValueError(
-            f"Expected a detector for {backend}, got one whose model is for {config['framework']}. "
-            "Load it as an ABNDrift."
-        )
-    saved = None if built_in and absent else config["framework"]
-    backend = backends.choose(backend or saved, model)
+def _dump_fit(detector: Detector, stream: Stream | None, model: Any) -> State:
+    """Return the state that `c_ref` holds. `model` is the user's own, if there is one."""
+    encoder = detector.encoder
+    settings = detector.settings
+    state = {
+        **schema.HEADER,
+        "encoder": encoders.dump_encoder(encoder),
+        "stream": None,
+        "canary": None,
+        "archive": None,
+        "seed": settings.seed,
+        "device": str(settings.device) if settings.device else settings.device,
+        "data_type": settings.data_type,
+        "assumption": detector.assumption,
+    }
+    if stream:
+        alarms = schema.ALARMS.dump(stream.alarms)
+        state["stream"] = {"ert": stream.ert, "window_size": stream.window, "alarms": alarms}
+    has_function = encoder.spec.transform or encoder.spec.preprocess.function
+    if has_function or model is not None:
+        state["canary"] = canary.record(encoder)
+    if isinstance(model, Archive):
+        state["archive"] = {"package": model.package, "digest": _sha256(model.data)}
+    return state
+
+
+def load(config: Config, backend: str | None) -> tuple[Detector, dict[str, Any]]:
+    """Undo `dump`, of this release or of an earlier one.
+
+    Parameters
+    ----------
+    config : dict
+        A saved detector's config, whose files have been read.
+    backend : str, optional
+        The one to run on. The default is the one that it was saved on, or any other for a built-in
+        network if that is not installed.
+
+    Returns
+    -------
+    detector : Detector
+    online_arguments : dict
+        An online detector's `ert`, `window_size` and `alarms`. It is empty for a batch detector.
+    """
+    config = validated(config)
+    references, fit = _unpack_states(config)
+    model = _archive(config, fit["archive"]) if fit["archive"] else config["model"]
+    is_built_in = "architecture" in fit["encoder"]["network"]
+    backend = _choose_backend(backend, config["framework"], is_built_in, model)
     settings = Settings(
         **{key: config[key] for key in _EDITABLE},
-        seed=state["seed"],
-        device=_available(state["device"], backend),
-        data_type=state["data_type"],
+        seed=fit["seed"],
+        device=_device_if_present(fit["device"], backend),
+        data_type=fit["data_type"],
     )
-    preprocess = Preprocess(
+    functions = Preprocess(
         backends.frozen(config["preprocess_fn"], "pytorch"), config["reg_loss_fn"]
     )
-    encoder = encoders.load_encoder(state["encoder"], preprocess, model, backend, settings.device)
-    if state["canary"] is not None:
-        canary.check(encoder, state["canary"])
-    stream = state["stream"] and {
-        **state["stream"],
-        "alarms": schema.ALARMS.load(state["stream"]["alarms"]),
-    }
-    detector = Detector(encoder, schema.load_references(baseline), settings, state["assumption"])
-    return detector, stream or {}
+    encoder = encoders.load_encoder(fit["encoder"], functions, model, backend, settings.device)
+    if fit["canary"] is not None:
+        canary.check(encoder, fit["canary"])
+
+    detector = Detector(encoder, schema.load_references(references), settings, fit["assumption"])
+    stream = fit["stream"]
+    if not stream:
+        return detector, {}
+    return detector, {**stream, "alarms": schema.ALARMS.load(stream["alarms"])}
 
 
 def archive_bytes(source: Any) -> bytes:
-    """From `initial_diffs`: an array, or the path of the model's own file, which the host leaves as it is."""
+    """Return the bytes of a Keras or ONNX model, given `initial_diffs`.
+
+    That is an array of them, the path of such an array, or the path of the model's own file.
+    """
     if isinstance(source, np.ndarray):
         return source.tobytes()
     if not (source and Path(source).is_file()):
         raise ValueError(f"Expected the model's file, but {source} is absent. Restore the folder.")
-    return np.load(source).tobytes() if Path(source).suffix == ".npy" else Path(source).read_bytes()
+    if Path(source).suffix == ".npy":
+        return np.load(source).tobytes()
+    return Path(source).read_bytes()
 
 
-def _archive(config: dict[str, Any], saved: dict[str, str]) -> Archive:
+def _unpack_states(config: Config) -> tuple[State, State]:
+    """Return the states in `x_ref` and `c_ref`, if they match the digest, in format 2 or later."""
+    arrays = [config[key] for key in DIGESTED]
+    were_read = all(isinstance(array, np.ndarray) for array in arrays)
+    if not were_read or _digest(*arrays) != config["digest"]:
+        raise ValueError(
+            "Expected x_ref.npy, c_ref.npy and config.toml from one whole save, but they do not match "
+            "its digest: the save is torn or mixed. Restore the folder, or save the detector again."
+        )
+    references, fit = map(unpack, arrays)
+    if config["format"] == 1:
+        return format1.upgrade_detector(references, fit, config["digest"])
+    return references, fit
+
+
+def _choose_backend(wanted: str | None, saved: str, is_built_in: bool, model: Any) -> str:
+    """Return the backend to load on. The built-in network runs on either, and a user's model on its own."""
+    if not is_built_in and wanted not in (None, saved):
+        raise ValueError(
+            f"Expected a detector for {wanted}, got one whose model is for {saved}. "
+            "Load it as an ABNDrift."
+        )
+    if is_built_in and saved not in backends.installed():
+        return backends.choose(wanted, model)
+    return backends.choose(wanted or saved, model)
+
+
+def _archive(config: Config, saved: dict[str, str]) -> Archive:
     data = archive_bytes(config["initial_diffs"])
-    if _hash(data) != saved["digest"]:
+    if _sha256(data) != saved["digest"]:
         raise ValueError(
             "Expected the model that the detector was saved with, but its file differs: the save is torn "
             "or mixed. Restore the folder, or save the detector again."
@@ -168,11 +220,11 @@ def _archive(config: dict[str, Any], saved: dict[str, str]) -> Archive:
     return Archive(saved["package"], data, config["dataset"])
 
 
-def _hash(data: bytes) -> str:
+def _sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _available(device: str | None, backend: str) -> str | None:
+def _device_if_present(device: str | None, backend: str) -> str | None:
     try:
         backends.load(backend).pick_device(device)
     except ValueError:
@@ -182,6 +234,6 @@ def _available(device: str | None, backend: str) -> str | None:
 
 
 def _digest(*arrays: np.ndarray) -> str:
-    return hashlib.sha256(
-        b"".join(hashlib.sha256(a.tobytes()).digest() for a in arrays)
-    ).hexdigest()
+    """Return one SHA-256 over several arrays, in hexadecimal."""
+    hashes = [hashlib.sha256(array.tobytes()).digest() for array in arrays]
+    return _sha256(b"".join(hashes))

@@ -13,21 +13,23 @@ from .streams import STATE_FILES
 
 ONLINE = "ABNDriftOnline"
 _NAMES = ["ABNDrift", ONLINE, "ABNDriftTF", "ABNDriftTorch"]
-CONFIG, STATE = "config.toml", "state"
-STAGING, LOCK = ".abn-drift-saving-", ".abn-drift-lock"
+CONFIG = "config.toml"
+STATE = "state"  # The subfolder for a stream's or a server's state.
+STAGING = ".abn-drift-saving-"  # How the name of a subfolder starts in which a save is under way.
+LOCK = ".abn-drift-lock"
+_SAVED_SUFFIXES = (".npy", ".dill", ".pt", ".h5", ".keras", ".onnx")
 
-Field = tuple[str, ...]
+Field = tuple[str, ...]  # The keys that lead to a value in a config, such as ("model", "src").
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """The config of one of our detectors, not yet validated."""
+    """Return the config of one of our detectors. Of its fields, only the name has been checked."""
     try:
         config = _with_nones(toml.load(path))
     except (ValueError, IndexError, TypeError) as error:  # The parser's ways to fail.
-        lines = path.read_text(errors="replace").splitlines()[getattr(error, "lineno", 0) - 1 :]
-        where = f", at {lines[0]!r}" if lines and hasattr(error, "lineno") else ""
         raise ValueError(
-            f"Expected TOML in {CONFIG}, but: {error}{where}. Mend that line, or restore the file."
+            f"Expected TOML in {CONFIG}, but: {error}{_place_of(error, path)}. Mend that line, or "
+            "restore the file."
         ) from error
     if config.get("name") not in _NAMES:
         raise ValueError(
@@ -37,14 +39,24 @@ def read_config(path: Path) -> dict[str, Any]:
     return config
 
 
+def _place_of(error: Exception, path: Path) -> str:
+    """Return words that quote the line at which the parser failed, or none if it does not say."""
+    number = getattr(error, "lineno", None)
+    lines = path.read_text(errors="replace").splitlines()
+    if number is None or number > len(lines):
+        return ""
+    return f", at {lines[number - 1]!r}"
+
+
 def _with_nones(value: Any) -> Any:
-    """TOML has no null, so the host writes it as text."""
+    """Turn each text "None" into None. TOML has no null, so alibi-detect writes that in its place."""
     if isinstance(value, dict):
         return {key: _with_nones(item) for key, item in value.items()}
     return None if value == "None" else value
 
 
 def is_saved(folder: Path) -> bool:
+    """Return whether a folder holds the config of a fitted detector of ours."""
     try:
         return not is_handwritten(read_config(folder / CONFIG))
     except (OSError, ValueError):
@@ -52,7 +64,7 @@ def is_saved(folder: Path) -> bool:
 
 
 def is_unused(folder: Path) -> bool:
-    """Whether it holds nothing, or only what a first save leaves while it is under way."""
+    """Return whether a folder holds nothing, or only what a first save leaves while it is under way."""
     ours = {folder / STATE, *state_files(folder)}
     return all(
         path in ours or path.relative_to(folder).parts[0].startswith((STAGING, LOCK))
@@ -61,26 +73,31 @@ def is_unused(folder: Path) -> bool:
 
 
 def state_files(folder: Path) -> list[Path]:
+    """Return the paths of the streams' state files in a save's folder."""
     return list(folder.glob(f"{STATE}/{STATE_FILES}"))
 
 
 def named_files(config: dict[str, Any], folder: Path) -> set[Path]:
-    """The files in `folder` that a config names, as relative paths."""
-    paths = (Path(text) for _, text in strings(config) if is_inside(text))
+    """Return the files in `folder` that a config names, as relative paths."""
+    candidates = set()
+    for _, text in strings(config):
+        if is_inside(text):  # A model's `src` names the folder that holds its file.
+            candidates.update([Path(text), Path(text, "model.pt"), Path(text, "model.h5")])
     return {
-        name
-        for path in paths
-        for name in (path, path / "model.pt", path / "model.h5")
-        if name.suffix in (".npy", ".dill", ".pt", ".h5", ".keras", ".onnx")
-        and (folder / name).is_file()
+        name for name in candidates if name.suffix in _SAVED_SUFFIXES and (folder / name).is_file()
     }
 
 
 def is_inside(text: str) -> bool:
-    return bool(text) and not Path(text).anchor and ".." not in Path(text).parts
+    """Return whether a text is a relative path that does not leave its folder."""
+    if not text:
+        return False
+    path = Path(text)
+    return not path.anchor and ".." not in path.parts
 
 
 def strings(config: dict[str, Any], field: Field = ()) -> Iterator[tuple[Field, str]]:
+    """Yield each text in a config and its tables, with its field. `field` is that of `config` itself."""
     for key, value in config.items():
         if isinstance(value, dict):
             yield from strings(value, (*field, key))

@@ -15,28 +15,40 @@ from ..signals.tasks import class_places
 from ..state import State
 from ..table import Columns, Table
 
-_SHORTEST_STALL = 50
+_SHORTEST_STALL = 50  # Format 1 took no shorter streak of strange repeated frames for a stall.
+_STALL_SUM_OF_ALARM = 1e30  # This is above the threshold for any `ert`.
 _FOR_EVER = 2**60  # Format 1 never took a frame that its reference repeats for a frozen one.
+_PATH_POINTS = 9  # A slope is averaged over so many points between two centres.
 
 
 def upgrade_detector(reference: State, fitted: State, digest: str) -> tuple[State, State]:
-    """Format 1's two files as format 2's: an independent baseline that tests what it did."""
-    monitor, causes = fitted["monitor"], fitted["causes"]
-    extractor, scenes = monitor["extractor"], monitor["scenes"]
-    shape = (*extractor["reader"]["size"], extractor["reader"]["channels"])
-    measured = ["attention", "perception", "attention_map", *extractor["whitenings"]]
-    encoder = {
-        "identity": digest[:16],
-        "kept": extractor["kept"],
-        "classes": monitor["classes"],
-        "families": [[name, 1] for name in measured],
-        "labels": extractor["labels"],
-        "spec": _spec(extractor["reader"]),
-        "network": _network(extractor["network"], len(monitor["classes"])),
+    """Return the states in a format-1 save's `x_ref` and `c_ref` as format 2 holds them.
+
+    The result is a reference of independent images, which tests the families that it did before.
+    """
+    stream = None
+    if fitted["own"]:
+        stream = dict(fitted["own"])
+        stream["alarms"] = [stream.pop("alarm")]
+    return _reference(reference, fitted), {
+        "encoder": _encoder(fitted["monitor"], digest),
+        "stream": stream,
+        "assumption": None,
+        "archive": None,
+        **{key: fitted[key] for key in ("canary", "seed", "device", "data_type")},
     }
+
+
+def _reference(reference: State, fitted: State) -> State:
+    monitor = fitted["monitor"]
+    causes = fitted["causes"]
+    extractor = monitor["extractor"]
+    shape = (*extractor["reader"]["size"], extractor["reader"]["channels"])
     weights = _fault_weights(causes, Table(reference["rows"]), shape)
     rows = _rows(reference["rows"], extractor["kept"], weights, shape).without(["group"])
-    baseline = {
+    # Format 1 took any subfolders as classes. It did not note that, but dates give it away.
+    has_dates_as_labels = any(np.isfinite(times.from_path(text)) for text, _ in extractor["labels"])
+    return {
         "rows": rows.columns,
         "families": [[name, 1] for name in reference["families"]],
         "periods": None,
@@ -47,17 +59,7 @@ def upgrade_detector(reference: State, fitted: State, digest: str) -> tuple[Stat
             "fault_weights": weights,
             "template": None,
         },
-        "scenes": {
-            "near": scenes["near"],
-            "spread": scenes["contrast"],
-            "featureless": -1.0,
-            "copy_radius": None,
-            "has_copies": False,
-            "frozen_run": scenes["frozen_run"],
-            "by_tiles": False,
-            "repeats": scenes["repeats"],
-            "repeat_counts": np.full(len(scenes["repeats"]), _FOR_EVER, np.int64),
-        },
+        "scenes": _scenes(monitor["scenes"]),
         "causes": {
             "shape": shape,
             "kinds": causes["looks"],
@@ -72,45 +74,70 @@ def upgrade_detector(reference: State, fitted: State, digest: str) -> tuple[Stat
         "trained_here": False,
         "errors": None,
         "accepted": [],
-        # Format 1 took any subfolders as classes. It did not note that, but dates give it away.
-        "guessed_labels": any(
-            np.isfinite(times.from_path(text)) for text, _ in extractor["labels"]
-        ),
-    }
-    kept = {key: fitted[key] for key in ("canary", "seed", "device", "data_type")}
-    own = dict(fitted["own"] or {})
-    return baseline, {
-        "encoder": encoder,
-        "stream": {"alarms": [own.pop("alarm")], **own} if own else None,
-        "assumption": None,
-        "archive": None,
-        **kept,
+        "guessed_labels": has_dates_as_labels,
     }
 
 
-def _network(network: State, classes: int) -> State:
-    """Every model of a user's was a classifier."""
+def _scenes(scenes: State) -> State:
+    return {
+        "near": scenes["near"],
+        "spread": scenes["contrast"],
+        "featureless": -1.0,
+        "copy_radius": None,
+        "has_copies": False,
+        "frozen_run": scenes["frozen_run"],
+        "by_tiles": False,
+        "repeats": scenes["repeats"],
+        "repeat_counts": np.full(len(scenes["repeats"]), _FOR_EVER, np.int64),
+    }
+
+
+def _encoder(monitor: State, digest: str) -> State:
+    extractor = monitor["extractor"]
+    measured = ["attention", "perception", "attention_map", *extractor["whitenings"]]
+    return {
+        "identity": digest[:16],
+        "kept": extractor["kept"],
+        "classes": monitor["classes"],
+        "families": [[name, 1] for name in measured],
+        "labels": extractor["labels"],
+        "spec": _spec(extractor["reader"]),
+        "network": _network(extractor["network"], len(monitor["classes"])),
+    }
+
+
+def _network(network: State, n_classes: int) -> State:
+    """Return a network's state. The built-in one's is unchanged, and a user's model is a classifier."""
     if "plan" not in network:
         return network
-    plan, named = network["plan"], network["named"]
-    scales = ["probabilities" if squashed else "logits" for squashed in plan["probabilities"]]
+    plan = network["plan"]
+    named = network["named"]
+    scales = ["probabilities" if flag else "logits" for flag in plan["probabilities"]]
     form = {key: plan["form"][key] for key in ("height", "width", "channels", "channel_axis")}
     return {
-        "named": named and {**named, "loader": "AutoModelForImageClassification"},
+        "named": {**named, "loader": "AutoModelForImageClassification"} if named else None,
         "plan": {
             "activation_only": True,
             **{key: plan[key] for key in ("taps", "branch", "weights") if key in plan},
             "feeding": {**form, "fewest": 1 if named else 2},
-            "head": {"task": "classification", "outputs": None, "scales": scales, "width": classes},
+            "head": {
+                "task": "classification",
+                "outputs": None,
+                "scales": scales,
+                "width": n_classes,
+            },
         },
     }
 
 
 def _spec(reader: State) -> State:
-    """Its forms keep their `file_unit`, and drop alpha, so that files are read as the reference's were."""
+    """Return an image spec's state. Its forms keep their `file_unit`, so files are read as they were."""
+    forms = {
+        key: {**reader[key], "backdrop": None} if reader[key] else None for key in ("given", "form")
+    }
     return {
         **{key: reader[key] for key in ("own_model", "channels", "detail", "size")},
-        **{key: reader[key] and {**reader[key], "backdrop": None} for key in ("given", "form")},
+        **forms,
         "subfolders": "auto",
         "input_size": (),
         "transform": None,
@@ -120,56 +147,72 @@ def _spec(reader: State) -> State:
     }
 
 
-def upgrade_stream(state: State, baseline: Reference, kept: np.ndarray | None) -> State:
-    """A stall that was an alarm stays one. A scene that was only strange starts to count afresh."""
+def upgrade_stream(state: State, reference: Reference, kept: np.ndarray | None) -> State:
+    """Return the state of a format-1 stream as format 2 holds it. `kept` is that of its encoder.
+
+    A stall that was an alarm stays one. A scene that was only strange starts to count afresh.
+    """
     anchor, digest, run = state["position"]
-    tiles, recent = np.zeros(TILES**2, np.uint8), state["recent"]
-    if recent:
-        rows = _rows(recent, kept, baseline.scaler.fault_weights, baseline.scaler.shape)
-        n = len(rows)
-        added = {"contrast": np.zeros(n, np.float32), "tiles": np.tile(tiles, (n, 1))}
-        recent = {**rows.columns, **added, "time": np.full(n, np.nan), "group": np.full(n, UNKNOWN)}
-    stalled = state["change_time"] is not None and state["strange_for"] >= _SHORTEST_STALL
-    evidence = {"sums": state["sums"], "began": state["began"], "earned": 1e30 * stalled}
+    tiles = np.zeros(TILES**2, np.uint8)
+    has_alarm = state["change_time"] is not None
+    is_stalled = has_alarm and state["strange_for"] >= _SHORTEST_STALL
+    test_state = {
+        "sums": state["sums"],
+        "began": state["began"],
+        "earned": _STALL_SUM_OF_ALARM if is_stalled else 0.0,
+        "since": state["time"] - state["strange_for"] + 1,
+    }
     return {
         **{key: state[key] for key in ("time", "counted", "change_time")},
         "group": UNKNOWN if state["group"] is None else group_id(state["group"]),
-        "status": "normal" if state["change_time"] is None else "changed",
+        "status": "changed" if has_alarm else "normal",
         "position": {"anchor": anchor, "digest": digest, "run": run, "tiles": tiles},
         "odds": np.zeros(1),
-        "evidence": [
-            {
-                **evidence,
-                "since": state["time"] - state["strange_for"] + 1,
-                "in_scene": 0,
-                "in_group": 0,
-                "window": np.zeros((0, 0), np.float32),
-            }
-        ],
-        "recent": recent,
+        "evidence": [test_state],
+        "recent": _recent(state["recent"], reference, kept) if state["recent"] else {},
+    }
+
+
+def _recent(columns: Columns, reference: Reference, kept: np.ndarray | None) -> Columns:
+    """Return the signals of a stream's recent frames, with blanks for what format 1 did not measure."""
+    rows = _rows(columns, kept, reference.scaler.fault_weights, reference.scaler.shape)
+    return {
+        **rows.columns,
+        "contrast": np.zeros(len(rows), np.float32),
+        "tiles": np.zeros((len(rows), TILES**2), np.uint8),
+        "time": np.full(len(rows), np.nan),
+        "group": np.full(len(rows), UNKNOWN),
     }
 
 
 def _rows(columns: Columns, kept: np.ndarray | None, weights: np.ndarray, shape: Shape) -> Table:
+    """Return scaled signals with the two columns that format 2 added: the class and the fault scores."""
     rows = Table(columns).without(["score"])
     scores = fault_scores.scores(fault_scores.fault_features(rows, shape), weights)
     return rows.with_columns({"class": class_places(rows["predicted"], kept), "faults": scores})
 
 
 def _fault_weights(causes: State, rows: Table, shape: Shape) -> np.ndarray:
-    """Format 1 has no fault scores, and no images to learn them from. They only give its status.
+    """Return weights of fault scores, of shape (n_features + 1, n_faults), from a classifier of causes.
 
-    Each is the slope of its classifier's odds for one fault, between clean images and that fault's.
+    Format 1 has no fault scores, and no images to learn them from. So each is the mean slope of the
+    classifier's log odds for one fault, on the line from clean images to that fault's. They are not
+    tested, and only serve the status.
     """
-    hidden, output, centres = causes["hidden"], causes["output"], causes["clouds"][:, 0]
-    kinds = [i for i, name in enumerate(causes["looks"]) if i and name != "unfamiliar content"]
-    weights = np.zeros(
-        (fault_scores.fault_features(rows.take([0]), shape).shape[1] + 1, len(kinds)), "f"
-    )
-    for column, kind in enumerate(kinds):
-        path = np.linspace(centres[0], centres[kind], 9)
-        active = (path @ hidden[:-1] + hidden[-1] > 0).mean(0)
-        weights[: len(hidden) - 1, column] = (
-            hidden[:-1] * active @ (output[:-1, kind] - output[:-1, 0])
-        )
+    hidden_weights, hidden_bias = causes["hidden"][:-1], causes["hidden"][-1]
+    output_weights = causes["output"][:-1]
+    centres = causes["clouds"][:, 0]
+    clean = 0  # The index of the classifier's first kind.
+    faults = [
+        kind
+        for kind, name in enumerate(causes["looks"])
+        if kind != clean and name != "unfamiliar content"
+    ]
+    n_features = fault_scores.fault_features(rows.take([0]), shape).shape[1]
+    weights = np.zeros((n_features + 1, len(faults)), np.float32)
+    for column, kind in enumerate(faults):
+        path = np.linspace(centres[clean], centres[kind], _PATH_POINTS)
+        share_active = (path @ hidden_weights + hidden_bias > 0).mean(0)
+        contrast = output_weights[:, kind] - output_weights[:, clean]
+        weights[: len(hidden_weights), column] = hidden_weights * share_active @ contrast
     return weights

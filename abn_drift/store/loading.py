@@ -8,59 +8,77 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..reference.detector import Detector
 from .allowed import require_data_only
-from .config import ARRAYS, SIGNED, checked, is_handwritten, load
+from .config import ARRAYS, DIGESTED, Config, is_handwritten, load, validated
 from .folder import CONFIG, is_inside, named_files, read_config, state_files
 
 
 @contextmanager
-def opened(filepath: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Any], Path]]:
-    """The config, and a private copy of the folder. Whatever goes wrong inside is put down to the folder."""
-    folder = Path(filepath).parent if Path(filepath).name == CONFIG else Path(filepath)
+def opened(filepath: str | os.PathLike[str]) -> Iterator[tuple[Config, Path]]:
+    """Give the config of a save, and a private copy of its folder that lasts until the block ends.
+
+    `filepath` is the folder or its config.toml. A `ValueError` within the block is raised again with
+    the name of the folder.
+    """
+    path = Path(filepath)
+    folder = path.parent if path.name == CONFIG else path
     if not (folder / CONFIG).is_file():
-        error = ValueError if folder.exists() else FileNotFoundError
-        raise error(f"Expected a folder that holds a saved abn-drift detector, got {folder}.")
+        error_class = ValueError if folder.exists() else FileNotFoundError
+        raise error_class(f"Expected a folder that holds a saved abn-drift detector, got {folder}.")
     try:
         while True:
             with tempfile.TemporaryDirectory(prefix="abn-drift-") as copy:
-                if config := _copied_whole(folder, Path(copy)):
-                    yield (config if is_handwritten(config) else checked(config)), Path(copy)
-                    return
+                config = _copy_save(folder, Path(copy))
+                if config is None:
+                    continue
+                if not is_handwritten(config):
+                    config = validated(config)
+                yield config, Path(copy)
+                return
     except (ValueError, EOFError) as error:
-        raise ValueError(
-            f"Could not load {folder}: {str(error).replace(copy, str(folder))}"
-        ) from error
+        cause = str(error).replace(copy, str(folder))
+        raise ValueError(f"Could not load {folder}: {cause}") from error
 
 
-def require_loadable(config: dict[str, Any], folder: Path, allow_pickle: bool) -> None:
+def require_loadable(config: Config, folder: Path, allow_pickle: bool) -> None:
+    """Raise a `ValueError` if an opened save lacks a file, or holds code that is not allowed to run."""
     if not allow_pickle:
         require_data_only(config, folder)
-    for key in () if is_handwritten(config) else SIGNED:
+    if is_handwritten(config):
+        return
+    for key in DIGESTED:
         if not (folder / str(config[key])).is_file():
             raise ValueError(f"Expected {key} in {CONFIG} to name a file, got {config[key]!r}.")
 
 
-def is_plain(config: dict[str, Any]) -> bool:
-    """Whether it needs no alibi-detect, whose import takes seconds, to fit it or to read the user's code."""
-    own_code = "model", "preprocess_fn", "reg_loss_fn", "dataset"
-    return not (is_handwritten(config) or any(config[key] for key in own_code))
+def is_plain(config: Config) -> bool:
+    """Return whether a detector loads without alibi-detect, whose import takes seconds.
+
+    That is needed to fit a hand-written config, and to read the user's code.
+    """
+    if is_handwritten(config):
+        return False
+    return not any(config[key] for key in ("model", "preprocess_fn", "reg_loss_fn", "dataset"))
 
 
-def load_plain(config: dict[str, Any], folder: Path, allow_pickle: bool) -> Detector:
+def load_plain(config: Config, folder: Path, allow_pickle: bool) -> Detector:
+    """Return the detector of an opened save for which `is_plain` holds."""
     require_loadable(config, folder, allow_pickle)
-    files = {key: np.load(folder / config[key]) for key in SIGNED}
-    archive = config["initial_diffs"] and folder / config["initial_diffs"]
-    return load({**config, **files, "initial_diffs": archive}, None)[0]
+    files = {key: np.load(folder / config[key]) for key in DIGESTED}
+    if config["initial_diffs"]:
+        files["initial_diffs"] = folder / config["initial_diffs"]
+    detector, _ = load({**config, **files}, None)
+    return detector
 
 
-def _copied_whole(folder: Path, copy: Path) -> dict[str, Any] | None:
-    """A save never touches a file that the config names, so an unchanged config vouches for the copy.
+def _copy_save(folder: Path, copy: Path) -> Config | None:
+    """Copy a save's files, and return its config, or None if another save replaced it meanwhile.
 
+    A save never touches a file that the config names, so the copy is whole if the config is unchanged.
     That needs no lock, and so no right to write.
     """
     with open(folder / CONFIG, "rb") as file:
@@ -68,24 +86,27 @@ def _copied_whole(folder: Path, copy: Path) -> dict[str, Any] | None:
         (copy / CONFIG).write_bytes(file.read())
     config = read_config(copy / CONFIG)
     if is_handwritten(config):
-        _anchor(config, folder, (*ARRAYS, "model"))
+        _make_paths_absolute(config, folder, (*ARRAYS, "model"))
     states = (path.relative_to(folder) for path in state_files(folder))
     for name in (*named_files(config, folder), *states):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError):
             shutil.copyfile(folder / name, copy / name)
-    return config if _version((folder / CONFIG).stat()) == before else None
+    is_unchanged = _version((folder / CONFIG).stat()) == before
+    return config if is_unchanged else None
 
 
-def _anchor(config: dict[str, Any], folder: Path, uncopied: tuple[str, ...] = ()) -> None:
-    """Name in full the files that are read where they lie: outside the folder, or under these keys."""
+def _make_paths_absolute(config: Config, folder: Path, uncopied: tuple[str, ...] = ()) -> None:
+    """Name in full the files that are read where they lie: outside the folder, or under `uncopied` keys."""
     for key, value in config.items():
         if isinstance(value, dict):
-            _anchor(value, folder)
-        is_path = value and isinstance(value, str) and os.path.exists(folder / value)
-        if is_path and (key in uncopied or not is_inside(value)):
-            config[key] = os.path.abspath(folder / value)
+            _make_paths_absolute(value, folder)
+        elif isinstance(value, str) and value:
+            is_read_in_place = key in uncopied or not is_inside(value)
+            if is_read_in_place and os.path.exists(folder / value):
+                config[key] = os.path.abspath(folder / value)
 
 
 def _version(status: os.stat_result) -> tuple[int, ...]:
+    """Return what changes whenever a file is replaced or written."""
     return status.st_ino, status.st_mtime_ns, status.st_size

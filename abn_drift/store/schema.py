@@ -44,6 +44,20 @@ _CALIBRATIONS = {
 }
 
 
+def require_known_format(state: State, what: str) -> None:
+    """Raise a `ValueError` if a later release saved this state in a format that this one cannot read.
+
+    `what` names the state in the message. A state that names no format is of an early one.
+    """
+    found = state.get("format")
+    if isinstance(found, int) and not 1 <= found <= FORMAT:
+        writer = f", written by abn-drift {state['written_by']}" if state.get("written_by") else ""
+        raise ValueError(
+            f"Expected {what} in format {FORMAT} or earlier, got format {found}{writer}. "
+            "Upgrade abn-drift."
+        )
+
+
 def _dump_calibration(calibration: Calibration) -> State:
     return {"name": calibration.name, **_CALIBRATIONS[calibration.name].dump(calibration)}
 
@@ -105,6 +119,7 @@ def dump_references(references: ReferenceSet) -> State:
 
 def load_references(state: State) -> ReferenceSet:
     """Undo `dump_references`, of this release or of an earlier one."""
+    require_known_format(state, "a reference")
     if "format" not in state:  # Up to format 2, only the file around this state said which it had.
         state = format2.upgrade_references(state)
     first = _REFERENCE.load(state)

@@ -11,16 +11,28 @@ from ..signals.table import Signals
 from ..state import State, checksum
 from ..stats.sequential import Alarm
 from . import checked
+from .records import Codec, optional
 from .schema import ALARMS, HEADER, dump_references, dump_signals, load_references, load_signals
 
 
 @dataclass
 class Window:
-    """A batch detector's state.
+    """The state of a served batch detector.
 
-    `updated` is what is normal, if `update_x_ref` has changed it. `opened` is when the oldest pending
-    image came, in seconds since 1970. `unsent` holds results that no response has carried, and
-    `quiet_until` is `seen` at the end of the last window with no alarm.
+    Attributes
+    ----------
+    seen : int
+        The number of images since the last reset.
+    pending : list of Signals
+        The raw signals of the images that wait for their test.
+    updated : ReferenceSet, optional
+        The references, if `update_x_ref` has changed them.
+    opened : float, optional
+        When the oldest pending image came, in seconds since 1970.
+    unsent : list of dict
+        Results that no response has carried yet.
+    quiet_until : int
+        What `seen` was at the end of the last normal window.
     """
 
     seen: int = 0
@@ -31,50 +43,60 @@ class Window:
     quiet_until: int = 0
 
 
+# The fields that are saved as they are. The earliest released files have only the first.
 _PLAIN = ("seen", "opened", "unsent", "quiet_until")
+_REFERENCES = optional(Codec(dump_references, load_references))
 
 
 def file_name(detector: Detector) -> str:
-    """Named after what the state belongs to: the detector as it was saved."""
-    rows = [baseline.rows["digest"] for baseline in detector.references.conditions]
-    owner = {"encoder": detector.encoder.identity, "rows": rows}
+    """Return a name that only this detector's window has. The detector must be as it was saved.
+
+    Windows that earlier releases wrote are found by it, so it must never change.
+    """
+    digests = [reference.rows["digest"] for reference in detector.references.conditions]
+    owner = {"encoder": detector.encoder.identity, "rows": digests}
     return f"window-{checksum(owner)[:16]}.safetensors"
 
 
 def write(window: Window, path: Path) -> None:
+    """Write a window, whole or not at all."""
     state = {
         **HEADER,
         **{key: getattr(window, key) for key in _PLAIN},
         "pending": dump_signals(window.pending),
-        "updated": window.updated and dump_references(window.updated),
+        "updated": _REFERENCES.dump(window.updated),
     }
     checked.write(path, "window", state)
 
 
 def read(path: Path) -> Window:
+    """Undo `write`, of this release or of an earlier one."""
     state = checked.read(path, "window")
     return Window(
         pending=load_signals(state["pending"]),
-        updated=state["updated"] and load_references(state["updated"]),
-        **{key: state[key] for key in _PLAIN},
+        updated=_REFERENCES.load(state["updated"]),
+        **{key: state[key] for key in _PLAIN if key in state},
     )
 
 
-def write_recent(recent: list[Signals], seen: int, path: Path) -> None:
-    checked.write(path, "recent", {**HEADER, "seen": seen, "signals": dump_signals(recent)})
+def write_recent(recent: list[Signals], n_seen: int, path: Path) -> None:
+    """Write the signals of a feed's recent images, of which the last is its `n_seen`th."""
+    checked.write(path, "recent", {**HEADER, "seen": n_seen, "signals": dump_signals(recent)})
 
 
-def read_recent(path: Path, seen: int) -> list[Signals]:
-    """None, unless they end at the count that the feed has reached."""
+def read_recent(path: Path, n_seen: int) -> list[Signals]:
+    """Return the recent signals, or an empty list unless they end at the count that the feed has reached."""
     state = checked.read(path, "recent")
-    return load_signals(state["signals"]) if state["seen"] == seen else []
+    return load_signals(state["signals"]) if state["seen"] == n_seen else []
 
 
-def write_accepted(normal: ReferenceSet, alarms: list[Alarm], path: Path) -> None:
-    state = {**HEADER, "normal": dump_references(normal), "alarms": ALARMS.dump(alarms)}
+def write_accepted(references: ReferenceSet, alarms: list[Alarm], path: Path) -> None:
+    """Write the references as they are after an accept, with the tables of any sequential tests."""
+    state = {**HEADER, "normal": dump_references(references), "alarms": ALARMS.dump(alarms)}
     checked.write(path, "accepted", state)
 
 
 def read_accepted(path: Path) -> tuple[ReferenceSet, list[Alarm]]:
+    """Undo `write_accepted`, of this release or of an earlier one."""
     state = checked.read(path, "accepted")
     return load_references(state["normal"]), ALARMS.load(state["alarms"])

@@ -1,4 +1,4 @@
-"""What the public detectors share: alibi-detect's base classes around a fitted detector."""
+"""What the batch and the online detector share: alibi-detect's interface around a `Detector`."""
 
 from __future__ import annotations
 
@@ -18,24 +18,33 @@ from ..signals.table import Signals
 from ..store.config import is_handwritten, load
 from .arguments import arguments_of, without_foreign
 from .config import config_of
+from .results import Result
 
-Result = dict[str, dict[str, Any]]
-Self = TypeVar("Self", bound="Face")
+Self = TypeVar("Self", bound="BaseABNDrift")
 
 
-def fitted(x_ref: Any, backend: str | None, arguments: dict[str, Any]) -> Detector:
-    """Fit a detector to images. One that a load has rebuilt passes through."""
+def fit_detector(x_ref: Any, backend: str | None, /, **arguments: Any) -> Detector:
+    """Fit a `Detector` to a reference's images, with the keyword arguments of `ABNDrift`.
+
+    If `x_ref` is a `Detector` already, such as one that a load has rebuilt, it is returned as it is.
+    """
     if isinstance(x_ref, Detector):
         return x_ref
-    if isinstance(backend, float):
+    if isinstance(backend, float):  # `KSDrift` takes `p_val` in that place.
         raise TypeError(f"Expected the backend as the second argument. Write p_val={backend}.")
-    options = sort_out(without_foreign(arguments))
-    return fit(x_ref, backends.choose(backend, arguments.get("model")), *options)
+    settings, options = sort_out(without_foreign(arguments))
+    return fit(x_ref, backends.choose(backend, options.model), settings, options)
 
 
-class Face(DriftConfigMixin, BaseDetector):
+class BaseABNDrift(DriftConfigMixin, BaseDetector):
+    """The base class of `ABNDrift` and `ABNDriftOnline`.
+
+    It describes the fit, and converts it to and from a config. All testing is left to `_core`, the
+    fitted `Detector`, and for an online detector to `_stream`.
+    """
+
     _stream: Stream | None = None
-    _backend: ClassVar[str | None] = None
+    _backend: ClassVar[str | None] = None  # Set by a class that keeps to one backend.
 
     def __init__(self, core: Detector) -> None:
         super().__init__()
@@ -53,14 +62,14 @@ class Face(DriftConfigMixin, BaseDetector):
 
         For task="multilabel", it is the mean over the labels.
         """
-        baseline = self._core.reference
-        if self.task == MULTILABEL and baseline.errors is not None:
-            return float(1 - baseline.errors.mean())
-        return baseline.accuracy
+        reference = self._core.reference
+        if self.task == MULTILABEL and reference.errors is not None:
+            return float(1 - reference.errors.mean())
+        return reference.accuracy
 
     @property
     def task(self) -> str:
-        """The model's, as it was stated or found."""
+        """The model's task, as it was stated or found."""
         return self._core.encoder.task
 
     @property
@@ -70,7 +79,7 @@ class Face(DriftConfigMixin, BaseDetector):
 
     @property
     def dependence(self) -> str:
-        """The same in a sentence, with the number and the length of any periods."""
+        """How the reference's images depend on each other, in a sentence that describes any periods."""
         return self._core.reference.calibration.description
 
     @property
@@ -90,8 +99,8 @@ class Face(DriftConfigMixin, BaseDetector):
 
     def get_config(self) -> dict[str, Any]:
         """Return the whole fitted detector, in the form that `save_detector` writes."""
-        warned = self.meta.get("version_warning", False)
-        return config_of(type(self).__name__, self._core, self._stream, warned)
+        version_warning = self.meta.get("version_warning", False)
+        return config_of(type(self).__name__, self._core, self._stream, version_warning)
 
     @classmethod
     def from_config(cls: type[Self], config: dict[str, Any]) -> Self:
@@ -99,18 +108,22 @@ class Face(DriftConfigMixin, BaseDetector):
         if is_handwritten(config):
             detector = cls(**arguments_of(config))
         else:
-            core, stream = load(config, cls._backend)
-            detector = cls(core, **stream)
-        if (config.get("meta") or {}).get("version_warning"):
+            core, online_arguments = load(config, cls._backend)
+            detector = cls(core, **online_arguments)
+        meta = config.get("meta") or {}
+        if meta.get("version_warning"):
             detector.meta["version_warning"] = True
         return detector
 
-    def _with_mean(self, x: Any, groups: Any, times: Any) -> tuple[Signals, np.ndarray | None]:
-        core, settings = self._core, self._core.settings
-        signals, _, mean = core.encoder.observe_keeping(
-            x, settings.batch_size, settings.verbose, 0, None
+    def _signals_and_mean(
+        self, x: Any, groups: Any, times: Any
+    ) -> tuple[Signals, np.ndarray | None]:
+        """Return the raw signals of images, and their mean image. Signals alone have no mean."""
+        settings = self._core.settings
+        signals, _, mean = self._core.encoder.observe_keeping(
+            x, settings.batch_size, settings.verbose, count=0, priority=None
         )
-        return core.observe(signals, groups, times), mean
+        return self._core.observe(signals, groups, times), mean
 
     def _result(self, data: dict[str, Any]) -> Result:
         return {"meta": copy.deepcopy(self.meta), "data": data}
