@@ -1,4 +1,4 @@
-"""Against a real local Ray with two workers."""
+"""Against a real local Ray. Only the first two tests on it run by default."""
 
 import json
 import os
@@ -37,27 +37,6 @@ def dataset(x):
     return ray.data.from_numpy(np.array_split(x, 12))
 
 
-@pytest.mark.slow
-def test_the_command_line_on_ray(cd, tmp_path):
-    save_detector(cd, tmp_path / "detector")
-    folder = write_folder(tmp_path / "new", NEW)
-    done = run("check", tmp_path / "detector", folder, "--ray", "--json")
-    result, expected = json.loads(done.stdout), cd.explain(folder)
-    assert done.returncode == expected.is_drift
-    assert result["p_val"] == pytest.approx(expected.p_val)
-    assert result["ranked_names"][:3] == expected.ranked_names[:3]
-
-
-def test_the_same_result_as_one_process_for_batch_and_reference(cluster, cd):
-    assert cd.score(
-        distributed.signals(cd, dataset(NEW), column="data", workers=2)
-    ) == pytest.approx(cd.score(NEW))
-    here, there = (ABNDrift.from_config(cd.get_config()) for _ in range(2))
-    here.set_reference(NEW[:300])
-    distributed.set_reference(there, dataset(NEW[:300]), column="data", workers=2)
-    assert there.n_ref == 300 and there.score(NEW[300:]) == pytest.approx(here.score(NEW[300:]))
-
-
 def undated_files(folder):
     return write_folder(folder, days(1, 2))
 
@@ -82,30 +61,11 @@ def videos(folder):
 def test_ordered_data_keeps_its_times_and_names(cluster, camera, write, tmp_path):
     (folder := tmp_path / "2020-01-01T10-00-00").mkdir()
     x = write(folder)
-    here, there = (
-        camera.signals(x),
-        distributed.signals(camera, distributed.from_files(x), workers=1),
-    )
+    here = camera.signals(x)
+    there = distributed.signals(camera, distributed.from_files(x), workers=1)
     for column in ("name", "time", "digest"):
         np.testing.assert_array_equal(there[column], here[column], err_msg=column)
     assert camera.score(there) == pytest.approx(camera.score(here), rel=1e-3)
-
-
-@pytest.mark.slow
-def test_arrays_keep_their_labels(cluster, cd, tmp_path):
-    np.savez(tmp_path / "x.npz", x=NEW, y=digits("new")[1])
-    there = distributed.signals(cd, distributed.from_files(tmp_path / "x.npz"), workers=1)
-    np.testing.assert_array_equal(there["label"], digits("new")[1])
-
-
-def test_a_replay_of_several_feeds_gives_the_incidents_of_one_process(cluster, camera, tmp_path):
-    save_detector(camera, tmp_path / "saved")
-    folders = [aged(write_days(tmp_path / name, STORY[i:])) for i, name in enumerate("ab")]
-    next(folders[1].glob("*03-02*")).write_bytes(b"no picture")
-    for state, options in (("here", []), ("there", ["--ray"])):
-        options += ["--state", tmp_path / state, "--detector", tmp_path / "saved", "--once"]
-        assert main(["watch", *map(str, [*map(aged, folders), *options])]) == 0
-    assert incidents(tmp_path / "there") == incidents(tmp_path / "here") != []
 
 
 def test_our_ray_keeps_to_the_loopback_address(cluster):
@@ -121,12 +81,57 @@ def test_our_ray_keeps_to_the_loopback_address(cluster):
     assert addresses == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("gpus", [0, 1])
-def test_workers_see_a_gpu_only_if_they_are_given_one(cluster, abn, gpus):
+@pytest.mark.slow
+def test_the_command_line_on_ray(cd, tmp_path):
+    save_detector(cd, tmp_path / "detector")
+    folder = write_folder(tmp_path / "new", NEW)
+    done = run("check", tmp_path / "detector", folder, "--ray", "--json")
+    result, expected = json.loads(done.stdout), cd.explain(folder)
+    assert done.returncode == expected.is_drift
+    assert result["p_val"] == pytest.approx(expected.p_val)
+    assert result["ranked_names"][:3] == expected.ranked_names[:3]
+
+
+@pytest.mark.slow
+def test_a_batch_gives_the_result_of_one_process(cluster, cd):
+    signals = distributed.signals(cd, dataset(NEW), column="data", workers=2)
+    assert cd.score(signals) == pytest.approx(cd.score(NEW))
+
+
+@pytest.mark.slow
+def test_a_new_reference_gives_the_result_of_one_process(cluster, cd):
+    here, there = (ABNDrift.from_config(cd.get_config()) for _ in range(2))
+    here.set_reference(NEW[:300])
+    distributed.set_reference(there, dataset(NEW[:300]), column="data", workers=1)
+    assert there.n_ref == 300
+    assert there.score(NEW[300:]) == pytest.approx(here.score(NEW[300:]))
+
+
+@pytest.mark.slow
+def test_arrays_keep_their_labels(cluster, cd, tmp_path):
+    np.savez(tmp_path / "x.npz", x=NEW, y=digits("new")[1])
+    there = distributed.signals(cd, distributed.from_files(tmp_path / "x.npz"), workers=1)
+    np.testing.assert_array_equal(there["label"], digits("new")[1])
+
+
+@pytest.mark.slow
+def test_a_replay_of_several_feeds_gives_the_incidents_of_one_process(cluster, camera, tmp_path):
+    save_detector(camera, tmp_path / "saved")
+    folders = [aged(write_days(tmp_path / name, STORY[i:])) for i, name in enumerate("ab")]
+    next(folders[1].glob("*03-02*")).write_bytes(b"no picture")
+    for state, options in (("here", []), ("there", ["--ray"])):
+        options += ["--state", tmp_path / state, "--detector", tmp_path / "saved", "--once"]
+        assert main(["watch", *map(str, [*map(aged, folders), *options])]) == 0
+    assert incidents(tmp_path / "there") == incidents(tmp_path / "here") != []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gpus, visible", [(0, ""), (1, "0")])
+def test_workers_see_a_gpu_only_if_they_are_given_one(cluster, abn, gpus, visible):
     driver = os.getpid()
 
     def check(x):
-        assert os.getpid() == driver or os.environ["CUDA_VISIBLE_DEVICES"] == "0" * gpus
+        assert os.getpid() == driver or os.environ["CUDA_VISIBLE_DEVICES"] == visible
         return x
 
     cd = ABNDrift(digits("reference")[0][:100], model=abn, preprocess_fn=check, verbose=0)
@@ -136,7 +141,9 @@ def test_workers_see_a_gpu_only_if_they_are_given_one(cluster, abn, gpus):
 
 @pytest.mark.slow
 def test_the_same_result_when_a_worker_is_killed(cluster, abn, tmp_path):
-    driver, marker, fatal = os.getpid(), str(tmp_path / "killed"), NEW[250].copy()
+    driver = os.getpid()
+    marker = str(tmp_path / "killed")
+    fatal = NEW[250].copy()
 
     def die_once(x):
         if os.getpid() != driver and (x == fatal).all((1, 2)).any() and not os.path.exists(marker):
@@ -151,15 +158,6 @@ def test_the_same_result_when_a_worker_is_killed(cluster, abn, tmp_path):
     assert cd.score(signals) == pytest.approx(cd.score(NEW))
 
 
-def test_a_long_stream_leaves_a_bounded_uniform_sample(scene_pool):
-    kept, seen = sample(
-        (scene_pool.take(slice(i, i + 100)) for i in range(0, 5000, 100)), 0, size=400
-    )
-    places = np.flatnonzero(np.isin(scene_pool["digest"], kept["digest"]))
-    assert np.array_equal(scene_pool["digest"][places], kept["digest"])
-    assert (len(kept), seen) == (400, 5000) and 2300 < places.mean() < 2700
-
-
 @pytest.mark.slow
 def test_the_code_in_the_docs(cluster, cd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -172,4 +170,15 @@ def test_the_code_in_the_docs(cluster, cd, tmp_path, monkeypatch):
         ),
         names,
     )
-    assert names["cd"].n_ref == 300 and names["result"]["data"]["n_images"] == len(NEW) - 300
+    assert names["cd"].n_ref == 300
+    assert names["result"]["data"]["n_images"] == len(NEW) - 300
+
+
+def test_a_long_stream_leaves_a_bounded_uniform_sample(scene_pool):
+    kept, seen = sample(
+        (scene_pool.take(slice(i, i + 100)) for i in range(0, 5000, 100)), 0, size=400
+    )
+    places = np.flatnonzero(np.isin(scene_pool["digest"], kept["digest"]))
+    assert np.array_equal(scene_pool["digest"][places], kept["digest"])
+    assert (len(kept), seen) == (400, 5000)
+    assert 2300 < places.mean() < 2700

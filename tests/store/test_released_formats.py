@@ -1,97 +1,69 @@
-"""What a released version saved must open, and give its recorded results, for ever."""
+"""A detector that a release saved opens whole in every later one.
+
+Whole means that its network, reference, settings, accepted conditions and position are kept, that it
+keeps its false-alarm promise, and that it finds the clear drift that it found. P-values and causes may
+improve, so these tests leave alone what the fixtures recorded of those.
+"""
 
 import json
-import shutil
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 import pytest
-from support import FIXTURES
-from support.commands import incidents
-from support.released import results, resumed, served
+from support import FIXTURES, assert_rate
+from support.released import (
+    batches_of,
+    clean_batch,
+    darker_days,
+    last_result,
+    reference_images,
+    served,
+)
 
-from abn_drift import load_detector, save_detector
-from abn_drift.store import history
+from abn_drift import ABNDriftOnline, load_detector, save_detector
+from abn_drift.signals.families import answer_of
+from abn_drift.state import checksum, unpack
+from abn_drift.store import checked
 from abn_drift.store.schema import FORMAT
 
 SAVED = sorted(path.parent for path in FIXTURES.glob("format-*/*/config.toml"))
+ONLINE = [folder for folder in SAVED if folder.name.startswith("online")]
+BATCH = [folder for folder in SAVED if folder not in ONLINE]
+CAMERAS = [folder for folder in SAVED if folder.name.endswith("periods")]
 
 
-def recorded_in(folder):
-    return json.loads((folder / "results.json").read_text())
+def each_of(folders, quick=None):
+    """Run a test on each folder. If some are named as `quick`, the others are slow."""
+    cases = []
+    for folder in folders:
+        name = f"{folder.parent.name}/{folder.name}"
+        is_slow = quick is not None and name not in quick
+        cases.append(pytest.param(folder, id=name, marks=[pytest.mark.slow] if is_slow else []))
+    return pytest.mark.parametrize("folder", cases)
 
 
-def assert_as_recorded(found, recorded):
-    for name, expected in recorded.items():
-        if not isinstance(expected, float):
-            assert found[name] == expected, name
-        elif name.endswith("estimated accuracy"):  # The estimator is the loading release's.
-            assert found[name][0] <= expected <= found[name][1], name
-        else:  # Another processor's rounding may move one image across a rank.
-            margin = 0.3 if " log " in name else 0.06
-            assert found[name] == pytest.approx(expected, abs=margin), name
-
-
-@pytest.mark.parametrize("folder", SAVED, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_released_save_gives_its_recorded_results(folder):
+def load(folder):
     if folder.name == "keras":
         pytest.importorskip("keras", "3.15", reason="Keras cannot read a later Keras's files")
     if folder.name.startswith("onnx"):
         pytest.importorskip("onnxruntime")
-    detector = load_detector(folder, allow_pickle=folder.name == "pytorch")
-    assert_as_recorded(results(detector, folder), recorded_in(folder.parent)[folder.name])
+    return load_detector(folder, allow_pickle=folder.name == "pytorch")
 
 
-def test_a_released_window_of_a_server_is_read():
-    folder = FIXTURES / "format-2"
-    assert_as_recorded(served(folder), recorded_in(folder)["window"])
+@pytest.fixture(scope="module")
+def shared():
+    """Gives each save loaded once, for tests that leave it as it is."""
+    detectors = {}
+
+    def get(folder):
+        if folder not in detectors:
+            detectors[folder] = load(folder)
+        return detectors[folder]
+
+    return get
 
 
-@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("history-*")), ids=lambda path: path.name)
-def test_watch_goes_on_from_a_released_state_folder(folder, tmp_path):
-    recorded = recorded_in(folder)
-    assert incidents(shutil.copytree(folder / "state", tmp_path / "copy")) == recorded["before"]
-    assert resumed(folder, tmp_path) == recorded["after"]
-
-
-@pytest.mark.parametrize("name", ["built-in", "online"])
-def test_a_migrated_detector_is_independent_has_a_status_and_saves_again(name, tmp_path):
-    folder = FIXTURES / "format-1" / name
-    detector = load_detector(folder)
-    save_detector(detector, tmp_path)
-    again = load_detector(tmp_path)
-    assert f"format = {FORMAT}" in (tmp_path / "config.toml").read_text()
-    assert again.calibration == "independent"
-    assert results(again, folder) == results(detector, folder)
-    blurred = np.load(folder.parent / "batches.npz")["blurred"]
-    assert (again.explain() if name == "online" else again.explain(blurred)).status == "fault"
-
-
-@pytest.mark.parametrize("name", ["built-in", "online", "online-periods"])
-def test_what_is_saved_changes_only_with_the_format(name, tmp_path):
-    """A named model's `c_ref.npy` holds the settings of whichever `transformers` wrote it."""
-    folder = FIXTURES / f"format-{FORMAT}" / name
-    if not folder.exists():
-        pytest.skip(f"Format {FORMAT} is not frozen yet")
-    save_detector(load_detector(folder), tmp_path)
-    own = "?_ref.npy" if name == "built-in" else "x_ref.npy"
-    for path in [*folder.glob(own), *folder.glob("state/*")]:
-        assert (tmp_path / path.relative_to(folder)).read_bytes() == path.read_bytes(), path.name
-
-
-def tables_of(state):
-    with closing(sqlite3.connect(state / history.FILE)) as database:
-        return dict(database.execute("SELECT name, sql FROM sqlite_master"))
-
-
-def test_the_tables_change_only_with_the_version_of_the_history(tmp_path):
-    frozen = FIXTURES / f"history-{history.VERSION}" / "state"
-    if not frozen.exists():
-        assert 1 + len(list(FIXTURES.glob("history-*"))) == history.VERSION
-        return
-    with history.History(tmp_path, create=True):
-        assert tables_of(tmp_path) == tables_of(shutil.copytree(frozen, tmp_path / "copy"))
+def recorded_of(folder):
+    return json.loads((folder.parent / "results.json").read_text())[folder.name]
 
 
 def test_every_kind_has_a_fixture():
@@ -100,3 +72,138 @@ def test_every_kind_has_a_fixture():
     second = {*both, "onnx-segmenter", "onnx-detector", "periods", "online-periods"}
     for version, kinds in {"format-1": first, "format-2": second}.items():
         assert {folder.name for folder in SAVED if folder.parent.name == version} == kinds
+
+
+@each_of(SAVED)
+def test_the_reference_is_kept(folder, shared):
+    detector, recorded = shared(folder), recorded_of(folder)
+    assert detector.n_ref == recorded["n_ref"]
+    assert detector.accuracy == pytest.approx(recorded["accuracy"])
+    assert detector.calibration == recorded.get("calibration", "independent")
+
+
+@each_of(SAVED)
+def test_the_references_own_images_give_its_saved_signals(folder, shared):
+    """This shows that the network, the families and the scaler all still compute what they did."""
+    core = shared(folder)._core
+    reference = core.reference
+    scaled = reference.scale(core.observe(reference_images(folder.name)))
+    index_of = {digest: i for i, digest in enumerate(scaled["digest"].tolist())}
+    again = scaled.take([index_of[digest] for digest in reference.rows["digest"].tolist()])
+    # A camera's rows were scaled fold by fold, by scalers that a save does not keep.
+    families = [answer_of(again)] if folder in CAMERAS else reference.families
+    for family in families:
+        np.testing.assert_allclose(
+            family.of(again), family.of(reference.rows), rtol=0.02, atol=0.02, err_msg=family.name
+        )
+
+
+@each_of(SAVED)
+def test_the_settings_are_kept(folder, shared):
+    settings = shared(folder)._core.settings
+    rule = {"reservoir_sampling": 50} if folder.name == "built-in" else None
+    assert (settings.p_val, settings.verbose, settings.update_x_ref) == (0.05, 0, rule)
+
+
+@each_of([folder for folder in SAVED if folder.name == "pytorch"])
+def test_the_choice_of_signals_is_kept(folder, shared):
+    names = [family.name for family in shared(folder)._core.reference.families]
+    assert names == ["attention", "perception", "attention_map"]
+
+
+@each_of(ONLINE)
+def test_a_stream_keeps_its_settings_and_position(folder, shared):
+    detector = shared(folder)
+    assert (detector.ert, detector.window_size) == (100, 10)
+    assert detector.t == 5
+    assert len(detector._stream.recent) == 5
+
+
+@each_of(CAMERAS)
+def test_accepted_conditions_are_kept(folder, shared):
+    core = shared(folder)._core
+    assert len(core.references.conditions) == 2
+    days = (core.observe(darker_days(1, seed)) for seed in range(100, 110))
+    assert_rate([core.test(day).verdict.is_drift for day in days])
+
+
+@each_of(SAVED)
+def test_the_clear_drift_is_still_found(folder, shared):
+    detector = load(folder) if folder in ONLINE else shared(folder)
+    recorded = recorded_of(folder)
+    (drifted,) = (x for name, x in batches_of(folder).items() if recorded[f"{name} is_drift"])
+    if folder in ONLINE:
+        assert last_result(detector, drifted)["is_drift"]
+    else:  # Unlike `predict`, this never updates the reference.
+        assert detector.score(drifted)[0] < detector.p_val
+
+
+@each_of(BATCH, quick={"format-1/built-in", "format-2/periods"})
+def test_a_batch_detector_keeps_its_false_alarm_promise(folder, shared):
+    detector = shared(folder)
+    p_values = [detector.score(clean_batch(folder.name, seed))[0] for seed in range(100, 200)]
+    assert_rate([p_val < detector.p_val for p_val in p_values], detector.p_val)
+
+
+@each_of(ONLINE, quick={"format-2/online"})
+def test_an_online_detector_keeps_its_false_alarm_promise(folder):
+    detector = load(folder)
+    frames = np.concatenate([clean_batch(folder.name, seed) for seed in range(100, 150)])
+    signals = detector._core.observe(frames)
+    alarms = []
+    for i in range(len(signals)):
+        alarms.append(last_result(detector, signals.take([i]))["is_drift"])
+        if alarms[-1]:
+            detector.reset_state()
+    assert_rate(alarms, 1 / detector.ert)
+
+
+def test_a_servers_window_is_kept():
+    folder = FIXTURES / "format-2"
+    cd, window = served(folder)
+    recorded = recorded_of(folder / "window")
+    assert (window.seen, window.quiet_until) == (recorded["seen"], recorded["quiet_until"])
+    assert [len(signals) for signals in window.pending] == [8]
+    assert cd.predict(*window.pending)["data"]["is_drift"]
+
+
+@each_of([folder for folder in SAVED if folder.name in ("built-in", "online", "online-periods")])
+def test_saving_again_gives_the_present_format_and_the_same_results(folder, tmp_path):
+    detector = load(folder)
+    save_detector(detector, tmp_path)
+    assert f"format = {FORMAT}" in (tmp_path / "config.toml").read_text()
+    again = load_detector(tmp_path)
+    for x in batches_of(folder).values():
+        np.testing.assert_equal(last_result(again, x), last_result(detector, x))
+
+
+@pytest.mark.parametrize("name", ["built-in", "online"])
+def test_a_format_1_detector_gains_a_status(name):
+    folder = FIXTURES / "format-1" / name
+    detector = load(folder)
+    blurred = batches_of(folder)["blurred"]
+    assert last_result(detector, blurred)["status"] == "fault"
+    explanation = (
+        detector.explain() if isinstance(detector, ABNDriftOnline) else detector.explain(blurred)
+    )
+    assert explanation.status == "fault"
+
+
+def checksums_in(folder, arrays):
+    """Return the checksum of each saved state, but for the version of the release that wrote it."""
+    states = {name: unpack(np.load(folder / name)) for name in arrays}
+    states |= {path.name: checked.read(path, "stream") for path in folder.glob("state/*")}
+    return {name: checksum({**state, "written_by": None}) for name, state in states.items()}
+
+
+@pytest.mark.parametrize("name", ["built-in", "online", "online-periods"])
+def test_what_is_saved_changes_only_with_the_format(name, tmp_path):
+    """Until the present format has fixtures, a new save of the last format's stands in for them."""
+    first = FIXTURES / f"format-{FORMAT}" / name
+    if not first.exists():
+        first = tmp_path / "first"
+        save_detector(load(FIXTURES / f"format-{FORMAT - 1}" / name), first)
+    save_detector(load(first), tmp_path / "second")
+    # A named model's c_ref.npy holds the settings of whichever `transformers` wrote it.
+    arrays = ["x_ref.npy", "c_ref.npy"] if name == "built-in" else ["x_ref.npy"]
+    assert checksums_in(tmp_path / "second", arrays) == checksums_in(first, arrays)

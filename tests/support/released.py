@@ -1,65 +1,84 @@
-"""Reading the results of a saved detector or state folder, as the fixtures record them."""
+"""What the fixtures of released formats were made from, and what they record."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 
 from abn_drift import ABNDriftOnline, load_detector
-from abn_drift.cli import main
 from abn_drift.store import windows
-from support.commands import aged, feeds, incidents
+from support import scenes
+from support.commands import aged, feeds, invoke
+from support.feeds import days, to_bytes
 from support.filming import write_days
+from support.models import blobs
+
+camera_days = partial(days, size=16)
+
+
+def darker_days(count, seed):
+    """Return frames of the condition that the camera's detectors have accepted."""
+    return to_bytes(0.5 * camera_days(count, seed))
+
+
+def reference_images(name):
+    """Return the images that the detector of this name was fitted on."""
+    if name.endswith("periods"):
+        return camera_days(10, 0)
+    if name.startswith("onnx"):
+        return blobs(60, 0)
+    return scenes(140, 0)[0][:100]
+
+
+def clean_batch(name, seed):
+    """Return new images that are drawn like `reference_images`: a camera's day, or else 20."""
+    if name.endswith("periods"):
+        return camera_days(1, seed)
+    if name.startswith("onnx"):
+        return blobs(20, seed)
+    return scenes(20, seed)[0]
+
+
+def batches_of(folder):
+    """Return a saved detector's batches by name. Format 1 has one set, beside its detectors' folders."""
+    path = folder / "batches.npz"
+    return dict(np.load(path if path.exists() else folder.parent / path.name))
+
+
+def last_result(detector, x):
+    """Return the `data` of a batch, or of its last frame for an online detector."""
+    if not isinstance(detector, ABNDriftOnline):
+        return detector.predict(x)["data"]
+    data = detector.predict_many(x)["data"]
+    return {key: values[-1].item() for key, values in data.items() if key != "ert"}
 
 
 def results(detector, folder):
-    """Format 1 has one set of batches, beside its detectors' folders."""
+    """Return what a fixture records of a detector: its reference, and which batches are drift."""
     found = {key: getattr(detector, key) for key in ("n_ref", "accuracy", "calibration")}
-    path = next(path for each in (folder, folder.parent) for path in each.glob("batches.npz"))
-    for name, x in np.load(path).items():
-        if isinstance(detector, ABNDriftOnline):
-            data = {
-                k: v[-1].item() for k, v in detector.predict_many(x)["data"].items() if k != "ert"
-            }
-            explanation = detector.explain()
-            found |= {
-                f"{name} time": data["time"],
-                f"{name} log statistic": np.log(data["test_stat"]),
-            }
-        else:
-            data, explanation = detector.predict(x)["data"], detector.explain(x)
-            found |= {f"{name} distance": data["distance"], f"{name} log p": np.log(data["p_val"])}
-        found |= {
-            f"{name} is_drift": data["is_drift"],
-            f"{name} status": data["status"],
-            f"{name} cause": explanation.cause_kind,
-            f"{name} estimated accuracy": explanation.accuracy_interval,
-        }
+    for name, x in batches_of(folder).items():
+        found[f"{name} is_drift"] = last_result(detector, x)["is_drift"]
     return found
 
 
 def served(folder):
-    """The part-filled window of a server."""
+    """Return the detector that a format's server had, and its part-filled window."""
     cd = load_detector(folder / "built-in")
-    window = windows.read(folder / windows.file_name(cd._core))
-    p_val = cd.predict(*window.pending)["data"]["p_val"]
-    return {"seen": window.seen, "quiet_until": window.quiet_until, "its log p": np.log(p_val)}
+    return cd, windows.read(folder / windows.file_name(cd._core))
 
 
 def watch(state, scratch, **frames):
-    """Each feed is given as the number of its first frame, and its frames."""
-    scratch.mkdir()
-    folders = [aged(write_days(scratch / name, x, first)) for name, (first, x) in frames.items()]
+    """Run `watch` once on more frames of each feed, and return what it printed."""
+    scratch.mkdir(exist_ok=True)
+    taken = feeds(state) if state.exists() else {}
+    folders = []
+    for name, x in frames.items():
+        first = taken[name]["images"] if name in taken else 0
+        folders.append(aged(write_days(scratch / name, x, first)))
     options = "--state", state, "--learn", "14d", "--backend", "pytorch", "--once"
-    assert main(list(map(str, ["watch", *folders, *options]))) == 0
+    return invoke("watch", *folders, *options).stdout
 
 
-def resumed(folder, scratch):
-    """What a copy of the state folder holds, once `watch` has gone on with the later frames."""
-    state = shutil.copytree(folder / "state", scratch / "state")
-    later, taken = np.load(folder / "later.npz"), feeds(state)
-    watch(state, scratch / "later", **{k: (taken[k]["images"], x) for k, x in later.items()})
-    keys = "id", "feed", "start", "end", "status", "cause_kind"
-    return {
-        "incidents": [[each[key] for key in keys] for each in incidents(state)],
-        "feeds": {name: [feed["state"], feed["images"]] for name, feed in feeds(state).items()},
-    }
+def copy_of_state(folder, scratch):
+    """Return a copy of a fixture's state folder, which `watch` may change."""
+    return shutil.copytree(folder / "state", scratch / "state")

@@ -1,0 +1,77 @@
+"""A served feed goes on from the state that an earlier one wrote. These need no server."""
+
+import numpy as np
+import pytest
+from support.serving import INVERTED, NEW
+
+from abn_drift import ABNDrift, ABNDriftOnline, save_detector
+from abn_drift.cd.loading import load_core
+from abn_drift.store import streams, windows
+
+pytest.importorskip("mlserver")
+
+from abn_drift.serving.frames import OnlineFeed  # noqa: E402
+from abn_drift.serving.metrics import ModelMetrics  # noqa: E402
+from abn_drift.serving.settings import RuntimeSettings  # noqa: E402
+from abn_drift.serving.windows import BatchFeed  # noqa: E402
+
+SETTINGS = RuntimeSettings(batch_size=50, allow_accept=True, state_save_freq=20)
+
+
+@pytest.fixture(scope="module", params=["batch", "online"])
+def saved(request, cd, tmp_path_factory):
+    """The folder of an online detector, or of a batch detector that updates its reference."""
+    if request.param == "online":
+        detector = ABNDriftOnline.from_detector(cd, 1e5)
+    else:
+        detector = ABNDrift.from_config({**cd.get_config(), "update_x_ref": {"last": 400}})
+    folder = tmp_path_factory.mktemp(request.param)
+    save_detector(detector, folder)
+    return folder
+
+
+def open_feed(saved, state):
+    state.mkdir(exist_ok=True)
+    detector, stream = load_core(saved)
+    metrics = ModelMetrics("feed", "", is_online=stream is not None)
+    if stream is None:
+        return BatchFeed(detector, state / windows.file_name(detector), SETTINGS, metrics)
+    return OnlineFeed(detector, stream, state / streams.file_name(stream), SETTINGS, metrics)
+
+
+def send(feed, x):
+    return feed.take(feed.observe(x))
+
+
+def test_after_a_checkpoint_a_new_feed_answers_as_the_old_one_does(saved, tmp_path):
+    old = open_feed(saved, tmp_path)
+    send(old, NEW[:63])
+    send(old, NEW[63:70])
+    old.checkpoint()
+    new = open_feed(saved, tmp_path)
+    np.testing.assert_equal(send(new, NEW[70:150]), send(old, NEW[70:150]))
+
+
+def test_without_a_checkpoint_the_images_up_to_the_last_save_are_kept(saved, tmp_path):
+    old = open_feed(saved, tmp_path)
+    send(old, NEW[:25])
+    send(old, NEW[25:30])
+    assert open_feed(saved, tmp_path).n_seen == 25
+
+
+def test_an_accepted_condition_is_kept_at_once(saved, tmp_path):
+    old = open_feed(saved, tmp_path)
+    old.accept(old.observe(INVERTED[:100]))
+    new = open_feed(saved, tmp_path)
+    assert new.accept(new.observe(NEW[:100] // 2))["n_conditions"] == [3]
+
+
+def test_an_accept_that_cannot_be_written_changes_nothing(saved, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError("No space left on device")
+
+    feed = open_feed(saved, tmp_path)
+    monkeypatch.setattr(windows, "write_accepted", fail)
+    with pytest.raises(OSError, match="No space"):
+        feed.accept(feed.observe(INVERTED[:100]))
+    assert send(feed, INVERTED[100:150])["is_drift"][-1]

@@ -1,0 +1,105 @@
+"""A state folder of `watch` that a release wrote opens whole in every later one.
+
+Its position, past incidents and waiting alerts are kept, it keeps its false-alarm promise, and it finds
+clear drift. Future incidents may improve, so these tests leave alone what the fixtures recorded of those.
+"""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import FIXTURES, assert_rate
+from support.commands import feeds, incidents
+from support.feeds import blurred
+from support.released import camera_days, copy_of_state, watch
+
+from abn_drift.store import history
+
+N_CLEAN_DAYS = 20
+FALSE_INCIDENTS_A_DAY = 0.02  # What `watch` promises for each period.
+
+
+@pytest.fixture(scope="module", params=sorted(FIXTURES.glob("history-*")), ids=lambda f: f.name)
+def folder(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def past(folder):
+    return json.loads((folder / "results.json").read_text())["before"]
+
+
+@pytest.fixture(scope="module")
+def resumed(folder, tmp_path_factory):
+    """What a copy of the state folder held as `watch` went on: with the fixture's later frames and more
+    clean days, and then with blurred ones."""
+    scratch = tmp_path_factory.mktemp("resumed")
+    state = copy_of_state(folder, scratch)
+    later = np.load(folder / "later.npz")
+    clean = np.concatenate([later["gate"], camera_days(N_CLEAN_DAYS - 3, 100)])
+    watch(state, scratch / "clean", gate=clean, dock=later["dock"])
+    found = SimpleNamespace(feeds=feeds(state), after_clean=incidents(state), n_clean=len(clean))
+    watch(state, scratch / "blurred", gate=blurred(camera_days(3, 101)))
+    found.after_blur = incidents(state)
+    return found
+
+
+def new_among(found, earlier):
+    known = {incident["id"] for incident in earlier}
+    return [incident for incident in found if incident["id"] not in known]
+
+
+def test_it_opens_with_its_past_incidents(folder, past, tmp_path):
+    assert incidents(copy_of_state(folder, tmp_path)) == past
+
+
+def test_watch_keeps_the_past_incidents(resumed, past):
+    by_id = {incident["id"]: incident for incident in resumed.after_blur}
+    ended, standing = past
+    assert by_id[ended["id"]] == ended
+    assert by_id[standing["id"]]["start"] == standing["start"]
+
+
+def test_each_feed_goes_on_from_its_position(resumed):
+    assert resumed.feeds["gate"]["images"] == 288 + resumed.n_clean
+    assert (resumed.feeds["dock"]["state"], resumed.feeds["dock"]["images"]) == ("learning", 6)
+
+
+def test_it_keeps_its_false_alarm_promise(resumed, past):
+    n_false = len(new_among(resumed.after_clean, past))
+    assert_rate([day < n_false for day in range(N_CLEAN_DAYS)], FALSE_INCIDENTS_A_DAY)
+
+
+def test_it_still_finds_the_blur_that_it_found(resumed):
+    assert new_among(resumed.after_blur, resumed.after_clean)
+
+
+def test_a_waiting_alert_of_version_1_is_sent(tmp_path):
+    state = copy_of_state(FIXTURES / "history-1", tmp_path)
+    with closing(sqlite3.connect(state / history.FILE)) as database, database:
+        database.execute(
+            "INSERT INTO announcements VALUES ('790ab4a037', 'opened', ?, 0, 0)", [history.PRINTED]
+        )
+    printed = watch(state, tmp_path, gate=np.load(FIXTURES / "history-1" / "later.npz")["gate"][:1])
+    assert "blur: softer than the reference" in printed
+
+
+def tables_of(state):
+    with closing(sqlite3.connect(state / history.FILE)) as database:
+        return dict(database.execute("SELECT name, sql FROM sqlite_master"))
+
+
+def test_every_earlier_version_has_a_fixture():
+    for version in range(1, history.VERSION):
+        assert (FIXTURES / f"history-{version}").is_dir()
+
+
+def test_the_tables_change_only_with_the_version(tmp_path):
+    """Until the present version has a fixture, its tables are still free to change."""
+    for frozen in FIXTURES.glob(f"history-{history.VERSION}/state"):
+        with history.History(tmp_path, create=True):
+            assert tables_of(tmp_path) == tables_of(shutil.copytree(frozen, tmp_path / "copy"))
