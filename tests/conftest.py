@@ -29,11 +29,6 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 
-@pytest.fixture
-def rough_causes():
-    pass
-
-
 @pytest.fixture(scope="session", params=["pytorch", "tensorflow"])
 def backend(request):
     return request.param

@@ -63,7 +63,7 @@ def run_page(scene_cd, tmp_path, monkeypatch, capsys):
     """Give a function that runs a page's code, and returns its variables and what it printed.
 
     The folders are made up. The images in "today/" and `x` are blurred, and so are `frames` from the
-    21st on. `detectors` gathers those that the page fits.
+    21st on. `detectors` gathers those that the page fits or loads.
     """
     monkeypatch.chdir(tmp_path)
     x, y = scenes(340, seed=5)
@@ -130,11 +130,11 @@ def test_the_page_on_streams_reports_the_fault_and_then_accepts_it(run_page):
 
 
 @pytest.mark.slow
-def test_the_guide_fits_four_detectors_that_find_the_fault(run_page):
+def test_the_guides_four_fits_and_its_loaded_detector_find_the_fault(run_page):
     for part in small_resnet():
         part.save_pretrained("microsoft/resnet-50")
     page = run_page("docs/guide.md", classifier=torch_classifier())
-    assert [cd.predict("today/")["data"]["status"] for cd in page.detectors] == ["fault"] * 4
+    assert [cd.predict("today/")["data"]["status"] for cd in page.detectors] == ["fault"] * 5
     assert str(page.audit) in page.printed
     assert "Check the camera" in Path("report.html").read_text()
     assert page.cd.predict("today/")["data"]["p_val"] == page.result["p_val"]

@@ -94,11 +94,12 @@ def new_kind():
     del KINDS[name]
 
 
-def test_a_newly_registered_kind_is_learnt_by_a_fit_and_named(new_kind):
+def test_a_newly_registered_kind_is_learnt_by_a_fit_and_worded(new_kind):
     cd = untrained(scenes(400, seed=0)[0])
     faulty = chequered(scenes(40, seed=1)[0], 15, None).clip(0, 255).astype(np.uint8)
     explanation = cd.explain(faulty)
     assert (explanation.status, explanation.cause_kind) == ("fault", new_kind)
+    assert explanation.cause.startswith("chequers: a fine pattern over the picture")
 
 
 def test_a_newly_registered_kind_is_offered_by_shifts(new_kind):
