@@ -42,6 +42,7 @@ _MIN_IN_CLASS = 10  # With fewer, a class's images are ranked among all the refe
 _OUTLIER_IN_CLASS = 0.9
 _OUTLIER_OVERALL = 0.995
 _MIN_OUTLIERS = 3  # Fewer are not judged on their own.
+_OTHER_MIX_P = 0.05  # Under this p-value of their counts, some images have another mix of classes.
 
 _STANDARD_ERRORS = 2  # Each end of the interval allows for so many, which covers about 95%.
 _HIDDEN_LOSS = 1.1  # The lower end multiplies the worst loss by this plus that loss itself.
@@ -161,7 +162,9 @@ def _measure_signs(
     if is_outlier.sum() >= _MIN_OUTLIERS:
         outlier_counts = np.bincount(batch["predicted"][is_outlier], minlength=len(old_counts))
         lost_confidence = max(before.mean() - after[is_outlier].mean(), 0)
-        moved = _moved_share(old_counts, outlier_counts)
+        moved = 0.0
+        if not _only_stand_out(old_counts, new_counts, outlier_counts):
+            moved = _moved_share(old_counts, outlier_counts)
         outlier_loss = is_outlier.mean() * _joint_loss(lost_confidence, moved)
 
     return _Signs(
@@ -173,6 +176,20 @@ def _measure_signs(
         old_counts=old_counts,
         new_counts=new_counts,
     )
+
+
+def _only_stand_out(old_counts: np.ndarray, new_counts: np.ndarray, outliers: np.ndarray) -> bool:
+    """Return whether the outliers' classes are only those in which a change shows most.
+
+    If outliers were driven into other classes, the rest of the batch keeps the reference's mix. If they
+    were always of those classes, the rest lacks them, and it is the whole batch that keeps the mix.
+    """
+    rest = new_counts - outliers
+    if not rest.any():
+        return False
+    _, of_rest = counts.p_values(old_counts, rest)
+    _, of_whole = counts.p_values(old_counts, new_counts)
+    return of_rest < _OTHER_MIX_P < of_whole
 
 
 def _is_harmless(signs: _Signs) -> bool:

@@ -18,7 +18,7 @@ CLEAN = "clean"  # The class of the classifier of causes for images with no chan
 
 # A score's images are all faint, so the classifier of causes gives them less weight than the rest.
 _FAINT = 0.4
-_WASHED_OUT = 0.6  # Colours with less of their saturation than this are called washed out.
+_WASHED_OUT = np.exp(-0.5)  # Colours with less of their saturation than this are called washed out.
 _FAR = 1.5  # A layout that changed by so many standard deviations has moved "by a lot".
 _HUES = ["blue", "magenta", "red", "yellow", "green", "cyan"]
 
