@@ -12,7 +12,7 @@ from ..table import Table
 from .scenes import Scenes, Units
 
 
-class Batch(NamedTuple):
+class ScaledBatch(NamedTuple):
     """The n images that are to be tested.
 
     Attributes
@@ -39,7 +39,7 @@ class Batch(NamedTuple):
         return np.sort(representatives[~self.is_known[representatives]])
 
 
-class Outcome(NamedTuple):
+class BatchOutcome(NamedTuple):
     """The result of a batch test, before any decision.
 
     Attributes
@@ -67,5 +67,5 @@ class BatchTest(ABC):
     """A test of batches against one reference's rows."""
 
     @abstractmethod
-    def run(self, batch: Batch, p_val: float, seed: int) -> Outcome:
+    def run(self, batch: ScaledBatch, p_val: float, seed: int) -> BatchOutcome:
         """Test a batch at the level `p_val`. `seed` is for any permutations."""

@@ -14,7 +14,7 @@ from ..signals.family import Family
 from ..stats import counts, ks, pooled, tails
 from ..stats.paths import SMALLEST_P
 from ..table import Table
-from .batch import Batch, BatchTest, Outcome
+from .batch import BatchOutcome, BatchTest, ScaledBatch
 from .marginals import Marginals
 from .weights import DEFAULT_WEIGHTS, Weights
 
@@ -59,7 +59,7 @@ class ExactTest(BatchTest):
                 for kind, share in weights[family.name].pooled.items():
                     self._pooled[family, kind] = share
 
-    def run(self, batch: Batch, p_val: float, seed: int) -> Outcome:
+    def run(self, batch: ScaledBatch, p_val: float, seed: int) -> BatchOutcome:
         """Test one image of each unit exactly, and look for a fault in the others too."""
         counted = batch.counted
         n, m = len(counted), len(self.marginals.rows)
@@ -79,7 +79,7 @@ class ExactTest(BatchTest):
                 "on average over references, but this one's chance quirks will show in every such batch."
             )
         can_alarm = n > 0 and self.smallest_p(n) < p_val
-        return Outcome(p_values, evidence, counted if n else evidence, can_alarm, cautions)
+        return BatchOutcome(p_values, evidence, counted if n else evidence, can_alarm, cautions)
 
     def p_values(self, signals: Table, seed: int = 0) -> dict[str, float]:
         """Return each family's adjusted p-value, for scaled signals of independent images."""
@@ -117,7 +117,7 @@ class ExactTest(BatchTest):
         return min(bounds)
 
     def _with_repeats(
-        self, p_values: dict[str, float], batch: Batch, p_val: float
+        self, p_values: dict[str, float], batch: ScaledBatch, p_val: float
     ) -> tuple[dict[str, float], bool]:
         """Add a test of the scores of every image in a unit of several, and say whether it alarms.
 

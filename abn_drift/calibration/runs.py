@@ -13,7 +13,7 @@ from ..signals.family import Family
 from ..stats import runs, tails
 from ..stats.pooled import CLIP
 from ..table import Table
-from .batch import Batch, BatchTest, Outcome
+from .batch import BatchOutcome, BatchTest, ScaledBatch
 from .periods import ENOUGH_PERIODS, Periods, real_order
 from .weights import Weights
 
@@ -99,15 +99,15 @@ class RunTest(BatchTest):
         self._values = self.standardise(rows)
         self._nulls: dict[int, runs.Null] = {}
 
-    def run(self, batch: Batch, p_val: float, seed: int) -> Outcome:
+    def run(self, batch: ScaledBatch, p_val: float, seed: int) -> BatchOutcome:
         """Put the batch in its real order, and test it whole and in parts."""
         order = real_order(batch.signals, batch.scenes)
         order = order[~batch.is_known[order]]
         if not len(order):
-            return Outcome(dict.fromkeys(self.names, 1.0), order, order, can_alarm=False)
+            return BatchOutcome(dict.fromkeys(self.names, 1.0), order, order, can_alarm=False)
         frames = batch.signals.take(order)
         p_values = self.p_values(frames, batch.scenes.numbers(frames))
-        return Outcome(p_values, order, order, can_alarm=True)
+        return BatchOutcome(p_values, order, order, can_alarm=True)
 
     def p_values(self, frames: Table, scene: np.ndarray) -> dict[str, float]:
         """Return each family's adjusted p-value, for scaled frames in order.

@@ -11,6 +11,7 @@ from ..reference.reference import Reference
 from ..signals.encoder import Encoder
 from ..signals.families import ATTENDED, SPECTRUM, TONE
 from ..signals.family import Family
+from ..signals.pixels import LEVEL_UNIT
 from ..simulate.base import Change
 from ..simulate.kinds import (
     BRIGHTNESS,
@@ -23,7 +24,7 @@ from ..simulate.kinds import (
     UNSURE,
 )
 from ..table import Table
-from .change import LEVELS_PER_TONE, MeasuredChange, raw_shift
+from .change import MeasuredChange, raw_shift
 from .place import Place
 
 _MAX_RUNNERS_UP = 2
@@ -130,10 +131,10 @@ def _is_only_an_offset(reference: Reference, batch: Table, sample: Table) -> boo
     The classifier of causes takes a lifted black for lost contrast, but a faint offset lifts it too.
     """
     tone = raw_shift(reference, TONE, batch, sample)
-    offset = LEVELS_PER_TONE * tone["means"][0]
+    offset = LEVEL_UNIT * tone["means"][0]
     spread_change = tone["spreads"][0]
     if abs(offset) > _MIN_OFFSET and abs(spread_change) < _MAX_SPREAD_CHANGE:
-        black_lift = LEVELS_PER_TONE * tone["darkest"]
+        black_lift = LEVEL_UNIT * tone["darkest"]
         return bool(black_lift > _DARKEST_BELOW_MEAN * -spread_change)
     return False
 

@@ -13,11 +13,11 @@ from ..reference.reference import Reference
 from ..signals.encoder import Encoder
 from ..signals.families import DETAIL, LAYOUT, SPECTRUM, TONE
 from ..signals.family import Family
+from ..signals.pixels import LEVEL_UNIT
 from ..stats import counts
 from ..table import Table
 from .place import Place, describe_region
 
-LEVELS_PER_TONE = 32  # The family "tone" holds levels of 255 in these units.
 # A description names the class that moved most surely, and others if they are significant at this level.
 _CLASS_LEVEL = 0.05
 _MAX_NAMED_CLASSES = 3  # More would not fit a line.
@@ -61,7 +61,7 @@ class MeasuredChange:
 
     @property
     def brightness(self) -> float:
-        return float(LEVELS_PER_TONE * self._tone["means"][0])
+        return float(LEVEL_UNIT * self._tone["means"][0])
 
     @property
     def contrast(self) -> float:
@@ -73,7 +73,7 @@ class MeasuredChange:
 
     @property
     def colour_cast(self) -> np.ndarray:
-        return LEVELS_PER_TONE * self._tone["means"][1:]
+        return LEVEL_UNIT * self._tone["means"][1:]
 
     @property
     def is_sharper(self) -> bool:

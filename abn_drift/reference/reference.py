@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ..calibration.base import Calibration
-from ..calibration.batch import Batch, BatchTest
+from ..calibration.batch import BatchTest, ScaledBatch
 from ..calibration.marginals import Marginals
 from ..calibration.scenes import Scenes
 from ..calibration.sequential import SequentialTest
@@ -22,6 +22,7 @@ from ..diagnosis.result import Diagnosis, Status
 from ..images.labels import UNKNOWN
 from ..signals.families import TONE, answer_of
 from ..signals.family import Family
+from ..signals.pixels import LEVEL_UNIT
 from ..signals.table import Signals
 from ..simulate.kinds import BRIGHTNESS, FROZEN_FEED, OBSTRUCTION
 from ..stats.paths import SMALLEST_P
@@ -35,7 +36,6 @@ from .verdict import FROZEN, Verdict
 CONDITION = "condition"
 # A reference keeps none of these. They tell of single images, and the tests need none.
 _UNKEPT_COLUMNS = ("name", "time", "group", "fingerprint", "contrast", "tiles", CONDITION)
-_LEVELS_PER_TONE = 32  # The family "tone" holds mean levels in these units.
 _OUT_OF_RANGE = (
     2 * 255
 )  # Only a wrong scale gives an image this mean level, and no simulation does.
@@ -144,7 +144,7 @@ class Reference:
 
         If any family fires, the status is "changed" until `diagnosed` has looked for a fault.
         """
-        batch = Batch(scaled, self.scenes, self.scenes.units(scaled), self.is_known(scaled))
+        batch = ScaledBatch(scaled, self.scenes, self.scenes.units(scaled), self.is_known(scaled))
         outcome = self.batch_test.run(batch, settings.p_val, settings.seed)
         p_values = outcome.p_values
         if batch.units.frozen:
@@ -194,7 +194,7 @@ class Reference:
         if self.scenes.is_featureless(scaled).mean() > self.calibration.covered_share:
             return Diagnosis(OBSTRUCTION, [], is_fault=True, is_blank=True)
         tone = self.scaler.whitenings[TONE.name].undo(TONE.of(scaled))
-        mean_levels = _LEVELS_PER_TONE * TONE.named(tone, self.scaler.shape)["means"][:, 0]
+        mean_levels = LEVEL_UNIT * TONE.named(tone, self.scaler.shape)["means"][:, 0]
         if np.abs(mean_levels).max() > _OUT_OF_RANGE:
             return Diagnosis(BRIGHTNESS, [], is_fault=True)
         return self.diagnoser(scaled, fired)
@@ -235,7 +235,7 @@ class Reference:
         )  # A copy, so that the rest is freed.
         return replace(self, rows=rows, calibration=self.calibration.thinned(step))
 
-    def _cautions(self, batch: Batch, can_alarm: bool, p_val: float) -> list[str]:
+    def _cautions(self, batch: ScaledBatch, can_alarm: bool, p_val: float) -> list[str]:
         cautions = []
         if n_known := np.count_nonzero(batch.is_known):
             cautions.append(

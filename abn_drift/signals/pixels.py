@@ -27,7 +27,7 @@ _MAX_PLANES = 8
 # Values are clipped here, far outside the reference's range, so that their squares stay finite.
 _EXTREME = 1e9
 # Mean levels are given in units of this many of the 255, so that they vary about as logarithms do.
-_LEVEL_UNIT = 32
+LEVEL_UNIT = 32
 
 # Floors that are added to an energy before its logarithm is taken, in squared levels. The first four
 # are near the energy of rounding to 8 bits, which is 1/12.
@@ -156,10 +156,10 @@ def tone(x: np.ndarray, pixels: np.ndarray, black: float, white: float) -> np.nd
         np.count_nonzero(clipped, axis=1) for clipped in (values <= black, values >= white)
     ]
     parts = [
-        flat.mean(2) / _LEVEL_UNIT,
+        flat.mean(2) / LEVEL_UNIT,
         _log_amplitude(flat.var(2), _BAND_FLOOR),
-        luminance.min(1) / _LEVEL_UNIT,
-        luminance.max(1) / _LEVEL_UNIT,
+        luminance.min(1) / LEVEL_UNIT,
+        luminance.max(1) / LEVEL_UNIT,
         np.log(np.divide(n_clipped, values.shape[1]) + _CLIPPED_FLOOR).T,
     ]
     return _side_by_side(parts).astype(np.float32)
@@ -192,7 +192,7 @@ def layout_and_marks(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         _log_amplitude(_grid_means(down_squared, (n_rows, 1)), _FINE_FLOOR),
         _log_amplitude(_grid_means(across_squared, (1, n_columns)), _FINE_FLOOR),
         _log_amplitude(cell_energy, _CELL_FLOOR),
-        _grid_means(luminance, grids.cells) / _LEVEL_UNIT,
+        _grid_means(luminance, grids.cells) / LEVEL_UNIT,
     ]
     amplitude_nearby = np.sqrt(_grid_means(cell_energy, grids.marks) + _EDGE_FLOOR)
     marks = _grid_means(down + across, grids.marks) / amplitude_nearby
@@ -214,7 +214,7 @@ def cell_summaries(x: np.ndarray, grid: Size) -> np.ndarray:
     grain = matrices.curvature(height) @ luminance @ matrices.curvature(width).T
     # Here the logarithm comes before the mean, so that quiet pixels count as much as busy ones.
     details.append(_grid_means(_log_amplitude(np.square(grain), _EDGE_FLOOR), grid))
-    return np.concatenate([_grid_means(x, grid) / _LEVEL_UNIT, np.stack(details, 1)], 1)
+    return np.concatenate([_grid_means(x, grid) / LEVEL_UNIT, np.stack(details, 1)], 1)
 
 
 def texture(x: np.ndarray) -> np.ndarray:

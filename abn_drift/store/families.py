@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..signals.families import VERSIONS
-from ..signals.family import Family
+from ..signals.family import VERSIONS, Family
 from .records import Codec, listed
 
 

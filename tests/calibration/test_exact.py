@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ks_2samp
 from support.rows import TESTED, marginals_of, normal_rows, scenes_of, shifted
 
-from abn_drift.calibration.batch import Batch
+from abn_drift.calibration.batch import ScaledBatch
 from abn_drift.calibration.exact import ExactTest
 from abn_drift.calibration.weights import Weights
 from abn_drift.signals.families import EMBEDDING, SPECTRUM
@@ -19,7 +19,7 @@ TEST = ExactTest(marginals_of(ROWS), TESTED)
 def run(signals, is_known=None):
     if is_known is None:
         is_known = np.zeros(len(signals), bool)
-    return TEST.run(Batch(signals, SCENES, SCENES.units(signals), is_known), 0.05, seed=0)
+    return TEST.run(ScaledBatch(signals, SCENES, SCENES.units(signals), is_known), 0.05, seed=0)
 
 
 def test_a_p_value_is_scipys_adjusted_for_the_columns_and_the_familys_share():

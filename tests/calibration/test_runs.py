@@ -5,7 +5,7 @@ import pytest
 from support import assert_rate
 from support.rows import TESTED, normal_rows, periods, scenes_of, shifted
 
-from abn_drift.calibration.batch import Batch
+from abn_drift.calibration.batch import ScaledBatch
 from abn_drift.calibration.runs import RunTest, _pieces
 from abn_drift.calibration.weights import DEFAULT_WEIGHTS
 
@@ -27,7 +27,7 @@ def p_values(frames, test=None, scene=None):
 
 def outcome(frames, is_known):
     scenes = scenes_of(ROWS)
-    return run_test().run(Batch(frames, scenes, scenes.units(frames), is_known), 0.05, seed=0)
+    return run_test().run(ScaledBatch(frames, scenes, scenes.units(frames), is_known), 0.05, seed=0)
 
 
 @pytest.mark.parametrize("length", [4, PERIOD, 7 * PERIOD])

@@ -35,6 +35,22 @@ def harm_of(batch, n_labelled=1000, looks_changed=False):
     return estimate_harm(batch, predictions(1000), predictions(n_labelled), scores)
 
 
+def test_a_class_that_only_stands_out_costs_nothing():
+    batch = predictions(1000, n_classes=5)
+    strangeness = np.linspace(0, 1, 1000) + np.where(batch["predicted"] == 0, 10, 0)
+    harm = estimate_harm(batch, batch, batch, (np.linspace(0, 1, 1000), strangeness))
+    assert harm.accuracy == 1
+
+
+def test_outliers_that_were_driven_into_one_class_cost_their_share():
+    reference = predictions(1000, n_classes=5)
+    is_ruined = np.arange(1000) < 100
+    batch = reference.with_columns({"predicted": np.where(is_ruined, 0, reference["predicted"])})
+    strangeness = np.linspace(0, 1, 1000) + np.where(is_ruined, 10, 0)
+    harm = estimate_harm(batch, reference, reference, (np.linspace(0, 1, 1000), strangeness))
+    assert harm.accuracy < 0.95
+
+
 def test_nine_labels_give_no_estimate():
     assert harm_of(predictions(500), n_labelled=9) is None
 
@@ -109,10 +125,10 @@ def faintly_brighter(abn):
     return [cd.explain(batch) for cd in detectors]
 
 
-def test_faint_drift_mostly_reads_as_harmless(faintly_brighter):
+def test_faint_drift_reads_as_harmless(faintly_brighter):
     levels = [explanation.harm_level for explanation in faintly_brighter]
     assert all(explanation.is_drift for explanation in faintly_brighter)
-    assert levels.count("harmless") >= 3
+    assert set(levels) == {"harmless"}
 
 
 def test_harmless_drift_says_so_and_whose_accuracy_it_is(faintly_brighter):
