@@ -15,7 +15,6 @@ from support.feeds import days
 from support.filming import write_days, write_video
 
 from abn_drift import ABNDrift, save_detector, shifts
-from abn_drift.calibration.sampling import sample
 from abn_drift.cli import main
 
 ray = pytest.importorskip("ray")
@@ -172,13 +171,3 @@ def test_the_code_in_the_docs(cluster, cd, tmp_path, monkeypatch):
     )
     assert names["cd"].n_ref == 300
     assert names["result"]["data"]["n_images"] == len(NEW) - 300
-
-
-def test_a_long_stream_leaves_a_bounded_uniform_sample(scene_pool):
-    kept, seen = sample(
-        (scene_pool.take(slice(i, i + 100)) for i in range(0, 5000, 100)), 0, size=400
-    )
-    places = np.flatnonzero(np.isin(scene_pool["digest"], kept["digest"]))
-    assert np.array_equal(scene_pool["digest"][places], kept["digest"])
-    assert (len(kept), seen) == (400, 5000)
-    assert 2300 < places.mean() < 2700

@@ -28,9 +28,8 @@ _MIN_GROUP_SIZE = 4  # Smaller groups make no runs.
 # Groups are sorted by class, and not by time, if each class makes at most so many streaks on average.
 _STREAKS_PER_CLASS = 2
 _MIN_IMAGES_PER_DAY = 2  # With fewer on average, days are no periods.
-_MIN_FOUND_PERIODS = (
-    6  # Images are cut into at least about so many periods, however slowly they change.
-)
+# Images are cut into at least about so many periods, however slowly they change.
+_MIN_FOUND_PERIODS = 6
 _MAX_WHITENED = 4000  # So many rows are enough for a whitening that only serves this search.
 # Decorrelating makes few rows equally far apart, whatever their order. So it needs so many for a column.
 _ROWS_PER_COLUMN = 4

@@ -26,14 +26,12 @@ from .synthetic import synthesize_rows
 # With so many folds, each is fitted on nearly as much as the scaler that new images get.
 _FOLDS = 10
 _MAX_WHITENED = 2 * MAX_FITTED  # Frames of one period are alike, so a whitening takes more of them.
-_FOLD_SHARE = (
-    0.75  # About this share of the rows is left to a fold, beside its own and their neighbours.
-)
+# About this share of the rows is left to a fold, beside its own and their neighbours.
+_FOLD_SHARE = 0.75
 _MAX_PIECES = 50  # Accepted images are tested in at most so many periods, which bounds the time.
 _TYPICAL = 3  # In standard deviations.
-_MIN_SEPARATE_RUNS = (
-    4  # A standard error rests on runs so short that the reference holds this many.
-)
+# A standard error rests on runs so short that the reference holds this many.
+_MIN_SEPARATE_RUNS = 4
 
 
 @dataclass(frozen=True)
@@ -50,9 +48,8 @@ class Periodic(Calibration[RunTest]):
     cross_fits = True
     extra_families = (PATCHES, MOVES)
     covered_share = 0.9  # A feed's nights may be blank too.
-    min_accepted = (
-        10  # A new condition takes its variation from the first, so a few frames will do.
-    )
+    # A new condition takes its variation from the first, so a few frames will do.
+    min_accepted = 10
 
     @property
     def description(self) -> str:

@@ -18,9 +18,8 @@ from .marginals import Marginals
 
 _CORE_SHARE = 0.5  # A region's core is where the evidence has over this share of its peak.
 _EVERYWHERE = 0.75  # A region that covers this share of the frame says nothing about a place.
-_COMPACT = (
-    0.5  # A region is one patch if it, or the box around its core, covers at most this share.
-)
+# A region is one patch if it, or the box around its core, covers at most this share.
+_COMPACT = 0.5
 # A place stands out if its distance passes the whole frame's by so many times sqrt(1 / n + 1 / m).
 _STANDS_OUT = 1.5
 _PEAK_DEPTH = 0.6  # The patch filters' region reaches down from their peak by this share of it.

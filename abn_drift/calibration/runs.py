@@ -25,9 +25,8 @@ _PARTS, _PARTS_SHARE = 8, 0.15
 # Beyond so many standard deviations a frame's score grows only as its logarithm, so that one frame
 # cannot carry a run.
 _SOFT_LIMIT = 4
-_MIN_LOG_SCALE = (
-    0.1  # The least spread of a family's log statistics: a change by a tenth is never much.
-)
+# The least spread of a family's log statistics: a change by a tenth is never much.
+_MIN_LOG_SCALE = 0.1
 _MIN_SPREAD = 0.01  # It is added to a column's spread, so that a constant one stays finite.
 _STATISTICS_PER_FAMILY = 2  # For a family that is no score. See `stats.runs.statistics`.
 

@@ -24,7 +24,7 @@ class NewFrames(NamedTuple):
     skipped : bool ndarray of shape (n,)
         Whether each is left out, because it was fitted on or belongs to another condition.
     ratios : callable, optional
-        From a frame's index to its likelihood ratios for the CUSUMs, if `scaled` alone does not give them.
+        From a frame's index to its likelihood ratio for each CUSUM, if `scaled` alone does not give them.
     """
 
     scaled: Table
@@ -48,7 +48,7 @@ class Step(NamedTuple):
     fired : list of str
         The families that alarm, the strongest first. It is empty if there is no alarm.
     change_time : int, optional
-        During an alarm, the time at which the change probably began.
+        During an alarm, the number of the frame, from 1, at which the change probably began.
     """
 
     statistic: float
@@ -57,7 +57,9 @@ class Step(NamedTuple):
 
 
 class SequentialTest(ABC):
-    """Tests a stream frame by frame against one condition, with `ert` frames or more to a false alarm.
+    """Tests a stream frame by frame against one condition.
+
+    Without drift, the expected run time `ert` is the least mean number of frames to an alarm.
 
     It never changes. What it must remember of a stream lies in a state, which `start` gives.
 
@@ -81,7 +83,7 @@ class SequentialTest(ABC):
 
     @abstractmethod
     def advance(self, state: Any, frames: NewFrames, time: int) -> list[Step]:
-        """Take the frames that follow the first `time`, update `state`, and return a step for each."""
+        """Take the next frames, update `state`, and return a step for each. `time` frames came before."""
 
     @classmethod
     def divide(
@@ -92,6 +94,8 @@ class SequentialTest(ABC):
         possible: np.ndarray,
     ) -> list[NewFrames]:
         """Give each of several conditions only its own frames, for a stream in which they take turns.
+
+        By default a frame goes to its likeliest condition alone. `RankCusum` needs the other arguments.
 
         Parameters
         ----------

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-MAX_FITTED = (
-    2000  # Beyond so many independent images, a whitening gains too little to be worth its time.
-)
+# Beyond so many independent images, a whitening gains too little to be worth its time.
+MAX_FITTED = 2000
 
 
 class Fold(NamedTuple):

@@ -21,9 +21,8 @@ from .mean_shift import MeanShiftTest, Pair
 from .mix import distinct_names
 from .place import COLUMN_NAMES, ROW_NAMES, name_of_ninth
 
-_NOTABLE_CHANGE = (
-    0.1  # The number or size of boxes is said to differ only from this relative change.
-)
+# The number or size of boxes is said to differ only from this relative change.
+_NOTABLE_CHANGE = 0.1
 _MAX_QUOTED_RATIO = 10  # Beyond this ratio of counts, a percentage says no more than "more".
 _DOMINANT_SHARE = 0.55  # A part of the frame is a change's place if it holds more of it than this.
 _MAX_NAMED = 2  # The most classes or outputs that the words name, to keep them to a line.

@@ -23,7 +23,7 @@ _MODEL_DISAGREES = (
 )
 
 
-class Labelled(NamedTuple):
+class Matched(NamedTuple):
     """An encoder that names its outputs, a reference whose labels index those, and what was assumed."""
 
     encoder: Encoder
@@ -31,27 +31,30 @@ class Labelled(NamedTuple):
     assumption: str | None
 
 
-def with_labels(encoder: Encoder, reference: Reference, scan: Scan, are_stated: bool) -> Labelled:
+def with_labels(encoder: Encoder, reference: Reference, scan: Scan, are_stated: bool) -> Matched:
     """Name the network's outputs, and keep the labels that can serve its accuracy.
 
     The reference's labels come as indices into `scan.labels`. They `are_stated` if they are `y_ref`'s.
     """
     head = encoder.network.head
     if head.task == CLASSIFICATION:
-        labelled = _with_classes(encoder, reference, scan)
-        if are_stated:  # A data set numbers its own classes, whatever the model's are.
-            targets.require_agreement(head, labelled.reference.labelled)
+        matched = _with_classes(encoder, reference, scan)
+        # This refuses a backbone whose features were taken for class scores. Only stated labels can show
+        # that, since a data set numbers its own classes, whatever the model's are.
+        if are_stated:
+            targets.require_agreement(head, matched.reference.labelled)
     else:
         names = output_names(head, encoder.network.names, encoder.kept)
-        labelled = Labelled(replace(encoder, classes=names), _unlabelled(reference), None)
+        matched = Matched(replace(encoder, classes=names), _unlabelled(reference), None)
 
-    if head.is_assumed and not _predicts_labels(labelled.reference):
-        sentences = [text for text in (ASSUMPTIONS[head.task], labelled.assumption) if text]
-        labelled = labelled._replace(assumption=" ".join(sentences))
-    return labelled
+    # A task that was only assumed needs no mention once the model is seen to predict the labels.
+    if head.is_assumed and not _predicts_labels(matched.reference):
+        sentences = [text for text in (ASSUMPTIONS[head.task], matched.assumption) if text]
+        matched = matched._replace(assumption=" ".join(sentences))
+    return matched
 
 
-def _with_classes(encoder: Encoder, reference: Reference, scan: Scan) -> Labelled:
+def _with_classes(encoder: Encoder, reference: Reference, scan: Scan) -> Matched:
     """Match the labels to a classifier's outputs, and check a guess that subfolders are classes.
 
     A network that was trained here learns cameras as readily as classes, so it can only rule that guess
@@ -64,18 +67,22 @@ def _with_classes(encoder: Encoder, reference: Reference, scan: Scan) -> Labelle
         width, names = network.head.width, network.names
         return match_classes(labels, codes, predicted, width, names, reference.trained_here)
 
-    classes, labels = match(scan.labels)
-    named = replace(encoder, classes=classes, labels=labels)
-    # The last entry is for the code UNKNOWN, which is -1.
-    labelled = reference.with_labels(named.codes([*scan.labels, None])[codes])
+    classes, class_of_label = match(scan.labels)
+    named = replace(encoder, classes=classes, labels=class_of_label)
+    class_of_code = named.codes(
+        [*scan.labels, None]
+    )  # The code UNKNOWN is -1, and takes the last entry.
+    with_classes = reference.with_labels(class_of_code[codes])
     if not scan.guessed_labels:
-        return Labelled(named, labelled, scan.assumption)
-    if not _predicts_labels(labelled):
-        classes, _ = match([])
-        return Labelled(replace(encoder, classes=classes), _unlabelled(reference), _MODEL_DISAGREES)
+        return Matched(named, with_classes, scan.assumption)
+    if not _predicts_labels(with_classes):
+        own_names, _ = match(labels=[])
+        return Matched(
+            replace(encoder, classes=own_names), _unlabelled(reference), _MODEL_DISAGREES
+        )
     if reference.trained_here:
-        return Labelled(named, replace(labelled, guessed_labels=True), scan.assumption)
-    return Labelled(named, labelled, _MODEL_AGREES)
+        return Matched(named, replace(with_classes, guessed_labels=True), scan.assumption)
+    return Matched(named, with_classes, _MODEL_AGREES)
 
 
 def _unlabelled(reference: Reference) -> Reference:

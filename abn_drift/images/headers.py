@@ -54,6 +54,7 @@ class Metadata(NamedTuple):
         """Look up each tag with its function. A tag that is absent or broken keeps its default."""
         metadata = cls()
         with suppress(Exception):
+            # Some files give the orientation as a tuple.
             orientation = int(np.ravel(get_orientation())[0])  # type: ignore[call-overload]
             if orientation in _TURNS:
                 metadata = metadata._replace(orientation=orientation)
@@ -128,6 +129,7 @@ class Header(NamedTuple):
     def upright(self) -> np.ndarray:
         """Decode the pixels and turn them upright, to shape (height, width, bands)."""
         pixels = np.atleast_3d(self.load())
+        # Deep files may be big-endian, which the compiled kernels do not take.
         pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
         turn = _TURNS[self.metadata.orientation]
         if turn.swaps_axes:

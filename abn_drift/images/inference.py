@@ -208,9 +208,8 @@ def _with_working_size(spec: ImageSpec, from_pictures: bool) -> ImageSpec:
     is_fixed_by_abn = spec.channels > 0
     if not is_fixed_by_abn:
         return replace(spec, size=size, channels=channels)
-    size_fits = (
-        from_pictures or size == spec.size
-    )  # Pictures are stretched to fit. Arrays never are.
+    # Pictures are stretched to fit. Arrays never are.
+    size_fits = from_pictures or size == spec.size
     if channels != spec.channels or not size_fits:
         raise ValueError(
             f"Expected images for an ABN that takes {(*spec.size, spec.channels)}, got "

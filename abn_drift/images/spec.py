@@ -17,9 +17,8 @@ from .transform import Transform, made_up_pixels
 
 # Faults are simulated above the working size, so that shrinking acts on them as on real ones.
 _FRAME_SIDE = 2 * WORKING_SIDE
-_MADE_UP_SIDE = (
-    7  # Of the pattern in `made_up_image`. Saves record the answer to it, so it is fixed.
-)
+# Of the pattern in `made_up_image`. Saves record the answer to it, so it is fixed.
+_MADE_UP_SIDE = 7
 
 
 class Processor(Protocol):

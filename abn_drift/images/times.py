@@ -18,7 +18,8 @@ from .labels import per_image
 DAY = 86_400  # In seconds.
 _EPOCH = datetime(1970, 1, 1)
 # A date, year first, and perhaps a time of day. Six bare digits after a date are a time only in the
-# forms that cameras write, since they might as well be a frame's number.
+# forms that cameras write, since they might as well be a frame's number: 20240517_093000 and
+# 2024-05-17T093000 have a time, and 2024-05-17_093000 has only a date.
 _DATE_AND_TIME = re.compile(
     r"""(?<!\d) (?P<year>(?:19|20)\d\d) (?P<mark>[-_./]?) (?P<month>\d\d) (?P=mark) (?P<day>\d\d)
     (?: [T_ /-] (\d\d) [-_:.h] (\d\d) (?: [-_:.m] (\d\d) )?        # 09-30 or 09-30-00
@@ -73,7 +74,7 @@ def from_path(path: Any) -> float:
         year, _, month, day, *clock = match.groups()
         date = [int(year), int(month), int(day)]
         time_of_day = [int(part) for part in clock if part]
-        # Where the time of day is impossible, the date still counts.
+        # The fuller reading comes second and wins. If its time of day is impossible, the date stands.
         for fields in (date, date + time_of_day):
             with suppress(ValueError):
                 time = _seconds(datetime(*fields))  # type: ignore[arg-type]
@@ -87,7 +88,7 @@ def from_exif(text: str) -> float:
 
 def finest(in_path: np.ndarray, in_exif: np.ndarray) -> np.ndarray:
     """Choose for each image the time in its path if that has a time of day, and else any in its EXIF."""
-    has_time_of_day = in_path % DAY > 0
+    has_time_of_day = in_path % DAY > 0  # Midnight cannot be told from a date alone.
     return np.where(has_time_of_day | np.isnan(in_exif), in_path, in_exif)
 
 
@@ -97,12 +98,12 @@ def stated(times: Any, n: int) -> np.ndarray:
     They may be datetimes, ISO 8601 texts or numbers of seconds. One with a time zone keeps its local
     time of day.
     """
-    import pandas
+    import pandas  # It is slow to import, and most calls state no times.
 
     values = per_image(times, n, "times")
     if values.dtype.kind in "iuf":
         return values.astype(float)
-    try:
+    try:  # Times of mixed zones can only be parsed together as UTC, so their offsets are added back.
         in_utc = pandas.to_datetime(values, utc=True, format="ISO8601")
     except (ValueError, TypeError) as error:
         raise ValueError(
@@ -118,7 +119,7 @@ def span(times: np.ndarray) -> tuple[str | None, str | None]:
     """Return the first and the last time in ISO 8601, or two Nones if any is unknown."""
     try:
         return iso(times.min()), iso(times.max())
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError):  # `iso` raises these for NaN, and for a year out of range.
         return None, None
 
 

@@ -25,9 +25,8 @@ ORIENTATIONS = 4  # The classes that a network learns when there are no labels.
 # Without labels, training only has to settle the batch norms and the first filters. Longer training
 # finds no more drift (examples/benchmarks/unlabelled.py).
 UNLABELLED_STEPS = 20
-MAX_CLASSES = (
-    2000  # More labels than this are names rather than classes, and would fill the memory.
-)
+# More labels than this are names rather than classes, and would fill the memory.
+MAX_CLASSES = 2000
 
 
 def build_abn(

@@ -24,9 +24,8 @@ from ..signals.table import Signals
 from ..stats.sequential import Alarm
 
 _FITTED_ON = "Frames that the detector was fitted on were left out of the test."
-_MAX_DIAGNOSED = max(
-    RUN_LENGTHS
-)  # An alarm's status rests on at most the longest run that is tested.
+# An alarm's status rests on at most the longest run that is tested.
+_MAX_DIAGNOSED = max(RUN_LENGTHS)
 
 
 class KeptFrame(NamedTuple):

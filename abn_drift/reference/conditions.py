@@ -26,10 +26,8 @@ def select_images(
             f"{calibration.shortfall}"
         )
     new = signals.take(~first.is_known(signals))
-    if first.scenes.is_featureless(new).all():
-        new = new.take(slice(0))
-    else:
-        new = new.take(calibration.select(new, first.scenes, rng))
+    shows_something = not first.scenes.is_featureless(new).all()
+    new = new.take(calibration.select(new, first.scenes, rng) if shows_something else slice(0))
 
     min_images = min_images or calibration.min_accepted
     if len(new) < min_images:
@@ -45,12 +43,13 @@ def new_condition(
 ) -> Reference:
     """Return the reference of a condition, from what `select_images` gave.
 
-    About `n_rows` of the images are kept, evenly spaced: as many as the first condition would hold of
-    the same stretch of the feed.
+    The images are thinned to about `n_rows`, so that they lie as far apart as the first condition's
+    rows. The calibration then makes the rows out of those: it drops some, or adds synthetic ones.
     """
     calibration = first.calibration
     scaler = first.scaler.centred_on(selected.take(slice(calibration.n_centring(len(selected)))))
     own = as_rows(scaler.transform(selected.thinned(n_rows), calibration.extra_families))
+    # Synthetic rows are made from the first condition's, so they are scored as those were.
     add_scores = partial(first.scaler.add_scores, extra_families=calibration.extra_families)
     rows = calibration.rows_of_condition(first.rows, own, add_scores, rng)
     return replace(

@@ -36,9 +36,8 @@ from .verdict import FROZEN, Verdict
 CONDITION = "condition"
 # A reference keeps none of these. They tell of single images, and the tests need none.
 _UNKEPT_COLUMNS = ("name", "time", "group", "fingerprint", "contrast", "tiles", CONDITION)
-_OUT_OF_RANGE = (
-    2 * 255
-)  # Only a wrong scale gives an image this mean level, and no simulation does.
+# Only a wrong scale gives an image this mean level, and no simulation does.
+_OUT_OF_RANGE = 2 * 255
 _MIN_ROWS = 2  # No test is possible against fewer held-out rows.
 
 
@@ -230,9 +229,8 @@ class Reference:
         step = math.ceil(len(self.rows) / max_rows)
         if step == 1:
             return self
-        rows = self.rows.take(
-            np.arange(0, len(self.rows), step)
-        )  # A copy, so that the rest is freed.
+        # A copy, so that the rest is freed.
+        rows = self.rows.take(np.arange(0, len(self.rows), step))
         return replace(self, rows=rows, calibration=self.calibration.thinned(step))
 
     def _cautions(self, batch: ScaledBatch, can_alarm: bool, p_val: float) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -24,8 +24,8 @@ from .verdict import Verdict
 T = TypeVar("T", bound=Table)
 
 MAX_CONDITIONS = 16  # Each one adds a test to every batch.
-# A condition cannot clear a batch if this share of its images look strange there. Clean images do far
-# less often.
+# A condition cannot clear a batch if this share of the images look strange in it. In a clean batch the
+# share is far smaller.
 _STRANGE_SHARE = 0.05
 
 
@@ -83,9 +83,12 @@ class ReferenceSet:
         return self.router.on_scale(scaled, condition) if CONDITION in scaled else scaled
 
     def looks_strange(self, by_condition: Sequence[Table], route: np.ndarray) -> np.ndarray:
-        """Return whether each image looks strange both in each condition and in its own.
+        """Return which images count against each condition, with shape (n_images, n_conditions).
 
-        `by_condition` is what `scale` gave, and the result has shape (n_images, n_conditions).
+        An image counts against a condition if it looks strange there. But one that looks usual in its own
+        condition is no fault, and counts against none.
+
+        `by_condition` is what `scale` gave, and `route` holds the index of each image's own condition.
         """
         pairs = zip(self.conditions, by_condition)
         strange = np.column_stack([each.diagnoser.looks_strange(scaled) for each, scaled in pairs])
@@ -161,31 +164,43 @@ class ReferenceSet:
         by_condition = [comparison.scaled for comparison in alone]
         positions = self.router.positions(by_condition[0])
         route = self.router.route(positions)
+        is_ruled_out = self.looks_strange(by_condition, route).mean(0) >= _STRANGE_SHARE
+
+        # First, is each image like its own condition, or the whole batch like any one?
         if (route == route[0]).all():
             routed = alone[route[0]]
         else:
             routed = self._test_parts(by_condition, route, settings)
-        is_ruled_out = self.looks_strange(by_condition, route).mean(0) >= _STRANGE_SHARE
-
         candidates = [routed, *(each for each in alone if not is_ruled_out[each.condition])]
-        tested = [each for each in candidates if each.verdict.status != "unknown"] or [routed]
-        likeliest = max(tested, key=lambda each: each.verdict.p_val)
-        if not likeliest.verdict.fired:
-            return likeliest
+        conclusive = [each for each in candidates if each.verdict.status != "unknown"] or [routed]
+        best_fit = max(conclusive, key=lambda each: each.verdict.p_val)
+        if not best_fit.verdict.fired:
+            return best_fit
         if not routed.verdict.fired:  # The images are too few for their own condition to tell.
             return routed
 
-        alarms = [each.verdict for each in tested]
-        if self.first.calibration.is_exchangeable:
-            for k, rows in self.router.mixtures(positions, settings.seed):
-                if is_ruled_out[k]:
-                    continue
-                verdict = replace(self.conditions[k], rows=rows).test(by_condition[k], settings)
-                if verdict.status == "normal":
-                    return routed._replace(verdict=verdict)
-                if verdict.fired:
-                    alarms.append(verdict)
-        return _with_weakest_evidence(_diagnosed(routed), alarms)
+        # All of those reject the batch. Is it like a mixture?
+        rejections = [each.verdict for each in conclusive]
+        for verdict in self._test_mixtures(by_condition, positions, is_ruled_out, settings):
+            if verdict.status == "normal":
+                return routed._replace(verdict=verdict)
+            if verdict.fired:
+                rejections.append(verdict)
+        return _with_weakest_evidence(_diagnosed(routed), rejections)
+
+    def _test_mixtures(
+        self,
+        by_condition: list[Signals],
+        positions: np.ndarray,
+        is_ruled_out: np.ndarray,
+        settings: Settings,
+    ) -> Iterator[Verdict]:
+        """Yield the verdict against each plausible mixture. Rows that come in runs cannot be mixed."""
+        if not self.first.calibration.is_exchangeable:
+            return
+        for k, rows in self.router.mixtures(positions, settings.seed):
+            if not is_ruled_out[k]:
+                yield replace(self.conditions[k], rows=rows).test(by_condition[k], settings)
 
     def _test_parts(
         self, by_condition: list[Signals], route: np.ndarray, settings: Settings
@@ -233,13 +248,14 @@ def _diagnosed(comparison: Comparison) -> Comparison:
     return comparison._replace(verdict=reference.diagnosed(scaled, verdict))
 
 
-def _with_weakest_evidence(comparison: Comparison, alarms: list[Verdict]) -> Comparison:
+def _with_weakest_evidence(comparison: Comparison, rejections: list[Verdict]) -> Comparison:
     """Keep a comparison's diagnosis, but claim no more than every one of these verdicts shows."""
-    weakest = max(alarms, key=lambda verdict: verdict.p_val)
+    weakest = max(rejections, key=lambda verdict: verdict.p_val)
     verdict = replace(
         comparison.verdict,
-        is_drift=all(verdict.is_drift for verdict in alarms),
-        distance=min(verdict.distance for verdict in alarms),
+        # A verdict that fired is still no drift if its distance is under `min_distance`.
+        is_drift=all(verdict.is_drift for verdict in rejections),
+        distance=min(verdict.distance for verdict in rejections),
         families=weakest.families,
         fired=weakest.fired,
     )

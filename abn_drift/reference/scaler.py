@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -33,9 +33,8 @@ T = TypeVar("T", bound=Table)
 _MUTING_NOISE = 1e3  # A column that is taken to have so much noise is as good as left out.
 # One in so many rows is kept from a second whitening, to show how far new images lie from one.
 _ROWS_PER_UNSEEN = 4
-_MIN_DISTANCE_SPREAD = (
-    0.1  # So that a reference of near copies does not make every image an outlier.
-)
+# So that a reference of near copies does not make every image an outlier.
+_MIN_DISTANCE_SPREAD = 0.1
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class Scaler:
             Whether `raw` is kept from the tests. If it is not, no tested score may use the fit.
         n_effective : int, optional
             For rows in time order, the sample size by which the whitenings shrink. Only such rows are
-            searched for a clock.
+            searched for a clock that is burnt into the frames, whose date must be ignored.
         """
         muted = {} if n_effective is None else still_columns_beside_clock(raw, shape)
         whitenings, score_scale = {}, {}
@@ -87,12 +86,14 @@ class Scaler:
             floor = family.min_spread
             if family.own_units:
                 floor *= float(rows.std()) or 1.0
-            options = floor, _MUTING_NOISE * muted.get(family, 0), n_effective or 0
-            # Standardising leaves KS tests as they were, so it may be fitted on vectors that are tested.
+            noise = _MUTING_NOISE * muted.get(family, 0)
+            fit_whitening = partial(Whitening.fit, floor=floor, noise=noise, count=n_effective or 0)
+            # A `preprocess_fn`'s vectors are the one whitened family that is tested with nothing held out.
+            # Then they are only standardised, which leaves their KS tests as they were.
             decorrelate = family.decorrelated and (is_held_out or family.source != "function")
-            whitenings[name] = Whitening.fit(rows, decorrelate, *options)
+            whitenings[name] = fit_whitening(rows, decorrelate)
             if family.in_outlier_score and is_held_out:
-                score_scale[name] = _scale_of_distances(rows, *options)
+                score_scale[name] = _scale_of_distances(rows, fit_whitening)
         return cls(shape, whitenings, score_scale, np.empty(0), _template_of(raw))
 
     def transform(self, raw: T, extra_families: Sequence[Family] = ()) -> T:
@@ -151,11 +152,13 @@ class Scaler:
         tolerances = dict.fromkeys(FAMILIES, TOLERANCE)
         for name, whitening in self.whitenings.items():
             tolerances[name] = whitening.tolerance
+        # `_log_distance` changes at most half as fast as the values that it is given.
         of_distances = [
             tolerances[name] / (2 * spread) for name, (_, spread) in self.score_scale.items()
         ]
         tolerances[OUTLIERS.name] = max(of_distances, default=TOLERANCE)
 
+        # So do the fault features, which the weights then magnify.
         of_pixels = max(tolerances[n] for n in self.whitenings if FAMILIES[n].source == "pixels")
         gain = float(np.linalg.norm(self.fault_weights[:-1], axis=0).max())
         tolerances[FAULTS.name] = max(TOLERANCE, of_pixels * gain / 2)
@@ -170,18 +173,16 @@ def _template_of(raw: Table) -> np.ndarray | None:
     return PHASES.of(raw).mean(0) if PHASES.name in raw else None
 
 
-def _scale_of_distances(
-    rows: np.ndarray, floor: float, noise: np.ndarray | float, n_effective: int
-) -> list[float]:
+def _scale_of_distances(rows: np.ndarray, fit_whitening: Callable[..., Whitening]) -> list[float]:
     """Return the median distance of rows from a whitening that never saw them, and their spread."""
     n_unseen = max(len(rows) // _ROWS_PER_UNSEEN, 1)
     n_fitted = max(len(rows) - n_unseen, 1)
-    whitening = Whitening.fit(rows[-n_fitted:], True, floor, noise, n_effective)
+    whitening = fit_whitening(rows[-n_fitted:])
     median, high = np.quantile(_log_distance(whitening(rows[:n_unseen])), [0.5, 0.99])
     return [float(median), max(float(high - median), _MIN_DISTANCE_SPREAD)]
 
 
 def _log_distance(whitened: np.ndarray) -> np.ndarray:
-    """Return each row's Mahalanobis distance for each column, on a log scale."""
+    """Return the log of each row's root mean square, softened near 0, with shape (n_rows,)."""
     mean_squares = np.einsum("ij,ij->i", whitened, whitened) / whitened.shape[1]
     return np.float32(0.5) * np.log1p(mean_squares)

@@ -2,6 +2,10 @@
 
 To add a kind, write its form in `forms`, and register it here. Fitting, `shifts`, `audit`, the
 explanations and the report all read this registry.
+
+Each `Simulation` below gives its forms with their relative frequencies, and then the range of its
+strength, in the units that those forms take. `base.Simulation` explains the other fields. The ranges
+describe how faults come, and the weights of a kind add up to about 1, or 2 if it takes very different forms.
 """
 
 from __future__ import annotations
@@ -16,10 +20,13 @@ from .sampling import Rng, log_uniform
 KINDS: dict[str, FaultKind] = {}
 CLEAN = "clean"  # The class of the classifier of causes for images with no change at all.
 
-# A score's images are all faint, so the classifier of causes gives them less weight than the rest.
+# The simulations that train a fault score train the classifier of causes too. They are all faint, so
+# there they get this weight. Faint changes of exposure get even less, since daylight makes those too.
 _FAINT = 0.4
 _WASHED_OUT = np.exp(-0.5)  # Colours with less of their saturation than this are called washed out.
 _FAR = 1.5  # A layout that changed by so many standard deviations has moved "by a lot".
+# An estimate of strength can overshoot, so a description quotes at most a possible value.
+_MAX_CLEAR_SHARE, _MAX_QUALITY = 0.9, 95
 _HUES = ["blue", "magenta", "red", "yellow", "green", "cyan"]
 
 
@@ -81,10 +88,18 @@ NOISE = register(
         shift=Shift("noise", forms.gaussian_noise, (1, 10, 100)),
         simulations=(
             Simulation(
-                {forms.gaussian_noise: 1}, _between(2, 16), Extent.PIXELS, "noise", _FAINT / 2
+                {forms.gaussian_noise: 1},
+                _between(2, 16),
+                Extent.PIXELS,
+                score="noise",
+                weight=_FAINT / 2,
             ),
             Simulation(
-                {forms.impulse_noise: 1}, _between(5, 40), Extent.PIXELS, "impulses", _FAINT / 2
+                {forms.impulse_noise: 1},
+                _between(5, 40),
+                Extent.PIXELS,
+                score="impulses",
+                weight=_FAINT / 2,
             ),
             Simulation(
                 {forms.gaussian_noise: 3, forms.impulse_noise: 2},
@@ -101,7 +116,14 @@ def _any_warp(rng: Rng, channels: int) -> Warp:
     """Draw the bounds of a warp that has some of a turn, a move and a zoom, and now and then flips."""
     turn, move, zoom = np.where(rng.random(3) < 0.7, log_uniform(0.05, 1, rng), 0)
     horizontal, vertical = rng.random(2) < 0.3
-    return Warp(90 * turn, 0.03 + 0.35 * move, 0.0, 0.4 * zoom, horizontal, vertical)
+    shift = 0.03 + 0.35 * move  # It always moves a little, so that no example is clean.
+    return Warp(
+        rotation=90 * turn,
+        shift=shift,
+        zoom=0.4 * zoom,
+        flip_horizontal=horizontal,
+        flip_vertical=vertical,
+    )
 
 
 def _describe_geometry(change: Change) -> str:
@@ -123,12 +145,20 @@ GEOMETRY = register(
             "geometry",
             forms.affine_warp,
             (
-                Warp(10, 0.05, 0.1, 0.1),
-                Warp(40, 0.2, 0.2, 0.2, flip_horizontal=True),
-                Warp(90, 0.4, 0.3, 0.4, flip_horizontal=True, flip_vertical=True),
+                Warp(rotation=10, shift=0.05, shear=0.1, zoom=0.1),
+                Warp(rotation=40, shift=0.2, shear=0.2, zoom=0.2, flip_horizontal=True),
+                Warp(
+                    rotation=90,
+                    shift=0.4,
+                    shear=0.3,
+                    zoom=0.4,
+                    flip_horizontal=True,
+                    flip_vertical=True,
+                ),
             ),
         ),
         simulations=(
+            # The score leaves the native crops alone, or it would learn the blur of interpolation.
             Simulation(
                 {forms.affine_warp: 1, forms.whole_pixel_move: 1},
                 _any_warp,
@@ -178,6 +208,7 @@ BRIGHTNESS = register(
 
 
 def _any_contrast(rng: Rng, channels: int) -> float:
+    """Draw a factor that mostly lowers the contrast, and is more often near 1 than far from it."""
     if rng.random() < 0.7:
         return float(np.exp(-log_uniform(0.12, 4, rng)))
     return float(np.exp(log_uniform(0.1, 1, rng)))
@@ -226,7 +257,7 @@ HAZE = register(
         "haze",
         lambda change: (
             "a veil over the picture, as from fogged or dirty glass, that leaves about "
-            f"{min(change.strength, 0.9):.0%} of its contrast"
+            f"{min(change.strength, _MAX_CLEAR_SHARE):.0%} of its contrast"
         ),
         Advice(
             "Clean the glass", "Look for condensation, a film of dirt, or light that falls on it."
@@ -262,7 +293,7 @@ def _describe_colour(change: Change) -> str:
     if change.saturation < _WASHED_OUT:
         return "washed out, with little or no saturation"
     hue = "some channels"
-    if len(change.colour_cast) == 2:
+    if len(change.colour_cast) == 2:  # RGB has two colour planes.
         toward_blue, toward_red = change.colour_cast
         turns = np.arctan2(toward_red, toward_blue) / (2 * np.pi)
         hue = _HUES[round(turns * len(_HUES)) % len(_HUES)]
@@ -291,11 +322,12 @@ COMPRESSION = register(
         "compression",
         lambda change: (
             "heavier than the reference's, like JPEG at a quality of about "
-            f"{min(change.strength, 95):.0f}"
+            f"{min(change.strength, _MAX_QUALITY):.0f}"
         ),
         Advice("Check the encoder", "Look at its quality or bit rate."),
         shift=Shift("jpeg", compression.jpeg, (60, 25, 8)),
         simulations=(
+            # Both strengths are qualities, so a lower one is a heavier fault.
             Simulation({compression.jpeg: 1}, _between(8, 62), Extent.BLOCKS, score="compression"),
             Simulation({compression.video_codec: 1}, _between(18, 200), Extent.BLOCKS),
         ),
@@ -375,7 +407,7 @@ NEW_CONDITIONS = register(
         is_fault=False,
         simulations=(
             Simulation({scenery.new_conditions: 1}, variety=2, is_smooth=True),
-            # A camera meets them far more often than separate images do.
+            # A camera meets them far more often than separate images do, so it gets twice as many.
             Simulation(
                 {scenery.new_conditions: 1}, variety=2, is_smooth=True, calibration="periods"
             ),

@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .config import ARRAYS, DIGESTED, FUNCTIONS, archive_bytes, is_handwritten
+from .config import ARRAYS, FUNCTIONS, PACKED_FIELDS, archive_bytes, is_handwritten
 from .folder import Field, is_inside, strings
 
 
@@ -19,7 +19,7 @@ def _top_level(*keys: str) -> set[Field]:
     return {(key,) for key in keys}
 
 
-_ARRAY_FIELDS = _top_level(*DIGESTED)
+_ARRAY_FIELDS = _top_level(*PACKED_FIELDS)
 _FUNCTION_FIELDS = {
     *_top_level("reg_loss_fn", *FUNCTIONS),
     ("preprocess_fn", "src"),
@@ -85,7 +85,7 @@ def _unsafe_in_field(field: Field, text: str, folder: Path) -> Iterator[str]:
         if path.is_file():
             yield from _unsafe_in_h5(path)
     elif names_archive and is_inside(text):
-        yield from _archive_strangers(archive_bytes(folder / text))
+        yield from unsafe_in_archive(archive_bytes(folder / text))
     elif not _is_allowed_text(field, text, folder):
         yield repr(text)
 
@@ -111,7 +111,7 @@ def _unsafe_in_h5(path: Path) -> Iterator[str]:
         yield from _unsafe_in_keras(file, json.loads(file.attrs["model_config"]))
 
 
-def _archive_strangers(data: bytes) -> Iterator[str]:
+def unsafe_in_archive(data: bytes) -> Iterator[str]:
     """Describe what is not allowed in the bytes of a .keras or .onnx file.
 
     Keras reads only a zip file. Anything else is ONNX, which only computes.

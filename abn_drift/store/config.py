@@ -29,7 +29,11 @@ from . import canary, encoders, format1, schema
 
 Config = dict[str, Any]
 
-DIGESTED = ("x_ref", "c_ref")  # The fields that the digest covers.
+# The fields that hold the packed references and the packed encoder. The config's digest covers them.
+PACKED_FIELDS = ("x_ref", "c_ref")
+# The field that holds the file of a Keras or ONNX model, and those that may hold the user's code.
+MODEL_FILE_FIELD = "initial_diffs"
+CODE_FIELDS = ("model", "preprocess_fn", "reg_loss_fn", "dataset")
 # The arguments that a hand-written config names by their files.
 ARRAYS = ("x_ref", "y_ref", "groups", "times")
 FUNCTIONS = ("preprocess_fn", "preprocess_batch_fn", "transform")
@@ -82,7 +86,7 @@ def dump(detector: Detector, stream: Stream | None) -> Config:
     c_ref = pack(_dump_fit(detector, stream, model))
     config = {
         **schema.HEADER,
-        "digest": _digest(x_ref, c_ref),
+        "digest": digest_of(x_ref, c_ref),
         "framework": encoder.network.backend,
         **{key: copy.copy(getattr(detector.settings, key)) for key in _EDITABLE},
         "input_shape": list(encoder.spec.given.shape) if encoder.spec.given else None,
@@ -185,9 +189,9 @@ def archive_bytes(source: Any) -> bytes:
 
 def _unpack_states(config: Config) -> tuple[State, State]:
     """Return the states in `x_ref` and `c_ref`, if they match the digest, in format 2 or later."""
-    arrays = [config[key] for key in DIGESTED]
+    arrays = [config[key] for key in PACKED_FIELDS]
     were_read = all(isinstance(array, np.ndarray) for array in arrays)
-    if not were_read or _digest(*arrays) != config["digest"]:
+    if not were_read or digest_of(*arrays) != config["digest"]:
         raise ValueError(
             "Expected x_ref.npy, c_ref.npy and config.toml from one whole save, but they do not match "
             "its digest: the save is torn or mixed. Restore the folder, or save the detector again."
@@ -233,7 +237,7 @@ def _device_if_present(device: str | None, backend: str) -> str | None:
     return device
 
 
-def _digest(*arrays: np.ndarray) -> str:
+def digest_of(*arrays: np.ndarray) -> str:
     """Return one SHA-256 over several arrays, in hexadecimal."""
     hashes = [hashlib.sha256(array.tobytes()).digest() for array in arrays]
     return _sha256(b"".join(hashes))

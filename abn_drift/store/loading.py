@@ -13,7 +13,16 @@ import numpy as np
 
 from ..reference.detector import Detector
 from .allowed import require_data_only
-from .config import ARRAYS, DIGESTED, Config, is_handwritten, load, validated
+from .config import (
+    ARRAYS,
+    CODE_FIELDS,
+    MODEL_FILE_FIELD,
+    PACKED_FIELDS,
+    Config,
+    is_handwritten,
+    load,
+    validated,
+)
 from .folder import CONFIG, is_inside, named_files, read_config, state_files
 
 
@@ -30,7 +39,7 @@ def opened(filepath: str | os.PathLike[str]) -> Iterator[tuple[Config, Path]]:
         error_class = ValueError if folder.exists() else FileNotFoundError
         raise error_class(f"Expected a folder that holds a saved abn-drift detector, got {folder}.")
     try:
-        while True:
+        while True:  # A try fails only if a whole new save was written during it.
             with tempfile.TemporaryDirectory(prefix="abn-drift-") as copy:
                 config = _copy_save(folder, Path(copy))
                 if config is None:
@@ -40,6 +49,7 @@ def opened(filepath: str | os.PathLike[str]) -> Iterator[tuple[Config, Path]]:
                 yield config, Path(copy)
                 return
     except (ValueError, EOFError) as error:
+        # The error names the private copy, of which the user knows nothing.
         cause = str(error).replace(copy, str(folder))
         raise ValueError(f"Could not load {folder}: {cause}") from error
 
@@ -50,7 +60,7 @@ def require_loadable(config: Config, folder: Path, allow_pickle: bool) -> None:
         require_data_only(config, folder)
     if is_handwritten(config):
         return
-    for key in DIGESTED:
+    for key in PACKED_FIELDS:
         if not (folder / str(config[key])).is_file():
             raise ValueError(f"Expected {key} in {CONFIG} to name a file, got {config[key]!r}.")
 
@@ -58,20 +68,20 @@ def require_loadable(config: Config, folder: Path, allow_pickle: bool) -> None:
 def is_plain(config: Config) -> bool:
     """Return whether a detector loads without alibi-detect, whose import takes seconds.
 
-    That is needed to fit a hand-written config, and to read the user's code.
+    alibi-detect is needed to fit a hand-written config, and to read the user's code.
     """
     if is_handwritten(config):
         return False
-    return not any(config[key] for key in ("model", "preprocess_fn", "reg_loss_fn", "dataset"))
+    return not any(config[key] for key in CODE_FIELDS)
 
 
 def load_plain(config: Config, folder: Path, allow_pickle: bool) -> Detector:
     """Return the detector of an opened save for which `is_plain` holds."""
     require_loadable(config, folder, allow_pickle)
-    files = {key: np.load(folder / config[key]) for key in DIGESTED}
-    if config["initial_diffs"]:
-        files["initial_diffs"] = folder / config["initial_diffs"]
-    detector, _ = load({**config, **files}, None)
+    files = {key: np.load(folder / config[key]) for key in PACKED_FIELDS}
+    if config[MODEL_FILE_FIELD]:
+        files[MODEL_FILE_FIELD] = folder / config[MODEL_FILE_FIELD]
+    detector, _ = load({**config, **files}, backend=None)
     return detector
 
 

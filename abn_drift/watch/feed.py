@@ -69,7 +69,7 @@ class FeedRunner:
         *,
         state: Path,
         span: Span,
-        is_recording: bool = False,
+        is_video_file: bool = False,
         remote: Remote | None = None,
     ) -> None:
         self.record = record
@@ -80,7 +80,7 @@ class FeedRunner:
         self._remote = remote
         self._training_frames = TrainingFrames(state, history, record)
         self._thumbnails = FeedThumbnails(history, record.id)
-        self._silence = SilenceTracker(history, record, reader.fps, is_recording)
+        self._silence = SilenceTracker(history, record, reader.fps, is_video_file)
         shared = learner.given.references if learner.given else None
         self._store = MonitorStore(history, record.id, shared)
         self._saved_record = replace(record)

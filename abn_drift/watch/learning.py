@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..cd import ABNDrift, load_detector, save_detector
+from ..cd import ABNDrift, save_detector
+from ..cd.loading import load_core
 from ..fit.detector import fit
 from ..fit.encoder import given_network
 from ..fit.options import FitOptions
@@ -25,9 +26,8 @@ from ..store.monitors import write_shared_references
 from ..table import Table
 from .options import Options
 
-_FROM_DETECTOR = (
-    "--detector"  # The history's `network_option` of a state folder that learns nothing.
-)
+# The history's `network_option` of a state folder that learns nothing.
+_FROM_DETECTOR = "--detector"
 
 
 class Learner:
@@ -132,7 +132,8 @@ class Learner:
         self._shared = detector
 
     def _load(self, folder: Path) -> Detector:
-        return load_detector(folder, allow_pickle=self._options.allow_pickle)._core
+        detector, _ = load_core(folder, allow_pickle=self._options.allow_pickle)
+        return detector
 
 
 def is_same_detector(one: Detector, other: Detector) -> bool:

@@ -18,12 +18,10 @@ _YOUNG_MARGIN = 24  # The same for a feed of only a few days, which may not have
 _LONG_WEEKEND = 3.5 * times.DAY  # The gap that is allowed while a feed's own gaps are not known.
 _FEWEST_IMAGES = 4  # With fewer, a feed's usual gap is not known.
 _GAP_LEARNING = 15 * times.DAY  # For so long every gap counts as usual. It holds two weekends.
-_HALF_LIFE = (
-    60 * times.DAY
-)  # Of a remembered gap, so that the usual one follows the night's length.
-_RECURRING = (
-    3  # So many outages of about one length, within `_GAP_LEARNING`, are the new usual gap.
-)
+# Of a remembered gap, so that the usual one follows the night's length.
+_HALF_LIFE = 60 * times.DAY
+# So many outages of about one length, within `_GAP_LEARNING`, are the new usual gap.
+_RECURRING = 3
 
 
 def longest_normal_gap(feed: FeedRecord) -> float:
@@ -50,13 +48,13 @@ class SilenceTracker:
     """
 
     def __init__(
-        self, history: History, feed: FeedRecord, fps: float, is_recording: bool = False
+        self, history: History, feed: FeedRecord, fps: float, is_video_file: bool = False
     ) -> None:
         self._incidents = history.incidents
         self._thumbnails = FeedThumbnails(history, feed.id)
         self._feed = feed
         self._fps = fps
-        self._is_recording = is_recording
+        self._is_recording = is_video_file
         self._listening_since = time.time()
         self._is_open = self._incidents.open_id(feed.id, SILENT) is not None
 

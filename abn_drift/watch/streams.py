@@ -19,9 +19,8 @@ _FIRST_WAIT = 1.0
 _LONGEST_WAIT = 30.0
 _SHORTEST_RECORDING = 0.1  # Seconds. FFmpeg gives a single picture the length of one frame.
 _QUEUE_SIZE = 4  # Decoded frames are held at their full size, so only a few may wait.
-_QUEUE_PATIENCE = (
-    1.0  # Seconds for which a live frame waits for room, since a camera does not wait.
-)
+# Seconds for which a live frame waits for room, since a camera does not wait.
+_QUEUE_PATIENCE = 1.0
 
 
 class StreamReader(FrameReader):

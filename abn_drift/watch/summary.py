@@ -12,9 +12,8 @@ from ..store.history import OPENED, SILENT, FeedRecord, History, Incident
 from ..text import printable
 
 STATES = ("fault", SILENT, "changed", "unknown", "learning", "normal")  # The worst first.
-WRITING_TIME = (
-    60  # Seconds for which an unreadable file may only be unfinished, and is not reported.
-)
+# Seconds for which an unreadable file may only be unfinished, and is not reported.
+WRITING_TIME = 60
 
 
 @dataclass(frozen=True)

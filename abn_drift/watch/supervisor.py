@@ -23,9 +23,8 @@ from .streams import StreamReader
 
 _DEFAULT_FPS = 1.0
 _DEFAULT_SPAN = Span(seconds=14 * DAY)
-_FRAMES_OF_A_VIDEO = (
-    1000  # By default at least so many are taken from a video file, if it has them.
-)
+# By default at least so many are taken from a video file, if it has them.
+_FRAMES_OF_A_VIDEO = 1000
 _RESTART_DELAY = 60  # Seconds before a broken feed starts again.
 
 
@@ -54,7 +53,7 @@ class Supervisor:
 
     @property
     def is_drained(self) -> bool:
-        """Whether every feed that runs has nothing left to do."""
+        """Whether every feed has nothing left to do. A broken feed is not waited for."""
         return all(runner.is_drained for runner in self._runners.values())
 
     @property
@@ -63,7 +62,10 @@ class Supervisor:
         return bool(self._restart_at)
 
     def open(self) -> None:
-        """Start every feed, and mark the state folder's other feeds as left out."""
+        """Start every feed, and mark the state folder's other feeds as left out.
+
+        Unlike later errors, one here ends the watch, so that a wrong source is seen at once.
+        """
         with self._history.transaction():
             self._history.feeds.set_watched(address.name for address in self._addresses)
         for address in self._addresses:
@@ -95,7 +97,10 @@ class Supervisor:
         return is_busy
 
     def accept(self, feed: int) -> str:
-        """Accept the present view of the feed with this id, running or not, in the caller's transaction."""
+        """Accept the present view of the feed with this id, running or not.
+
+        It runs in the caller's transaction, and returns a sentence for the user.
+        """
         for runner in self._runners.values():
             if runner.record.id == feed:
                 return runner.accept()
@@ -106,7 +111,8 @@ class Supervisor:
         records = {record.id: record for record in self._history.feeds.all()}
         for runner in self._runners.values():
             runner.reader.forget_removed()
-            records[runner.record.id] = runner.record  # Or its next step would undo the change.
+            # A runner saves its own copy of the record at each step, so that copy must be changed.
+            records[runner.record.id] = runner.record
         for record in records.values():
             if record.last_time is None:
                 continue
@@ -134,7 +140,7 @@ class Supervisor:
             self._learner,
             state=options.state,
             span=options.learn or default_span,
-            is_recording=address.is_video,
+            is_video_file=address.is_video,
             remote=self._remote,
         )
 

@@ -54,3 +54,13 @@ def test_stretches_enter_by_their_share_too():
 def test_stretches_stay_in_order():
     merged = merge_stretches(numbered(0, 100), 100, numbered(100, 200), 100, 0, length=10)
     assert (np.diff(merged["number"]) > 0).all()
+
+
+def test_a_long_stream_leaves_a_bounded_uniform_sample(scene_pool):
+    kept, seen = sample(
+        (scene_pool.take(slice(i, i + 100)) for i in range(0, 5000, 100)), 0, size=400
+    )
+    places = np.flatnonzero(np.isin(scene_pool["digest"], kept["digest"]))
+    assert np.array_equal(scene_pool["digest"][places], kept["digest"])
+    assert (len(kept), seen) == (400, 5000)
+    assert 2300 < places.mean() < 2700

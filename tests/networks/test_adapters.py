@@ -25,7 +25,7 @@ from abn_drift.networks import OnnxModel
 from abn_drift.networks.adapters import adapter_for
 from abn_drift.networks.hub import HubModel
 from abn_drift.networks.user_model import UserModel
-from abn_drift.store.allowed import _archive_strangers
+from abn_drift.store.allowed import unsafe_in_archive
 
 slow = pytest.mark.slow
 keras = tf.keras
@@ -147,7 +147,7 @@ def assert_survives_its_file(model, is_data):
     x = BYTES[:5].repeat(factor, 1).repeat(factor, 2)
     network = configured(model, x)
     archive = network.own_model()
-    needs_code = archive.custom is not None or any(_archive_strangers(archive.data))
+    needs_code = archive.custom is not None or any(unsafe_in_archive(archive.data))
     assert needs_code != is_data
     loaded = UserModel(archive, network.plan, None)
     np.testing.assert_allclose(probabilities_of(loaded, x), probabilities_of(network, x), atol=1e-6)

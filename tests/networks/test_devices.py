@@ -17,7 +17,7 @@ from abn_drift.networks.tensorflow import graphs
 from abn_drift.networks.weights import built_in
 from abn_drift.state import pack, unpack
 from abn_drift.stats import ks
-from abn_drift.store.config import _digest
+from abn_drift.store.config import digest_of
 
 CPU = torch.device("cpu")
 
@@ -192,7 +192,7 @@ def test_an_absent_mps_is_refused_at_fitting():
 def test_an_absent_mps_is_replaced_at_loading(cd):
     config = cd.get_config()
     config["c_ref"] = pack({**unpack(config["c_ref"]), "device": "mps"})
-    config["digest"] = _digest(config["x_ref"], config["c_ref"])
+    config["digest"] = digest_of(config["x_ref"], config["c_ref"])
     with pytest.warns(UserWarning, match="saved on mps"):
         assert ABNDrift.from_config(config).score(digits("new")[0]) == cd.score(digits("new")[0])
 

@@ -43,7 +43,7 @@ def test_gaps_that_recur_three_times_become_usual(history, each_minute, european
 
 
 def test_a_recording_is_never_silent(history, each_minute):
-    tracker = SilenceTracker(history, each_minute, fps=1, is_recording=True)
+    tracker = SilenceTracker(history, each_minute, fps=1, is_video_file=True)
     tracker.note_image(SUMMER_TIME + 10 * DAY, is_live=False)
     assert history.incidents.all() == []
 
