@@ -65,15 +65,15 @@ def require_images(n_left: int, n_units: int, n_images: int) -> None:
 
 
 def choose_stratified(classes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Choose `count` items at random, in proportion to their classes, and return a mask of them."""
-    from sklearn.utils import resample  # Unlike `train_test_split`, it takes a class of one member.
+    """Choose `count` items at random, in proportion to their classes, and return a mask of them.
 
+    The items are sorted by class and taken at even steps from a random start, so that every item is
+    equally likely. scikit-learn's stratified splits round each class's share instead. With many small
+    classes, the rows that they leave are unlike new images, and clean batches alarm.
+    """
+    shuffled = rng.permutation(len(classes))
+    by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    places = (np.arange(count) + rng.random()) * len(classes) / max(count, 1)
     is_chosen = np.zeros(len(classes), bool)
-    if count:
-        seed = int(rng.integers(2**31))
-        items = np.arange(len(classes))
-        chosen = resample(
-            items, replace=False, n_samples=count, stratify=classes, random_state=seed
-        )
-        is_chosen[chosen] = True
+    is_chosen[by_class[places.astype(int)]] = True
     return is_chosen

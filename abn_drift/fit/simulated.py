@@ -67,12 +67,15 @@ def fit_fault_weights(simulated: Simulated, scaler: Scaler, sources: np.ndarray)
     scored = [index for index, simulation in enumerate(simulated.kinds) if simulation.score]
     faulty = simulated.faulty
     faulty = faulty.take(np.isin(faulty["simulation"], scored) & np.isin(faulty["source"], sources))
+    n_features = fault_features(scaler.whiten(simulated.faulty.take([0])), scaler.shape).shape[1]
+    weights = np.zeros((n_features + 1, len(scored)), np.float32)
+    if not len(faulty):
+        return weights
+
     distinct, original = np.unique(faulty["source"], return_inverse=True)
     clean = simulated.originals.take(distinct)
     before = fault_features(scaler.whiten(clean), scaler.shape)
     after = fault_features(scaler.whiten(faulty), scaler.shape)
-
-    weights = np.zeros((after.shape[1] + 1, len(scored)), np.float32)
     for column, index in enumerate(scored):
         own = faulty["simulation"] == index
         if not own.any():

@@ -11,7 +11,6 @@ from abn_drift import ABNDriftOnline, shifts
 
 RECORDED = FIXTURES / "pinned.json"
 # The images that the release fitted on, and those that it held out.
-SPLITS = FIXTURES / "pinned-splits.json"
 RELEASED = ["attention", "perception", "attention_map", "classes", "embedding", "layers"]
 RELEASED += ["spectrum", "tone", "layout", "marks", "outliers"]
 
@@ -35,9 +34,7 @@ def results(signals):
 
 
 @pytest.mark.parametrize("name, signals", [("released", RELEASED), ("paper", "paper")])
-def test_the_released_families_give_their_recorded_results(name, signals, monkeypatch):
-    split = tuple(map(np.array, json.loads(SPLITS.read_text())[name]))
-    monkeypatch.setattr("abn_drift.calibration.independent.hold_out", lambda *_: split)
+def test_the_released_families_give_their_recorded_results(name, signals):
     recorded = json.loads(RECORDED.read_text())[name]
     for key, value in results(signals).items():
         # Another processor's rounding may move one image across a rank.
