@@ -39,7 +39,10 @@ def cases(data, scratch):
 
 
 def serve():
-    """For each line of input, fit to the images that it names, and print the CPU seconds."""
+    """For each line of input, fit to the images that it names, and print CPU seconds.
+
+    They are those of the fit, and of computing the signals of its images, which no fit can avoid.
+    """
     from abn_drift import ABNDrift
     from abn_drift.networks import build_abn
 
@@ -51,8 +54,10 @@ def serve():
         if backend == GIVEN:
             options = {"model": build_abn(x.shape[1:], 10, backend="pytorch")}
         start = time.process_time()
-        ABNDrift(x, verbose=0, **options)
-        print(time.process_time() - start, flush=True)
+        cd = ABNDrift(x, verbose=0, **options)
+        fitted = time.process_time()
+        cd.signals(x)
+        print(fitted - start, time.process_time() - fitted, flush=True)
 
 
 class Worker:
@@ -66,7 +71,7 @@ class Worker:
 
     def seconds(self, backend, path):
         print(backend, path, file=self.process.stdin, flush=True)
-        return float(self.process.stdout.readline())
+        return [float(number) for number in self.process.stdout.readline().split()]
 
 
 def main():
@@ -87,11 +92,17 @@ def main():
             times = [
                 [worker.seconds(backend, path) for worker in workers] for _ in range(args.rounds)
             ]
-            ours, theirs = np.median(times, axis=0)
-            rows.append([title, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}x"])
+            (ours, one_pass), (theirs, _) = np.median(times, axis=0)
+            rows.append(
+                [title, f"{ours:.1f}", f"{one_pass:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}x"]
+            )
     for worker in workers:
         worker.process.communicate()
-    table("A fit", ["reference", "CPU s", "the other checkout", "cheaper by"], rows)
+    table(
+        "A fit",
+        ["reference", "CPU s", "of which the signals", "the other checkout", "cheaper by"],
+        rows,
+    )
 
 
 if __name__ == "__main__":
