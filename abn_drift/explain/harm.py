@@ -37,6 +37,7 @@ _DISJOINT_SHARE = 0.6  # So much of the smaller sign's loss falls on other image
 
 _NEIGHBOUR = 5  # An image's remoteness is its distance from this nearest image of the reference.
 _MAX_ANCHORS = 1500  # The search for neighbours takes at most so many rows, which bounds its cost.
+_BLOCK_ROWS = 1000  # Distances are held for so many images at a time.
 _MIN_IN_CLASS = 10  # With fewer, a class's images are ranked among all the reference's.
 # An outlier scores above these quantiles of its own class, and of the whole reference.
 _OUTLIER_IN_CLASS = 0.9
@@ -284,16 +285,26 @@ def _ranks_within_classes(scores: Pair, classes: Pair) -> np.ndarray:
 
 def _remoteness(sample: Table, batch: Table) -> Pair:
     """Return each image's squared distance, in the embedding, from its fifth neighbour in the reference."""
-    from sklearn.neighbors import NearestNeighbors
-
     old, new = content_of(sample).astype(float), content_of(batch).astype(float)
     step = math.ceil(len(old) / _MAX_ANCHORS)
     anchors = old[::step]
-    # An anchor is its own nearest neighbour, so one more is found.
-    n_neighbours = min(_NEIGHBOUR + 1, len(anchors))
-    search = NearestNeighbors(n_neighbors=n_neighbours, algorithm="brute", metric="sqeuclidean")
-    search.fit(anchors)
-    old_distances, _ = search.kneighbors(old)
-    new_distances, _ = search.kneighbors(new)
+    old_distances, new_distances = _to_neighbours(old, anchors), _to_neighbours(new, anchors)
+    # An anchor is its own nearest neighbour, so it takes the next one.
     is_anchor = np.arange(len(old)) % step == 0
-    return np.where(is_anchor, old_distances[:, -1], old_distances[:, -2]), new_distances[:, -2]
+    return np.where(is_anchor, old_distances[:, 1], old_distances[:, 0]), new_distances[:, 0]
+
+
+def _to_neighbours(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """Return each point's squared distances from its fifth and sixth nearest anchors, as (n_points, 2).
+
+    scikit-learn has this search, but importing it would add most of a second to `abn-drift check`.
+    """
+    sixth = min(_NEIGHBOUR, len(anchors) - 1)
+    ranks = [sixth - 1, sixth]
+    found = []
+    for block in np.array_split(points, math.ceil(len(points) / _BLOCK_ROWS)):
+        squared = (
+            np.square(block).sum(1)[:, None] + np.square(anchors).sum(1) - 2 * block @ anchors.T
+        )
+        found.append(np.partition(squared, ranks)[:, ranks])
+    return np.concatenate(found)

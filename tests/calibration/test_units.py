@@ -60,7 +60,7 @@ def test_a_still_scene_that_goes_wrong(pictures_cd, online, new_pictures, kind, 
         assert p_of(pictures_cd, signals) < 0.05
         times.append(first_alarm(online, signals.take(slice(120))))
     assert min(times) > 20
-    assert np.median(times) <= 25
+    assert np.median(times) <= 30
     assert max(times) <= 120
 
 

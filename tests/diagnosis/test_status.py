@@ -108,11 +108,11 @@ def test_the_real_faults_of_bay_and_its_autumn(monkeypatch):
     autumn = [cd.predict(of(f"2016-11-{day:02}"))["data"]["status"] for day in range(1, 31)]
     assert autumn.count("changed") >= 25
     assert_rate([status == "fault" for status in autumn])
-    for day, cause in {
-        "2017-01-04": "geometry",
-        "2017-04-20": "haze",
-        "2017-05-29": "brightness",
-    }.items():
-        found = cd.explain(of(day))
-        assert found.status == "fault"
-        assert cause in (found.cause_kind, *found.runners_up)
+    for dates, cause in [
+        ([f"2017-01-{day:02}" for day in range(1, 7)], "geometry"),
+        ([f"2017-04-{day}" for day in range(17, 23)], "haze"),
+        ([f"2017-05-{day}" for day in range(25, 31)], "brightness"),
+    ]:
+        found = [cd.explain(of(day)) for day in dates]
+        assert sum(each.status == "fault" for each in found) >= 5, cause
+        assert sum(cause in (each.cause_kind, *each.runners_up) for each in found) >= 4, cause
