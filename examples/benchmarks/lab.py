@@ -21,7 +21,6 @@ from abn_drift.atomic import replace_file
 from abn_drift.calibration.exact import ExactTest
 from abn_drift.calibration.marginals import Marginals
 from abn_drift.networks import crop_and_flip, load_abn, save_abn, train_abn
-from abn_drift.reference.reference import as_rows
 from abn_drift.signals.table import Signals
 
 ALPHA = 0.05
@@ -119,9 +118,8 @@ class Lab:
 
     def scaled(self, name, shift=None, count=None, variant="plain"):
         """The same as the tests read them."""
-        return as_rows(
-            self.reference(name, variant).scale(self.signals(name, shift, count, variant))
-        )
+        scaled = self.reference(name, variant).scale(self.signals(name, shift, count, variant))
+        return scaled.with_columns({"held_out": np.ones(len(scaled), bool)})
 
     def reference(self, name, variant="plain"):
         return self.detector(name, variant)._core.reference
