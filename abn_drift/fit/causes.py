@@ -28,15 +28,19 @@ class _Plan(NamedTuple):
     jitter: float
     epochs: int
     learning_rate: float
+    weight_decay: float
 
 
 # A camera's later days stray far further from its reference than separate images do from theirs, and
-# its weather must be told from faults. So it needs more rows, and more varied ones.
-_PLANS = {"independent": _Plan(1.5, 0.5, 3, 0.01), "periods": _Plan(20, 1.5, 3, 0.005)}
+# its weather must be told from faults. So it needs more rows, and more varied ones, and must be less sure.
+_PLANS = {
+    "independent": _Plan(1.5, jitter=0.5, epochs=3, learning_rate=0.01, weight_decay=0.1),
+    "periods": _Plan(20, jitter=1.5, epochs=3, learning_rate=0.005, weight_decay=0.3),
+}
 _CLEAN_WEIGHT = 2  # Clean images' share of the training rows, in the units of `Simulation.weight`.
 # Several small networks agree from seed to seed, where one does not.
 _NETWORKS, _UNITS = 3, 64
-_WEIGHT_DECAY, _BATCH_SIZE = 0.1, 256
+_BATCH_SIZE = 256
 _CHUNK_ROWS = 512  # Rows are varied so many at a time, which fit a core's own cache.
 _RIDGE_PENALTY = 20.0  # For the estimates of strength.
 
@@ -134,7 +138,7 @@ def _fit_networks(
     for seed in rng.integers(2**31, size=_NETWORKS).tolist():
         model = MLPClassifier(
             _UNITS,
-            alpha=_WEIGHT_DECAY,
+            alpha=plan.weight_decay,
             batch_size=_BATCH_SIZE,
             learning_rate_init=plan.learning_rate,
             max_iter=plan.epochs,

@@ -406,10 +406,17 @@ NEW_CONDITIONS = register(
         ),
         is_fault=False,
         simulations=(
-            Simulation({scenery.new_conditions: 1}, variety=2, is_smooth=True),
-            # A camera meets them far more often than separate images do, so it gets twice as many.
             Simulation(
-                {scenery.new_conditions: 1}, variety=2, is_smooth=True, calibration="periods"
+                {scenery.new_conditions: 1}, variety=2, is_smooth=True, calibration="independent"
+            ),
+            # A camera meets them far more often than any fault. With less weight, a dark winter
+            # passes for a fault of exposure.
+            Simulation(
+                {scenery.new_conditions: 1},
+                weight=4,
+                variety=4,
+                is_smooth=True,
+                calibration="periods",
             ),
         ),
     )
