@@ -32,7 +32,7 @@ class _Plan(NamedTuple):
 
 
 # A camera's later days stray far further from its reference than separate images do from theirs, and
-# its weather must be told from faults. So it needs more rows, and more varied ones, and must be less sure.
+# its weather must be told from faults. So it gets more rows, more noise and more weight decay.
 _PLANS = {
     "independent": _Plan(1.5, jitter=0.5, epochs=3, learning_rate=0.01, weight_decay=0.1),
     "periods": _Plan(20, jitter=1.5, epochs=3, learning_rate=0.005, weight_decay=0.3),

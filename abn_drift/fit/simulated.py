@@ -17,7 +17,7 @@ from ..simulate.kinds import simulations_for
 from ..simulate.simulator import Simulator
 from ..table import Table
 
-# scikit-learn's C for a fault score. Power hardly depends on it between 0.02 and 0.5.
+# scikit-learn's C for a fault score. It is small, since a score has more features than images.
 _INVERSE_PENALTY = 0.06
 _ITERATIONS = 30  # The direction of a score settles long before its length, which does not matter.
 

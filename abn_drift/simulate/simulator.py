@@ -24,7 +24,7 @@ from .sampling import Rng
 # The views that are simulated on: the whole frame, and crops at native resolution if it was shrunk.
 VIEWS = ("frame", "detail")
 
-# A fault score has one direction to learn, and gains no power from more images than this.
+# A fault score has one direction to learn, and gains little power from more images than this.
 _SCORE_IMAGES = 96
 # For the classifier of causes, a simulation of `variety` 1 gets so many images. If they are large it gets
 # as many as hold `_CAUSE_VALUES` pixel values, since each then shows a fault more plainly.
