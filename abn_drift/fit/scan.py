@@ -43,6 +43,7 @@ _PROBE_IMAGES = 8  # A user's model is first run on so many, to find its task an
 # other image.
 _MAX_SMALL_CLASSES = 10
 _LISTED_FOLDERS = 3  # A message names so many.
+_LARGE_BLOCK = 30 * 2**20  # In bytes. glibc takes no notice of a block over 32 MiB.
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ def scan_reference(
     `network` is the one that the user gave, if any. A mistake that the first batch shows is raised
     there, before the rest is read.
     """
+    _keep_freed_memory()
     collector = _Collector(network, spool, sample, options)
     spec, folders = infer_spec(
         x_ref,
@@ -143,6 +145,16 @@ def scan_reference(
         mean=collector.total / spool.seen,
         targets=truth,
     )
+
+
+def _keep_freed_memory() -> None:
+    """Let the allocator reuse the memory of one batch for the next, by freeing one large array.
+
+    glibc returns freed memory to the system once there is twice as much as the largest block that was
+    freed so far. A fit of small images frees no large block, and would map its batches' memory again and
+    again. The array is never written to, so it costs nothing.
+    """
+    np.empty(_LARGE_BLOCK, np.uint8)
 
 
 def measure_spooled(

@@ -101,9 +101,15 @@ def project(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     It runs in one thread, because BLAS's threads would spin against the framework's.
     """
     out = np.zeros((len(rows), matrix.shape[1]), np.float32)
+    n_in_fours = len(matrix) // 4 * 4
     for row in range(len(rows)):
         total = out[row]
-        for i in range(len(matrix)):
+        for i in range(0, n_in_fours, 4):  # Four terms at once spare most of the loads and stores.
+            a, b, c, d = rows[row, i], rows[row, i + 1], rows[row, i + 2], rows[row, i + 3]
+            p, q, r, s = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
+            for j in range(len(total)):
+                total[j] = total[j] + a * p[j] + b * q[j] + c * r[j] + d * s[j]
+        for i in range(n_in_fours, len(matrix)):
             value = rows[row, i]
             weights = matrix[i]
             for j in range(len(total)):

@@ -34,3 +34,15 @@ def test_batches_hold_every_view_of_the_chosen_images():
         first, second = spool.batches(np.array([5, 0, 3]), 2)
     np.testing.assert_array_equal(first["pixels"], pixels[[5, 0]])
     np.testing.assert_array_equal(second["detail"], -pixels[[3], 0])
+
+
+def test_bytes_and_floats_come_back_as_they_were_given_in_any_order():
+    whole = np.arange(12, dtype=np.uint8).reshape(3, 2, 2)
+    batches = [whole, whole + 1.0, whole + 0.5, whole - 300.0, whole + 200]
+    with Spool() as spool:
+        for batch in batches:
+            spool.add({"pixels": batch, "detail": whole}, [None] * 3)
+        (found,) = spool.batches(np.arange(15), 15)
+    np.testing.assert_array_equal(found["pixels"], np.concatenate(batches))
+    np.testing.assert_array_equal(found["detail"], np.concatenate([whole] * 5))
+    assert {view.dtype.name for view in found.values()} == {"float32"}
