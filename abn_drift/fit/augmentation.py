@@ -13,6 +13,7 @@ _MAX_LOG_STRETCH = 0.3  # A fault's trace is made weaker or stronger by up to th
 _MAX_SECOND_FAULT = 0.3  # Up to this share of another fault's trace is added.
 _MOVED_SHARE = 0.25  # In this share of the faults of the whole picture, the view has moved too.
 _MAX_FADING = 0.4  # With the seasons, a view matches its reference worse by up to this share.
+_NOISE_ROWS = 1024  # So many rows of noise are whitened, and then used again with either sign.
 
 
 class Augmenter:
@@ -24,9 +25,9 @@ class Augmenter:
     Parameters
     ----------
     examples : Table
-        Raw signals of faulty and of clean images, with their registration.
+        Whitened signals of faulty and of clean images, with their registration.
     originals : Table
-        For each example, the raw values of its original in the whitened families.
+        The raw signals of the reference's images. The "source" column of `examples` indexes them.
     kinds : ndarray of shape (n_examples,)
         The name of each example's kind.
     scaler : Scaler
@@ -42,15 +43,20 @@ class Augmenter:
         rng: np.random.Generator,
     ) -> None:
         self._rng = rng
-        self._examples = scaler.whiten(examples)
+        self._examples = examples
+        sources, self._original = np.unique(examples["source"], return_inverse=True)
+        families = [name for name in scaler.whitenings if name in examples]
+        originals = originals.only(families).take(sources)
         self._clean = scaler.whiten(originals).columns
-        self._traces = {name: self._examples[name] - clean for name, clean in self._clean.items()}
+        self._traces = {
+            name: examples[name] - clean[self._original] for name, clean in self._clean.items()
+        }
         self._deviations = {name: clean - clean.mean(0) for name, clean in self._clean.items()}
         # This noise is independent between the raw columns, and as wide as each of them.
         self._noise = {}
         for name, raw in originals.columns.items():
             whitening = scaler.whitenings[name]
-            noise = rng.standard_normal(raw.shape, np.float32) * raw.std(0)
+            noise = rng.standard_normal((_NOISE_ROWS, raw.shape[1]), np.float32) * raw.std(0)
             self._noise[name] = whitening(whitening.mean + noise)
 
         is_named_fault = ~np.isin(kinds, [*NO_FAULT, UNSURE])
@@ -73,13 +79,14 @@ class Augmenter:
         second_fault = rng.choice(self._named_faults, count)
         second_share = uniform(0, _MAX_SECOND_FAULT)
         second_share[self._is_clean[chosen]] = 0
-        other_day, noise_row = rng.integers(len(self._examples), size=(2, count))
+        other_day = rng.choice(self._original, count)
+        noise_row = rng.integers(_NOISE_ROWS, size=count)
         other_day_share = uniform(-1, 1)
-        noise_level = uniform(0, jitter)
+        noise_level = uniform(-jitter, jitter)
 
         columns = {}
         for name, clean in self._clean.items():
-            values = clean[chosen]
+            values = clean[self._original[chosen]]
             values += stretch * self._traces[name][chosen]
             values += second_share * self._traces[name][second_fault]
             values += other_day_share * self._deviations[name][other_day]

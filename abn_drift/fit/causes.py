@@ -21,27 +21,37 @@ class _Plan(NamedTuple):
     """How the classifier is trained.
 
     Each simulated image gives `rows_per_example` varied rows, with noise of up to `jitter` standard
-    deviations of the reference. The networks see all the rows for `epochs`.
+    deviations of the reference. So many `networks`, each with so many hidden `units`, are trained on
+    those rows.
     """
 
     rows_per_example: float
     jitter: float
-    epochs: int
+    networks: int
+    units: int
     learning_rate: float
     weight_decay: float
 
 
 # A camera's later days stray far further from its reference than separate images do from theirs, and
-# its weather must be told from faults. So it gets more rows, more noise and more weight decay.
+# its weather must be told from faults. So it gets more rows, more noise and more weight decay. It also
+# gets several networks, since so far from their rows they agree from seed to seed only on average.
 _PLANS = {
-    "independent": _Plan(1.5, jitter=0.5, epochs=3, learning_rate=0.01, weight_decay=0.1),
-    "periods": _Plan(20, jitter=1.5, epochs=3, learning_rate=0.005, weight_decay=0.3),
+    "independent": _Plan(
+        2.25, jitter=0.5, networks=1, units=128, learning_rate=0.01, weight_decay=0.15
+    ),
+    "periods": _Plan(20, jitter=1.2, networks=3, units=64, learning_rate=0.005, weight_decay=0.3),
 }
-_CLEAN_WEIGHT = 2  # Clean images' share of the training rows, in the units of `Simulation.weight`.
-# Several small networks agree from seed to seed, where one does not.
-_NETWORKS, _UNITS = 3, 64
+_MAX_VARIED_ROWS = 38_000  # It bounds the time and the memory that a large reference takes.
+_CLEAN_WEIGHT = 2  # Clean images' share of the varied rows, in the units of `Simulation.weight`.
+# Clean examples need no simulation, and the faintest faults differ from them only slightly. So there is
+# up to one for every so many faulty ones, which is more than their weight calls for.
+_FAULTY_PER_CLEAN = 3
 _BATCH_SIZE = 256
+# After so many epochs comes one more at this share of the learning rate, which damps the steps' noise.
+_EPOCHS, _SETTLING = 2, 0.2
 _CHUNK_ROWS = 512  # Rows are varied so many at a time, which fit a core's own cache.
+_MAX_EXTENT_ROWS = 1500  # So many rows of a kind are enough to find its centre and its spread.
 _RIDGE_PENALTY = 20.0  # For the estimates of strength.
 
 # An obstruction is visible if it changes some cell by so much: in log amplitude, or in 32 levels.
@@ -54,21 +64,22 @@ def fit_cause_classifier(
     """Train a classifier on simulated faults, for a reference with the calibration of this name."""
     rng = np.random.default_rng(seed)
     plan = _PLANS[calibration]
-    kinds = [CLEAN, *dict.fromkeys(simulated.kinds.values())]
+    kinds = [CLEAN, *dict.fromkeys(simulated.simulations.values())]
     examples = _examples(simulated, kinds, scaler.shape, rng)
 
-    families = [name for name in scaler.whitenings if name in examples]
-    originals = simulated.originals.only(families).take(examples["source"])
-    augmenter = Augmenter(examples, originals, np.array(kinds)[examples["kind"]], scaler, rng)
-    count = round(plan.rows_per_example * len(examples))
+    whitened = scaler.whiten(examples)
+    names = np.array(kinds)[examples["kind"]]
+    augmenter = Augmenter(whitened, simulated.originals, names, scaler, rng)
+    count = min(round(plan.rows_per_example * len(examples)), _MAX_VARIED_ROWS)
     chosen = rng.choice(len(examples), count, p=examples["weight"] / examples["weight"].sum())
 
-    exact = cause_features(scaler.whiten(examples), scaler.shape)
-    parts = [exact]
+    exact = cause_features(whitened, scaler.shape)
+    features = np.empty((len(exact) + count, exact.shape[1]), np.float32)
+    features[: len(exact)] = exact
     for start in range(0, count, _CHUNK_ROWS):
-        varied = augmenter.vary(chosen[start : start + _CHUNK_ROWS], plan.jitter)
-        parts.append(cause_features(varied, scaler.shape))
-    features = np.vstack(parts)
+        chunk = slice(start, start + _CHUNK_ROWS)
+        varied = augmenter.vary(chosen[chunk], plan.jitter)
+        features[len(exact) :][chunk] = cause_features(varied, scaler.shape)
     labels = np.concatenate([examples["kind"], examples["kind"][chosen]])
     hidden, output = _fit_networks(features, labels, plan, rng)
 
@@ -76,7 +87,8 @@ def fit_cause_classifier(
     for index in range(len(kinds)):
         own = examples["kind"] == index
         sizes.append(_fit_strength(exact[own], examples["strength"][own]))
-        extents.append(_centre_and_spread(features[labels == index]))
+        rows = np.flatnonzero(labels == index)
+        extents.append(_centre_and_spread(features[rows[:: -(-len(rows) // _MAX_EXTENT_ROWS)]]))
     return CauseClassifier(scaler.shape, kinds, hidden, output, np.array(sizes), np.array(extents))
 
 
@@ -85,7 +97,9 @@ def _examples(
 ) -> Table:
     """Return raw signals of faulty and of clean images, with each one's "kind" and "weight"."""
     faulty, originals = simulated.faulty, simulated.originals
-    kind = np.array([kinds.index(name) for name in simulated.kinds.values()])[faulty["simulation"]]
+    kind = np.array([kinds.index(name) for name in simulated.simulations.values()])[
+        faulty["simulation"]
+    ]
     faulty = faulty.with_columns({"kind": kind})
 
     # A patch on a plain part of the picture changes nothing, and would teach that clean is obstructed.
@@ -95,12 +109,12 @@ def _examples(
     least = min(_MIN_VISIBLE_CHANGE, np.median(largest[is_patch]))
     faulty = faulty.take(~is_patch | (largest >= least))
 
-    weights = np.array([simulation.weight for simulation in simulated.kinds])
+    weights = np.array([simulation.weight for simulation in simulated.simulations])
     weight = (weights / np.bincount(faulty["simulation"]))[faulty["simulation"]]
     faulty = faulty.with_columns({"weight": weight}).without(["simulation"])
 
-    count = round(len(faulty) * _CLEAN_WEIGHT / weights.sum())
-    source = np.resize(rng.permutation(simulated.usable), count)
+    source = rng.permutation(simulated.usable)[: len(faulty) // _FAULTY_PER_CLEAN]
+    count = len(source)
     clean = originals.take(source).with_columns(
         {
             "kind": np.full(count, kinds.index(CLEAN)),
@@ -131,25 +145,28 @@ def _registered(examples: Table, originals: Table, shape: Shape) -> np.ndarray:
 def _fit_networks(
     features: np.ndarray, labels: np.ndarray, plan: _Plan, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Train several networks, and return the weights of one wide network that gives their mean logits."""
+    """Train the plan's networks, and return the weights of a single one that gives their mean logits."""
     from sklearn.neural_network import MLPClassifier
 
     hidden, outputs, intercepts = [], [], []
-    for seed in rng.integers(2**31, size=_NETWORKS).tolist():
+    for seed in rng.integers(2**31, size=plan.networks).tolist():
         model = MLPClassifier(
-            _UNITS,
+            plan.units,
             alpha=plan.weight_decay,
             batch_size=_BATCH_SIZE,
             learning_rate_init=plan.learning_rate,
-            max_iter=plan.epochs,
-            random_state=seed,
+            max_iter=_EPOCHS,
+            random_state=np.random.RandomState(seed),
+            warm_start=True,
         )
         with stopping_early():
+            model.fit(features, labels)
+            model.set_params(learning_rate_init=_SETTLING * plan.learning_rate, max_iter=1)
             model.fit(features, labels)
         hidden.append(np.vstack([model.coefs_[0], model.intercepts_[0]]))
         outputs.append(model.coefs_[1])
         intercepts.append(model.intercepts_[1])
-    output = np.vstack([*outputs, sum(intercepts)]) / _NETWORKS
+    output = np.vstack([*outputs, sum(intercepts)]) / plan.networks
     return np.hstack(hidden, dtype=np.float32), output.astype(np.float32)
 
 

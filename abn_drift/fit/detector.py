@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,12 @@ from ..reference.reference_set import ReferenceSet
 from ..reference.settings import Settings
 from ..signals import families, tasks
 from ..simulate.simulator import Simulator
-from ..table import Table
 from . import targets
-from .encoder import class_prevalence, fit_encoder, given_network, trained_network
+from .encoder import NetworkPass, fit_encoder, given_network, trained_network
 from .labels import with_labels
 from .options import FitOptions
 from .reference import fit_reference
-from .scan import Scan, measure_spooled, scan_reference
+from .scan import Scan, scan_reference
 
 # The most images, and bytes, that are kept at a larger size for the simulations.
 _MAX_SAMPLED, _MAX_SAMPLED_BYTES = 4000, 400 * 2**20
@@ -56,7 +56,9 @@ def fit(
     with Spool(seed) as spool, Spool(seed, _MAX_SAMPLED, _MAX_SAMPLED_BYTES) as sample:
         scan = scan_reference(x_ref, given, spool, sample, settings, options)
         scenes = Scenes.fit(scan.signals, len(scan.labels), seed)
-        arrangement = _arrange(scan, scenes, given, spool, density, settings)
+        network_pass = NetworkPass(scan, spool, settings)
+        spooled_density = density * (len(spool) / spool.seen)
+        arrangement = _arrange(scan, scenes, given, network_pass, spooled_density, seed)
         calibration = arrangement.calibration
 
         # Each sampled image stands with the spooled one that it is, or that it follows.
@@ -72,15 +74,10 @@ def fit(
 
         network = trained_network(given, scan, spool, split.training, backend, training, settings)
         encoder = fit_encoder(network, scan, spool, split.training, settings)
-
-        def measure(indices: np.ndarray) -> Table:
-            of_network = measure_spooled(
-                spool, indices, encoder.measure_network, "Reference", settings
-            )
-            return scan.signals.take(indices).with_columns(of_network.columns)
+        measure = partial(network_pass.signals, encoder)
 
         allowed = split.folds[-1].simulated_on
-        simulator = Simulator(sample, sampled, allowed, scan.spec, scan.measured)
+        simulator = Simulator(sample, sampled, allowed, scan.signals, scan.spec, scan.measured)
         reference = fit_reference(scan, measure, calibration, split, scenes, simulator, seed)
 
     reference = replace(reference, trained_here=given is None)
@@ -114,17 +111,16 @@ def _arrange(
     scan: Scan,
     scenes: Scenes,
     given: Network | None,
-    spool: Spool,
+    network_pass: NetworkPass,
     density: float,
-    settings: Settings,
+    seed: int,
 ) -> Arrangement:
     def predict() -> np.ndarray | None:
         if given is None or given.head.task != CLASSIFICATION:
             return None
-        return class_prevalence(given, scan, spool, np.arange(len(spool)), settings).argmax(1)
+        return network_pass.predicted(given)
 
-    spooled_share = len(spool) / spool.seen
-    return arrange(scan.signals, scenes, predict, density * spooled_share, settings.seed)
+    return arrange(scan.signals, scenes, predict, density, seed)
 
 
 def _default_train_share(scan: Scan, given: Network | None, calibration: Calibration) -> float:

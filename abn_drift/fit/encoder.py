@@ -25,7 +25,7 @@ from ..reference.settings import Settings
 from ..signals import tasks
 from ..signals.encoder import Encoder
 from ..state import checksum
-from ..table import Columns
+from ..table import Columns, Table
 from .options import TRAINING_OPTIONS, FitOptions
 from .scan import Scan, measure_spooled
 
@@ -85,7 +85,46 @@ def trained_network(
     return given
 
 
-def class_prevalence(
+class NetworkPass:
+    """Runs a fit's network on its spooled images, and where it can, only once on each."""
+
+    def __init__(self, scan: Scan, spool: Spool, settings: Settings) -> None:
+        self._scan = scan
+        self._spool = spool
+        self._settings = settings
+        self._of_all: Table | None = None
+
+    def predicted(self, network: Network) -> np.ndarray:
+        """Return the class that a classifier predicts for each spooled image.
+
+        If nothing of its encoder is left to be fitted, all its signals are kept for `signals`.
+        """
+        every = np.arange(len(self._spool))
+        if network.needs_branch or tasks.needs_choice(network.head):
+            prevalence = _class_prevalence(network, self._scan, self._spool, every, self._settings)
+            return prevalence.argmax(1)
+        self._of_all = self._measure(_bare_encoder(network, self._scan), every)
+        return self._of_all["predicted"]
+
+    def signals(self, encoder: Encoder, indices: np.ndarray) -> Table:
+        """Return all the raw signals of the spooled images at `indices`: the scan's and the network's."""
+        if self._of_all is None:
+            of_network = self._measure(encoder, indices)
+        else:
+            of_network = self._of_all.take(indices)
+            self._of_all = None  # A fit asks once, and needs the memory for what follows.
+        return self._scan.signals.take(indices).with_columns(of_network.columns)
+
+    def _measure(self, encoder: Encoder, indices: np.ndarray) -> Table:
+        measure = encoder.measure_network
+        return measure_spooled(self._spool, indices, measure, "Reference", self._settings)
+
+
+def _bare_encoder(network: Network, scan: Scan) -> Encoder:
+    return Encoder(scan.spec, network, scan.measured, identity="")
+
+
+def _class_prevalence(
     network: Network, scan: Scan, spool: Spool, indices: np.ndarray, settings: Settings
 ) -> np.ndarray:
     """Return how much of each class a model finds in some spooled images, as (n_images, n_classes)."""
@@ -101,9 +140,9 @@ def fit_encoder(
     network: Network, scan: Scan, spool: Spool, training: np.ndarray, settings: Settings
 ) -> Encoder:
     """Return the encoder around a trained network. The images at `training` choose the tested classes."""
-    encoder = Encoder(scan.spec, network, scan.measured, identity="")
+    encoder = _bare_encoder(network, scan)
     if tasks.needs_choice(network.head):
-        prevalence = class_prevalence(network, scan, spool, training[:MAX_FITTED], settings)
+        prevalence = _class_prevalence(network, scan, spool, training[:MAX_FITTED], settings)
         kept = tasks.choose_classes(network.head, prevalence, len(network.names))
         encoder = replace(encoder, kept=kept)
 

@@ -38,7 +38,7 @@ def fit_reference(
     needed = [split.rows, *(fold.whitened_on for fold in split.folds)]
     measured = pd.Index(np.concatenate(needed)).unique()
     raw = measure(measured.to_numpy())
-    simulated = Simulated.run(simulator, scan.signals, calibration.name, seed + 1)
+    simulated = Simulated.run(simulator, calibration.name, seed + 1)
 
     parts = []
     start = 0

@@ -28,7 +28,7 @@ class Simulated:
 
     Attributes
     ----------
-    kinds : dict
+    simulations : dict
         The simulations that were run, in order, each with the name of its kind.
     faulty : Table
         What `Simulator.run` gave for them.
@@ -38,17 +38,17 @@ class Simulated:
         The indices of the originals that may be learnt from.
     """
 
-    kinds: dict[Simulation, str]
+    simulations: dict[Simulation, str]
     faulty: Table
     originals: Table
     usable: np.ndarray
 
     @classmethod
-    def run(cls, simulator: Simulator, originals: Table, calibration: str, seed: int) -> Simulated:
+    def run(cls, simulator: Simulator, calibration: str, seed: int) -> Simulated:
         """Run every simulation that applies to a reference with the calibration of this name."""
-        kinds = simulations_for(calibration, simulator.spec.channels)
-        faulty = simulator.run(list(kinds), seed)
-        return cls(kinds, faulty, originals, simulator.source[simulator.usable])
+        simulations = simulations_for(calibration, simulator.spec.channels)
+        faulty = simulator.run(list(simulations), seed)
+        return cls(simulations, faulty, simulator.originals, simulator.source[simulator.usable])
 
 
 def fit_fault_weights(simulated: Simulated, scaler: Scaler, sources: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ def fit_fault_weights(simulated: Simulated, scaler: Scaler, sources: np.ndarray)
     """
     from sklearn.linear_model import LogisticRegression
 
-    scored = [index for index, simulation in enumerate(simulated.kinds) if simulation.score]
+    scored = [index for index, simulation in enumerate(simulated.simulations) if simulation.score]
     faulty = simulated.faulty
     faulty = faulty.take(np.isin(faulty["simulation"], scored) & np.isin(faulty["source"], sources))
     n_features = fault_features(scaler.whiten(simulated.faulty.take([0])), scaler.shape).shape[1]

@@ -15,6 +15,14 @@ _QUALITIES = np.arange(30, 100)  # Those that a camera may have saved at.
 _DIP, _NEIGHBOURS = 0.7, 3
 
 
+def clip_levels(x: np.ndarray) -> np.ndarray:
+    """Return a copy of some images, clipped to 0-255."""
+    # NumPy 1 vectorises a comparison with a row of bounds, but neither `clip` nor one with a number.
+    black = np.zeros(x.shape[-2:], x.dtype)
+    clipped = np.maximum(x, black)
+    return np.minimum(clipped, black + 255, out=clipped)
+
+
 def jpeg(x: np.ndarray, quality: float, rng: Rng | None = None) -> np.ndarray:
     """Encode as JPEG and decode again, to bytes. Images that are not RGB go channel by channel."""
     from imagecodecs import jpeg8_decode, jpeg8_encode
@@ -22,8 +30,7 @@ def jpeg(x: np.ndarray, quality: float, rng: Rng | None = None) -> np.ndarray:
     def round_trip(pixels: np.ndarray) -> np.ndarray:
         return jpeg8_decode(jpeg8_encode(np.ascontiguousarray(pixels), level=int(quality)))
 
-    rounded = np.rint(x)
-    images = rounded.clip(0, 255, out=rounded).astype(np.uint8)
+    images = clip_levels(np.rint(x)).astype(np.uint8)
     for image in images:
         if x.shape[3] == 3:
             image[:] = round_trip(image)

@@ -76,6 +76,15 @@ BLUR = register(
                 Extent.PIXELS,
                 weight=0.6,
             ),
+            # With no fixed view to tell them apart, streaks resemble the smeared edges of a warp.
+            Simulation(
+                {forms.motion_blur: 1},
+                _between(0.4, 5),
+                Extent.PIXELS,
+                weight=0.5,
+                variety=0.6,
+                calibration="independent",
+            ),
         ),
     )
 )
@@ -273,9 +282,12 @@ HAZE = register(
             Simulation(
                 {forms.misted_glass: 1}, _between(0.25, 0.75), variety=2, calibration="periods"
             ),
+            # On small images mist looks much like defocus, which is the likelier of the two.
             Simulation(
                 {forms.bright_veil: 1, forms.misted_glass: 1},
                 _between(0.25, 0.75),
+                weight=0.4,
+                variety=0.4,
                 calibration="independent",
             ),
         ),
@@ -334,6 +346,19 @@ COMPRESSION = register(
     )
 )
 
+
+def _smudges(calibration: str, weight: float, variety: float) -> Simulation:
+    return Simulation(
+        {forms.smudge: 1},
+        _between(0.12, 0.45),
+        Extent.REGION,
+        weight=weight,
+        variety=variety,
+        is_smooth=True,
+        calibration=calibration,
+    )
+
+
 OBSTRUCTION = register(
     FaultKind(
         "local obstruction",
@@ -351,9 +376,9 @@ OBSTRUCTION = register(
                 variety=3,
                 is_smooth=True,
             ),
-            Simulation(
-                {forms.smudge: 1}, _between(0.12, 0.45), Extent.REGION, variety=4, is_smooth=True
-            ),
+            _smudges("independent", weight=1, variety=2),
+            # On a camera, a smudge must be told from mist and shade, which come in patches too.
+            _smudges("periods", weight=2, variety=9),
         ),
     )
 )
@@ -414,7 +439,7 @@ NEW_CONDITIONS = register(
             Simulation(
                 {scenery.new_conditions: 1},
                 weight=4,
-                variety=4,
+                variety=7,
                 is_smooth=True,
                 calibration="periods",
             ),

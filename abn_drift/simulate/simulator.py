@@ -15,6 +15,7 @@ from ..images.resize import CROP, resize
 from ..images.spec import ImageSpec
 from ..images.spool import Spool
 from ..signals.encoder import measure_pixels
+from ..signals.families import DETAIL, TEXTURE
 from ..signals.family import Family, Shape
 from ..table import Table
 from . import compression
@@ -23,16 +24,21 @@ from .sampling import Rng
 
 # The views that are simulated on: the whole frame, and crops at native resolution if it was shrunk.
 VIEWS = ("frame", "detail")
+_OF_CROPS = DETAIL.name, TEXTURE.name  # The families that read the crops, where there are any.
 
 # A fault score has one direction to learn, and gains little power from more images than this.
 _SCORE_IMAGES = 96
 # For the classifier of causes, a simulation of `variety` 1 gets so many images. If they are large it gets
 # as many as hold `_CAUSE_VALUES` pixel values, since each then shows a fault more plainly.
-_CAUSE_IMAGES, _CAUSE_VALUES = 104, 8_500_000
+_CAUSE_IMAGES, _CAUSE_VALUES = 76, 8_500_000
+# More images name causes better, and a reference that takes long to read can afford them. So that
+# number grows to this share of the reference, at which about as many images are simulated as were read.
+_SHARE_OF_REFERENCE = 0.038
 # No simulation gets fewer or more than these. With fewer, a cause is learnt from a handful of strengths.
-_MIN_IMAGES, _MAX_IMAGES = 48, 168
-# So many faults are drawn for a simulation. Each is put on several images, in one call.
-_MAX_FAULTS = 56
+_MIN_IMAGES, _MAX_IMAGES = 48, 480
+# So many faults are drawn for a simulation, and each is put on several images in one call. If that would
+# be more than `_IMAGES_PER_FAULT`, more are drawn.
+_FAULTS, _IMAGES_PER_FAULT = 56, 3
 _BATCH_VALUES = 600_000  # About so many pixel values are held and measured at a time.
 
 _AFTER_ENCODER = 0.5  # The share of the faults that arise in the pipeline, after the camera's JPEG.
@@ -65,6 +71,8 @@ class Simulator:
         Each sampled image's index in the reference.
     allowed : ndarray
         The indices in the reference that may be used. The others are kept for calibration.
+    originals : Table
+        The raw pixel signals of all the reference's images.
     spec : ImageSpec
     families : sequence of Family
         The pixel signals among these are measured.
@@ -73,6 +81,7 @@ class Simulator:
     sample: Spool
     source: np.ndarray
     allowed: np.ndarray
+    originals: Table
     spec: ImageSpec
     families: Sequence[Family]
 
@@ -96,18 +105,19 @@ class Simulator:
         rng = np.random.default_rng(seed)
         parts = []
         for index, simulation in enumerate(simulations):
-            for planned in self._plan(simulation, rng):
-                signals = self._simulate(planned)
+            for faults in self._draw_batches(simulation, rng):
+                signals = self._simulate(faults)
                 parts.append(signals.with_columns({"simulation": np.full(len(signals), index)}))
         return Table.concatenate(parts)
 
-    def _plan(self, simulation: Simulation, rng: Rng) -> list[list[_Fault]]:
+    def _draw_batches(self, simulation: Simulation, rng: Rng) -> list[list[_Fault]]:
         """Draw a simulation's faults, in batches whose images are few enough to be held at once."""
         count = self._image_count(simulation)
         # No image is used twice before all have been used.
         images = np.resize(rng.permutation(self.usable), count)
+        n_faults = max(_FAULTS, count // _IMAGES_PER_FAULT)
         # A group has two images or more, since some forms mix an image with the one before it.
-        groups = np.array_split(images, min(_MAX_FAULTS, count // 2))
+        groups = np.array_split(images, min(n_faults, count // 2))
         forms = _forms_in_proportion(simulation, len(groups), rng)
         faults = [self._draw(simulation, form, group, rng) for form, group in zip(forms, groups)]
         size = max(_BATCH_VALUES // (self._values_per_image * len(groups[0])), 1)
@@ -117,8 +127,11 @@ class Simulator:
         """Put each fault of one simulation on its own images, and measure them all."""
         images = np.concatenate([fault.images for fault in faults])
         sizes = [len(fault.images) for fault in faults]
-        views = self._views(images)
-        if faults[0].simulation.is_smooth:
+        simulation = faults[0].simulation
+        # A fault of a region is not put on the crops, so their signals are those of the originals.
+        spares_crops = simulation.extent is Extent.REGION and bool(self.spec.detail)
+        views = self._views(images, with_crops=not spares_crops)
+        if simulation.is_smooth:
             views["frame"] = resize(views["frame"], *self.spec.size)
         for name, view in views.items():
             for fault, own in zip(faults, np.split(view, np.cumsum(sizes)[:-1])):
@@ -127,7 +140,10 @@ class Simulator:
 
         strengths = [abs(f.strength) if isinstance(f.strength, float) else 1.0 for f in faults]
         notes = {"strength": np.repeat(strengths, sizes), "source": self.source[images]}
-        return Table({**notes, **measure_pixels(views, self.spec, self.families)})
+        spared = [f for f in self.families if spares_crops and f.name in _OF_CROPS]
+        measured = measure_pixels(views, self.spec, [f for f in self.families if f not in spared])
+        unchanged = {f.column: f.of(self.originals)[notes["source"]] for f in spared}
+        return Table({**notes, **measured, **unchanged})
 
     @cached_property
     def _values_per_image(self) -> int:
@@ -136,9 +152,9 @@ class Simulator:
     def _image_count(self, simulation: Simulation) -> int:
         wanted = _SCORE_IMAGES
         if simulation.score is None:
-            wanted = round(
-                simulation.variety * min(_CAUSE_VALUES / self._values_per_image, _CAUSE_IMAGES)
-            )
+            by_reference = max(_CAUSE_IMAGES, _SHARE_OF_REFERENCE * len(self.originals))
+            by_size = _CAUSE_VALUES / self._values_per_image
+            wanted = round(simulation.variety * min(by_reference, by_size))
         # A small reference has little more to teach once each image has been used twice.
         return max(min(wanted, 2 * len(self.usable), _MAX_IMAGES), _MIN_IMAGES)
 
@@ -156,7 +172,7 @@ class Simulator:
         """Return one view of some images as the fault would leave it."""
         extent = fault.simulation.extent
         shrinkage = x.shape[1] / self.spec.native.height if view == "frame" else 1.0
-        if not self._shows(fault.simulation, view, shrinkage, x.shape[3]):
+        if not self._shows(fault.simulation, shrinkage, x.shape[3]):
             return x
 
         clean = self._to_levels(x, view)
@@ -167,31 +183,29 @@ class Simulator:
             faulty = _join_crops(fault.form(_split_crops(clean), fault.strength, rng))
         else:
             faulty = fault.form(clean, fault.strength * shrinkage, rng)
-        faulty = faulty.clip(0, 255)
-        if fault.spares_overlay and view == "frame":
+        if fault.spares_overlay and view == "frame" and self._overlay.any():
             overlay = resize(self._overlay, *x.shape[1:3])[0, ..., 0] > 0
+            faulty = faulty.copy()  # A form may return a view of the clean images.
             faulty[:, overlay] = clean[:, overlay]
 
         # Only an image that was not shrunk shows how it was stored.
         is_encoded = extent is Extent.BLOCKS or fault.is_after_encoder
         if shrinkage == 1 and self._quality is not None and not is_encoded:
-            faulty = compression.jpeg(faulty, self._quality)
-        elif shrinkage == 1 and self._is_rounded:
+            return self._from_levels(compression.jpeg(faulty, self._quality), view)
+        faulty = compression.clip_levels(faulty)
+        if shrinkage == 1 and self._is_rounded:
             faulty = np.rint(faulty)
         return self._from_levels(faulty, view)
 
-    def _shows(self, simulation: Simulation, view: str, shrinkage: float, channels: int) -> bool:
-        """Return whether a view can show a fault at all."""
+    def _shows(self, simulation: Simulation, shrinkage: float, channels: int) -> bool:
+        """Return whether a view that is shrunk so far, and has so many channels, can show a fault."""
         if simulation.min_channels > 1 and channels != self.spec.channels:
-            return (
-                False  # These are crops from before a user's function, which changed the channels.
-            )
-        if view == "detail":
-            return simulation.extent is not Extent.REGION
+            # These are crops from before a user's function, which changed the channels.
+            return False
         return simulation.extent is not Extent.BLOCKS or shrinkage >= 1
 
-    def _views(self, indices: np.ndarray) -> Views:
-        names = VIEWS if self.spec.detail else VIEWS[:1]
+    def _views(self, indices: np.ndarray, with_crops: bool = True) -> Views:
+        names = VIEWS if with_crops and self.spec.detail else VIEWS[:1]
         return {name: self.sample.take(indices, name) for name in names}
 
     def _evenly_spaced(self, count: int) -> Views:

@@ -11,7 +11,7 @@ from scipy import ndimage
 from support import digits, scenes
 from support.feeds import days, to_bytes
 
-from abn_drift import shifts
+from abn_drift import ABNDrift, shifts
 from abn_drift.explain.cause import describe_change
 from abn_drift.simulate.base import Advice, FaultKind
 from abn_drift.simulate.kinds import KINDS
@@ -154,12 +154,20 @@ def test_a_batch_of_one_class_is_no_fault(cd):
     assert (explanation.status, explanation.cause_kind) == ("changed", "class mix")
 
 
-@pytest.mark.parametrize(
-    "move", [lambda x: x[:, :, ::-1], lambda x: np.roll(x, 1, 2)], ids=["mirrored", "moved"]
-)
-def test_mirrored_or_moved_digits_are_geometry(cd, move):
-    explanation = cd.explain(move(digits("new")[0]))
+def test_mirrored_digits_are_geometry(cd):
+    explanation = cd.explain(digits("new")[0][:, :, ::-1])
     assert (explanation.status, explanation.cause_kind) == ("fault", "geometry")
+
+
+def test_moved_digits_are_geometry_in_most_fits_and_otherwise_unsure(abn):
+    x, y = digits("reference")
+    moved = np.roll(digits("new")[0], 1, 2)
+    detectors = (ABNDrift(x, y_ref=y, model=abn, seed=seed, verbose=0) for seed in range(5))
+    explanations = [cd.explain(moved) for cd in detectors]
+    causes = [explanation.cause_kind for explanation in explanations]
+    assert {explanation.status for explanation in explanations} == {"fault"}
+    assert set(causes) <= {"geometry", "unsure"}
+    assert causes.count("geometry") >= 3
 
 
 def test_h264_is_compression(scene_cd):

@@ -10,6 +10,7 @@ from support.feeds import DAY, days
 
 from abn_drift import ABNDrift
 from abn_drift.networks import build_abn
+from abn_drift.networks.network import BuiltIn
 from abn_drift.simulate.kinds import CLEAN, simulations_for
 from abn_drift.simulate.simulator import Simulator
 
@@ -94,6 +95,21 @@ def test_no_row_is_scored_by_a_fit_that_saw_it(camera):
 
 def test_about_half_of_a_cameras_days_are_held_out_from_training(camera):
     assert 0.4 < camera._core.reference.rows["held_out"].mean() < 0.6
+
+
+def test_a_feed_with_no_labels_passes_through_a_given_network_once(monkeypatch):
+    """Its predicted classes are needed early, to see whether they explain the order."""
+    counts = []
+    call = BuiltIn.__call__
+
+    def counting(network, x):
+        counts.append(len(x))
+        return call(network, x)
+
+    monkeypatch.setattr(BuiltIn, "__call__", counting)
+    x = days(8, seed=0, size=16)
+    assert untrained(x).calibration == "periods"
+    assert sum(counts) == len(x)
 
 
 def test_one_image_is_no_reference():
