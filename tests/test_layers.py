@@ -12,7 +12,7 @@ LAYERS = [
     {"stats", "images"},
     {"networks"},
     {"signals"},
-    {"simulate", "calibration"},
+    {"simulate", "calibration", "view"},
     {"shifts", "diagnosis"},
     {"reference"},
     {"fit", "online"},

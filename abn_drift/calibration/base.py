@@ -40,6 +40,10 @@ class Arrangement(NamedTuple):
     order: np.ndarray
     block: np.ndarray
 
+    def period_of(self, indices: np.ndarray) -> np.ndarray | None:
+        """Return the period of each of some images, or None if there are no periods."""
+        return self.block[indices] if self.calibration.cross_fits else None
+
 
 @dataclass(frozen=True)
 class Calibration(ABC, Generic[OwnTest]):
@@ -61,8 +65,6 @@ class Calibration(ABC, Generic[OwnTest]):
         it out.
     extra_families : sequence of Family
         Scores that only this calibration computes and tests.
-    covered_share : float
-        The share of blank frames in a batch that means a covered view.
     min_accepted : int
         The fewest images from which a new condition can be learnt.
     """
@@ -73,7 +75,6 @@ class Calibration(ABC, Generic[OwnTest]):
     is_exchangeable: ClassVar[bool]
     cross_fits: ClassVar[bool]
     extra_families: ClassVar[Sequence[Family]] = ()
-    covered_share: ClassVar[float]
     min_accepted: ClassVar[int]
 
     # What it says of the reference

@@ -36,7 +36,6 @@ class Independent(Calibration[ExactTest]):
     name = "independent"
     is_exchangeable = True
     cross_fits = False
-    covered_share = 0.5
     min_accepted = 30  # Against fewer, almost any batch would pass.
 
     @property

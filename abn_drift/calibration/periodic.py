@@ -47,7 +47,6 @@ class Periodic(Calibration[RunTest]):
     is_exchangeable = False
     cross_fits = True
     extra_families = (PATCHES, MOVES)
-    covered_share = 0.9  # A feed's nights may be blank too.
     # A new condition takes its variation from the first, so a few frames will do.
     min_accepted = 10
 

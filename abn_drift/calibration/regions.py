@@ -13,6 +13,7 @@ from ..networks.architecture import MAX_MAP
 from ..signals.families import ATTENTION_MAP, LAYOUT, MARKS, PATCHES, SPECTRUM, TONE
 from ..signals.family import Family, Shape
 from ..stats import ks
+from ..stats.contrasts import ByClass
 from ..table import Table
 from .marginals import Marginals
 
@@ -23,6 +24,11 @@ _COMPACT = 0.5
 # A place stands out if its distance passes the whole frame's by so many times sqrt(1 / n + 1 / m).
 _STANDS_OUT = 1.5
 _PEAK_DEPTH = 0.6  # The patch filters' region reaches down from their peak by this share of it.
+_ONE_PLACE = 3.5  # That region stands out if the peak is so many times the filters' mean answer.
+# A place has changed if its mean lies so many standard errors off, of values that are clipped at so many
+# standard deviations. So many of the reference's rows are enough to tell.
+_CHANGED_PLACE, _PLACE_CLIP, _PLACE_ROWS = 5.85, 3, 2000
+_PATCH_LEVEL = 0.05  # Of the tests that outline it.
 
 
 class Region(NamedTuple):
@@ -59,6 +65,25 @@ def significant(marginals: Marginals, family: Family, batch: Table, p_val: float
     return np.where(distances >= ascending[first], distances, 0)
 
 
+def find_fixed_patch(marginals: Marginals, batch: Table, shape: Shape) -> Region | None:
+    """Return the one compact place in which separate images have changed, if there is one."""
+    if not _has_changed_place(marginals, batch):
+        return None
+    region = changed_region(marginals, batch, shape, _PATCH_LEVEL)
+    return region if region.is_local else None
+
+
+def _has_changed_place(marginals: Marginals, batch: Table) -> bool:
+    """Return whether any cell differs significantly from the reference's, within the classes."""
+
+    def places(scaled: Table) -> np.ndarray:
+        return np.hstack([LAYOUT.of(scaled), MARKS.of(scaled)]).clip(-_PLACE_CLIP, _PLACE_CLIP)
+
+    rows = marginals.rows.thinned(_PLACE_ROWS)
+    _, errors = ByClass.fit(places(rows), rows["class"]).excess(places(batch), batch["class"])
+    return bool(np.abs(errors).max() > _CHANGED_PLACE)
+
+
 def changed_region(marginals: Marginals, batch: Table, shape: Shape, p_val: float) -> Region:
     """Return where the cells of the layout and the marks differ most from the reference's."""
     layout = LAYOUT.named(significant(marginals, LAYOUT, batch, p_val), shape)
@@ -81,6 +106,12 @@ def changed_region(marginals: Marginals, batch: Table, shape: Shape, p_val: floa
     return Region(mask, is_local, bool(evidence.max() > whole_frame + margin))
 
 
+def has_one_patch(batch: Table) -> bool:
+    """Return whether the patch filters answer far more in one place than in the others."""
+    answers = np.median(PATCHES.of(batch), 0)
+    return bool(answers.max() > _ONE_PLACE * np.abs(answers).mean())
+
+
 def patch_region(batch: Table, shape: Shape) -> Region:
     """Return the connected area around the strongest answer of the patch filters."""
     grid = LAYOUT.named(LAYOUT.of(batch)[0], shape)["means"].shape
@@ -89,6 +120,16 @@ def patch_region(batch: Table, shape: Shape) -> Region:
     areas, _ = ndimage.label(evidence >= evidence.max() - _PEAK_DEPTH * abs(evidence.max()))
     mask = areas == areas.flat[evidence.argmax()]
     return Region(mask, is_local=bool(mask.mean() <= _COMPACT), stands_out=True)
+
+
+def region_of_cells(cells: np.ndarray, batch: Table) -> Region:
+    """Return the region that a boolean grid over the frame marks."""
+    coverage = _at_map_size(cells, batch)
+    return Region(
+        coverage >= _CORE_SHARE * coverage.max(),
+        is_local=True,
+        stands_out=True,
+    )
 
 
 def _at_map_size(grid: np.ndarray, batch: Table) -> np.ndarray:

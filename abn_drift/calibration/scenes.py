@@ -20,10 +20,14 @@ from ..images.labels import UNKNOWN
 from ..signals.identity import FINGERPRINT, TILES
 from ..table import Table
 
+FROZEN = "frozen"  # What fires, in place of a family, when the picture has stopped changing.
+
 # A feed is frozen after this many identical frames, and after no fewer than the margin times as many
 # as the reference itself shows.
 FROZEN_RUN = 5
 _FROZEN_MARGIN = 3
+# A decoder that is stuck may show the frames in its buffer in turn. A loop of up to so many stands still.
+_LONGEST_LOOP = 4
 # Frames count as identical if this share of their tiles with any detail is. A ticking clock changes
 # far less than the other quarter. The identical tiles must be at least as many as one row has.
 _STILL_TILES = 0.75
@@ -74,12 +78,23 @@ class Position(NamedTuple):
         For how many frames, up to and including the last, the picture has stood still.
     tiles : ndarray of shape (TILES**2,)
         The hashes of the last frame's tiles.
+    earlier : ndarray of shape (_LONGEST_LOOP - 1,)
+        The digests of the frames before the last, the latest first.
     """
 
     anchor: np.ndarray = np.full(FINGERPRINT + 1, np.inf, np.float32)
     digest: int = -1
     run: int = 0
     tiles: np.ndarray = np.zeros(TILES**2, np.uint8)
+    earlier: np.ndarray = np.full(_LONGEST_LOOP - 1, -1, np.int64)
+
+    def after(self, signals: Table, runs: np.ndarray, anchor: np.ndarray) -> Position:
+        """Return the position after further frames, given their `still_runs` and the new anchor."""
+        latest = np.concatenate(
+            [signals["digest"][::-1][:_LONGEST_LOOP], [self.digest], self.earlier]
+        )
+        tiles = signals["tiles"][-1].copy()
+        return Position(anchor, int(latest[0]), int(runs[-1]), tiles, latest[1:_LONGEST_LOOP])
 
 
 class Units(NamedTuple):
@@ -194,12 +209,11 @@ class Scenes:
         starts_scene = _scene_starts(signals["fingerprint"], anchor, self.near, spread)
         starts_scene |= self.is_featureless(signals)
 
-        runs = _still_runs(signals, position, self.by_tiles)
+        runs = still_runs(signals, position, self.by_tiles, in_loops=self.copy_radius is not None)
         is_frozen = runs >= self.frozen_run
         if is_frozen.any():
             is_frozen &= runs >= _FROZEN_MARGIN * self._times_repeated(digests)
-        after = Position(anchor, int(digests[-1]), int(runs[-1]), signals["tiles"][-1].copy())
-        return starts_scene, np.where(is_frozen, runs, 0), after
+        return starts_scene, np.where(is_frozen, runs, 0), position.after(signals, runs, anchor)
 
     def _times_repeated(self, digests: np.ndarray) -> np.ndarray:
         """Return how often the reference holds each frame, or 0 if it does not repeat it."""
@@ -347,8 +361,8 @@ def _cuts(fingerprints: np.ndarray, unrelated: np.ndarray) -> tuple[np.ndarray, 
 
 def _frozen_rule(identities: Table) -> tuple[int, bool]:
     """Return a `frozen_run` and a `by_tiles` under which the reference itself is far from frozen."""
-    exact_runs = _still_runs(identities, Position(), by_tiles=False)
-    tile_runs = _still_runs(identities, Position(), by_tiles=True)
+    exact_runs = still_runs(identities, Position(), by_tiles=False, in_loops=False)
+    tile_runs = still_runs(identities, Position(), by_tiles=True, in_loops=False)
     by_tiles = bool(np.mean(tile_runs > exact_runs) < _RARE)
     runs = tile_runs if by_tiles else exact_runs
     return max(FROZEN_RUN, _FROZEN_MARGIN * int(runs.max())), by_tiles
@@ -372,30 +386,36 @@ def _scene_starts(
     return starts
 
 
-def _still_runs(signals: Table, position: Position, by_tiles: bool) -> np.ndarray:
-    """Return, at each frame, for how many frames the picture has stood still. A new picture has 1."""
-    digests, tiles = signals["digest"], signals["tiles"]
-    return _count_still(digests, tiles, position.digest, position.tiles, position.run, by_tiles)
+def still_runs(
+    signals: Table, position: Position, by_tiles: bool, in_loops: bool = True
+) -> np.ndarray:
+    """Return, at each frame, for how many frames the picture has stood still. A new picture has 1.
+
+    With `in_loops`, a frame that repeats any of the last few stands still too.
+    """
+    digests = np.concatenate([position.earlier[::-1], [position.digest], signals["digest"]])
+    is_repeat = np.zeros(len(signals), bool)
+    for lag in range(1, _LONGEST_LOOP + 1 if in_loops else 2):
+        is_repeat |= signals["digest"] == digests[_LONGEST_LOOP - lag : -lag]
+    return _count_still(is_repeat, signals["tiles"], position.tiles, position.run, by_tiles)
 
 
 @njit(cache=True, nogil=True)
 def _count_still(
-    digests: np.ndarray,
+    is_repeat: np.ndarray,
     tiles: np.ndarray,
-    last_digest: int,
     last_tiles: np.ndarray,
     run: int,
     by_tiles: bool,
 ) -> np.ndarray:
-    runs = np.empty(len(digests), np.int64)
+    runs = np.empty(len(tiles), np.int64)
     previous_tiles = last_tiles.copy()
-    for frame in range(len(digests)):
-        is_still = digests[frame] == last_digest
+    for frame in range(len(tiles)):
+        is_still = is_repeat[frame]
         if by_tiles and not is_still:
             is_still = _tiles_agree(tiles[frame], previous_tiles)
         run = run + 1 if is_still else 1
         runs[frame] = run
-        last_digest = digests[frame]
         previous_tiles[:] = tiles[frame]
     return runs
 

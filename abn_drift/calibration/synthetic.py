@@ -40,7 +40,7 @@ def synthesize_rows(
     original = original.take(slice(-_MAX_ROWS, None))
     stretches = _Stretches(len(original), len(new), rng)
     present = [family for family in FAMILIES.values() if family.column in original]
-    measured = [f.name for f in present if f.source != "scaler" and f.name in original]
+    measured = [f.name for f in present if not f.is_score and f.name in original]
 
     def recentred(centres: np.ndarray) -> Table:
         """Centre each row on the stretch that `centres` names for it."""

@@ -68,6 +68,8 @@ DEFAULT_WEIGHTS: Mapping[str, Weights] = {
     "marks": Weights({"ks": 0.02}, _PEAK, runs=0.04),
     "detail": Weights({"ks": 0.02}, _SUM, runs=0.04),
     "vectors": Weights({"ks": 0.015}, _SUM, runs=0.03),
+    "picture": Weights({"ks": 0.04}, runs=0.1),
+    "view": Weights({"tail": 0.15}, runs=0.3, min_scale=0.06),
     "outliers": Weights({"tail": 0.05, "extreme": 0.10}, runs=0.02),
     # On real feeds the fault scores have lighter tails than the rest, and the patch filters heavier.
     "faults": Weights({"ks": 0.03, "tail": 0.09}, runs=0.55, tail_degrees=60),

@@ -1,93 +1,284 @@
-"""Why an alarm came, and so whether it is a fault: what feeds and separate images share.
-
-It names nothing rather than the wrong thing. Its constants, and those of its two forms, did best on the
-images, days and faults that were set aside for the design.
-"""
+"""The one place that gives an alarm its cause, and so its status. docs/causes.md lists its rules."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ..signals.families import REGISTRATION
-from ..signals.phases import displacement
-from ..simulate.kinds import GEOMETRY, NEW_CONDITIONS, NO_FAULT, OBSTRUCTION, UNSURE
+from ..calibration.base import Calibration
+from ..calibration.marginals import Marginals
+from ..calibration.regions import find_fixed_patch, has_one_patch
+from ..calibration.scenes import FROZEN, Scenes
+from ..images.context import OTHER_SIZE
+from ..signals.families import FAMILIES, OUTLIERS, PATCHES, PICTURE, REGISTRATION, content_of
+from ..simulate.kinds import (
+    BLUR,
+    BRIGHTNESS,
+    CLASS_MIX,
+    COLOUR,
+    COMPRESSION,
+    CONTRAST,
+    FROZEN_FEED,
+    GEOMETRY,
+    HAZE,
+    NEW_CONDITIONS,
+    NO_FAULT,
+    NOISE,
+    OBSTRUCTION,
+    RESOLUTION,
+    UNFAMILIAR,
+    UNSURE,
+    WRONG_VIEW,
+)
+from ..stats import counts
+from ..stats.contrasts import ByClass
 from ..table import Table
+from ..view import model as view
 from .classifier import CauseClassifier
+from .evidence import LIKELY, SIGNIFICANT, Evidence, UsualProbabilities
+from .facts import Facts, measure_facts
+from .fault_scores import is_plainly_faulty
+from .limits import LIMITS, Limits
 from .result import Diagnosis
 
-SAMPLE = 5000  # Of the reference's rows.
-_SURE = 4.0  # One image's log odds of not being clean.
-_NEW, _NOT_NEW = 0.6, 0.1  # One image's chance of new conditions.
-# The share of the images that new conditions spare, and the most that those may look faulty.
-_SPARED, _SPARED_FAULT = 0.4, 0.7
-_SAME_MOVE, _PLAINLY_MOVED = 0.5, 0.5  # In pixels of the working size; in standard errors.
-_AGREEING = 0.2  # The share of the frames that must show a move, which leaves room for nights.
+SAMPLE = 5000  # So many of a reference's rows stand for all.
+
+_OF_PICTURE = (
+    BLUR,
+    NOISE,
+    BRIGHTNESS,
+    CONTRAST,
+    HAZE,
+    COLOUR,
+    COMPRESSION,
+)  # These move a reading.
+_OF_ANY_FORM = (
+    OBSTRUCTION,
+    UNSURE,
+)  # These take too many forms for images to resemble their simulations.
+_OUT_OF_RANGE = 2 * 255  # Only a wrong scale gives an image this mean level.
+_COVERED_AREA = 0.2  # A cover this large moves the whole picture's brightness, contrast and colour.
+_SURE_RISE = (
+    0.9  # The classifier is sure of a fault if three quarters of the images have this rise.
+)
+_USUAL_OUTLIERS = 0.5  # In standard deviations of the outlier score.
+_SURE_LOG_ODDS = 4.0  # Of one image's not being clean.
+# An image is in new conditions if their probability is over the first, and spared if under the second.
+_NEW, _NOT_NEW = 0.6, 0.1
+# New conditions must spare this share of the images, which may be at most so likely to be faulty.
+_SPARED, _SPARED_FAULTINESS = 0.4, 0.7
+_SAME_PLACE = 0.5  # In pixels of the working size.
 
 
-class Diagnoser(ABC):
-    """`rows` are a reference's, and `template` is what its images were registered against."""
+@dataclass(frozen=True)
+class Diagnoser:
+    """Names the cause of an alarm against one reference: measured facts first, and then the classifier.
 
-    def __init__(self, rows: Table, causes: CauseClassifier, template: np.ndarray | None) -> None:
-        self.rows, self.causes, self.template = rows.thinned(SAMPLE), causes, template
-        self.kinds = np.array(causes.kinds)
-        self.is_fault = ~np.isin(self.kinds, NO_FAULT)
+    It names nothing rather than the wrong thing. Its attributes are those of the `Reference`, whose
+    scaler gives the `template`.
+    """
 
-    @abstractmethod
-    def __call__(self, scaled: Table, fired: Sequence[str], /) -> Diagnosis:
-        """For the images on which these families fired."""
+    rows: Table
+    marginals: Marginals
+    calibration: Calibration
+    scenes: Scenes
+    classifier: CauseClassifier
+    ceiling: np.ndarray
+    template: np.ndarray | None
 
-    def chances(self, scaled: Table) -> np.ndarray:
-        return np.exp(self.causes.log_probabilities(scaled))
+    def diagnose(self, batch: Table, fired: Sequence[str]) -> Diagnosis:
+        """Return the diagnosis of scaled signals in their order, on which these families fired."""
+        if FROZEN in fired:
+            return Diagnosis.measured([FROZEN_FEED])
+        if self.scenes.is_featureless(batch).mean() > self._limits.blank_share:
+            return Diagnosis.measured([OBSTRUCTION], is_blank=True)
+        if PICTURE.name in batch and np.abs(PICTURE.of(batch)[:, 0]).max() > _OUT_OF_RANGE:
+            return Diagnosis.measured([BRIGHTNESS])
+
+        # A faint sign of a fault is enough where a fault score has fired too.
+        is_scored = any(FAMILIES[name].is_fault for name in fired if name in FAMILIES)
+        probabilities = self.probabilities(batch)
+        evidence = self._usual.weigh(
+            probabilities, batch["class"], LIKELY if is_scored else SIGNIFICANT
+        )
+        facts = measure_facts(
+            batch, self.template if self._is_fixed else None, self.classifier.shape
+        )
+        is_other_content = self._is_other_content(batch, evidence, facts)
+        fault = None if is_other_content else self._recognised_fault(batch, evidence)
+
+        if (fault or facts.kinds) and WRONG_VIEW not in facts.kinds and _is_resized(batch):
+            return Diagnosis.measured([RESOLUTION, fault or UNSURE, *facts.kinds])
+        if facts.kinds:
+            return Diagnosis.measured(_in_order(facts, fault), move=facts.move, hidden=facts.hidden)
+        if fault:
+            is_sure = evidence.steady_rise > _SURE_RISE
+            # A foggy day is steady too, but it spares what is near, and so leaves some doubt.
+            is_plain = is_sure if fault == HAZE else evidence.is_steady
+            kinds = [fault, *evidence.suspects]
+            return Diagnosis.of(kinds, is_fault=True, is_plain=is_plain, is_sure=is_sure)
+
+        changes = self._changes(batch, probabilities, evidence)
+        if is_other_content:  # In a fixed view, a drop or a crack can pass for a new thing.
+            changes = [UNSURE, UNFAMILIAR] if facts.has_scene_changed else [UNFAMILIAR, *changes]
+        return Diagnosis.of([*changes, UNSURE, *evidence.likely], is_fault=False)
+
+    def probabilities(self, scaled: Table) -> np.ndarray:
+        """Return each image's probability of each of the classifier's kinds."""
+        return np.exp(self.classifier.log_probabilities(scaled))
 
     def looks_strange(self, scaled: Table) -> np.ndarray:
-        """Whether each image surely does, and far more than the reference's own."""
-        return self.causes.unclean_odds(scaled) > self._surely_strange
+        """Return whether each image is surely not clean, and far less so than the reference's own."""
+        return self.classifier.unclean_odds(scaled) > self._strange_odds
+
+    def _is_other_content(self, batch: Table, evidence: Evidence, facts: Facts) -> bool:
+        """Return whether the images show other things, which the classifier may mistake for a fault."""
+        if view.IN_LIGHT in batch:
+            is_of_picture = evidence.shows_fault and self._name(batch, evidence) in _OF_PICTURE
+            return facts.has_scene_changed and not (
+                is_of_picture or evidence.steady_rise > _SURE_RISE
+            )
+        if not evidence.significant:
+            return False
+        kind = evidence.significant[0]
+        if kind == UNFAMILIAR:
+            return True
+        if kind in _OF_ANY_FORM:
+            return False
+        if kind in _OF_PICTURE and self._is_beyond_range(
+            batch
+        ):  # It is stronger than any simulation.
+            return False
+        own = self.probabilities(batch)[:, self.classifier.kinds.index(kind)]
+        return not self.classifier.resembles(batch.take(own >= own.max() / 2), kind)
+
+    def _recognised_fault(self, batch: Table, evidence: Evidence) -> str | None:
+        """Return the fault that is recognised, or "unsure" for one that cannot be named, or None."""
+        if self.calibration.is_exchangeable:  # From day to day, every place differs significantly.
+            patch = find_fixed_patch(self.marginals, batch, self.classifier.shape)
+            has_other_name = evidence.significant[:1] not in ([], [UNSURE], [NEW_CONDITIONS])
+            if patch and (patch.stands_out or not has_other_name):
+                return OBSTRUCTION
+        if evidence.shows_fault:
+            return self._name(batch, evidence)
+        if is_plainly_faulty(batch, self.ceiling).mean() >= self._limits.faulty_share:
+            return UNSURE
+        return None
+
+    def _name(self, batch: Table, evidence: Evidence) -> str:
+        """Return the fault that accounts for most of the change, or else "unsure".
+
+        To the classifier anything odd in one place is an obstruction, and in many places a move. So in a
+        run, which has one view, those two must be confirmed.
+        """
+        if evidence.lead <= self._limits.min_lead:
+            return UNSURE
+        kind, images = evidence.suspects[0], batch.take(evidence.worst)
+        if kind == GEOMETRY and self._is_fixed:
+            usual, now = (np.median(REGISTRATION.of(each)[:, 0]) for each in (self._sample, images))
+            return kind if now < usual / 2 else UNSURE
+        if kind == OBSTRUCTION and PATCHES.name in images:
+            return kind if has_one_patch(images) else UNSURE
+        return kind
+
+    def _is_beyond_range(self, batch: Table) -> bool:
+        """Return whether most images have a reading that none of the reference's comes up, or down, to."""
+        if PICTURE.name not in batch:
+            return False
+        usual, median = PICTURE.of(self._sample), np.median(PICTURE.of(batch), 0)
+        return bool(np.any((median < usual.min(0)) | (median > usual.max(0))))
+
+    def _changes(self, batch: Table, probabilities: np.ndarray, evidence: Evidence) -> list[str]:
+        """Return the causes that fit a change which is no fault, the likeliest first."""
+        changes = []
+        if not evidence.significant and self._is_other_mix(batch):
+            changes.append(CLASS_MIX)
+        if NEW_CONDITIONS in evidence.likely and self._comes_and_goes(probabilities):
+            changes.append(NEW_CONDITIONS)
+        usual = ByClass.fit(_novelty(self._sample), self._sample["class"])
+        _, errors = usual.excess(_novelty(batch), batch["class"])
+        if errors[0] > self._limits.novel_errors:
+            changes.append(UNFAMILIAR)
+        return changes
+
+    def _is_other_mix(self, batch: Table) -> bool:
+        """Return whether the classes come in other shares, and each image is usual for its class."""
+        old, new = map(self.marginals.class_counts, (self.marginals.rows, batch))
+        if counts.p_values(old, new)[1] > self._limits.mix_level:
+            return False
+        usual = OUTLIERS.tested(self._sample)
+        excess, _ = ByClass.fit(usual, self._sample["class"]).excess(
+            OUTLIERS.tested(batch), batch["class"]
+        )
+        return bool(excess[0] < _USUAL_OUTLIERS * usual.std())
+
+    def _comes_and_goes(self, probabilities: np.ndarray) -> bool:
+        """Night and weather spare some images. A change in all of them may as well be the camera's."""
+        kinds = np.array(self.classifier.kinds)
+        new = probabilities[:, kinds == NEW_CONDITIONS].sum(1)
+        spared = probabilities[new < _NOT_NEW]
+        if not (new > _NEW).any() or len(spared) < _SPARED * len(new):
+            return False
+        return bool(spared[:, ~np.isin(kinds, NO_FAULT)].sum(1).mean() < _SPARED_FAULTINESS)
+
+    @property
+    def _limits(self) -> Limits:
+        return LIMITS[self.calibration.name]
 
     @cached_property
-    def _surely_strange(self) -> float:
-        median, high = np.quantile(self.causes.unclean_odds(self.rows), [0.5, 0.99])
-        return float(max(_SURE, high + (high - median) / 2))
+    def _sample(self) -> Table:
+        return self.rows.thinned(SAMPLE)
 
-    def _comes_and_goes(self, chances: np.ndarray) -> bool:
-        """Night and weather spare some images. A change in all of them may as well be the camera's."""
-        new = chances[:, self.kinds == NEW_CONDITIONS].sum(1)
-        spared = chances[new < _NOT_NEW]
-        return bool(
-            (new > _NEW).any()
-            and len(spared) >= _SPARED * len(new)
-            and spared[:, self.is_fault].sum(1).mean() < _SPARED_FAULT
+    @cached_property
+    def _usual(self) -> UsualProbabilities:
+        probabilities = self.probabilities(self._sample)
+        min_rise = self._limits.min_rise
+        return UsualProbabilities(
+            self.classifier.kinds, probabilities, self._sample["class"], min_rise
         )
 
-    def _diagnosis(self, batch: Table, is_fault: bool, kinds: list[str]) -> Diagnosis:
-        """A measured move of a fixed view outweighs all but a fault of the whole picture."""
-        move = self._move(batch) if self._is_fixed or kinds[0] == GEOMETRY else None
-        if move and (not is_fault or kinds[0] in (OBSTRUCTION, UNSURE)):
-            is_fault, kinds = True, [GEOMETRY, *kinds]
-        kind, *others = dict.fromkeys([*map(str, kinds), *[GEOMETRY] * bool(move)])
-        return Diagnosis(kind, [other for other in others if other != UNSURE][:2], is_fault, move)
+    @cached_property
+    def _strange_odds(self) -> float:
+        median, high = np.quantile(self.classifier.unclean_odds(self._sample), [0.5, 0.99])
+        return float(max(_SURE_LOG_ODDS, high + (high - median) / 2))
 
     @cached_property
     def _is_fixed(self) -> bool:
-        """Whether most of the reference's images show one view."""
+        """Whether most of the reference's images match its template best where they are."""
         if self.template is None:
             return False
-        return bool((np.abs(REGISTRATION.of(self.rows)[:, 2:]).max(1) <= _SAME_MOVE).mean() > 0.5)
+        distances = np.abs(REGISTRATION.of(self._sample)[:, 2:]).max(1)
+        return bool(np.mean(distances <= _SAME_PLACE) > 0.5)
 
-    def _move(self, batch: Table) -> tuple[float, float] | None:
-        """Down and right, in pixels of the working size, if enough of the frames agree on it."""
-        if self.template is None:
-            return None
-        found = REGISTRATION.of(batch)
-        moves = found[displacement(found, self.template)[:, 0] > _PLAINLY_MOVED, 2:]
-        if not len(moves):
-            return None
-        distinct, number = np.unique(moves, axis=0, return_counts=True)
-        agreeing = moves[np.abs(moves - distinct[number.argmax()]).max(1) <= _SAME_MOVE]
-        if len(agreeing) < max(_AGREEING * len(batch), 2):
-            return None
-        down, right = agreeing.mean(0).tolist()
-        return down, right
+
+def _in_order(facts: Facts, recognised: str | None) -> list[str]:
+    """Return the measured faults and the one that the classifier recognised, the cause first."""
+    first = facts.kinds[0]
+    is_covered = facts.hidden is not None and facts.hidden.mean() >= _COVERED_AREA
+    if first == WRONG_VIEW or (is_covered and recognised in (BRIGHTNESS, CONTRAST, COLOUR)):
+        return facts.kinds
+
+    # A fault of the whole picture explains a changed area, and is the news beside a move. But the readings
+    # that are off must not contradict it. Haze and compression have none of their own.
+    of_readings = [kind for kind in facts.kinds if kind in _OF_PICTURE]
+    is_consistent = not of_readings or recognised in (*of_readings, HAZE, COMPRESSION)
+    if recognised is not None and recognised in _OF_PICTURE and is_consistent:
+        return [recognised, *facts.kinds]
+    if first not in (GEOMETRY, OBSTRUCTION) and len(of_readings) > 1:  # They name no single cause.
+        return [UNSURE, *facts.kinds]
+    return facts.kinds
+
+
+def _is_resized(batch: Table) -> bool:
+    """Return whether most images come in one size, which is not the reference's."""
+    if OTHER_SIZE not in batch:
+        return False
+    sizes, counts_of_sizes = np.unique(batch[OTHER_SIZE], axis=0, return_counts=True)
+    return bool(sizes[counts_of_sizes.argmax()].any() and counts_of_sizes.max() > len(batch) / 2)
+
+
+def _novelty(scaled: Table) -> np.ndarray:
+    return np.log1p(np.square(content_of(scaled)).mean(1, keepdims=True))

@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ..diagnosis.result import Diagnosis
+from ..images.context import OTHER_SIZE
+from ..images.spec import ImageSpec
 from ..reference.reference import Reference
 from ..signals.encoder import Encoder
 from ..signals.families import DETAIL, LAYOUT, SPECTRUM, TONE
@@ -89,12 +91,13 @@ class MeasuredChange:
 
     @property
     def move(self) -> str | None:
-        if self.diagnosis.move is None:
-            return None
-        spec = self.encoder.spec
-        native_size = spec.form.height, spec.form.width
-        down, right = np.multiply(self.diagnosis.move, native_size) / spec.size
-        return describe_move(down, right)
+        return describe_move_of(self.diagnosis, self.encoder.spec)
+
+    @property
+    def sizes(self) -> str:
+        form = self.encoder.spec.given or self.encoder.spec.form
+        height, width = np.median(self.batch[OTHER_SIZE], 0).astype(int)
+        return f"{width}×{height} pixels, where the reference's are {form.width}×{form.height}"
 
     @property
     def place(self) -> str | None:
@@ -147,6 +150,14 @@ def raw_shift(
     usual = reference.calibration.typical(family.of(sample))
     shift = undo(family.of(batch).mean(0)) - undo(usual.mean(0))
     return family.named(shift, reference.scaler.shape)
+
+
+def describe_move_of(diagnosis: Diagnosis, spec: ImageSpec) -> str | None:
+    """Put a diagnosis's move into words, if it has one."""
+    if diagnosis.move is None:
+        return None
+    down, right = np.multiply(diagnosis.move, [spec.native.height, spec.native.width]) / spec.size
+    return describe_move(down, right)
 
 
 def describe_move(down: float, right: float) -> str:

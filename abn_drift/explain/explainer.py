@@ -18,6 +18,7 @@ from ..networks.heads import EMBEDDING, REGRESSION
 from ..networks.network import BuiltIn
 from ..online.stream import Stream
 from ..reference.detector import Detector
+from ..reference.readings import read
 from ..reference.reference import CONDITION, Reference
 from ..reference.reference_set import Comparison, ReferenceSet
 from ..reference.verdict import Verdict
@@ -74,7 +75,7 @@ def explain_stream(detector: Detector, stream: Stream) -> Explanation:
     is_alarming = stream.change_time is not None
 
     as_batch = reference.test(scaled, detector.settings)
-    diagnosis = reference.diagnose(scaled, as_batch.fired) if is_alarming else None
+    diagnosis = reference.diagnoser.diagnose(scaled, as_batch.fired) if is_alarming else None
     verdict = replace(
         as_batch,
         is_drift=is_alarming,
@@ -160,7 +161,8 @@ class _Analysis:
     @cached_property
     def place(self) -> Place:
         p_val = self.verdict.threshold
-        return locate(self.reference, self.evidence, self.sample, p_val, self.is_obstructed)
+        hidden = self.diagnosis.hidden if self.diagnosis else None
+        return locate(self.reference, self.evidence, self.sample, p_val, self.is_obstructed, hidden)
 
     @cached_property
     def cause(self) -> Cause | None:
@@ -239,6 +241,10 @@ def _explain(
     mix = class_mix(encoder, rows, scaled)
     drift_detected = verdict.is_drift or bool(verdict.fired)
     effect = effect_on_answers(encoder, reference, scaled, drift_detected)
+    in_order = scaled.take(context.in_order(scaled))
+    readings = read(
+        in_order, reference.rows, reference.scaler.template, reference.calibration, encoder.spec
+    )
     start, end = span(scaled["time"])
     return Explanation(
         is_drift=verdict.is_drift,
@@ -255,6 +261,8 @@ def _explain(
         cause=cause.words if cause else None,
         cause_kind=cause.kind if cause else None,
         runners_up=cause.runners_up if cause else [],
+        readings=readings.values,
+        usual=readings.usual,
         where=analysis.place,
         changed_part=focus.part,
         focus=focus.words,

@@ -61,6 +61,12 @@ class Explanation:
         The words before its colon. It is "unsure" where no cause is clear.
     runners_up : list of str
         Up to two other suspects.
+    readings : dict
+        A few numbers for the batch, in your units. Any picture has `brightness`, `contrast`, `sharpness`,
+        `noise` and, in colour, `colour_cast`. A fixed view has `view_match`, `shift_x`, `shift_y` and
+        `changed_area` too. One that does not apply is absent.
+    usual : dict
+        For each reading, the low and the high end of its range in the reference's batches of this size.
     where : Place
         Maps of where in the frame the batch differs.
     changed_part : "object", "background", "both" or None
@@ -118,6 +124,8 @@ class Explanation:
     cause: str | None
     cause_kind: str | None
     runners_up: list[str]
+    readings: dict[str, float]
+    usual: dict[str, tuple[float, float]]
     where: Place
     changed_part: Part | None
     focus: str | None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from ..calibration.regions import changed_region, significant
+from ..calibration.regions import changed_region, region_of_cells, significant
 from ..reference.reference import Reference
 from ..signals.families import ATTENTION_MAP
 from ..table import Table
@@ -58,7 +58,12 @@ class Place:
 
 
 def locate(
-    reference: Reference, batch: Table, sample: Table, p_val: float, is_obstructed: bool
+    reference: Reference,
+    batch: Table,
+    sample: Table,
+    p_val: float,
+    is_obstructed: bool,
+    hidden: np.ndarray | None = None,
 ) -> Place:
     """Find where a batch differs.
 
@@ -73,9 +78,13 @@ def locate(
         The level of the tests that mark a place.
     is_obstructed : bool
         Whether the diagnosis found something that hides a part of the view.
+    hidden : bool ndarray, optional
+        The cells that it was measured to hide.
     """
     marginals, shape = reference.marginals, reference.scaler.shape
-    if is_obstructed:
+    if is_obstructed and hidden is not None:
+        region = region_of_cells(hidden, batch)
+    elif is_obstructed:
         region = reference.calibration.locate_obstruction(marginals, batch, shape, p_val)
     else:
         region = changed_region(marginals, batch, shape, p_val)

@@ -28,6 +28,7 @@ from ..signals import families, tasks
 from ..simulate.simulator import Simulator
 from . import targets
 from .encoder import NetworkPass, fit_encoder, given_network, trained_network
+from .fixed_view import with_sketches
 from .labels import with_labels
 from .options import FitOptions
 from .reference import fit_reference
@@ -56,6 +57,7 @@ def fit(
     with Spool(seed) as spool, Spool(seed, _MAX_SAMPLED, _MAX_SAMPLED_BYTES) as sample:
         scan = scan_reference(x_ref, given, spool, sample, settings, options)
         scenes = Scenes.fit(scan.signals, len(scan.labels), seed)
+        scan = with_sketches(scan, spool, settings)
         network_pass = NetworkPass(scan, spool, settings)
         spooled_density = density * (len(spool) / spool.seen)
         arrangement = _arrange(scan, scenes, given, network_pass, spooled_density, seed)
@@ -77,8 +79,11 @@ def fit(
         measure = partial(network_pass.signals, encoder)
 
         allowed = split.folds[-1].simulated_on
-        simulator = Simulator(sample, sampled, allowed, scan.signals, scan.spec, scan.measured)
-        reference = fit_reference(scan, measure, calibration, split, scenes, simulator, seed)
+        # No fault is recognised by its sketch, so the simulations need none.
+        originals = scan.signals.without([families.SKETCH.name])
+        simulated = [family for family in scan.measured if family != families.SKETCH]
+        simulator = Simulator(sample, sampled, allowed, originals, scan.spec, simulated)
+        reference = fit_reference(scan, measure, arrangement, split, scenes, simulator, seed)
 
     reference = replace(reference, trained_here=given is None)
     encoder, reference, assumption = with_labels(

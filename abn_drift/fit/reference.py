@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..calibration.base import Calibration
+from ..calibration.base import Arrangement
 from ..calibration.scenes import Scenes
 from ..calibration.split import Split
 from ..diagnosis.fault_scores import ceiling_of
@@ -17,6 +17,7 @@ from ..reference.scaler import Scaler
 from ..simulate.simulator import Simulator
 from ..table import Table
 from .causes import fit_cause_classifier
+from .fixed_view import fit_view
 from .scan import Scan
 from .simulated import Simulated, fit_fault_weights
 
@@ -24,7 +25,7 @@ from .simulated import Simulated, fit_fault_weights
 def fit_reference(
     scan: Scan,
     measure: Callable[[np.ndarray], Table],
-    calibration: Calibration,
+    arrangement: Arrangement,
     split: Split,
     scenes: Scenes,
     simulator: Simulator,
@@ -34,6 +35,7 @@ def fit_reference(
 
     `measure` gives all the raw signals of the scanned images at some indices. It runs the network.
     """
+    calibration = arrangement.calibration
     # The images that become rows come first and in order, so that each fold's are a slice and no copy.
     needed = [split.rows, *(fold.whitened_on for fold in split.folds)]
     measured = pd.Index(np.concatenate(needed)).unique()
@@ -46,7 +48,9 @@ def fit_reference(
         whitened_on = raw.take(measured.get_indexer(fold.whitened_on))
         scaler = Scaler.fit(whitened_on, simulator.shape, split.is_held_out, split.n_effective)
         scaler = replace(
-            scaler, fault_weights=fit_fault_weights(simulated, scaler, fold.simulated_on)
+            scaler,
+            fault_weights=fit_fault_weights(simulated, scaler, fold.simulated_on),
+            view=fit_view(whitened_on, simulator.shape, arrangement.period_of(fold.whitened_on)),
         )
         if len(fold.scaled):
             own = raw.take(slice(start, start + len(fold.scaled)))

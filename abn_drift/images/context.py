@@ -25,6 +25,9 @@ from . import times as clock
 from .labels import UNKNOWN, encode, per_image
 
 CONTEXT = ("name", "time", "group", "label")
+# A batch that is read has this column too: the height and width of each image that does not come in the
+# reference's size, and zeros for the others.
+OTHER_SIZE = "other_size"
 
 
 def found(names: Sequence[Any], labels: Sequence[Any], exif: np.ndarray | None = None) -> Table:
@@ -49,6 +52,13 @@ def found(names: Sequence[Any], labels: Sequence[Any], exif: np.ndarray | None =
             "label": np.fromiter(labels, object, len(names)),
         }
     )
+
+
+def with_sizes(table: Table, sizes: Sequence[Sequence[int]], usual: Sequence[int]) -> Table:
+    """Add the column `OTHER_SIZE` to a context, given each image's height and width, and the usual ones."""
+    column = np.array(sizes, np.int32)
+    column[(column == usual).all(1)] = 0
+    return table.with_columns({OTHER_SIZE: column})
 
 
 def stated(n: int, groups: Any = None, times: Any = None, labels: Any = None) -> Columns:

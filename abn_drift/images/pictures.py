@@ -37,12 +37,14 @@ class DecodedPicture(NamedTuple):
     bits : int
         The number of bits in its dtype.
     value_range : Range
+    size : (height, width)
     """
 
     views: Views
     time: float
     bits: int
     value_range: Range
+    size: tuple[int, ...]
 
 
 def load(picture: Any, form: Form, reader: FileReader | None = None) -> tuple[np.ndarray, float]:
@@ -100,7 +102,9 @@ def decode_chunks(
     def decode(picture: Any, name: Any) -> DecodedPicture:
         pixels, time = load(picture, form, reader)
         value_range = Range.of(finite_pixels(pixels) if for_function else pixels, [name])
-        return DecodedPicture(views_of(pixels, picture), time, 8 * pixels.itemsize, value_range)
+        return DecodedPicture(
+            views_of(pixels, picture), time, 8 * pixels.itemsize, value_range, pixels.shape[1:3]
+        )
 
     def decode_all(part: Chunk) -> list[DecodedPicture]:
         return list(map(decode, part.images, part.names))

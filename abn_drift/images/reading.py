@@ -238,7 +238,9 @@ def _from_pictures(
             views = {**processed, **views}
             seen = seen._replace(form=value_range)
         times = np.array([each.time for each in decoded])
-        yield Batch(views, context.found(chunk.names, chunk.labels, times), seen)
+        table = context.found(chunk.names, chunk.labels, times)
+        sizes = [each.size for each in decoded]
+        yield Batch(views, context.with_sizes(table, sizes, (form.height, form.width)), seen)
 
 
 def _form_to_decode(pictures: list[Any], spec: ImageSpec) -> Form:
@@ -305,7 +307,10 @@ def _from_array(chunk: Chunk, spec: ImageSpec, frames: bool) -> Batch:
             if images.dtype.kind in "buif":
                 given_range = Range.of(finite_pixels(channels_last), chunk.names)
     views, value_range = _preprocess(images, chunk.names, spec, frames)
-    table = context.found(chunk.names, chunk.labels)
+    size = spec.form.height, spec.form.width  # An array of any other size has been refused.
+    table = context.with_sizes(
+        context.found(chunk.names, chunk.labels), [size] * len(chunk.names), size
+    )
     return Batch({**views, **crops}, table, ValuesSeen(given_range, value_range))
 
 

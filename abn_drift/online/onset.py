@@ -1,27 +1,70 @@
-"""When a fault began."""
+"""When a change began. Each function returns the index of the first changed frame among those around it."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ..reference.reference import Reference
-from ..signals.families import REGISTRATION
+from ..signals.families import LAYOUT
 from ..signals.table import Signals
+from .recent import RecentState, traits
+from .window import Finding, Window
 
 
-def onset(baseline: Reference, frames: Signals, window: int, since: int, is_moved: bool) -> float:
-    """The time from which frames differ most from those before, in a `window` with so many `since`."""
-    scaled, n = baseline.scale(frames), len(frames)
-    odds = baseline.diagnoser.chances(scaled)[:, baseline.diagnoser.is_fault].sum(1)
-    if is_moved and REGISTRATION.name in scaled:
-        odds = -REGISTRATION.of(scaled)[:, 0]
-    stop = n - since
-    if stop < 2:  # It began before the frames that are kept.
-        return float(frames["time"][0] - (window - stop) * np.diff(frames["time"]).mean())
-    places, sums = np.arange(max(stop - window, 1), stop), np.cumsum(odds)
-    rise = (sums[-1] - sums[places - 1]) / (n - places) - sums[places - 1] / places
-    explained = np.square(rise.clip(0)) * places * (n - places) / n
-    # A step is likelier where it fits better, and where more time passed between two frames.
-    fit = -n / 2 * np.log(np.maximum(1 - explained / (n * odds.var() + 1e-12), 1e-6))
-    gaps = np.diff(frames["time"])[places - 1]
-    return float(frames["time"][places[(fit + np.log(gaps.clip(0) + 1e-6)).argmax()]])
+def of_finding(window: Window, finding: Finding, around: Signals) -> int:
+    """Date what was found in a window. `around` are frames that end with the window's."""
+    if finding.comparison is not None:
+        evidence = _along_change(finding.comparison.reference, around, window.frames)
+    else:
+        evidence = 1 - _soundness(window.states[-1], around)
+    return first_changed(evidence, len(window.frames))
+
+
+def of_return(window: Window, around: Signals) -> int:
+    """Date a window's return to an earlier state."""
+    assert window.back_to is not None
+    latest = window.states[-1].references
+    earlier = window.references_of(window.back_to)
+    if latest is not None:
+        evidence = _along_change(latest.first, around, window.frames)
+    elif earlier is not None:  # Then the faulty frames are known only as those that came first.
+        faulty = _along_change(earlier.first, around, around.take(slice(len(around) // 4 + 1)))
+        evidence = faulty.max() - faulty
+    else:
+        evidence = _soundness(window.states[window.back_to], around)
+    return first_changed(evidence, len(window.frames))
+
+
+def of_abrupt_change(frames: Signals, n_changed: int) -> int:
+    """Date a gross change that most of the last `n_changed` frames show, by the frames' layout alone."""
+    layouts = LAYOUT.of(frames)
+    before = np.median(layouts[:-n_changed], 0)
+    direction = np.median(layouts[-n_changed:], 0) - before
+    return first_changed((layouts - before) @ direction, n_changed)
+
+
+def first_changed(evidence: np.ndarray, n_changed: int) -> int:
+    """Return the index at which the `evidence` of consecutive frames steps up from about 0 for good.
+
+    The last `n_changed` frames show the change, though perhaps not each of them. The step is where a CUSUM
+    from the end, against half of their mean, has its peak (Page 1954).
+    """
+    threshold = evidence[-n_changed:].mean() / 2
+    from_the_end = np.cumsum((evidence - threshold)[::-1])
+    return len(evidence) - 1 - int(from_the_end.argmax())
+
+
+def _along_change(reference: Reference, frames: Signals, changed: Signals) -> np.ndarray:
+    """Return how far each of some raw `frames` lies on the way from a reference to the `changed` ones."""
+    usual = traits(reference, reference.rows).mean(0)
+    direction = traits(reference, reference.scale(changed)).mean(0) - usual
+    return (traits(reference, reference.scale(frames)) - usual) @ direction
+
+
+def _soundness(state: RecentState, frames: Signals) -> np.ndarray:
+    """Return 1 for each frame that shows a state's view, 0 where it is missing, and between for the rest."""
+    if state.tamper_check is None:
+        return np.ones(len(frames))
+    sighting = state.tamper_check.look(frames)
+    soundness = np.where(sighting.is_missing, 0, np.where(sighting.is_sound, 1, 0.6))
+    return np.minimum(soundness, 1 - sighting.covered)

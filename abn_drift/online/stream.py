@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..calibration.scenes import Position
+from ..calibration.scenes import FROZEN, Position
 from ..calibration.sequential import NewFrames, SequentialTest, Step
 from ..calibration.sliding import RUN_LENGTHS
 from ..diagnosis.result import Status
 from ..images.labels import UNKNOWN
 from ..reference.reference_set import ReferenceSet
 from ..reference.routing import on_own_scales
-from ..reference.verdict import FROZEN, Verdict
+from ..reference.verdict import Verdict
 from ..signals.encoder import Pictures
 from ..signals.table import Signals
 from ..stats.sequential import Alarm
@@ -249,7 +249,7 @@ class Stream:
         """Return the status of an alarm at the frame before `stop`, from the frames since its change."""
         start = max(stop - min(self.n_since_change, _MAX_DIAGNOSED), 0)
         reference = self.references.conditions[condition]
-        return reference.diagnose(latest.take(slice(start, stop)), fired).status
+        return reference.diagnoser.diagnose(latest.take(slice(start, stop)), fired).status
 
     def _verdict(self, test: SequentialTest, step: Step, is_known: bool) -> Verdict:
         return Verdict(

@@ -12,32 +12,31 @@ import numpy as np
 from ..calibration.base import Calibration
 from ..calibration.batch import BatchTest, ScaledBatch
 from ..calibration.marginals import Marginals
-from ..calibration.scenes import Scenes
+from ..calibration.scenes import FROZEN, Scenes
 from ..calibration.sequential import SequentialTest
 from ..diagnosis.classifier import CauseClassifier
 from ..diagnosis.diagnoser import Diagnoser
-from ..diagnosis.independent import DrawDiagnoser
-from ..diagnosis.periodic import RunDiagnoser
-from ..diagnosis.result import Diagnosis, Status
+from ..diagnosis.result import Status
+from ..images.context import OTHER_SIZE
 from ..images.labels import UNKNOWN
-from ..signals.families import TONE, answer_of
+from ..signals.families import answer_of
 from ..signals.family import Family
-from ..signals.pixels import LEVEL_UNIT
 from ..signals.table import Signals
-from ..simulate.kinds import BRIGHTNESS, FROZEN_FEED, OBSTRUCTION
 from ..stats.paths import SMALLEST_P
 from ..stats.sequential import Alarm
 from ..table import Table
+from ..view import model as view
 from .scaler import Scaler
 from .settings import Settings
-from .verdict import FROZEN, Verdict
+from .verdict import Verdict
 
 # Where there are several conditions, this column says on whose scale each image is.
 CONDITION = "condition"
 # A reference keeps none of these. They tell of single images, and the tests need none.
-_UNKEPT_COLUMNS = ("name", "time", "group", "fingerprint", "contrast", "tiles", CONDITION)
-# Only a wrong scale gives an image this mean level, and no simulation does.
-_OUT_OF_RANGE = 2 * 255
+_UNKEPT_COLUMNS = (
+    *("name", "time", "group", "fingerprint", "contrast", "tiles", OTHER_SIZE, CONDITION),
+    *(view.CHANGED_CELLS, view.REPLACED_CELLS, view.DEVIATIONS),
+)
 _MIN_ROWS = 2  # No test is possible against fewer held-out rows.
 
 
@@ -116,11 +115,16 @@ class Reference:
 
     @cached_property
     def diagnoser(self) -> Diagnoser:
-        """What names the cause of an alarm, where no plain fact does."""
-        classifier, template = self.cause_classifier, self.scaler.template
-        if self.calibration.is_exchangeable:
-            return DrawDiagnoser(self.marginals, self.ceiling, classifier, template)
-        return RunDiagnoser(self.rows, classifier, template)
+        """What names the cause of an alarm."""
+        return Diagnoser(
+            self.rows,
+            self.marginals,
+            self.calibration,
+            self.scenes,
+            self.cause_classifier,
+            self.ceiling,
+            self.scaler.template,
+        )
 
     def sequential_test(self, ert: float, seed: int, alarm: Alarm | None = None) -> SequentialTest:
         """Return the calibration's test of a stream. `alarm` holds its tables, if it has any yet."""
@@ -183,20 +187,8 @@ class Reference:
         if not verdict.fired:
             return verdict
         evidence = scaled.take(verdict.evidence) if len(verdict.evidence) else scaled
-        diagnosis = self.diagnose(evidence, verdict.fired)
+        diagnosis = self.diagnoser.diagnose(evidence, verdict.fired)
         return replace(verdict, status=diagnosis.status, diagnosis=diagnosis)
-
-    def diagnose(self, scaled: Table, fired: Sequence[str]) -> Diagnosis:
-        """Name the cause of an alarm on these images. Plain facts come before the classifier of causes."""
-        if FROZEN in fired:
-            return Diagnosis(FROZEN_FEED, [], is_fault=True)
-        if self.scenes.is_featureless(scaled).mean() > self.calibration.covered_share:
-            return Diagnosis(OBSTRUCTION, [], is_fault=True, is_blank=True)
-        tone = self.scaler.whitenings[TONE.name].undo(TONE.of(scaled))
-        mean_levels = LEVEL_UNIT * TONE.named(tone, self.scaler.shape)["means"][:, 0]
-        if np.abs(mean_levels).max() > _OUT_OF_RANGE:
-            return Diagnosis(BRIGHTNESS, [], is_fault=True)
-        return self.diagnoser(scaled, fired)
 
     def with_labels(self, labels: np.ndarray) -> Reference:
         """Return the reference with these indices of classes as the labels of its rows."""

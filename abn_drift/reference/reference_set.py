@@ -137,11 +137,11 @@ class ReferenceSet:
     def update(self, comparison: Comparison, rule: dict[str, int], seed: int) -> ReferenceSet:
         """Return the set with a tested batch added by `update_x_ref`'s rule, each image to its condition.
 
-        A batch with the status "fault" is never added. Nor is any image that is plainly faulty, so that a
-        slow fault cannot carry the reference along.
+        A batch on which any family fired is never added, since a fault with no name may be the cause. Nor
+        is any image that is plainly faulty, so that a slow fault cannot carry the reference along.
         """
         _, reference, scaled, verdict = comparison
-        if verdict.status == "fault":
+        if verdict.fired:
             return self
         distinct = reference.calibration.distinct(scaled, reference.scenes)
         new = scaled.take(verdict.evidence[np.isin(verdict.evidence, distinct)])

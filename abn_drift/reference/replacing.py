@@ -12,10 +12,12 @@ from ..cautions import caution
 from ..diagnosis.fault_scores import ceiling_of
 from ..images.labels import UNKNOWN
 from ..signals.table import Signals
-from ..table import Table
+from ..table import Columns, Table
+from ..view.model import View
 from .reference import Reference, as_rows, labelled_of, picture_of
 
 _NO_ROW = -1
+_VIEW_FOLDS = 8
 
 
 def with_other_images(
@@ -58,6 +60,11 @@ def with_other_images(
             Table.concatenate([rows, old.rows]).take(places).with_columns({"label": rows["label"]})
         )
     rows = rows.take(order)
+    if old.scaler.view is not None:
+        rows = as_rows(
+            rows.with_columns(_compared_unseen(old.scaler.view, signals.take(order))),
+            rows["held_out"],
+        )
     _require_images(np.count_nonzero(rows["held_out"]))
     if calibration.shortfall:
         caution(calibration.shortfall)
@@ -74,6 +81,17 @@ def with_other_images(
         picture=picture_of(mean, scenes),
         n_seen=len(rows),
     )
+
+
+def _compared_unseen(view: View, signals: Table) -> Columns:
+    """Compare each stretch of the images with the view of the others, as later images will be with all."""
+    _require_images(len(signals))
+    everything = np.arange(len(signals))
+    parts = [
+        Table(view.refitted(signals.take(np.delete(everything, own))).compare(signals.take(own)))
+        for own in np.array_split(everything, min(_VIEW_FOLDS, len(signals)))
+    ]
+    return Table.concatenate(parts).columns
 
 
 def _cross_fitted_rows(reference: Reference, signals: Signals) -> np.ndarray:

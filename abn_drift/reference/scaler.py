@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..diagnosis import fault_scores
+from ..signals import picture
 from ..signals.families import (
     FAMILIES,
     FAULTS,
@@ -18,7 +19,11 @@ from ..signals.families import (
     OUTLIERS,
     PATCHES,
     PHASES,
+    PICTURE,
     REGISTRATION,
+    SKETCH,
+    TEXTURE,
+    TONE,
 )
 from ..signals.family import Family, Shape
 from ..signals.phases import displacement, register
@@ -26,6 +31,7 @@ from ..signals.tasks import finite
 from ..stats.pooled import CLIP
 from ..stats.whitening import TOLERANCE, Whitening, project
 from ..table import Table
+from ..view.model import View
 from .clock import still_columns_beside_clock
 
 T = TypeVar("T", bound=Table)
@@ -55,6 +61,8 @@ class Scaler:
     template : ndarray, optional
         The reference's mean `phases`, against which each image is registered. It is None for an encoder
         that does not compute that family.
+    view : View, optional
+        What the camera sees, if that is fixed.
     """
 
     shape: Shape
@@ -62,10 +70,11 @@ class Scaler:
     score_scale: dict[str, list[float]]
     fault_weights: np.ndarray
     template: np.ndarray | None
+    view: View | None = None
 
     @classmethod
     def fit(cls, raw: Table, shape: Shape, is_held_out: bool, n_effective: int | None) -> Scaler:
-        """Fit all but the `fault_weights`, which are learnt from whitened signals afterwards.
+        """Fit all but the `view`, and the `fault_weights`, which are learnt from whitened signals.
 
         Parameters
         ----------
@@ -98,7 +107,14 @@ class Scaler:
 
     def transform(self, raw: T, extra_families: Sequence[Family] = ()) -> T:
         """Return scaled signals. `extra_families` may hold `PATCHES` and `MOVES`, to compute those too."""
-        scaled = self.whiten(raw).without([PHASES.name])
+        # `watch` adds what it needs to check a view, whether or not this scaler was fitted with that.
+        unused = [] if TEXTURE.name in self.whitenings else [TEXTURE.name]
+        scaled = self.whiten(raw).without([PHASES.name, SKETCH.name, *unused])
+        if TEXTURE.name in scaled:
+            tone = TONE.named(TONE.of(raw), self.shape)
+            scaled = scaled.with_columns({PICTURE.name: picture.readings(tone, TEXTURE.of(raw))})
+        if self.view is not None:
+            scaled = scaled.with_columns(self.view.compare(raw))
         if self.template is not None:
             registered = register(PHASES.of(raw), self.template, *self.shape[:2])
             scaled = scaled.with_columns({REGISTRATION.name: registered})
@@ -140,8 +156,10 @@ class Scaler:
         return replace(self, whitenings=whitenings).registering_against(raw)
 
     def registering_against(self, raw: Table) -> Scaler:
-        """Return the same scaler with the view of these raw signals as its template."""
-        return replace(self, template=_template_of(raw))
+        """Return the same scaler with its template and its view, if it has those, from these raw signals."""
+        template = None if self.template is None else _template_of(raw)
+        view = None if self.view is None else self.view.refitted(raw)
+        return replace(self, template=template, view=view)
 
     @cached_property
     def tolerances(self) -> dict[str, float]:

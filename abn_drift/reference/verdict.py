@@ -8,8 +8,6 @@ import numpy as np
 
 from ..diagnosis.result import Diagnosis, Status
 
-FROZEN = "frozen"  # What fires, in place of a family, when the picture has stopped changing.
-
 
 @dataclass(frozen=True)
 class Verdict:

@@ -14,11 +14,12 @@ from scipy.special import expit
 
 from ..overrides import one_blas_thread
 from ..table import Table
-from . import pixels
+from . import picture, pixels
 from .attended import inside_and_outside
 from .family import VERSIONS, Family, Parts, Shape
 from .inputs import Inputs
 from .phases import phases
+from .sketch import sketch
 from .tasks import finite
 
 # The latest version of each family, which new fits use.
@@ -157,8 +158,11 @@ OUTLIERS = _score(
     "outliers", column="scores", derives_from_network=True, transform=lambda scores: scores.max(1)
 )
 FAULTS = _score("faults", is_fault=True)
+PICTURE = register(Family("picture", "scaler", transform=picture.on_log_scale))
 
-# The rest cannot be chosen by name. These two join `faults` in the test against periods.
+# The rest cannot be chosen by name. This one joins `faults` where the view is fixed,
+VIEW = _score("view", is_fault=True)
+# and these two in the test against periods.
 PATCHES = _score("patches", is_fault=True)
 MOVES = _score("moves", is_fault=True)
 # These are not tested themselves, but feed the fault scores and the causes.
@@ -174,11 +178,13 @@ LEVELS = register(
     )
 )
 PHASES = register(Family("phases", "pixels", compute=lambda x: phases(x.planes[:, 0])))
+# Only an encoder of a fixed view computes this, and the scaler replaces it with its comparison.
+SKETCH = register(Family("sketch", "pixels", compute=lambda x: sketch(x.planes[:, 0])))
 # The scaler replaces `phases` with this: the match in place, the best match, and its move down and right.
 REGISTRATION = Family("registration", "scaler")
 
 PAPER = [ATTENTION, PERCEPTION, ATTENTION_MAP]
-_UNCHOSEN = (PATCHES, MOVES, TEXTURE, LEVELS, PHASES)
+_UNCHOSEN = (VIEW, PATCHES, MOVES, TEXTURE, LEVELS, PHASES, SKETCH)
 _ANSWERS = (PERCEPTION, BOXES, MASKS, OUTPUTS, EMBEDDING)
 
 
@@ -194,8 +200,12 @@ def content_of(signals: Table) -> np.ndarray:
 
 
 def measurable(offered: Collection[str]) -> list[Family]:
-    """Return the families that an encoder computes, given its views and what its network gives."""
-    return [f for f in FAMILIES.values() if f.source != "scaler" and f.can_use(offered)]
+    """Return the families that every encoder computes, given its views and what its network gives."""
+    return [
+        family
+        for family in FAMILIES.values()
+        if family.source != "scaler" and family != SKETCH and family.can_use(offered)
+    ]
 
 
 def resolve(signals: Any, offered: Collection[str] | None = None) -> list[Family]:

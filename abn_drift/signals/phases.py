@@ -121,6 +121,11 @@ def chance_error(template: np.ndarray) -> float:
     return len(template) ** -0.5
 
 
+def is_registered(registered: np.ndarray, template: np.ndarray) -> np.ndarray:
+    """Return whether each image matches the template at any move better than chance would have it."""
+    return registered[:, 1] > _BEST_BY_CHANCE * chance_error(template)
+
+
 def displacement(registered: np.ndarray, template: np.ndarray) -> np.ndarray:
     """Score the evidence that each image has moved, from the result of `register`.
 

@@ -111,6 +111,10 @@ class Change(Protocol):
         """In words, how far the view has moved, if that was measured."""
 
     @property
+    def sizes(self) -> str:
+        """In words, the size that the images now come in, and the reference's."""
+
+    @property
     def place(self) -> str | None:
         """In words, where the change lies, if it is one compact patch."""
 

@@ -395,6 +395,28 @@ UNSURE = register(
     )
 )
 
+RESOLUTION = register(
+    FaultKind(
+        "resolution",
+        lambda change: f"the images have {change.sizes}",
+        Advice(
+            "Check the camera's resolution",
+            "Look at the stream's profile, and any resizing on the way.",
+        ),
+    )
+)
+
+WRONG_VIEW = register(
+    FaultKind(
+        "wrong view",
+        lambda change: "next to nothing of the usual view is in the picture",
+        Advice(
+            "Check what the camera is looking at",
+            "It may have been turned, covered, carried off or swapped for another.",
+        ),
+    )
+)
+
 FROZEN_FEED = register(
     FaultKind(
         "frozen feed",

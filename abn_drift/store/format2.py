@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from ..calibration.scenes import Position
 from ..diagnosis.classifier import cause_features
+from ..signals import picture
+from ..signals.families import PICTURE, TEXTURE, TONE
 from ..state import State
+from ..stats.whitening import Whitening
 from ..table import Columns, Table
 
 # Format 2 did not record the weights of its tests, and these are the ones that it had. For each family:
@@ -55,8 +61,41 @@ def upgrade_references(state: State) -> State:
     """Return the state of a reference and its accepted conditions in format 3."""
     upgraded = _upgrade_condition(state)
     upgraded["cause_classifier"] = _with_every_input(state["causes"], state["rows"])
-    upgraded["accepted"] = [_upgrade_condition(each) for each in state["accepted"]]
+    scaling = state["scaling"]
+    upgraded["scaler"] = {**scaling, "view": None}
+    upgraded["rows"] = with_readings(upgraded["rows"], scaling["whitenings"], scaling["shape"])
+    upgraded["accepted"] = []
+    for old in state["accepted"]:
+        condition: State = {**_upgrade_condition(old), "view": None}
+        whitenings = {
+            name: {**whitening, "mean": old["centres"][name]}
+            for name, whitening in scaling["whitenings"].items()
+        }
+        condition["rows"] = with_readings(condition["rows"], whitenings, scaling["shape"])
+        upgraded["accepted"].append(condition)
     return upgraded
+
+
+def upgrade_position(state: State) -> State:
+    """Return the state of a stream's position, of any format, with the digests that format 2 lacks."""
+    return {"earlier": Position().earlier, **state}
+
+
+def with_readings(scaled: Columns, whitenings: State, shape: Sequence[int]) -> Columns:
+    """Return scaled signals with the readings of the picture, which undoing their whitening gives.
+
+    Format 1 did not measure the texture, so what comes from it has no readings.
+    """
+    if TEXTURE.name not in scaled or PICTURE.name in scaled:
+        return scaled
+    tone, texture = (
+        Whitening(**whitenings[name]).undo(scaled[name]) for name in (TONE.name, TEXTURE.name)
+    )
+    height, width, channels = shape
+    return {
+        **scaled,
+        PICTURE.name: picture.readings(TONE.named(tone, (height, width, channels)), texture),
+    }
 
 
 def _upgrade_condition(state: State) -> State:

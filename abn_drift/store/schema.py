@@ -22,9 +22,10 @@ from ..state import State
 from ..stats.sequential import Alarm
 from ..stats.whitening import Whitening
 from ..table import Table
+from ..view.model import Light, View
 from . import format2
 from .families import FAMILIES
-from .records import TUPLE, Codec, listed, mapping, record
+from .records import TUPLE, Codec, listed, mapping, optional, record
 
 FORMAT = 3
 # Every saved state starts with this, so that it says which format it has and which release wrote it.
@@ -32,7 +33,8 @@ HEADER = {"format": FORMAT, "written_by": __version__}
 
 TABLE = Codec(lambda table: table.columns, Table)
 ALARMS = listed(record(Alarm, "column", "sign", "weight", "edges", "payoffs", "threshold"))
-POSITION = record(Position, "anchor", "digest", "run", "tiles")
+_POSITION = record(Position, "anchor", "digest", "run", "tiles", "earlier")
+POSITION = Codec(_POSITION.dump, lambda state: _POSITION.load(format2.upgrade_position(state)))
 
 _WEIGHTS = mapping(record(Weights, "exact", "pooled", "runs", "tail_degrees", "min_scale"))
 _PERIODS = record(
@@ -62,6 +64,11 @@ def _dump_calibration(calibration: Calibration) -> State:
     return {"name": calibration.name, **_CALIBRATIONS[calibration.name].dump(calibration)}
 
 
+_LIGHT = record(
+    Light,
+    *("edges", "strength", "picture", "levels", "detail", "spreads"),
+    *("colour_whitening", "level_whitening", "detail_whitening"),
+)
 _SCALER = record(
     Scaler,
     "score_scale",
@@ -69,6 +76,7 @@ _SCALER = record(
     "template",
     shape=TUPLE,
     whitenings=mapping(record(Whitening, "mean", "matrix")),
+    view=optional(record(View, shape=TUPLE, lights=listed(_LIGHT))),
 )
 _SCENES = record(
     Scenes,
@@ -101,7 +109,7 @@ _REFERENCE = record(
     ),
     labelled=TABLE,
 )
-# An accepted condition has these of its own, beside the centres and the template of its scaler.
+# An accepted condition has these of its own, beside the centres, the template and the view of its scaler.
 _OF_CONDITION = ("rows", "calibration", "ceiling", "labelled", "picture", "n_seen")
 
 
@@ -113,7 +121,9 @@ def dump_references(references: ReferenceSet) -> State:
         scaler = state["scaler"]
         centres = {name: whitening["mean"] for name, whitening in scaler["whitenings"].items()}
         own = {key: state[key] for key in _OF_CONDITION}
-        accepted.append({**own, "template": scaler["template"], "centres": centres})
+        accepted.append(
+            {**own, "template": scaler["template"], "view": scaler["view"], "centres": centres}
+        )
     return {**HEADER, **first, "accepted": accepted}
 
 
@@ -129,7 +139,12 @@ def load_references(state: State) -> ReferenceSet:
             name: {**whitening, "mean": own["centres"][name]}
             for name, whitening in state["scaler"]["whitenings"].items()
         }
-        scaler = {**state["scaler"], "whitenings": whitenings, "template": own["template"]}
+        scaler = {
+            **state["scaler"],
+            "whitenings": whitenings,
+            "template": own["template"],
+            "view": own["view"],
+        }
         conditions.append(_REFERENCE.load({**state, **own, "scaler": scaler}))
     return ReferenceSet(conditions)
 

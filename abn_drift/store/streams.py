@@ -9,8 +9,9 @@ import numpy as np
 from ..calibration.cusum import CusumState
 from ..calibration.sliding import SlidingState
 from ..online.stream import KeptFrame, Stream
+from ..signals.families import PICTURE
 from ..state import checksum
-from . import checked, format1
+from . import checked, format1, format2
 from .records import record, saved_as
 from .schema import ALARMS, HEADER, POSITION, dump_signals, load_signals
 
@@ -42,7 +43,9 @@ def file_name(stream: Stream) -> str:
     """
     owners = ALARMS.dump(stream.alarms)
     if not owners:
-        owners = [{"ert": stream.ert, **each.rows.columns} for each in stream.references.conditions]
+        # The rows of a format-2 detector gain their readings when it is loaded.
+        rows = [each.rows.without([PICTURE.name]) for each in stream.references.conditions]
+        owners = [{"ert": stream.ert, **each.columns} for each in rows]
     first, *accepted = owners
     owner = {**first, "accepted": accepted} if accepted else first
     return STATE_FILES.replace("*", checksum(owner)[:16])
@@ -76,5 +79,9 @@ def read(stream: Stream, path: Path, kept: np.ndarray | None) -> None:
     stream.position = POSITION.load(state["position"])
     codec = _TEST_STATES[type(stream.states[0])]
     stream.states = [codec.load(each) for each in state["evidence"]]
-    for recent in load_signals(state["recent"]):
+    scaler = stream.references.first.scaler
+    whitenings = {
+        name: {"mean": each.mean, "matrix": each.matrix} for name, each in scaler.whitenings.items()
+    }
+    for recent in load_signals(format2.with_readings(state["recent"], whitenings, scaler.shape)):
         stream.recent.extend(KeptFrame(recent.take([i]), None) for i in range(len(recent)))

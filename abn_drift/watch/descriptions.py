@@ -1,38 +1,76 @@
-"""Putting an incident that a monitor has opened into words."""
+"""Putting an incident that a session has opened into words."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import cast
+
+from ..diagnosis.result import Diagnosis
+from ..explain.cause import describe_change
+from ..explain.change import describe_move_of
 from ..explain.explainer import explain_comparison
+from ..explain.explanation import Explanation
+from ..explain.place import describe_region
 from ..explain.report import advice
-from ..online.incidents import Opened
-from ..online.monitor import Monitor
+from ..images.spec import ImageSpec
+from ..online.session import Opened, Session
 from ..reference.detector import Detector
 from ..signals.encoder import Encoder
+from ..simulate.base import Change
+from ..simulate.kinds import KINDS
 from ..store.history import IncidentDescription
+from .encoding import PixelEncoder
 
 
-def describe(event: Opened, monitor: Monitor, encoder: Encoder) -> IncidentDescription:
+@dataclass(frozen=True)
+class _SeenChange:
+    """All of a `Change` that the check of the view measures, and so all that its kinds of fault quote."""
+
+    move: str | None
+    place: str | None
+
+
+def describe(
+    event: Opened, session: Session, encoder: Encoder | PixelEncoder
+) -> IncidentDescription:
     """Explain an incident's frames.
 
-    The cause is what is new, so it is found against the reference set that raised the alarm, which may
-    hold an earlier fault. The harm is that of all faults together, and is found against what was learnt.
+    The cause is what is new, so it is found against the state that came before, which may hold an earlier
+    fault. The harm is that of all faults together, and is found against what was learnt.
     """
-    detector = Detector(encoder, monitor.normal, monitor.settings)
-    latest = explain_comparison(detector, event.normal, event.judged)
-    overall = explain_comparison(detector, monitor.normal, event.against_normal)
-    assert latest.cause_kind is not None  # The frames raised an alarm.
-    assert latest.cause is not None
-    sentences = []
-    if latest.focus:
-        sentences.append(f"Changed: {latest.focus}.")
-    if overall.effect:
-        sentences.append(f"Effect: {overall.effect}.")
-    sentences.append(overall.harm)
+    diagnosis, references, comparison = event.finding
+    latest = overall = None
+    if session.references is not None and isinstance(encoder, Encoder):
+        detector = Detector(encoder, session.references, session.settings)
+        if references and comparison:
+            latest = explain_comparison(detector, references, comparison)
+        if event.overall:
+            overall = explain_comparison(detector, session.references, event.overall)
+
+    kind, cause = diagnosis.kind, None
+    if latest is not None and latest.cause_kind is not None:
+        kind, cause = latest.cause_kind, latest.cause
     return IncidentDescription(
-        status=latest.status,
-        cause_kind=latest.cause_kind,
-        cause=latest.cause,
-        action=advice(latest)[0],
-        harm=" ".join(sentences),
-        harm_level=overall.harm_level,
+        status=event.incident.status,
+        cause_kind=kind,
+        cause=cause or _describe_sighting(diagnosis, encoder.spec),
+        action=(advice(latest) if latest else KINDS[kind].advice).action,
+        harm=_describe_harm(latest, overall),
+        harm_level=overall.harm_level if overall else "unclear",
     )
+
+
+def _describe_sighting(diagnosis: Diagnosis, spec: ImageSpec) -> str:
+    place = None if diagnosis.hidden is None else describe_region(diagnosis.hidden)
+    change = _SeenChange(describe_move_of(diagnosis, spec), place)
+    return describe_change(diagnosis.kind, cast(Change, change), diagnosis.is_blank)
+
+
+def _describe_harm(latest: Explanation | None, overall: Explanation | None) -> str:
+    sentences = []
+    if latest and latest.focus:
+        sentences.append(f"Changed: {latest.focus}.")
+    if overall and overall.effect:
+        sentences.append(f"Effect: {overall.effect}.")
+    sentences.append(overall.harm if overall else "The harm to a model was not estimated.")
+    return " ".join(sentences)

@@ -5,43 +5,54 @@ from __future__ import annotations
 import time
 from collections import deque
 from concurrent.futures import Executor, Future
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from ..online.incidents import Ended, Event
-from ..online.monitor import STEP, Monitor
+import numpy as np
+
+from ..online import recent
+from ..online.session import Session
 from ..reference.detector import Detector
 from ..signals.table import Signals
 from ..store import encoders
-from ..store.history import FeedRecord, History
-from ..store.monitors import MonitorStore
+from ..store.history import FeedRecord, History, Incident
+from ..store.sessions import SessionStore
 from ..text import printable
 from . import requests
-from .descriptions import describe
-from .encoding import FrameEncoder, Remote
+from .encoding import FrameEncoder, PixelEncoder, Remote, with_view_signals
 from .frames import Frame, FrameReader
 from .learning import Learner
 from .log import LOG
 from .options import Span
+from .recording import Recorder
+from .selection import select_frames
 from .silence import SilenceTracker
 from .summary import WRITING_TIME
 from .thumbnails import FeedThumbnails, make_thumbnail
 from .training_frames import TrainingFrames
 
-_FRAMES_PER_STEP = 6 * STEP  # The most that a feed takes before the next feed has its turn.
+_FRAMES_PER_STEP = 24  # The most that a feed takes before the next feed has its turn.
 _TOO_SHORT = (
     "It was learnt from too little to find every fault, so it is never called normal. Start afresh with a "
     "longer --learn."
 )
 
 
+class _Fitted(NamedTuple):
+    """A feed's detector, the signals of the last frames that it learnt, and words for those it did not."""
+
+    detector: Detector
+    last_frames: Signals
+    left_out: str | None
+
+
 class FeedRunner:
     """Takes one feed's frames step by step, first to learn from them and then to test them.
 
-    A feed collects training frames until they fill its span, waits for its detector to be fitted, and
-    from then on has a monitor. Each step is one transaction, so after a kill each image counts once. After
-    an error the runner may be ahead of the history, and must be replaced by a new one.
+    A feed collects training frames until they fill its span, and meanwhile only its view is checked. It then
+    waits for its detector to be fitted. Each step is one transaction, so after a kill each image counts
+    once. After an error the runner may be ahead of the history, and must be replaced by a new one.
 
     Parameters
     ----------
@@ -54,8 +65,8 @@ class FeedRunner:
         The state folder.
     span : Span
         How much of the feed to learn.
-    is_recording : bool, default=False
-        Whether the source is one video file, which is never silent.
+    video_seconds : float, optional
+        The duration of the source, if it is one video file. That is never silent. It is 0 if unknown.
     remote : callable, optional
         Computes signals on a Ray worker.
     """
@@ -69,7 +80,7 @@ class FeedRunner:
         *,
         state: Path,
         span: Span,
-        is_video_file: bool = False,
+        video_seconds: float | None = None,
         remote: Remote | None = None,
     ) -> None:
         self.record = record
@@ -80,18 +91,24 @@ class FeedRunner:
         self._remote = remote
         self._training_frames = TrainingFrames(state, history, record)
         self._thumbnails = FeedThumbnails(history, record.id)
-        self._silence = SilenceTracker(history, record, reader.fps, is_video_file)
+        self._recorder = Recorder(history, record, video_seconds)
+        self._silence = SilenceTracker(history, record, reader.fps, video_seconds is not None)
         shared = learner.given.references if learner.given else None
-        self._store = MonitorStore(history, record.id, shared)
+        self._store = SessionStore(history, record.id, shared)
         self._saved_record = replace(record)
         self._queue: deque[Frame] = deque()
-        self._fit: Future[Detector] | None = None
-        self._monitor = self._store.read()
-        if self._monitor is not None:
+        self._fit: Future[_Fitted] | None = None
+        self._session = self._store.read()
+        spec = self._store.read_spec()
+        self._pixel_encoder = PixelEncoder(spec) if spec else None
+        self._encoder: FrameEncoder | None = None  # It is None while the feed is being learnt.
+        if self._session is not None and self._session.references is not None:
             encoder = learner.encoder(self._store.read_encoder())
             self._encoder = FrameEncoder(encoder, record.id, remote)
+            if learner.given is not None:
+                self._session.settings = learner.given.settings
         elif learner.given is not None:
-            self.start_monitor(learner.given)
+            self.start_testing(learner.given)
         self._training_frames.remove_unlisted_files()
 
     @property
@@ -115,16 +132,24 @@ class FeedRunner:
         if not self._queue:
             self._idle()
             return False
-        if self._monitor is not None:
-            return self._test(self._monitor)
+        if self._encoder is not None:
+            return self._test(self._encoder)
         self._collect_training_frames()
         if self._queue:  # What is left lies beyond the span.
             self._start_fit(fitter)
         return True
 
-    def start_monitor(self, detector: Detector) -> None:
-        """End the feed's learning, and test its frames with this detector from now on."""
-        self._monitor = Monitor.start(detector.references, detector.settings.seed)
+    def start_testing(self, detector: Detector, last_frames: Signals | None = None) -> None:
+        """End the feed's learning, and test its frames with this detector from now on.
+
+        `last_frames` are the signals of the last frames that it was fitted on, if those are the feed's own.
+        """
+        shape = detector.reference.scaler.shape
+        if last_frames is None:
+            self._session = Session.start(shape, detector.settings, detector.references)
+        else:
+            self._session = self._session or Session.start(shape, detector.settings)
+            self._session.learn(detector.references, last_frames)
         self._encoder = FrameEncoder(detector.encoder, self.record.id, self._remote)
         self.record.learnt_until = self.record.last_time or 0.0
         self.record.shortfall = _TOO_SHORT if detector.reference.shortfall else None
@@ -132,14 +157,14 @@ class FeedRunner:
             if detector is not self._learner.given:
                 state = encoders.dump_encoder(detector.encoder, with_network=False)
                 self._store.write_encoder(state)
-            self._store.write(self._monitor)
+            self._store.write(self._session)
             self._training_frames.clear()
             self._save_record()
         self._training_frames.remove_unlisted_files()
 
     def accept(self) -> str:
         """Make the present view normal, in the caller's transaction. Return the answer for the user."""
-        return requests.accept(self._history, self.record, self._store, self._monitor)
+        return requests.accept(self._history, self.record, self._store, self._session)
 
     def _idle(self) -> None:
         """With no frames to take, note the source's problem, and open an incident if it is silent."""
@@ -159,8 +184,9 @@ class FeedRunner:
                 if frame.picture is not None:
                     frame = self._offer_for_training(frame)
                 self._count(frame)
-            self.record.note = self.reader.problem
-            self._save_record()
+                if frame.picture is not None:
+                    self._check_view(frame)
+            self._save_step()
         self._training_frames.remove_unlisted_files()
 
     def _is_beyond_span(self, frame: Frame) -> bool:
@@ -171,21 +197,43 @@ class FeedRunner:
     def _offer_for_training(self, frame: Frame) -> Frame:
         """Keep a frame for the fit, and return it, without its picture if that cannot be read."""
         try:
-            jpeg = make_thumbnail(frame.picture)
-            self._thumbnails.add_latest(self.record.images, frame.time, jpeg)
-            self._thumbnails.add_learnt(frame.time, jpeg)
+            self._thumbnails.add_learnt(frame.time, make_thumbnail(frame.picture))
             self._training_frames.offer(frame)
         except (ValueError, FileNotFoundError) as error:
             return frame.as_unreadable(error)
         return frame
 
+    def _check_view(self, frame: Frame) -> None:
+        """Pass a frame of a feed that is being learnt to its session, which the first frame starts."""
+        try:
+            if self._pixel_encoder is None:
+                self._pixel_encoder = PixelEncoder.for_frames_like(frame.picture)
+                self._store.write_spec(self._pixel_encoder.spec)
+            signals = self._pixel_encoder.observe([frame.picture], batch_size=1)
+        except ValueError:  # The file has gone since it was copied, or is unlike the others.
+            return
+        if self._session is None:
+            self._session = Session.start(self._pixel_encoder.shape, self._learner.settings)
+        self._recorder.push(self._session, frame, signals, self._pixel_encoder)
+
     def _start_fit(self, fitter: Executor) -> None:
         paths, times = self._training_frames.paths_and_times()
         LOG.info("%s: Learning it from %d frames.", self.record.name, len(paths))
-        self._fit = fitter.submit(self._learner.learn, paths, times, 1 / self.record.stride)
+        incidents = self._history.incidents.of_feed(self.record.id)
+        self._fit = fitter.submit(self._learn, paths, times, incidents)
 
-    def _finish_fit(self, fit: Future[Detector]) -> bool:
-        """Start to monitor if the fit has ended, and return whether it has.
+    def _learn(self, paths: list[Path], times: list[float], incidents: list[Incident]) -> _Fitted:
+        """Fit the feed's detector to those of its frames that are sound. It runs in the fitter's thread."""
+        paths, times, left_out = select_frames(paths, times, incidents, self._pixel_encoder)
+        detector = self._learner.learn(paths, times, 1 / self.record.stride)
+        last = slice(-recent.MAX_FRAMES, None)
+        signals = with_view_signals(detector.encoder).observe(
+            paths[last], detector.settings.batch_size
+        )
+        return _Fitted(detector, signals.with_columns({"time": np.array(times[last])}), left_out)
+
+    def _finish_fit(self, fit: Future[_Fitted]) -> bool:
+        """Start to test the feed if the fit has ended, and return whether it has.
 
         If the frames could not be learnt, as when the lens was covered all along, the feed collects as
         many again.
@@ -194,22 +242,26 @@ class FeedRunner:
             return False
         self._fit = None
         try:
-            self.start_monitor(fit.result())
+            detector, last_frames, self.record.left_out = fit.result()
+            self.start_testing(detector, last_frames)
         except ValueError as error:
             self.record.shortfall = printable(f"It could not be learnt, and learns on: {error}")
             LOG.warning("%s: %s", self.record.name, self.record.shortfall)
             self._save_record()
             self._span = Span(images=2 * self.record.images)
         else:
+            if self.record.left_out:
+                LOG.warning("%s: %s", self.record.name, self.record.left_out)
             LOG.info("%s: It has been learnt, and is being tested.", self.record.name)
         self._silence.listen_afresh()
         return True
 
-    def _test(self, monitor: Monitor) -> bool:
-        """Pass the queue's frames to the monitor. Return False if a worker is still encoding them."""
-        encoded = self._encoder.poll(list(self._queue))
+    def _test(self, encoder: FrameEncoder) -> bool:
+        """Pass the queue's frames to the session. Return False if a worker is still encoding them."""
+        encoded = encoder.poll(list(self._queue))
         if encoded is None:
             return False
+        assert self._session is not None
         self._queue.clear()
         row = 0
         with self._history.transaction():
@@ -217,36 +269,19 @@ class FeedRunner:
                 self._count(frame)
                 if frame.picture is not None:
                     assert encoded.signals is not None
-                    self._test_frame(monitor, frame, encoded.signals.take([row]))
+                    self._recorder.push(
+                        self._session, frame, encoded.signals.take([row]), encoder.encoder
+                    )
                     row += 1
-            self._store.write(monitor)
-            self.record.status = monitor.tally.status
-            self.record.note = self.reader.problem
-            self._save_record()
+            self._save_step()
         return True
 
-    def _test_frame(self, monitor: Monitor, frame: Frame, signals: Signals) -> None:
-        # A file that comes late is tested when it comes, so that the monitor's time never runs backwards.
-        now = self.record.last_time
-        assert now is not None
-        signals["time"][0] = now
-        is_test_due = (monitor.tally.count + 1) % STEP == 0
-        if is_test_due:
-            with suppress(ValueError):  # The file has gone since it was read.
-                self._thumbnails.add_latest(monitor.tally.count, now, make_thumbnail(frame.picture))
-        for event in monitor.advance(signals):
-            self._record_event(event, monitor, now)
-
-    def _record_event(self, event: Event, monitor: Monitor, now: float) -> None:
-        key = str(event.incident)
-        if isinstance(event, Ended):
-            self._history.incidents.end(self.record.id, key, event.end)
-            return
-        description = describe(event, monitor, self._encoder.encoder)
-        incident = self._history.incidents.open(
-            self.record, key, description, start=event.start, noticed=now
-        )
-        self._thumbnails.illustrate(incident, event.start)
+    def _save_step(self) -> None:
+        if self._session is not None:
+            self._store.write(self._session)
+            self.record.status = self._session.status
+        self.record.note = self.reader.problem
+        self._save_record()
 
     def _count(self, frame: Frame) -> None:
         """Mark a frame as read, and count its image or log its problem."""

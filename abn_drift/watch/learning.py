@@ -22,7 +22,7 @@ from ..signals.encoder import Encoder
 from ..state import State
 from ..store import encoders
 from ..store.history import History
-from ..store.monitors import write_shared_references
+from ..store.sessions import has_references, write_shared_references
 from ..table import Table
 from .options import Options
 
@@ -41,16 +41,18 @@ class Learner:
     ----------
     given : Detector or None
         The detector that every feed starts from, if this run or an earlier one was given one.
+    settings : Settings
+        Those of the feeds that are learnt.
     """
 
     def __init__(self, history: History, options: Options) -> None:
         self._options = options
         self._folder = options.state / "network"
-        self._settings = Settings(verbose=0, device=options.device)
+        self.settings = Settings(verbose=0, device=options.device)
         self._shared: Detector | None = None  # The detector in `network/`.
         self._user_network: Any = None  # That of `--model`, until a feed has been fitted on it.
         given = self._load(options.detector) if options.detector else None
-        if history.blobs.any():
+        if has_references(history):
             self._resume(history, given)
         else:
             self._begin(history, given)
@@ -74,7 +76,7 @@ class Learner:
             return detector
         network = self._shared.encoder.network
         options = FitOptions(model=network, times=times)
-        detector = fit(paths, network.backend, self._settings, options, density)
+        detector = fit(paths, network.backend, self.settings, options, density)
         if not self._shared.encoder.classes:  # The network's outputs stand for no classes.
             detector.encoder = replace(detector.encoder, classes=())
         return detector
@@ -125,7 +127,7 @@ class Learner:
         network = self._user_network
         backend = network.backend if network else backends.choose(self._options.backend)
         options = FitOptions(**{**self._options.model, "model": network}, times=times)
-        return fit(paths, backend, self._settings, options, density)
+        return fit(paths, backend, self.settings, options, density)
 
     def _share(self, detector: Detector) -> None:
         save_detector(ABNDrift(detector), self._folder)

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from ..online.monitor import Monitor
+from ..online.session import Session
 from ..store.history import SILENT, FeedRecord, History
-from ..store.monitors import MonitorStore
+from ..store.sessions import SessionStore
 from .log import LOG
 from .state_folder import lock_of
 
@@ -69,31 +69,37 @@ def remove_abandoned(history: History) -> None:
     history.requests.remove_abandoned(asked_before=time.time() - _PATIENCE)
 
 
-def accept(history: History, feed: FeedRecord, store: MonitorStore, monitor: Monitor | None) -> str:
+def accept(history: History, feed: FeedRecord, store: SessionStore, session: Session | None) -> str:
     """Make a feed's present view normal and end its incidents, in the caller's transaction.
 
-    It returns the answer for the user. `monitor` is None while the feed is being learnt.
+    It returns the answer for the user. A feed that is still learning starts afresh, from that view.
     """
-    if monitor is None:
+    is_learning = feed.learnt_until is None
+    if session is None or (is_learning and not session.tracker.open):
         raise ValueError(
             f"Expected a feed that has been learnt, but {feed.name} is still learning."
         )
     if history.incidents.open_id(feed.id, SILENT) is not None:
         raise ValueError(f"Expected a view to accept, but {feed.name} is silent. Mend it first.")
-    ended = monitor.accept()
-    for event in ended or ():
-        history.incidents.end(feed.id, str(event.incident), event.end, accepted=True)
-    store.write(monitor)
-    feed.status = monitor.tally.status
-    history.feeds.save(feed)
+    ended = session.accept()
     if ended is None:
         return f"The view of {feed.name} is normal already."
+    assert feed.last_time is not None
+    if is_learning:
+        latest = history.incidents.open_id(feed.id, str(ended[0].number))
+        assert latest is not None
+        feed.first_time = history.incidents.get(latest).start
+    for incident in ended:
+        history.incidents.end(feed.id, str(incident.number), feed.last_time, accepted=True)
+    store.write(session)
+    feed.status = session.status
+    history.feeds.save(feed)
     return f"The present view of {feed.name} is normal now. That ended {len(ended)} incident(s)."
 
 
 def accept_stored(history: History, feed: int) -> str:
     """Call `accept` for the feed with this id, which is not running, on what the history holds of it."""
-    store = MonitorStore(history, feed)
+    store = SessionStore(history, feed)
     return accept(history, history.feeds.get(feed), store, store.read())
 
 

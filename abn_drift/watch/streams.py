@@ -9,7 +9,6 @@ from typing import Any
 
 from ..images import times
 from ..images.video import duration, pyav, reason, sampled
-from ..online.monitor import WINDOW
 from ..store.history import FeedRecord
 from .frames import Frame, FrameReader
 
@@ -21,6 +20,7 @@ _SHORTEST_RECORDING = 0.1  # Seconds. FFmpeg gives a single picture the length o
 _QUEUE_SIZE = 4  # Decoded frames are held at their full size, so only a few may wait.
 # Seconds for which a live frame waits for room, since a camera does not wait.
 _QUEUE_PATIENCE = 1.0
+_FRAMES_OF_ONE_LOOK = 12  # With `--once`, so many are taken from a live stream.
 
 
 class StreamReader(FrameReader):
@@ -121,7 +121,7 @@ class StreamReader(FrameReader):
         for _, image in sampled(container, self.fps, skip_broken=True, is_live=True):
             self._decoded += 1
             self._put(Frame(image, _now()), may_drop=not self._once)
-            has_enough = self._once and self._decoded >= WINDOW
+            has_enough = self._once and self._decoded >= _FRAMES_OF_ONE_LOOK
             if has_enough or self._closed.is_set():
                 return True
         return False

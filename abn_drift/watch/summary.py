@@ -115,7 +115,7 @@ def _summarise(history: History, record: FeedRecord) -> FeedSummary:
     open_keys = history.incidents.open_keys(record.id)
     if SILENT in open_keys:
         state = SILENT
-    elif record.learnt_until is None:
+    elif record.learnt_until is None and not open_keys:
         state = "learning"
     elif record.status == "normal" and not record.is_watched:
         state = "unknown"
@@ -125,7 +125,7 @@ def _summarise(history: History, record: FeedRecord) -> FeedSummary:
     return FeedSummary(
         record=record,
         state=state,
-        notes=[text for text in (note, record.shortfall) if text],
+        notes=[text for text in (note, record.shortfall, record.left_out) if text],
         open_incidents=len(open_keys),
         unreadable_files=history.files.count_unreadable(record.id, time.time() - WRITING_TIME),
     )

@@ -107,7 +107,7 @@ class Supervisor:
         return requests.accept_stored(self._history, feed)
 
     def clear_out(self) -> None:
-        """Remove the records of files that have gone, and the incidents that are older than `--keep`."""
+        """Remove the records of files that have gone, and the incidents and readings older than `--keep`."""
         records = {record.id: record for record in self._history.feeds.all()}
         for runner in self._runners.values():
             runner.reader.forget_removed()
@@ -121,12 +121,14 @@ class Supervisor:
             record.kept_from = now - self._options.keep
             with self._history.transaction():
                 self._history.incidents.forget(record.id, ended_before=record.kept_from)
+                self._history.readings.forget(record.id, before=record.kept_from)
                 self._history.feeds.save(record)
 
     def _new_runner(self, address: Address) -> FeedRunner:
         options = self._options
         record = self._history.feeds.get_or_add(address.name)
-        default_fps, default_span = _default_fps_and_span(address)
+        video_seconds = _video_seconds(address)
+        default_fps, default_span = _default_fps_and_span(video_seconds)
         fps = options.fps or default_fps
         reader: FrameReader
         if address.is_url:
@@ -140,7 +142,7 @@ class Supervisor:
             self._learner,
             state=options.state,
             span=options.learn or default_span,
-            is_video_file=address.is_video,
+            video_seconds=video_seconds,
             remote=self._remote,
         )
 
@@ -154,11 +156,18 @@ class Supervisor:
         self._history.feeds.mark_broken(address.name, note)
 
 
-def _default_fps_and_span(address: Address) -> tuple[float, Span]:
+def _video_seconds(address: Address) -> float | None:
+    """Return the duration of a video file, or 0 if it states none. Any other source has None."""
+    if not address.is_video:
+        return None
+    with Video(address.source).opened() as container:
+        return max(duration(container), 0.0)
+
+
+def _default_fps_and_span(video_seconds: float | None) -> tuple[float, Span]:
     """Return the defaults of `--fps` and `--learn`. Of a video file, the first half is learnt."""
-    if address.is_video:
-        with Video(address.source).opened() as container:
-            seconds = duration(container)
-        if seconds > 0:
-            return max(_DEFAULT_FPS, _FRAMES_OF_A_VIDEO / seconds), Span(seconds=seconds / 2)
+    if video_seconds:
+        return max(_DEFAULT_FPS, _FRAMES_OF_A_VIDEO / video_seconds), Span(
+            seconds=video_seconds / 2
+        )
     return _DEFAULT_FPS, _DEFAULT_SPAN

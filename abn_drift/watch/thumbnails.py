@@ -14,7 +14,6 @@ from ..images.files import common_form
 from ..images.form import as_type
 from ..images.resize import resize, working_size
 from ..images.times import DAY
-from ..online.monitor import KEPT, STEP
 from ..store.history import History, Thumbnail
 
 # The captions of an incident's thumbnails, by slot.
@@ -24,7 +23,7 @@ CAPTIONS = ("As it was learnt", "Before", "After", "After")
 _LATEST = "latest"
 _LEARNT = "learnt"
 
-_LATEST_SLOTS = KEPT // STEP  # One for each test among the frames that the monitor keeps.
+_LATEST_SLOTS = 32  # One for each check in the time for which an incident can wait to be opened.
 _SIDE = 320  # Pixels. The page shows four thumbnails in a row.
 _JPEG_QUALITY = 80
 _HOUR = 3600
@@ -64,9 +63,9 @@ class FeedThumbnails:
         self._stored = history.thumbnails
         self._feed = feed
 
-    def add_latest(self, number: int, time: float, jpeg: bytes) -> None:
-        """Keep the thumbnail of the feed's frame of this `number`, in place of the oldest."""
-        slot = number // STEP % _LATEST_SLOTS
+    def add_latest(self, time: float, jpeg: bytes) -> None:
+        """Keep the thumbnail of the feed's latest frame, in place of the oldest once there are enough."""
+        slot = self._stored.slot_to_fill(self._feed, _LATEST, _LATEST_SLOTS)
         self._stored.put(Thumbnail(self._feed, _LATEST, slot, time, jpeg))
 
     def add_learnt(self, time: float, jpeg: bytes) -> None:

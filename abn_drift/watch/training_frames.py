@@ -6,15 +6,16 @@ from pathlib import Path
 
 from ..atomic import make_folder, replace_file
 from ..calibration.infer import MIN_DISTINCT_IMAGES
-from ..online.monitor import MOST_ROWS
 from ..store.history import FeedRecord, History, TrainingFrame
 from .frames import Frame
 from .options import Span
 from .silence import longest_normal_gap
 
+MAX_FRAMES = 512  # They hold a month of hourly daylight, and bound the disk and the time of a fit.
+
 
 class TrainingFrames:
-    """An even sample of at most `MOST_ROWS` of a feed's first frames, kept without loss.
+    """An even sample of at most `MAX_FRAMES` of a feed's first frames, kept without loss.
 
     The history lists them, and their files lie in `learning/<the feed's id>/`. A file is written before
     its transaction commits and is removed only after, so the history never lists one that is missing.
@@ -51,7 +52,7 @@ class TrainingFrames:
         """
         feed = self._feed
         number = feed.images
-        if number == MOST_ROWS * feed.stride:
+        if number == MAX_FRAMES * feed.stride:
             feed.stride *= 2
             self._listed.thin(feed.id, feed.stride)
         if number % feed.stride == 0:

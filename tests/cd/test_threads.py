@@ -92,7 +92,7 @@ def test_no_update_is_lost_and_each_thread_explains_its_own(scene_cd, scene_pool
 
     statuses = in_threads(step, batches)
     added = [np.isin(batch["digest"], cd._core.reference.rows["digest"]).any() for batch in batches]
-    assert added == [status != "fault" for status in statuses]
+    assert added == [status == "normal" for status in statuses]
 
 
 def test_a_stream_counts_each_frame_once(cd):

@@ -30,7 +30,7 @@ def test_a_move_is_worded_with_its_direction(down, right, words):
 )
 def test_a_move_is_in_the_cameras_own_pixels(native_side, words):
     form = SimpleNamespace(height=native_side, width=native_side)
-    encoder = SimpleNamespace(spec=SimpleNamespace(form=form, size=(128, 128)))
+    encoder = SimpleNamespace(spec=SimpleNamespace(native=form, size=(128, 128)))
     diagnosis = Diagnosis("geometry", [], is_fault=True, move=(0.0, 1.0))
     change = MeasuredChange("geometry", encoder, None, diagnosis, None, None, None, 1.0)
     assert change.move == f"the picture has moved by {words}"

@@ -42,7 +42,8 @@ def updated(references, scaled, status="normal", evidence=None, rule=KEEP_ALL):
     """Update the references with a batch, as if its test had given this status."""
     n = len(scaled)
     evidence = np.arange(n) if evidence is None else evidence
-    verdict = Verdict(status, status != "normal", "", 0.05, [], n, n, evidence=evidence)
+    fired = [] if status == "normal" else ["spectrum"]
+    verdict = Verdict(status, bool(fired), "", 0.05, fired, n, n, evidence=evidence)
     return references.update(Comparison(0, references.first, scaled, verdict), rule, seed=0)
 
 
@@ -52,8 +53,8 @@ def added(before, after, signals, condition=0):
     return np.flatnonzero(np.isin(signals["digest"], np.setdiff1d(new, old))).tolist()
 
 
-@pytest.mark.parametrize("status, count", [("normal", 50), ("changed", 50), ("fault", 0)])
-def test_any_batch_but_a_fault_is_added(references, clean, status, count):
+@pytest.mark.parametrize("status, count", [("normal", 50), ("changed", 0), ("fault", 0)])
+def test_only_a_normal_batch_is_added(references, clean, status, count):
     after = updated(references, sound(references.first, clean), status)
     assert len(added(references, after, clean)) == count
 

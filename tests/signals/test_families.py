@@ -20,11 +20,11 @@ def names(found):
 
 
 def test_every_family_that_can_be_tested_has_a_share_of_the_false_alarm_rate():
-    assert {*names(resolve("all")), "patches", "moves"} == set(DEFAULT_WEIGHTS)
+    assert {*names(resolve("all")), "view", "patches", "moves"} == set(DEFAULT_WEIGHTS)
 
 
 def test_all_means_all_that_the_views_and_the_network_offer():
-    expected = ["spectrum", "tone", "layout", "marks", "outliers", "faults"]
+    expected = ["spectrum", "tone", "layout", "marks", "outliers", "faults", "picture"]
     assert names(resolve("all", {"pixels"})) == expected
 
 

@@ -23,6 +23,7 @@ MEASURED = {
     "layout_change": 0.3,
     "move": None,
     "place": None,
+    "sizes": "64×48 pixels, where the reference's are 128×96",
     "class_shares": "more cats",
     "is_fault": True,
 }

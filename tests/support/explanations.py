@@ -28,6 +28,8 @@ def made_up(**changes):
         cause="blur: softer",
         cause_kind="blur",
         runners_up=[],
+        readings={},
+        usual={},
         where=Place(None, None, nowhere, nowhere, None, None, False),
         ranking=np.arange(40),
         share_affected=0.5,

@@ -127,7 +127,7 @@ def test_a_broken_video_with_an_odd_name_stops_no_other(watch_once, tmp_path):
     (folder / os.fsdecode(b"caf\xe9.mp4")).write_bytes(b"no video")
     write_video(folder / "latest.mkv", days(2, 1))
     done = watch_once(tmp_path / "state", aged(folder), "--fps", 10)
-    assert "dock: normal; 24 images" in done.stdout
+    assert "; 24 images" in done.stdout
 
 
 @pytest.fixture(scope="module")

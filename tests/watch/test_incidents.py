@@ -74,3 +74,19 @@ def test_old_incidents_are_forgotten_with_their_thumbnails(story, story_state, w
     assert incidents(story_state) == [move]
     with History(story_state) as history:
         assert history.thumbnails.of_owner(feeds(story_state)["gate"]["id"], blur["id"]) == []
+
+
+def readings_of(state):
+    with History(state) as history:
+        return history.readings.of_feed(feeds(state)["gate"]["id"])
+
+
+def test_the_history_holds_the_readings_of_each_day(story):
+    sharpness = [each for each in readings_of(story.state) if each.name == "sharpness"]
+    assert len(sharpness) == 15
+    assert [each.value < each.low for each in sharpness[:7]] == [False] * 3 + [True] * 4
+
+
+def test_old_readings_are_forgotten(story, story_state, watch_once):
+    watch_once(story_state, story.folder, "--keep", "2d")
+    assert len({each.time for each in readings_of(story_state)}) == 2

@@ -11,6 +11,7 @@ from support import FIXTURES
 from support.commands import STORY, aged, feeds, incidents, invoke
 from support.feeds import blurred, days, to_bytes
 from support.filming import time_of, write_days, write_video
+from support.mishaps import elsewhere
 
 from abn_drift import load_detector
 from abn_drift.watch.learning import Learner, is_same_detector
@@ -160,3 +161,25 @@ class TestTwoFeedsOnOneNetwork:
         accepted = [each["accepted"] for each in incidents(state) if each["feed"] == "gate"]
         assert accepted == [False, True]
         assert feeds(state)["gate"]["state"] == "normal"
+
+
+def test_a_view_that_is_lost_while_it_is_learnt_is_an_incident_and_can_be_accepted(tmp_path):
+    state = tmp_path / "state"
+    x = np.concatenate([days(1, 0), elsewhere(days(2, 1))])
+    done = watch(state, aged(write_days(tmp_path / "gate", x)))
+    assert "gate: Check what the camera is looking at" in done.stdout
+    assert "gate: fault; 36 images" in done.stdout
+    assert "ended 1 incident" in invoke("accept", state, "gate").stdout
+    done = watch(state, aged(write_days(tmp_path / "gate", elsewhere(days(2, 2)), len(x))))
+    assert "gate: learning; 60 images" in done.stdout
+
+
+def test_odd_days_are_left_out_and_named_and_their_fault_is_found_later(tmp_path):
+    x = days(19, 0)
+    for first, last in (4, 7), (16, 19):
+        x[first * 12 : last * 12] = blurred(x[first * 12 : last * 12], 3)
+    done = watch(tmp_path / "state", aged(write_days(tmp_path / "gate", x)))
+    assert "Learning left out" in done.stdout
+    assert feeds(tmp_path / "state")["gate"]["left_out"] in done.stderr
+    latest = incidents(tmp_path / "state")[-1]
+    assert (latest["start"], latest["status"]) == (time_of(16 * 12).isoformat(), "fault")

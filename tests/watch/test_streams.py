@@ -5,7 +5,6 @@ from contextlib import closing
 from support.feeds import days
 from support.filming import free_port, snapshot_camera, streaming_camera, wait_for
 
-from abn_drift.online.monitor import WINDOW
 from abn_drift.watch import streams
 from abn_drift.watch.streams import StreamReader
 
@@ -13,7 +12,7 @@ from abn_drift.watch.streams import StreamReader
 def test_a_snapshot_is_asked_for_again_for_each_frame(watch_once, tmp_path):
     with snapshot_camera(days(3, 1)) as address:
         done = watch_once(tmp_path / "state", f"door=http://{address}/now.jpg", "--fps", 50)
-    assert f"; {WINDOW} images" in done.stdout
+    assert f"; {12} images" in done.stdout
 
 
 def test_a_stream_that_drops_is_connected_to_again(gate, monkeypatch):

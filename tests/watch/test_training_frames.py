@@ -18,7 +18,7 @@ def sample(history, gate, tmp_path):
 def test_a_full_sample_is_thinned_evenly_and_its_other_files_go(
     sample, gate, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(training_frames, "MOST_ROWS", 4)
+    monkeypatch.setattr(training_frames, "MAX_FRAMES", 4)
     for number in range(10):
         sample.offer(Frame(Image.new("RGB", (2, 2)), time=number))
         gate.images += 1

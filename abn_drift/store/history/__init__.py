@@ -17,6 +17,7 @@ from .records import (
     FileRecord,
     Incident,
     IncidentDescription,
+    Reading,
     Thumbnail,
     TrainingFrame,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "HistoryUnavailable",
     "Incident",
     "IncidentDescription",
+    "Reading",
     "Thumbnail",
     "TrainingFrame",
 ]

@@ -1,4 +1,4 @@
-"""The queries on packed state, whose content `store.monitors` defines."""
+"""The queries on packed state, whose content `store.sessions` defines."""
 
 from __future__ import annotations
 
@@ -20,29 +20,22 @@ class BlobQueries(Queries):
         """Remove a blob."""
         self._db.execute("DELETE FROM blobs WHERE feed = ? AND name = ?", feed, name)
 
-    def any(self) -> bool:
-        """Return whether there is a blob at all, as there is once a reference has been stored."""
-        return bool(self._db.value("SELECT 1 FROM blobs LIMIT 1"))
+    def any_named(self, *names: str) -> bool:
+        """Return whether any feed has a blob with one of these names."""
+        return any(self._db.value("SELECT 1 FROM blobs WHERE name = ?", name) for name in names)
 
-    def append_signals(self, feed: int, count: int, data: bytes, keep: int) -> None:
-        """Store the packed signals of a feed's newest frames, and remove those that are too old.
+    def put_frame(self, feed: int, lane: str, clock: float, data: bytes) -> None:
+        """Store the packed signals of a frame in one of a feed's lanes."""
+        self._db.put("lane_frames", {"feed": feed, "lane": lane, "clock": clock, "data": data})
 
-        Parameters
-        ----------
-        feed : int
-        count : int
-            How many frames the feed's monitor has taken, with these.
-        data : bytes
-        keep : int
-            The signals of at least so many of the latest frames stay.
-        """
-        self._db.put("recent_signals", {"feed": feed, "number": count, "data": data})
+    def remove_frame(self, feed: int, lane: str, clock: float) -> None:
+        """Remove a frame from a lane."""
         self._db.execute(
-            "DELETE FROM recent_signals WHERE feed = ? AND number <= ?", feed, count - keep
+            "DELETE FROM lane_frames WHERE feed = ? AND lane = ? AND clock = ?", feed, lane, clock
         )
 
-    def recent_signals(self, feed: int) -> list[bytes]:
-        """Return what `append_signals` has kept, the oldest first."""
+    def frames(self, feed: int, lane: str) -> list[bytes]:
+        """Return the frames of a lane, the oldest first."""
         return self._db.column(
-            "SELECT data FROM recent_signals WHERE feed = ? ORDER BY number", feed
+            "SELECT data FROM lane_frames WHERE feed = ? AND lane = ? ORDER BY clock", feed, lane
         )

@@ -16,6 +16,7 @@ from .files import FileQueries
 from .incidents import IncidentQueries
 from .outbox import OutboxQueries
 from .pictures import ThumbnailQueries, TrainingFrameQueries
+from .readings import ReadingQueries
 from .requests import RequestQueries
 from .tables import TABLES, VERSION
 
@@ -35,7 +36,7 @@ class History:
 
     Attributes
     ----------
-    feeds, files, training_frames, thumbnails, blobs, incidents, outbox, requests
+    feeds, files, training_frames, thumbnails, blobs, readings, incidents, outbox, requests
         The named queries on each subject.
     """
 
@@ -56,6 +57,7 @@ class History:
         self.training_frames = TrainingFrameQueries(self._db)
         self.thumbnails = ThumbnailQueries(self._db)
         self.blobs = BlobQueries(self._db)
+        self.readings = ReadingQueries(self._db)
         self.outbox = OutboxQueries(self._db)
         self.incidents = IncidentQueries(self._db, self.outbox)
         self.requests = RequestQueries(self._db)

@@ -56,12 +56,15 @@ class IncidentQueries(Queries):
         return incident
 
     def end(self, feed: int, key: str, time: float, accepted: bool = False) -> None:
-        """End the open incident with this key, if there is one, at a feed time or else at its start."""
+        """End the open incident with this key, if there is one, at a feed time.
+
+        It never ends before it was noticed, though the frames may show later that it was over by then.
+        """
         incident = self.open_id(feed, key)
         if incident is None:
             return
         self._db.execute(
-            "UPDATE incidents SET end = max(start, ?), accepted = ? WHERE id = ?",
+            "UPDATE incidents SET end = max(start, noticed, ?), accepted = ? WHERE id = ?",
             time,
             accepted,
             incident,

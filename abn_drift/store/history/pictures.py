@@ -37,6 +37,15 @@ class ThumbnailQueries(Queries):
         """Add a thumbnail, in place of the one that its slot held."""
         self._db.put("thumbnails", vars(thumbnail))
 
+    def slot_to_fill(self, feed: int, owner: str, n_slots: int) -> int:
+        """Return the first of a series' slots that is empty, or else the one with its oldest thumbnail."""
+        slots = self._db.column(
+            "SELECT slot FROM thumbnails WHERE feed = ? AND owner = ? ORDER BY time, rowid",
+            feed,
+            owner,
+        )
+        return min(set(range(n_slots)) - set(slots), default=slots[0] if slots else 0)
+
     def of_owner(self, feed: int, owner: str) -> list[Thumbnail]:
         """Return the thumbnails of an incident or of a series, in the order of their slots."""
         return self._db.records(

@@ -26,7 +26,7 @@ class FeedRecord:
     id : int
     name : str
     status : str
-        The status that the feed's monitor last gave.
+        The status that the feed's session last gave.
     note : str or None
         What is wrong with the feed's source at present.
     shortfall : str or None
@@ -41,7 +41,7 @@ class FeedRecord:
     last_time : float or None
         The feed time of the latest image.
     kept_from : float or None
-        Incidents that ended before this feed time are removed.
+        Incidents that ended before this feed time are removed, and so are earlier readings.
     arrived_at : float or None
         The Unix time at which the latest image was taken in.
     longest_gap, usual_gap : float
@@ -52,6 +52,8 @@ class FeedRecord:
         How many seconds of a recording at a URL have been read, or -1 if none.
     is_watched : bool
         Whether the last `watch` was given this feed.
+    left_out : str or None
+        A sentence on the frames that were not learnt from.
     """
 
     id: int
@@ -72,6 +74,7 @@ class FeedRecord:
     stride: int
     offset: float
     is_watched: bool
+    left_out: str | None
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,18 @@ class Thumbnail:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """The `value` of one reading over the period that ends at a feed `time`, and its usual range."""
+
+    feed: int
+    time: float
+    name: str
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class IncidentDescription:
     """What the user is told of an incident. The fields are those of `abn-drift history --json`."""
 
@@ -158,7 +173,7 @@ class Incident(IncidentDescription):
     feed : int
     feed_name : str
     key : str
-        Its name among the feed's open incidents: the monitor's number for it, or `SILENT`.
+        Its name among the feed's open incidents: the session's number for it, or `SILENT`.
     start, noticed : float
         The feed times at which it began and at which it was opened.
     end : float or None

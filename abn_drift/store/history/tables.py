@@ -2,7 +2,19 @@
 
 VERSION = 2
 
-TABLES = """
+# Version 1 lacks these.
+NEW_TABLES = (
+    "CREATE TABLE lane_frames (feed INTEGER, lane TEXT, clock REAL, data BLOB, UNIQUE (feed, lane, clock))",
+    "CREATE TABLE readings (\n"
+    "    feed INTEGER, time REAL, name TEXT, value REAL, low REAL, high REAL,\n"
+    "    PRIMARY KEY (feed, time, name)\n"
+    ") WITHOUT ROWID",
+)
+
+TABLES = (
+    ";".join(NEW_TABLES)
+    + """;
+
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT);
 
 CREATE TABLE feeds (
@@ -23,7 +35,8 @@ CREATE TABLE feeds (
     usual_gap REAL DEFAULT 0,
     stride INTEGER DEFAULT 1,
     offset REAL DEFAULT -1,
-    is_watched INTEGER DEFAULT 1
+    is_watched INTEGER DEFAULT 1,
+    left_out TEXT
 );
 
 CREATE TABLE files (
@@ -48,8 +61,6 @@ CREATE TABLE training_frames (
 );
 
 CREATE TABLE blobs (feed INTEGER, name TEXT, data BLOB, UNIQUE (feed, name));
-
-CREATE TABLE recent_signals (feed INTEGER, number INTEGER, data BLOB, UNIQUE (feed, number));
 
 CREATE TABLE thumbnails (
     feed INTEGER, owner TEXT, slot INTEGER, time REAL, jpeg BLOB, UNIQUE (feed, owner, slot)
@@ -80,3 +91,4 @@ CREATE TABLE requests (
     id INTEGER PRIMARY KEY AUTOINCREMENT, feed INTEGER, asked REAL, answer TEXT, is_refused INTEGER
 );
 """
+)

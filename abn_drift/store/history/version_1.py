@@ -1,18 +1,18 @@
 """Reading and migrating a history of version 1.
 
-Version 2 renames some tables and columns, and keeps no checksum of a `--detector`. No row is rewritten:
-the packed monitors are in a save format, whose every version `store.schema` reads.
+Version 2 renames some tables and columns, adds others, and keeps no checksum of a `--detector`. The packed
+state of each feed stays as it is, and `store.history1` turns it into a session when it is read.
 """
 
 from __future__ import annotations
 
 from .database import Database
+from .tables import NEW_TABLES
 
 # Both are keyed by the names of version 1.
 _NEW_TABLE_NAMES = {
     "lessons": "training_frames",
     "parts": "blobs",
-    "frames": "recent_signals",
     "pictures": "thumbnails",
 }
 _NEW_COLUMN_NAMES = {
@@ -35,6 +35,12 @@ def migrate(database: Database) -> None:
             database.execute(f'ALTER TABLE {table} RENAME COLUMN "{old}" TO {new}')
     for old, new in _NEW_TABLE_NAMES.items():
         database.execute(f"ALTER TABLE {old} RENAME TO {new}")
+    database.execute("ALTER TABLE feeds ADD COLUMN left_out TEXT")
+    database.execute(
+        "DROP TABLE frames"
+    )  # The signals of the last few frames, which lack the view's.
+    for statement in NEW_TABLES:
+        database.execute(statement)
     # The checksum was of the detector's saved form, which changes with the save format. A detector is
     # recognised by comparing it with the copy that every state folder holds.
     database.execute(
@@ -50,6 +56,8 @@ def show_as_version_2(database: Database) -> None:
     """
     for table, columns in _NEW_COLUMN_NAMES.items():
         renamed = ", ".join(f'"{old}" AS {new}' for old, new in columns.items())
+        if table == "feeds":
+            renamed += ", NULL AS left_out"
         database.execute(f"CREATE TEMP VIEW {table} AS SELECT *, {renamed} FROM main.{table}")
     for old, new in _NEW_TABLE_NAMES.items():
         database.execute(f"CREATE TEMP VIEW {new} AS SELECT * FROM main.{old}")

@@ -1,19 +1,21 @@
-"""Both diagnosers, on hand-made probabilities of the causes."""
+"""The diagnoser, on hand-made probabilities of the causes."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.rows import marginals_of, normal_rows, shifted
+from support.rows import marginals_of, normal_rows, periods, scenes_of, shifted
 
+from abn_drift.calibration.independent import Independent
+from abn_drift.calibration.periodic import Periodic
+from abn_drift.diagnosis.diagnoser import Diagnoser
 from abn_drift.diagnosis.fault_scores import ceiling_of, is_plainly_faulty
-from abn_drift.diagnosis.independent import DrawDiagnoser
-from abn_drift.diagnosis.periodic import RunDiagnoser
 
 KINDS = ["clean", "blur", "noise", "new conditions", "unfamiliar content", "unsure"]
 # A classifier of causes that reads its answers from the column "probabilities".
 CLASSIFIER = SimpleNamespace(
     kinds=KINDS,
+    shape=(2, 2, 1),
     log_probabilities=lambda scaled: np.log(scaled["probabilities"]),
     resembles=lambda scaled, kind: True,
 )
@@ -25,18 +27,28 @@ def images(kinds, seed=1, classes=(0, 1)):
     rng = np.random.default_rng(seed)
     probabilities = 0.05 * rng.dirichlet(np.ones(len(KINDS)), n)
     probabilities[np.arange(n), [KINDS.index(kind) for kind in kinds]] += 0.95
-    columns = {name: rng.normal(size=(n, 2)) for name in ("perception", "layout", "marks")}
+    columns = {name: rng.normal(size=(n, 2)) for name in ("perception", "marks")}
+    columns["layout"] = rng.normal(size=(n, 6))
+    columns["patches"] = np.ones((n, 4))
     columns |= {"probabilities": probabilities, "class": np.resize(classes, n)}
     return normal_rows(n, seed).with_columns(columns)
 
 
 ROWS = images(["clean"] * 300, seed=0)
-OF_SEPARATE_IMAGES = DrawDiagnoser(marginals_of(ROWS), ceiling_of(ROWS), CLASSIFIER, None)
-OF_RUNS = RunDiagnoser(ROWS, CLASSIFIER, None)
+
+
+def diagnoser_with(calibration):
+    return Diagnoser(
+        ROWS, marginals_of(ROWS), calibration, scenes_of(ROWS), CLASSIFIER, ceiling_of(ROWS), None
+    )
+
+
+OF_SEPARATE_IMAGES = diagnoser_with(Independent())
+OF_RUNS = diagnoser_with(Periodic(periods(25, 12)))
 
 
 def diagnosed(diagnoser, batch):
-    diagnosis = diagnoser(batch, ["spectrum"])
+    diagnosis = diagnoser.diagnose(batch, ["spectrum"])
     return diagnosis.status, diagnosis.kind
 
 
@@ -63,13 +75,22 @@ def test_one_faulty_frame_in_a_run_is_no_fault():
 
 
 def test_a_run_that_two_faults_fit_equally_is_a_fault_with_no_name():
-    diagnosis = OF_RUNS(images(["blur", "noise"] * 12), ["spectrum"])
+    diagnosis = OF_RUNS.diagnose(images(["blur", "noise"] * 12), ["spectrum"])
     assert (diagnosis.status, diagnosis.kind) == ("fault", "unsure")
     assert sorted(diagnosis.runners_up) == ["blur", "noise"]
 
 
+def test_a_fault_in_a_few_frames_of_a_run_is_not_plain():
+    diagnosis = OF_RUNS.diagnose(images(["clean"] * 18 + ["blur"] * 6), ["spectrum"])
+    assert (diagnosis.kind, diagnosis.is_plain) == ("blur", False)
+
+
+def test_a_fault_in_most_frames_of_a_run_is_plain():
+    assert OF_RUNS.diagnose(images(["clean"] * 4 + ["blur"] * 20), ["spectrum"]).is_plain
+
+
 def test_the_second_fault_among_separate_images_is_the_runner_up():
-    diagnosis = OF_SEPARATE_IMAGES(images(["blur", "blur", "noise"] * 8), ["spectrum"])
+    diagnosis = OF_SEPARATE_IMAGES.diagnose(images(["blur", "blur", "noise"] * 8), ["spectrum"])
     assert (diagnosis.kind, diagnosis.runners_up) == ("blur", ["noise"])
 
 

@@ -1,0 +1,58 @@
+"""Finds, on a feed with many frames a minute, what has gone wrong from one minute to the next.
+
+Dusk and fog come slowly, so a view that differs grossly from that of a moment ago needs no whole period.
+"""
+
+from __future__ import annotations
+
+from ..diagnosis.facts import measure_facts
+from ..diagnosis.result import Diagnosis
+from ..signals.table import Signals
+from ..simulate.kinds import OBSTRUCTION, UNSURE
+from .recent import Learnt, tamper_check_of
+from .window import Finding, Window
+
+
+def abrupt_fault(window: Window, lead_up: Signals, learnt: Learnt) -> Finding | None:
+    """Return the fault that a short window shows, and that the frames just before it do not.
+
+    A lamp, or a camera's night mode, switches as abruptly. So what the feed is known to do is no fault.
+    """
+    check = tamper_check_of(lead_up, learnt)
+    if check is None:
+        return None
+    sighting = check.look(window.frames)
+    if sighting.diagnosis is not None:
+        return Finding(sighting.diagnosis) if _is_unheard_of(window) else None
+
+    has_jumped = bool(measure_facts(sighting.compared, None, learnt.shape).kinds)
+    if has_jumped and window.overall and _is_of_whole_picture(window.overall.diagnosis):
+        return window.overall if not window.incidents else window.sudden
+    return None
+
+
+def is_mended(window: Window, lead_up: Signals, learnt: Learnt) -> bool:
+    """Return whether a short window is like the frames from just before an abrupt fault."""
+    check = tamper_check_of(lead_up, learnt)
+    if check is None:
+        return False
+    # The time of day has moved on, so every frame is judged as if it were of that moment.
+    frames = window.frames.with_columns({"time": window.frames["time"] * 0 + lead_up["time"][-1]})
+    sighting = check.look(frames)
+    return sighting.is_in_place and not measure_facts(sighting.compared, None, learnt.shape).kinds
+
+
+def _is_unheard_of(window: Window) -> bool:
+    """Return whether the feed's recent state has never looked like this at this time of day."""
+    known = window.sighting
+    if known is None:
+        return True
+    return (
+        bool((known.is_missing | (known.is_unknown & ~known.is_sound)).mean() > 0.5)
+        or window.is_tampered
+    )
+
+
+def _is_of_whole_picture(diagnosis: Diagnosis) -> bool:
+    """Anything that stands in the view for a minute can pass for an obstruction, or a fault with no name."""
+    return diagnosis.is_fault and diagnosis.is_plain and diagnosis.kind not in (OBSTRUCTION, UNSURE)

@@ -1,0 +1,126 @@
+"""A feed's own clock, and the lengths of the windows that follow from its rate and its period."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..calibration.base import Calibration
+from ..images.times import DAY
+from ..signals.table import Signals
+
+CLOCK = "clock"  # The column that holds each frame's time on the feed's own clock.
+
+_HOUR = 3600
+SHORTEST_FAULT = 60.0  # In seconds. Someone who walks past is gone sooner.
+_LONGEST_QUICK = 600  # Over longer than this, dusk and fog are sudden too.
+_FEWEST_FRAMES = 8  # Of a window, at the feed's usual rate.
+_GAPS_AVERAGED = 1000
+# Image files that lie closer in time than this were copied together, or are a burst. Their times say
+# nothing of how long a fault has lasted, so each counts as the second number of seconds.
+_SHORTEST_REAL_GAP, _GAP_OF_COPIES = 0.5, 5.0
+_KEPT_WINDOWS = 4.5  # The longest wait of an incident, and the window before it.
+_JITTER = 0.9  # A frame that comes a little early is not passed over.
+
+
+@dataclass
+class Pace:
+    """Counts a feed's frames and its time.
+
+    Attributes
+    ----------
+    count : int
+        The frames so far.
+    time : float, optional
+        The time of the last one, in seconds since 1970 on the camera's clock.
+    clock : float
+        The seconds since the first one. It never runs backwards.
+    gap : float
+        The mean number of seconds from one frame to the next.
+    shortest_fault : float
+        The seconds for which a fault must last, at the least.
+    """
+
+    count: int = 0
+    time: float | None = None
+    clock: float = 0.0
+    gap: float = 0.0
+    shortest_fault: float = SHORTEST_FAULT
+
+    def advance(self, time: float, is_file: bool) -> float:
+        """Count a frame of this time, which is an image file or a part of a video. Return its `clock`."""
+        if self.time is not None:
+            step = max(time - self.time, 0)
+            if is_file and step < _SHORTEST_REAL_GAP:
+                step = _GAP_OF_COPIES
+            self.clock += step
+            weight = 1 / min(self.count, _GAPS_AVERAGED) if self.gap else 1
+            # An outage says nothing of the rate.
+            self.gap += weight * (min(step, max(DAY / 2, 2 * self.gap)) - self.gap)
+        self.count += 1
+        self.time = time
+        return self.clock
+
+    def period(self, calibration: Calibration | None) -> float:
+        """Return the seconds in which the feed goes through all that is normal for it.
+
+        That is the reference's period. If it is hours, or is not known yet, it is a day, with its night.
+        """
+        shortest = max(_FEWEST_FRAMES * self.gap, 2 * self.shortest_fault)  # It must fill half.
+        if calibration is None:
+            return max(DAY, shortest)
+        if (
+            calibration.is_exchangeable
+        ):  # Then a period is as long as it takes to learn a condition.
+            return max(1.25 * calibration.min_accepted * self.gap, shortest)
+        seconds = calibration.span * self.gap
+        if _HOUR < seconds < 2 * DAY:
+            seconds = DAY
+        return max(seconds, shortest)
+
+    @property
+    def quick(self) -> float | None:
+        """The seconds in which a sudden fault is told from a passer-by, or None if frames are too rare."""
+        seconds = max(_FEWEST_FRAMES * self.gap, self.shortest_fault)
+        return seconds if seconds <= _LONGEST_QUICK else None
+
+
+@dataclass
+class Lane:
+    """The frames of a feed's last few windows of one length, evenly spaced.
+
+    Attributes
+    ----------
+    frames_per_window, checks_per_window : int
+        About the most frames that it keeps of a window, and how often that is checked as it slides on.
+    frames : Signals, optional
+        Their raw signals, with their `CLOCK`.
+    last_check : float
+        The clock of the last check.
+    """
+
+    frames_per_window: int
+    checks_per_window: int
+    frames: Signals | None = None
+    last_check: float = 0.0
+
+    def offer(self, frame: Signals, window: float) -> bool:
+        """Keep a frame unless it follows the last too closely, and return whether a check is due.
+
+        `window` is the length of one, in seconds.
+        """
+        clock = float(frame[CLOCK][0])
+        if not self.frames:
+            self.frames = frame
+        elif clock - self.frames[CLOCK][-1] >= _JITTER * window / self.frames_per_window:
+            self.frames = Signals.concatenate([self.since(clock - _KEPT_WINDOWS * window), frame])
+        else:
+            return False
+        if clock - self.last_check < _JITTER * window / self.checks_per_window:
+            return False
+        self.last_check = clock
+        return True
+
+    def since(self, clock: float) -> Signals:
+        """Return the frames from that time on."""
+        assert self.frames is not None
+        return self.frames.take(slice(self.frames[CLOCK].searchsorted(clock), None))

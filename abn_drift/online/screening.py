@@ -1,0 +1,86 @@
+"""Finds the days and frames that are plainly odd among those that a feed is to be learnt from."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..calibration.periods import MIN_PERIODS
+from ..diagnosis.facts import is_moved, measure_facts
+from ..images.times import DAY
+from ..signals.families import REGISTRATION
+from ..signals.family import Shape
+from ..table import Table
+from ..view import model
+from ..view.appearance import ASPECTS
+from .tampering import TamperCheck
+
+_MAX_ODD_SHARE = 0.4  # With more odd days than this, it cannot be told which are the healthy ones.
+_FAR_MOVE = 0.05  # Of the frame's longer side. A single frame that has moved so far is corrupt.
+# A frame that lacks the view is corrupt only if its contrast is at most so many standard deviations under
+# the usual. Otherwise it is fog or dusk, which must be learnt.
+_FADED = 1.0
+
+
+class Oddities(NamedTuple):
+    """What is to be left out of n frames.
+
+    Attributes
+    ----------
+    is_odd : bool ndarray of shape (n,)
+    days : dict
+        From the start of each odd day, in seconds since 1970, to the kind of fault that it shows.
+    frames : ndarray
+        The indices of the odd frames on the other days.
+    """
+
+    is_odd: np.ndarray
+    days: dict[float, str]
+    frames: np.ndarray
+
+
+def find_oddities(frames: Table, shape: Shape) -> Oddities:
+    """Compare each day and each frame with what most of the others show. Only a fixed view has any.
+
+    `frames` are raw signals in order, with their times.
+    """
+    day = frames["time"] // DAY
+    check = TamperCheck(frames, shape, day)
+    if not check.is_fixed:
+        return Oddities(np.zeros(len(frames), bool), {}, np.zeros(0, int))
+
+    odd_days = _odd_days(check, check.compared, day, shape)
+    if odd_days:  # Without those, the usual range is narrower, and may show more.
+        is_kept = ~np.isin(day, list(odd_days))
+        check = TamperCheck(frames.take(is_kept), shape, day[is_kept])
+    compared = check.look(frames).compared
+    if odd_days:
+        odd_days = _odd_days(check, compared, day, shape) or odd_days
+
+    is_on_odd_day = np.isin(day, list(odd_days))
+    is_corrupt = _is_corrupt(compared, check.template, shape) & ~is_on_odd_day
+    starts = {each * DAY: kind for each, kind in odd_days.items()}
+    return Oddities(is_on_odd_day | is_corrupt, starts, np.flatnonzero(is_corrupt))
+
+
+def _odd_days(
+    check: TamperCheck, compared: Table, day: np.ndarray, shape: Shape
+) -> dict[float, str]:
+    days = np.unique(day).tolist()
+    if len(days) < MIN_PERIODS:
+        return {}
+    odd = {}
+    for each in days:
+        facts = measure_facts(compared.take(day == each), check.template, shape)
+        if facts.kinds:
+            odd[each] = facts.kinds[0]
+    return odd if len(odd) <= _MAX_ODD_SHARE * len(days) else {}
+
+
+def _is_corrupt(compared: Table, template: np.ndarray, shape: Shape) -> np.ndarray:
+    distance = np.hypot(*REGISTRATION.of(compared)[:, 2:].T)
+    has_jumped = is_moved(compared, template, shape) & (distance >= _FAR_MOVE * max(shape[:2]))
+    is_faded = compared[model.DEVIATIONS][:, ASPECTS.index("contrast")] < -_FADED
+    is_lost = compared[model.IS_LOST] & compared[model.SHOWS_VIEW]
+    return is_lost & (has_jumped | ~is_faded & compared[model.REPLACED_CELLS].any((1, 2)))

@@ -1,0 +1,160 @@
+"""Checks that a camera still has its view, against a few of its own earlier frames.
+
+It needs no network and no reference, so it works while a feed is being learnt. It finds only what anyone
+sees at a glance: a view that is lost, moved or covered.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..diagnosis.facts import FEWEST_FRAMES, agreed_move, is_moved
+from ..diagnosis.result import Diagnosis
+from ..images.times import DAY
+from ..signals import picture
+from ..signals.families import LAYOUT, PHASES, PICTURE, REGISTRATION, SKETCH, TEXTURE, TONE
+from ..signals.family import Shape
+from ..signals.phases import register
+from ..simulate.kinds import GEOMETRY, OBSTRUCTION, WRONG_VIEW
+from ..table import Table
+from ..view import model
+from ..view.model import View
+
+FAMILIES = (TONE, LAYOUT, TEXTURE, PHASES, SKETCH)  # The signals that it reads.
+
+_FRAMES_OF_A_LIGHT = 3
+_SAME_TIME_OF_DAY = 45 * 60  # In seconds.
+# A frame shows the view if it has the first share of its edges in place, and lacks it under the second.
+_SOUND_MATCH, _GONE_MATCH = 0.35, 0.22
+# The view is gone if it is missing from this share of the frames that should show it. Fog and snow
+# seldom hide it for so much of a day.
+_GONE_SHARE = 0.7
+_MIN_MISSING = 6
+_BLANK = 0.1  # A frame with at most this share of the usual contrast is blank.
+# A frame is covered if so much of it has changed, and its match is under this. Less may be a parked van.
+_COVERED_AREA, _COVERED_MATCH = 0.3, 0.75
+
+
+class Sighting(NamedTuple):
+    """What a `TamperCheck` makes of n frames.
+
+    Attributes
+    ----------
+    diagnosis : Diagnosis, optional
+        The fault, if there is one.
+    is_sound, is_missing : bool ndarray of shape (n,)
+        Whether each frame shows the view in its place, and whether it should and does not.
+    is_unknown : bool ndarray of shape (n,)
+        Whether no earlier frame was taken at its time of day.
+    compared : Table
+        The frames, with their readings, their registration and the columns of `View.compare`.
+    """
+
+    diagnosis: Diagnosis | None
+    is_sound: np.ndarray
+    is_missing: np.ndarray
+    is_unknown: np.ndarray
+    compared: Table
+
+    @property
+    def covered(self) -> np.ndarray:
+        """The share of the covered cells that has changed in each frame. It is 0 if none are covered."""
+        if self.diagnosis is None or self.diagnosis.hidden is None:
+            return np.zeros(len(self.compared))
+        return self.compared[model.CHANGED_CELLS][:, self.diagnosis.hidden].mean(1)
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether the view is plainly there."""
+        n_sound = self.is_sound.sum()
+        return self.diagnosis is None and n_sound >= max(FEWEST_FRAMES, 2 * self.is_missing.sum())
+
+
+class TamperCheck:
+    """A view as some frames show it, with the times of day at which they do.
+
+    Parameters
+    ----------
+    frames : Table
+        Raw signals of at least `FEWEST_FRAMES` frames, with their times.
+    shape : tuple
+        The working height, width and channels.
+    day : ndarray, optional
+        Each frame's day. If it is given, only what recurs on many days is taken for a light.
+
+    Attributes
+    ----------
+    is_fixed : bool
+        Whether the frames show one view that can be recognised. If not, the check finds nothing.
+    template : ndarray
+        Their mean phases.
+    compared : Table
+        The frames, as a `Sighting` holds later ones.
+    """
+
+    def __init__(self, frames: Table, shape: Shape, day: np.ndarray | None = None) -> None:
+        self._view = View.fit(frames, shape, day, min_frames=_FRAMES_OF_A_LIGHT)
+        self.template = PHASES.of(frames).mean(0)
+        self._blank_contrast = _BLANK * np.median(frames["contrast"])
+        self._times = frames["time"]
+        self.compared = self._compare(frames)
+        self._shows_view = self.compared[model.SHOWS_VIEW] & self._is_sound(self.compared)
+        self.is_fixed = self._view.is_recognisable
+
+    def look(self, frames: Table) -> Sighting:
+        """Check the raw signals of later frames, in their order."""
+        compared = self._compare(frames)
+        apart = np.abs((frames["time"][:, None] - self._times + DAY / 2) % DAY - DAY / 2)
+        is_near = apart <= _SAME_TIME_OF_DAY
+        # A frame is judged only at a time of day at which the view was seen. So a first night is not.
+        is_expected = 2 * (is_near & self._shows_view).sum(1) > is_near.sum(1)
+        is_sound = self._is_sound(compared)
+        is_gone = compared[model.IS_LOST] | (compared[model.MATCH] < _GONE_MATCH)
+        is_missing = is_expected & ~is_sound & (is_gone | self._is_moved(compared))
+        return Sighting(
+            self._fault(compared, is_expected, is_missing),
+            is_sound,
+            is_missing,
+            ~is_near.any(1),
+            compared,
+        )
+
+    def _fault(
+        self, compared: Table, is_expected: np.ndarray, is_missing: np.ndarray
+    ) -> Diagnosis | None:
+        enough = max(_GONE_SHARE * is_expected.sum(), _MIN_MISSING)
+        if is_missing.sum() < enough:
+            is_covered = _is_partly_covered(compared) & is_expected
+            if is_covered.sum() < enough:
+                return None
+            hidden = compared[model.CHANGED_CELLS][is_covered].mean(0) > 0.5
+            return Diagnosis.measured([OBSTRUCTION], hidden=hidden) if hidden.any() else None
+        missing = compared.take(is_missing)
+        if move := agreed_move(missing, self.template, self._view.shape):
+            return Diagnosis.measured([GEOMETRY], move=move)
+        if np.median(missing["contrast"]) <= self._blank_contrast:
+            return Diagnosis.measured([OBSTRUCTION], is_blank=True)
+        return Diagnosis.measured([WRONG_VIEW])
+
+    def _compare(self, frames: Table) -> Table:
+        registered = register(PHASES.of(frames), self.template, *self._view.shape[:2])
+        readings = picture.readings(
+            TONE.named(TONE.of(frames), self._view.shape), TEXTURE.of(frames)
+        )
+        columns = {REGISTRATION.name: registered, PICTURE.name: readings}
+        return frames.with_columns({**self._view.compare(frames), **columns})
+
+    def _is_sound(self, compared: Table) -> np.ndarray:
+        is_whole = ~_is_partly_covered(compared)
+        return (compared[model.MATCH] >= _SOUND_MATCH) & is_whole & ~self._is_moved(compared)
+
+    def _is_moved(self, compared: Table) -> np.ndarray:
+        return is_moved(compared, self.template, self._view.shape)
+
+
+def _is_partly_covered(compared: Table) -> np.ndarray:
+    """A blur or a glare changes a large area too, but leaves the edges in place."""
+    is_flat = compared[model.CHANGED_CELLS] & ~compared[model.REPLACED_CELLS]
+    return (is_flat.mean((1, 2)) >= _COVERED_AREA) & (compared[model.MATCH] < _COVERED_MATCH)

@@ -1,0 +1,28 @@
+"""The queries on readings."""
+
+from __future__ import annotations
+
+from .database import Queries
+from .records import Reading
+
+
+class ReadingQueries(Queries):
+    """Each feed's readings, one set for each of its periods."""
+
+    def add(self, reading: Reading) -> None:
+        """Store a reading."""
+        self._db.put("readings", vars(reading))
+
+    def of_feed(self, feed: int) -> list[Reading]:
+        """Return a feed's readings, in order of time and then of name."""
+        return self._db.records(
+            Reading, "SELECT * FROM readings WHERE feed = ? ORDER BY time, name", feed
+        )
+
+    def last_time(self, feed: int) -> float | None:
+        """Return the feed time of a feed's latest readings, or None if it has none."""
+        return self._db.value("SELECT max(time) FROM readings WHERE feed = ?", feed)
+
+    def forget(self, feed: int, before: float) -> None:
+        """Remove a feed's readings from before this feed time."""
+        self._db.execute("DELETE FROM readings WHERE feed = ? AND time < ?", feed, before)

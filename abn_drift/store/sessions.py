@@ -1,0 +1,227 @@
+"""Keeping a feed's session and encoder in the history.
+
+Beside the frames of its lanes, a feed has these blobs, each a packed state:
+
+- "session": the counters, the open incidents, and the small fields of each recent state;
+- "normal 0": what was learnt and accepted;
+- "frames N", "lead_up N" and "inherited N": the large parts of the recent state with N open incidents;
+- "encoder": the feed's own encoder, without the network that all feeds share;
+- "spec": how its frames are read while it is being learnt.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..images.preprocess import Preprocess
+from ..images.spec import ImageSpec
+from ..online.incidents import IncidentTracker, OpenIncident
+from ..online.pace import CLOCK, Lane, Pace
+from ..online.recent import Learnt, RecentState
+from ..online.session import Session
+from ..online.stillness import Stillness
+from ..reference.reference_set import ReferenceSet
+from ..reference.settings import Settings
+from ..signals.table import Signals
+from ..state import State, pack, unpack
+from . import encoders, history1
+from .history import History
+from .records import listed, record
+from .schema import HEADER, POSITION, dump_references, dump_signals, load_references, load_signals
+
+# The reference set of a `--detector` is stored once, as the blob "normal" of an id that no feed has.
+_ALL_FEEDS = 0
+_LEARNT = "normal 0"
+_LANES = ("slow", "quick")
+
+_SETTINGS = record(Settings, "p_val", "min_distance", "seed", "verbose")
+_INCIDENTS = listed(record(OpenIncident, "number", "status", "kind"))
+_SESSION = record(
+    Session,
+    "last_alarm",
+    "is_tested",
+    settings=_SETTINGS,
+    tracker=record(IncidentTracker, "count", "seen_since", "last_time", open=_INCIDENTS),
+    pace=record(Pace, "count", "time", "clock", "gap", "shortest_fault"),
+    stillness=record(Stillness, "since_clock", "since_time", "is_frozen", position=POSITION),
+    **dict.fromkeys(_LANES, record(Lane, "frames_per_window", "checks_per_window", "last_check")),
+)
+_STATE = record(RecentState, "start", "min_periods", "n_periods", "is_tainted")
+_PARTS_OF_STATE = ("frames", "lead_up", "inherited")
+
+_LargePart = ReferenceSet | Signals
+
+
+def write_shared_references(history: History, references: ReferenceSet) -> None:
+    """Store the reference set from which every feed starts, so that no feed needs its own copy."""
+    history.blobs.put(_ALL_FEEDS, "normal", _packed(dump_references(references)))
+
+
+def has_references(history: History) -> bool:
+    """Return whether any feed has been learnt, or a `--detector` stored."""
+    return history.blobs.any_named("normal", _LEARNT)
+
+
+class SessionStore:
+    """Reads and writes one feed's session, and writes only what has changed.
+
+    A session's large parts are never modified, only replaced. So a part needs writing if it is another
+    object than the one that was last read or written.
+
+    Parameters
+    ----------
+    history : History
+    feed : int
+        The feed's id.
+    shared : ReferenceSet, optional
+        What `write_shared_references` stored, if it is at hand. All feeds then hold this one object.
+    """
+
+    def __init__(self, history: History, feed: int, shared: ReferenceSet | None = None) -> None:
+        self._history = history
+        self._blobs = history.blobs
+        self._feed = feed
+        self._shared = shared
+        self._stored_parts: dict[str, _LargePart | None] = {}
+        self._stored_clocks: dict[str, set[float]] = {lane: set() for lane in _LANES}
+
+    def write_encoder(self, state: State) -> None:
+        """Store the state of the feed's own encoder."""
+        self._put("encoder", state)
+
+    def read_encoder(self) -> State | None:
+        """Return the state of the feed's own encoder, or None if it has none."""
+        return self._get("encoder")
+
+    def write_spec(self, spec: ImageSpec) -> None:
+        """Store how the feed's frames are read while it is being learnt."""
+        self._put("spec", encoders.dump_spec(spec))
+
+    def read_spec(self) -> ImageSpec | None:
+        """Undo `write_spec`, or return None."""
+        state = self._get("spec")
+        return None if state is None else encoders.load_spec(state, Preprocess(), None)
+
+    def write(self, session: Session) -> None:
+        """Store a session, in the caller's transaction."""
+        counters = {
+            **HEADER,
+            **_SESSION.dump(session),
+            "shape": session.states[0].learnt.shape,
+            "is_learnt": session.references is not None,
+            "states": [_STATE.dump(state) for state in session.states],
+        }
+        self._put("session", counters)
+        self._write_large_parts(_large_parts(session))
+        for name in _LANES:
+            self._write_lane(name, getattr(session, name))
+
+    def read(self) -> Session | None:
+        """Return the stored session, or None if the feed has none yet."""
+        counters = self._get("session")
+        if counters is None:
+            return self._read_monitor()
+        references = self._read_learnt() if counters["is_learnt"] else None
+        first = references.first if references else None
+        learnt = Learnt(tuple(counters["shape"]), counters["settings"]["seed"], first)
+        states = [
+            self._read_state(each, depth, learnt) for depth, each in enumerate(counters["states"])
+        ]
+        session = _SESSION.load(counters, references=references, states=states)
+        for name in _LANES:
+            lane = getattr(session, name)
+            rows = [
+                load_signals(_unpacked(data))[0] for data in self._blobs.frames(self._feed, name)
+            ]
+            lane.frames = Signals.concatenate(rows) if rows else None
+            self._stored_clocks[name] = _clocks(lane)
+        self._stored_parts = _large_parts(session)
+        return session
+
+    def _read_monitor(self) -> Session | None:
+        """Read what a history of version 1 holds of a feed. The next `write` replaces all that."""
+        monitor = self._get(history1.MONITOR)
+        if monitor is None:
+            return None
+        session = history1.upgrade_monitor(monitor, self._read_learnt(), self._read_references)
+        self._stored_parts = {
+            **dict.fromkeys(history1.blob_names(monitor)),
+            _LEARNT: session.references,
+        }
+        return session
+
+    def _write_large_parts(self, parts: dict[str, _LargePart | None]) -> None:
+        for name in self._stored_parts.keys() - parts.keys():
+            self._blobs.remove(self._feed, name)
+        for name, part in parts.items():
+            if part is self._stored_parts.get(name) or part is self._shared:
+                continue
+            assert part is not None
+            self._put(
+                name, dump_signals([part]) if isinstance(part, Signals) else dump_references(part)
+            )
+        self._stored_parts = parts
+
+    def _write_lane(self, name: str, lane: Lane) -> None:
+        clocks, stored = _clocks(lane), self._stored_clocks[name]
+        for clock in stored - clocks:
+            self._blobs.remove_frame(self._feed, name, clock)
+        for clock in clocks - stored:
+            frame = lane.since(clock).take(slice(1))
+            self._blobs.put_frame(self._feed, name, clock, _packed(dump_signals([frame])))
+        self._stored_clocks[name] = clocks
+
+    def _read_state(self, counters: State, depth: int, learnt: Learnt) -> RecentState:
+        def signals(part: str) -> Signals | None:
+            state = self._get(f"{part} {depth}")
+            return None if state is None else load_signals(state)[0]
+
+        inherited = self._read_references(f"inherited {depth}")
+        return _STATE.load(
+            counters,
+            learnt=learnt,
+            frames=signals("frames"),
+            lead_up=signals("lead_up"),
+            inherited=inherited,
+        )
+
+    def _read_references(self, name: str) -> ReferenceSet | None:
+        state = self._get(name)
+        return None if state is None else load_references(state)
+
+    def _read_learnt(self) -> ReferenceSet:
+        own = self._read_references(_LEARNT)
+        if own is not None:
+            return own
+        if self._shared is None:
+            data = self._blobs.get(_ALL_FEEDS, "normal")
+            assert data is not None
+            self._shared = load_references(_unpacked(data))
+        return self._shared
+
+    def _put(self, name: str, state: State) -> None:
+        self._blobs.put(self._feed, name, _packed(state))
+
+    def _get(self, name: str) -> State | None:
+        data = self._blobs.get(self._feed, name)
+        return None if data is None else _unpacked(data)
+
+
+def _large_parts(session: Session) -> dict[str, _LargePart | None]:
+    """Return the large parts that a session has at present, by the names of their blobs."""
+    parts: dict[str, _LargePart | None] = {_LEARNT: session.references}
+    for depth, state in enumerate(session.states):
+        parts |= {f"{part} {depth}": getattr(state, part) for part in _PARTS_OF_STATE}
+    return {name: part for name, part in parts.items() if part is not None}
+
+
+def _clocks(lane: Lane) -> set[float]:
+    return set() if lane.frames is None else set(lane.frames[CLOCK].tolist())
+
+
+def _packed(state: State) -> bytes:
+    return pack(state).tobytes()
+
+
+def _unpacked(data: bytes) -> State:
+    return unpack(np.frombuffer(data, np.uint8))

@@ -1,0 +1,85 @@
+"""Which of a feed's first frames are learnt from, and the words for those that are not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..calibration.infer import MIN_DISTINCT_IMAGES
+from ..images.times import DAY
+from ..online.screening import find_oddities
+from ..store.history import Incident
+from .encoding import PixelEncoder
+from .summary import format_time
+
+# An incident that ended sooner may have been a night in an unlit room, which must be learnt.
+_LONGER_THAN_A_NIGHT = 0.75 * DAY
+_NAMED_FRAMES = 3
+_BATCH_SIZE = 32
+
+
+class Selection(NamedTuple):
+    """The frames to learn from, and a sentence on those that were `left_out`, if any were."""
+
+    paths: list[Path]
+    times: list[float]
+    left_out: str | None
+
+
+def select_frames(
+    paths: list[Path],
+    times: list[float],
+    incidents: Sequence[Incident],
+    encoder: PixelEncoder | None,
+) -> Selection:
+    """Leave out the frames of the feed's `incidents`, and then the days and frames that are plainly odd.
+
+    Raises a `ValueError` if too few are left.
+    """
+    when = np.array(times)
+    is_kept = np.ones(len(when), bool)
+    reasons = []
+    for incident in incidents:
+        is_within = _is_spoilt_by(incident, when) & is_kept
+        if is_within.any():
+            is_kept &= ~is_within
+            relation = "before" if incident.accepted else "of"
+            reasons.append(f"the {is_within.sum()} frames {relation} incident {incident.id}")
+    if reasons and is_kept.sum() < MIN_DISTINCT_IMAGES:
+        raise ValueError(
+            f"Expected at least {MIN_DISTINCT_IMAGES} frames without a fault, got {is_kept.sum()}. "
+            "Mend the camera, or accept its view."
+        )
+
+    if encoder is not None:
+        kept = np.flatnonzero(is_kept)
+        signals = encoder.observe([paths[index] for index in kept], _BATCH_SIZE)
+        odd = find_oddities(signals.with_columns({"time": when[kept]}), encoder.shape)
+        is_kept[kept[odd.is_odd]] = False
+        reasons += [f"{format_time(day).split()[0]} ({kind})" for day, kind in odd.days.items()]
+        if len(odd.frames):
+            reasons.append(_describe_frames(when[kept[odd.frames]]))
+
+    left_out = f"Learning left out {'; '.join(reasons)}." if reasons else None
+    return Selection(
+        [paths[index] for index in np.flatnonzero(is_kept)], when[is_kept].tolist(), left_out
+    )
+
+
+def _is_spoilt_by(incident: Incident, times: np.ndarray) -> np.ndarray:
+    if incident.status != "fault":
+        return np.zeros(len(times), bool)
+    if incident.accepted:  # The new view has taken the old one's place.
+        return times < incident.start
+    end = np.inf if incident.end is None else incident.end
+    is_long = end - incident.start >= _LONGER_THAN_A_NIGHT
+    return is_long & (times >= incident.start) & (times < end)
+
+
+def _describe_frames(times: np.ndarray) -> str:
+    named = ", ".join(format_time(time) for time in times[:_NAMED_FRAMES])
+    more = " and later" if len(times) > _NAMED_FRAMES else ""
+    return f"{len(times)} frame(s) that show something else, at {named}{more}"
