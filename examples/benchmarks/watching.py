@@ -160,7 +160,7 @@ def looping_feed(name, detector, signals, history, learner, state):
     parts = {field.name: getattr(detector.encoder, field.name) for field in fields(Encoder)}
     encoder = LoopEncoder(**parts, reader=reader)
     references = pickle.loads(pickle.dumps(detector.references))
-    feed.start_monitor(Detector(encoder, references, detector.settings))
+    feed.start_testing(Detector(encoder, references, detector.settings))
     return feed
 
 
