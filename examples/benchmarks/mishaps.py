@@ -134,4 +134,67 @@ def tipped(frame, hour, rng):
 
 SMALL_MOVES = [Mishap(nudged, MOVED), Mishap(tipped, MOVED)]
 
-SIX = []
+
+def zoomed_in(frame, hour, rng):
+    """After a power cut, the motorised lens came back at twice its focal length."""
+    height, width = frame.shape[:2]
+    middle = (width / 4, height / 4, 3 * width / 4, 3 * height / 4)
+    picture = Image.fromarray(np.clip(frame, 0, 255).astype(np.uint8))
+    return np.asarray(picture.resize((width, height), Image.BICUBIC, middle), float)
+
+
+def burnt_out_by_day(frame, hour, rng):
+    """The iris stuck wide open, so that daylight is overexposed by four stops."""
+    if is_night(hour):
+        return frame
+    return np.minimum(frame * 16 ** (1 / 2.2), 255)
+
+
+def fogged_housing(frame, hour, rng):
+    """The housing's seal failed, and a film of condensation scatters most of the light into a milky veil."""
+    glow = ndimage.uniform_filter(frame, (frame.shape[0] // 4, frame.shape[0] // 4, 0))
+    veil = 0.4 * glow + 0.6 * frame.mean() + 45
+    opacity = rng.normal(0.75, 0.015)
+    return (1 - opacity) * frame + opacity * veil
+
+
+@cache
+def _splashes(height, width):
+    rng = np.random.default_rng(1)
+    lumps = sum(
+        size * ndimage.gaussian_filter(rng.normal(size=(height, width)), size * width)
+        for size in (0.01, 0.025)
+    )
+    return ndimage.gaussian_filter(1.0 * (lumps > np.quantile(lumps, 0.75)), width / 200)[..., None]
+
+
+def mud_splashes(frame, hour, rng):
+    """Splashes of mud dried all over the window, and cover a quarter of it."""
+    mud = _splashes(*frame.shape[:2])
+    infrared = np.abs(frame[..., 0] - frame[..., 2]).mean() < 1
+    brown = 1 if infrared else np.array([1.25, 0.95, 0.6])
+    return (1 - mud) * frame + mud * brown * (10 + 0.3 * frame.mean(axis=(0, 1)))
+
+
+def hum_bars(frame, hour, rng):
+    """The power supply's capacitor dried out, and its ripple lays light and dark bars across the picture."""
+    down, _ = coordinates(frame)
+    ripple = np.sin(2 * np.pi * 5 * down + rng.normal(0, 0.2))
+    return np.clip(frame * (1 + 0.2 * ripple) + 30 * ripple, 0, 255)
+
+
+def smeared_bottom(frame, hour, rng):
+    """Frames outgrew the stream's buffer: the decoder drags the last good row down the lower two fifths."""
+    height = frame.shape[0]
+    good = round(height * rng.uniform(0.58, 0.62))
+    return np.pad(frame[:good], [(0, height - good), (0, 0), (0, 0)], "edge")
+
+
+SIX = [
+    Mishap(zoomed_in, MOVED, hides_view=True),
+    Mishap(burnt_out_by_day, ("brightness", "contrast"), hides_view=True),
+    Mishap(fogged_housing, ("haze", "contrast")),
+    Mishap(mud_splashes, HIDDEN),
+    Mishap(hum_bars, ("noise", "brightness", *HIDDEN)),
+    Mishap(smeared_bottom, (*HIDDEN, "compression", "wrong view"), hides_view=True),
+]
