@@ -74,7 +74,7 @@ class ABNDrift(BaseABNDrift):
     min_distance : float, default 0
         An alarm also needs this `distance`: for those who care only for drift that moves the model.
     update_x_ref : {"last": N} or {"reservoir_sampling": N}, optional
-        How `predict` adds each batch to the reference. It never adds a fault.
+        How `predict` adds each batch to the reference. It never adds one that alarms.
     train_size : float, optional
         The part of `x_ref` that is fitted on and never tested against. The default is half when
         anything is trained, and 30% for a trained ABN; with `model=`, at most 2,000 images.
