@@ -17,7 +17,7 @@ LAYERS = [
     {"reference"},
     {"fit", "online"},
     {"explain", "store"},
-    {"cd"},
+    {"cd", "recording"},
     {"distributed"},
     {"serving", "watch"},
     {"cli", "__init__"},

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..online import recent
 from ..online.session import Session
+from ..recording.encoders import PixelEncoder, with_view_signals
 from ..reference.detector import Detector
 from ..signals.table import Signals
 from ..store import encoders
@@ -20,7 +21,7 @@ from ..store.history import FeedRecord, History, Incident
 from ..store.sessions import SessionStore
 from ..text import printable
 from . import requests
-from .encoding import FrameEncoder, PixelEncoder, Remote, with_view_signals
+from .encoding import FrameEncoder, Remote
 from .frames import Frame, FrameReader
 from .learning import Learner
 from .log import LOG

@@ -11,8 +11,8 @@ import numpy as np
 from ..calibration.infer import MIN_DISTINCT_IMAGES
 from ..images.times import DAY
 from ..online.screening import find_oddities
+from ..recording.encoders import PixelEncoder
 from ..store.history import Incident
-from .encoding import PixelEncoder
 from .summary import format_time
 
 # An incident that ended sooner may have been a night in an unlit room, which must be learnt.

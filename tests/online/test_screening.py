@@ -7,7 +7,7 @@ from support.mishaps import elsewhere, hourly, with_grey_nights
 
 from abn_drift.images.times import DAY as SECONDS_A_DAY
 from abn_drift.online.screening import find_oddities
-from abn_drift.watch.encoding import with_view_signals
+from abn_drift.recording.encoders import with_view_signals
 
 
 def oddities(cd, x):

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from abn_drift.images.times import DAY as SECONDS_A_DAY
 from abn_drift.online.session import Opened, Session
-from abn_drift.watch.encoding import with_view_signals
+from abn_drift.recording.encoders import with_view_signals
 from support.feeds import DAY, to_bytes
 
 

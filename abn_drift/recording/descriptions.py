@@ -19,7 +19,9 @@ from ..signals.encoder import Encoder
 from ..simulate.base import Change
 from ..simulate.kinds import KINDS
 from ..store.history import IncidentDescription
-from .encoding import PixelEncoder
+from .encoders import PixelEncoder
+
+_HARM_UNKNOWN = "The harm to a model was not estimated."
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,19 @@ def describe(
     )
 
 
+def describe_kind(event: Opened) -> IncidentDescription:
+    """Describe an incident by its kind alone, without a look at its frames."""
+    kind = event.incident.kind
+    return IncidentDescription(
+        status=event.incident.status,
+        cause_kind=kind,
+        cause=kind,
+        action=KINDS[kind].advice.action,
+        harm=_HARM_UNKNOWN,
+        harm_level="unclear",
+    )
+
+
 def _describe_sighting(diagnosis: Diagnosis, spec: ImageSpec) -> str:
     place = None if diagnosis.hidden is None else describe_region(diagnosis.hidden)
     change = _SeenChange(describe_move_of(diagnosis, spec), place)
@@ -72,5 +87,5 @@ def _describe_harm(latest: Explanation | None, overall: Explanation | None) -> s
         sentences.append(f"Changed: {latest.focus}.")
     if overall and overall.effect:
         sentences.append(f"Effect: {overall.effect}.")
-    sentences.append(overall.harm if overall else "The harm to a model was not estimated.")
+    sentences.append(overall.harm if overall else _HARM_UNKNOWN)
     return " ".join(sentences)

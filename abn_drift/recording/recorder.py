@@ -1,0 +1,98 @@
+"""Writing a session's incidents and readings to the history."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..images.spec import ImageSpec
+from ..online.session import Ended, Event, Opened, Session
+from ..signals.encoder import Encoder
+from ..signals.table import Signals
+from ..store.history import FeedRecord, History, IncidentDescription, Reading
+from . import descriptions
+from .encoders import PixelEncoder
+
+_LEAST_READING_GAP = 3600  # In seconds. Two years of readings then take about 7 MB.
+_NEARLY = 0.95  # A period's last frame may come a little early.
+
+Describe = Callable[[Opened, Session, Encoder | PixelEncoder], IncidentDescription]
+
+
+class Recorded(NamedTuple):
+    """An `event`, and the id of its `incident`, which is None if the history had no such one to end.
+
+    `was_open` tells an incident whose cause has become clear from one that has just opened.
+    """
+
+    event: Event
+    incident: str | None
+    was_open: bool
+
+
+class SessionRecorder:
+    """Passes frames to a feed's session, and writes to the history in the caller's transaction.
+
+    Parameters
+    ----------
+    history : History
+    feed : FeedRecord
+        The feed's record. The caller counts the frames in it, and saves it.
+    describe : callable, optional
+        Takes the place of `descriptions.describe`.
+    """
+
+    def __init__(
+        self, history: History, feed: FeedRecord, describe: Describe = descriptions.describe
+    ) -> None:
+        self._history = history
+        self._feed = feed
+        self._describe = describe
+        self._readings_time = history.readings.last_time(feed.id)
+
+    def push(
+        self, session: Session, signals: Signals, encoder: Encoder | PixelEncoder, is_file: bool
+    ) -> list[Recorded]:
+        """Take frames that have just been counted, and return the events that they led to.
+
+        `signals` are what `encoder` gave for them, and all are dated at the feed's `last_time`. `is_file`
+        is as for `Session.push`.
+        """
+        now = self._feed.last_time
+        assert now is not None
+        events = session.push(signals.with_columns({"time": np.full(len(signals), now)}), is_file)
+        recorded = [self._record(event, session, encoder, now) for event in events]
+        self._record_readings(session, encoder.spec, now)
+        return recorded
+
+    def _record(
+        self, event: Event, session: Session, encoder: Encoder | PixelEncoder, now: float
+    ) -> Recorded:
+        incidents = self._history.incidents
+        key = str(event.incident.number)
+        incident = incidents.open_id(self._feed.id, key)
+        was_open = incident is not None
+        if isinstance(event, Ended):
+            incidents.end(self._feed.id, key, event.end)
+        else:
+            description = self._describe(event, session, encoder)
+            incident = incidents.open(self._feed, key, description, start=event.start, noticed=now)
+        return Recorded(event, incident, was_open)
+
+    def _record_readings(self, session: Session, spec: ImageSpec, now: float) -> None:
+        """Store the readings of the last period, if it does not overlap that of the last ones."""
+        if session.references is None:
+            return
+        last = self._readings_time or self._feed.learnt_until or self._feed.first_time or now
+        if now - last < _NEARLY * max(session.period, _LEAST_READING_GAP):
+            return
+        readings = session.readings(spec)
+        if readings is None:
+            return
+        for name, value in readings.values.items():
+            self._history.readings.add(
+                Reading(self._feed.id, now, name, value, *readings.usual[name])
+            )
+        self._readings_time = now
