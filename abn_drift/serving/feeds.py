@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import logging
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
@@ -17,10 +17,11 @@ from ..signals.table import Signals
 from ..stats.sequential import Alarm
 from ..store import windows
 from ..table import Columns
+from .incidents import ServedSession
+from .log import LOG
 from .metrics import ModelMetrics
 from .settings import RuntimeSettings
 
-LOG = logging.getLogger("mlserver")
 NO_CAUSE = {"cause_kind": "", "cause": ""}
 
 
@@ -29,7 +30,8 @@ class ServedFeed(ABC):
 
     It goes on from the state in `file`, if there is any. Accepted conditions are large and seldom
     change, so they have a file of their own beside it. So have the recent images' signals, which are
-    kept only where accepting is allowed. Only one thread may use a feed at a time.
+    kept only where accepting is allowed. With `incidents`, the history is a folder beside it. Only one
+    thread may use a feed at a time, and only the one that made it may pass it images or `close` it.
 
     Parameters
     ----------
@@ -54,10 +56,15 @@ class ServedFeed(ABC):
 
         if self._accepted_file.exists():
             self._use_references(*windows.read_accepted(self._accepted_file))
+        stored_references = detector.references  # The state may hold updates by `update_x_ref`.
         self._read_state()
         if settings.allow_accept and self._recent_file.exists():
             self._recent = windows.read_recent(self._recent_file, self.n_seen)
         self.checkpoint()  # A folder that cannot be written fails the load, not a later request.
+        self._session: ServedSession | None = None
+        if settings.incidents:
+            folder = file.with_name(f"history-{file.stem}")
+            self._session = ServedSession(detector, stored_references, folder, metrics)
 
     @property
     @abstractmethod
@@ -74,21 +81,32 @@ class ServedFeed(ABC):
 
     def observe(self, images: Any) -> Signals:
         """Return the raw signals of a request's images. Bad ones are refused, and nothing changes."""
-        return self._detector.observe(images)
+        if self._session is None:
+            return self._detector.observe(images)
+        settings = self._detector.settings
+        return self._session.encoder.observe(images, settings.batch_size, settings.verbose)
 
-    def take(self, signals: Signals | None) -> Columns:
-        """Count a request's images, if it has any, and return the outputs for its response."""
-        outputs = self._test(signals)
-        if signals is not None:
-            self._metrics.count_images(len(signals))
+    def take(self, signals: Signals | None, arrived: float | None = None) -> Columns:
+        """Count a request's images, if it has any, and return the outputs for its response.
+
+        `arrived` is the Unix time at which the request came, by default now.
+        """
+        own = None if signals is None else self._detectors_own(signals)
+        outputs = self._test(own)
+        if own is not None:
+            self._metrics.count_images(len(own))
             if self._settings.allow_accept:
-                self._recent = [_last([*self._recent, signals], self._settings.accept_size)]
+                self._recent = [_last([*self._recent, own], self._settings.accept_size)]
         if self._is_checkpoint_due:
             self._try_checkpoint()
-        return outputs
+        if self._session is None:
+            return outputs
+        if signals is not None:
+            self._session.push(signals, time.time() if arrived is None else arrived)
+        return {**outputs, **self._session.outputs}
 
     def reset(self) -> None:
-        """Forget the images, and keep what is normal."""
+        """Forget the images, and keep what is normal. The session and its incidents go on."""
         self._forget_images()
         self._recent = []
         self._metrics.clear()
@@ -97,14 +115,15 @@ class ServedFeed(ABC):
 
     def accept(self, signals: Signals | None) -> Columns:
         """Make these images normal, or else the recent ones, start afresh, and return the outputs."""
-        if signals is None:
-            signals = self._recent_since_change()
+        signals = self._recent_since_change() if signals is None else self._detectors_own(signals)
         references = self._detector.references.accept(signals, None, self._detector.settings)
         alarms = self._alarms_for(references)
         # The file is written first, so that an error changes nothing.
         windows.write_accepted(references, alarms, self._accepted_file)
         self._use_references(references, alarms)
         LOG.info("Model %r accepted the condition of %d images.", self._metrics.name, len(signals))
+        if self._session is not None:
+            self._session.accept(references)
         self.reset()
         return {**self.take(None), "n_conditions": np.array([len(references.conditions)])}
 
@@ -116,6 +135,19 @@ class ServedFeed(ABC):
         else:
             self._recent_file.unlink(missing_ok=True)
         self._n_saved = self.n_seen
+
+    def close(self) -> None:
+        """Close the history, if there is one. The feed can still write a `checkpoint`."""
+        if self._session is not None:
+            self._session.close()
+
+    def _detectors_own(self, signals: Signals) -> Signals:
+        """Drop the signals that only the session reads, so that no state file depends on `incidents`."""
+        if self._session is None:
+            return signals
+        own = self._detector.encoder.families
+        added = [family for family in self._session.encoder.families if family not in own]
+        return signals.without(family.column for family in added)
 
     @property
     def _is_checkpoint_due(self) -> bool:

@@ -10,10 +10,11 @@ IMAGES = Counter("abn_drift_images", "Images taken for testing", _LABELS)
 ALARMS = Counter("abn_drift_alarms", "Windows or frames with an alarm", _LABELS)
 P_VALUE = Gauge("abn_drift_p_value", "The last window's p-value", _LABELS)
 STATISTIC = Gauge("abn_drift_statistic", "The online statistic over its threshold", _LABELS)
+OPEN_INCIDENTS = Gauge("abn_drift_open_incidents", "Incidents that are open", _LABELS)
 
 
 class ModelMetrics:
-    """The metrics of one served model. Its counters start at 0, and its gauge appears with a value."""
+    """The metrics of one served model. Its counters start at 0, and a gauge appears with its first value."""
 
     def __init__(self, name: str, version: str, is_online: bool) -> None:
         self.name = name
@@ -33,6 +34,10 @@ class ModelMetrics:
             self._set_gauge(outputs["test_stat"][-1] / outputs["threshold"][-1])
         else:
             self._set_gauge(outputs["p_val"][-1])
+
+    def show_open_incidents(self, count: int) -> None:
+        """Set the gauge of open incidents."""
+        OPEN_INCIDENTS.labels(self.name, self._version).set(count)
 
     def clear(self) -> None:
         """Show no evidence of drift, so that an alert on the gauge ends."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -70,7 +71,7 @@ class ABNDriftRuntime(MLModel):
         if self._slot is None:
             raise ModelNotReady(self.name, self.version)
         try:
-            outputs = await self._slot.in_turn(self._answer, self._slot, payload)
+            outputs = await self._slot.in_turn(self._answer, self._slot, payload, time.time())
         except (ValueError, TypeError) as error:
             raise InferenceError(str(error)) from error
         return InferenceResponse(
@@ -90,9 +91,8 @@ class ABNDriftRuntime(MLModel):
         # Several models may serve one batch detector, each with its own settings.
         model = quote(f"{self.name}@{version}", safe="@")
         file = state_folder / f"model-{model}" / windows.file_name(detector)
-        return await Slot.enter(
-            self.name, file, open_feed, must_persist=bool(self._options.state_dir)
-        )
+        must_persist = bool(self._options.state_dir) or self._options.incidents
+        return await Slot.enter(self.name, file, open_feed, must_persist)
 
     async def _serve_online(self, detector: Detector, stream: Stream, state_folder: Path) -> Slot:
         if self._options.max_wait is not None:
@@ -108,8 +108,11 @@ class ABNDriftRuntime(MLModel):
         file = state_folder / streams.file_name(stream)
         return await Slot.enter(self.name, file, open_feed, must_persist=True)
 
-    def _answer(self, slot: Slot, payload: InferenceRequest) -> Columns:
-        """Act on one request. It runs in the slot's thread, and so finds the feed that is current."""
+    def _answer(self, slot: Slot, payload: InferenceRequest, arrived: float) -> Columns:
+        """Act on one request, which came at the Unix time `arrived`.
+
+        It runs in the slot's thread, and so finds the feed that is current.
+        """
         feed = slot.feed
         assert feed is not None, "A model is ready only once its feed is open."
         action = action_of(payload, self._options)
@@ -119,7 +122,7 @@ class ABNDriftRuntime(MLModel):
                 signals = feed.observe(images)
         if action == "reset":
             feed.reset()
-        outputs = feed.accept(signals) if action == "accept" else feed.take(signals)
+        outputs = feed.accept(signals) if action == "accept" else feed.take(signals, arrived)
         return {**outputs, "images_seen": np.array([feed.n_seen])}
 
 

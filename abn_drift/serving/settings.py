@@ -12,6 +12,7 @@ class RuntimeSettings(BaseModel):
 
     batch_size: PositiveInt = 100
     max_wait: Optional[PositiveFloat] = None  # noqa: UP045
+    incidents: bool = False
     max_images: PositiveInt = 1000
     max_values: PositiveInt = 50_000_000
     allow_reset: bool = False

@@ -16,7 +16,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from .feeds import LOG, ServedFeed
+from .feeds import ServedFeed
+from .log import LOG
 
 _SLOTS: dict[tuple[str, Path], Slot] = {}  # The open ones, by model name and state file.
 _TICK = 0.25  # Seconds between looks at the time limit: soon enough for people, and costless.
@@ -99,7 +100,10 @@ class Slot:
 
     def _take_over(self, open_feed: Callable[[Path], ServedFeed]) -> None:
         self._checkpoint()
+        earlier_feed = self.feed
         self.feed = open_feed(self._file)
+        if earlier_feed:
+            earlier_feed.close()
 
     def _checkpoint(self) -> None:
         if self.feed:
@@ -129,6 +133,8 @@ class Slot:
         if _SLOTS.get(self._key) is not self:  # It is closed already.
             return
         del _SLOTS[self._key]
+        if self.feed:
+            self._thread.submit(self.feed.close)
         self._thread.shutdown()
         try:
             self._checkpoint()

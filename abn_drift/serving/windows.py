@@ -16,7 +16,8 @@ from ..signals.table import Signals
 from ..stats.sequential import Alarm
 from ..store import windows
 from ..table import Columns
-from .feeds import LOG, NO_CAUSE, ServedFeed, as_columns, cause_from
+from .feeds import NO_CAUSE, ServedFeed, as_columns, cause_from
+from .log import LOG
 from .metrics import ModelMetrics
 from .settings import RuntimeSettings
 
