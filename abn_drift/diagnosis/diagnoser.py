@@ -60,7 +60,6 @@ _OF_ANY_FORM = (
     UNSURE,
 )  # These take too many forms for images to resemble their simulations.
 _OUT_OF_RANGE = 2 * 255  # Only a wrong scale gives an image this mean level.
-_COVERED_AREA = 0.2  # A cover this large moves the whole picture's brightness, contrast and colour.
 _SURE_RISE = (
     0.9  # The classifier is sure of a fault if three quarters of the images have this rise.
 )
@@ -91,10 +90,10 @@ class Diagnoser:
 
     def diagnose(self, batch: Table, fired: Sequence[str]) -> Diagnosis:
         """Return the diagnosis of scaled signals in their order, on which these families fired."""
-        if FROZEN in fired:
-            return Diagnosis.measured([FROZEN_FEED])
         if self.scenes.is_featureless(batch).mean() > self._limits.blank_share:
             return Diagnosis.measured([OBSTRUCTION], is_blank=True)
+        if FROZEN in fired:
+            return Diagnosis.measured([FROZEN_FEED])
         if PICTURE.name in batch and np.abs(PICTURE.of(batch)[:, 0]).max() > _OUT_OF_RANGE:
             return Diagnosis.measured([BRIGHTNESS])
 
@@ -257,8 +256,9 @@ class Diagnoser:
 def _in_order(facts: Facts, recognised: str | None) -> list[str]:
     """Return the measured faults and the one that the classifier recognised, the cause first."""
     first = facts.kinds[0]
-    is_covered = facts.hidden is not None and facts.hidden.mean() >= _COVERED_AREA
-    if first == WRONG_VIEW or (is_covered and recognised in (BRIGHTNESS, CONTRAST, COLOUR)):
+    if first == WRONG_VIEW or facts.is_overlaid:  # No fault of the whole picture adds edges.
+        return facts.kinds
+    if facts.is_covered and recognised in (BRIGHTNESS, CONTRAST, COLOUR):
         return facts.kinds
 
     # A fault of the whole picture explains a changed area, and is the news beside a move. But the readings

@@ -30,6 +30,7 @@ from ..view import model as view
 from ..view.appearance import ASPECTS
 
 FEWEST_FRAMES = 4  # A fact must show in so many. One odd frame, with a bird in it, is no fault.
+_FRAMES_OF_A_LIGHT = 3  # A summer night may have no more.
 _MOST = 0.6  # The share of the frames that must be lost or moved, of those that can show it.
 # A fault keeps its place and its size, where weather comes and goes. So in some light it must show in
 # this share of the frames.
@@ -41,9 +42,13 @@ _SAME_MOVE = 0.5  # In pixels of the working size.
 
 _HIDDEN_AREA = 0.06  # The least share of the frame that counts as hidden, or as a changed scene.
 _LARGE_AREA = 0.15
-_SOUND = (
-    1 / 3
-)  # Other frames are sound if their changed area is under this share of the faulty ones'.
+_COVERED_AREA = 0.2  # A cover this large moves the whole picture's brightness, contrast and colour.
+_SOUND = 0.5  # Frames in another light are sound if they differ in under this share of a changed area.
+
+# A cell shows new edges if those that its frames share have this energy, where strong edges have 1.
+_NEW_EDGES = 0.2
+# New things stand in a part of a scene. New edges in this share of the frame lie on the glass.
+_ALL_OVER = 0.75
 
 _FAR = 6  # In standard deviations within a light. Healthy days stay within about half of it.
 # For each aspect of the picture, the fault that lies far below its usual value, and that far above.
@@ -71,12 +76,18 @@ class Facts(NamedTuple):
         The cells that an obstruction covers.
     has_scene_changed : bool
         Whether a part of the view shows other things than it did, which is no fault.
+    is_overlaid : bool
+        Whether new edges lie all over the view, as those of mud or a web do.
+    is_covered : bool
+        Whether a large area is hidden in every light.
     """
 
     kinds: list[str]
     move: tuple[float, float] | None = None
     hidden: np.ndarray | None = None
     has_scene_changed: bool = False
+    is_overlaid: bool = False
+    is_covered: bool = False
 
 
 def measure_facts(frames: Table, template: np.ndarray | None, shape: Shape) -> Facts:
@@ -95,18 +106,24 @@ def measure_facts(frames: Table, template: np.ndarray | None, shape: Shape) -> F
 
     lights = list(_by_light(frames))
     areas = [_Areas.of(frames.take(own)) for own in lights]
-    for own, area in zip(lights, areas):
-        if _is_in_this_light_only(frames, own, area):
-            return Facts([OBSTRUCTION], hidden=area.changed)
-    if _is_lost(frames):
+    hidden = _hidden_in_one_light(frames, lights, areas)
+    if hidden is None and _is_lost(frames):
         return Facts([WRONG_VIEW])
+    if hidden is None:
+        hidden = _hidden_cells(areas)
 
-    hidden = _hidden_cells(areas)
-    kinds = [] if hidden is None else [OBSTRUCTION]
-    for own in lights:
-        kinds += _faults_of_picture(frames[view.DEVIATIONS][own])
-    has_scene_changed = any(area.replaced.mean() >= _HIDDEN_AREA for area in areas)
-    return Facts(list(dict.fromkeys(kinds)), None, hidden, has_scene_changed)
+    kinds = [kind for own in lights for kind in _faults_of_picture(frames[view.DEVIATIONS][own])]
+    if hidden is not None:
+        # The brightness is that of the cells that are as they were, so no cover accounts for it.
+        kinds = [BRIGHTNESS, OBSTRUCTION, *kinds] if BRIGHTNESS in kinds else [OBSTRUCTION, *kinds]
+    is_large = hidden is not None and bool(hidden.mean() >= _COVERED_AREA)
+    return Facts(
+        list(dict.fromkeys(kinds)),
+        hidden=hidden,
+        has_scene_changed=any(area.replaced.mean() >= _HIDDEN_AREA for area in areas),
+        is_overlaid=any(area.is_overlaid for area in areas),
+        is_covered=is_large and all(area.is_hidden for area in areas),
+    )
 
 
 def is_moved(frames: Table, template: np.ndarray, shape: Shape) -> np.ndarray:
@@ -129,15 +146,25 @@ def agreed_move(frames: Table, template: np.ndarray, shape: Shape) -> tuple[floa
 
 
 class _Areas(NamedTuple):
-    """The cells that have steadily `changed` in one light, and those of them that show other things."""
+    """The cells that steadily differ in one light.
+
+    Those that have `changed` are off in their level or detail, and those of them that are `replaced` show
+    other things. The cells `with_new_edges` may show their old ones too.
+    """
 
     changed: np.ndarray
     replaced: np.ndarray
+    with_new_edges: np.ndarray
 
     @classmethod
     def of(cls, frames: Table) -> _Areas:
         changed = frames[view.CHANGED_CELLS].mean(0) >= _STEADY
-        return cls(changed, changed & (frames[view.REPLACED_CELLS].mean(0) > 0.5))
+        replaced = changed & (frames[view.REPLACED_CELLS].mean(0) > 0.5)
+        return cls(changed, replaced, _shared_energy(frames[view.NEW_EDGES]) > _NEW_EDGES)
+
+    @property
+    def is_overlaid(self) -> bool:
+        return bool(self.with_new_edges.mean() >= _ALL_OVER)
 
     @property
     def on_lens(self) -> np.ndarray:
@@ -149,11 +176,21 @@ class _Areas(NamedTuple):
         return bool(self.on_lens.mean() >= _HIDDEN_AREA + self.replaced.mean())
 
 
+def _shared_energy(new_edges: np.ndarray) -> np.ndarray:
+    """Return each cell's mean inner product over the pairs of different frames. Clouds add nothing to it."""
+    n = len(new_edges)
+    of_pairs = np.square(new_edges.sum(0)) - np.square(new_edges).sum(0)
+    return of_pairs.sum(-1) / max(n * (n - 1), 1)
+
+
 def _hidden_cells(areas: list[_Areas]) -> np.ndarray | None:
     """Return the cells that something on the lens hides, given the areas in each light.
 
     A small area must be hidden in every light, since a new thing's shadow may show in one.
     """
+    for area in areas:
+        if area.is_overlaid:
+            return area.with_new_edges
     hidden = [area.on_lens for area in areas if area.is_hidden]
     if not hidden:
         return None
@@ -166,13 +203,23 @@ def _by_light(frames: Table) -> Iterator[np.ndarray]:
     light = frames[view.IN_LIGHT]
     for each in np.unique(light[light != view.UNSEEN_LIGHT]):
         own = np.flatnonzero(light == each)
-        if len(own) >= min(FEWEST_FRAMES, len(frames)):
+        if len(own) >= min(_FRAMES_OF_A_LIGHT, len(frames)):
             yield own
 
 
 def _is_lost(frames: Table) -> bool:
     is_lost = frames[view.IS_LOST][frames[view.SHOWS_VIEW]]
     return bool(is_lost.sum() >= max(_MOST * len(is_lost), min(FEWEST_FRAMES, len(frames))))
+
+
+def _hidden_in_one_light(
+    frames: Table, lights: list[np.ndarray], areas: list[_Areas]
+) -> np.ndarray | None:
+    """Return the cells that have changed in one light alone, if there are many."""
+    for own, area in zip(lights, areas):
+        if _is_in_this_light_only(frames, own, area):
+            return area.changed
+    return None
 
 
 def _is_in_this_light_only(frames: Table, own: np.ndarray, areas: _Areas) -> bool:
@@ -186,7 +233,7 @@ def _is_in_this_light_only(frames: Table, own: np.ndarray, areas: _Areas) -> boo
     if area < _LARGE_AREA or is_other.sum() < FEWEST_FRAMES:
         return False
     others = _Areas.of(frames.take(is_other))
-    is_sound = (others.changed & areas.changed).mean() < _SOUND * area
+    is_sound = (others.changed | others.with_new_edges)[areas.changed].mean() < _SOUND
     return bool(is_sound and frames[view.IS_LOST][is_other].mean() < 0.5)
 
 

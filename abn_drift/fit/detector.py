@@ -57,7 +57,8 @@ def fit(
     with Spool(seed) as spool, Spool(seed, _MAX_SAMPLED, _MAX_SAMPLED_BYTES) as sample:
         scan = scan_reference(x_ref, given, spool, sample, settings, options)
         scenes = Scenes.fit(scan.signals, len(scan.labels), seed)
-        scan = with_sketches(scan, spool, settings)
+        if scenes.copy_radius is not None:  # The view of a few pictures would show each of them.
+            scan = with_sketches(scan, spool, settings)
         network_pass = NetworkPass(scan, spool, settings)
         spooled_density = density * (len(spool) / spool.seen)
         arrangement = _arrange(scan, scenes, given, network_pass, spooled_density, seed)

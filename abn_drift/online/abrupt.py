@@ -26,24 +26,33 @@ def abrupt_fault(window: Window, lead_up: Signals, learnt: Learnt) -> Finding | 
         return Finding(sighting.diagnosis) if _is_unheard_of(window) else None
 
     has_jumped = bool(measure_facts(sighting.compared, None, learnt.shape).kinds)
-    if has_jumped and window.overall and _is_of_whole_picture(window.overall.diagnosis):
-        return window.overall if not window.incidents else window.sudden
+    overall = window.change_from_learnt if has_jumped else None
+    if overall and _is_of_whole_picture(overall.diagnosis):
+        return window.change_from_recent if window.incidents else overall
     return None
 
 
-def is_mended(window: Window, lead_up: Signals, learnt: Learnt) -> bool:
-    """Return whether a short window is like the frames from just before an abrupt fault."""
-    check = tamper_check_of(lead_up, learnt)
+def is_mended(window: Window, before_fault: Signals, lead_up: Signals, learnt: Learnt) -> bool:
+    """Return whether a short window is like the frames from before an abrupt fault, and not like its own
+    `lead_up`. A slow return may only be the daylight, which cancels the fault for a while.
+    """
+    return _is_like(window, before_fault, learnt) and not _is_like(window, lead_up, learnt)
+
+
+def _is_like(window: Window, earlier: Signals, learnt: Learnt) -> bool:
+    check = tamper_check_of(earlier, learnt)
     if check is None:
         return False
     # The time of day has moved on, so every frame is judged as if it were of that moment.
-    frames = window.frames.with_columns({"time": window.frames["time"] * 0 + lead_up["time"][-1]})
+    frames = window.frames.with_columns({"time": window.frames["time"] * 0 + earlier["time"][-1]})
     sighting = check.look(frames)
     return sighting.is_in_place and not measure_facts(sighting.compared, None, learnt.shape).kinds
 
 
 def _is_unheard_of(window: Window) -> bool:
     """Return whether the feed's recent state has never looked like this at this time of day."""
+    if window.is_accepted_view:
+        return False
     known = window.sighting
     if known is None:
         return True

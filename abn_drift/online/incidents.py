@@ -5,24 +5,31 @@ The tracker sees only diagnoses and times, so its rules can be read, and tested,
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..diagnosis.result import Diagnosis, Status
 from ..simulate.kinds import GEOMETRY, UNSURE, WRONG_VIEW
 
-MAX_OPEN = 8  # Each open incident adds a test to every check.
-
+REPAIR, PLAIN_FAULT, FAULT, CHANGE, SLOW_FAULT = (
+    "repair",
+    "plain fault",
+    "fault",
+    "change",
+    "slow fault",
+)
 # For so many periods each sign must be there, at every check, before it has any effect. A window lasts a
 # period, so whatever shows in one frame is there for that long.
 WAITS = {
-    "return": 0.35,
-    "plain fault": 0.1,
-    "fault": 1.5,  # It is not plain, so it must come again.
-    "change": 2.0,
+    REPAIR: 0.35,
+    PLAIN_FAULT: 0.1,
+    FAULT: 1.5,  # It is not plain, so it must come again.
+    CHANGE: 2.0,
     # Only what was learnt shows it, as it would show a spell of bad weather in another season.
-    "slow fault": 3.0,
+    SLOW_FAULT: 3.0,
 }
+_WORTH_OF_A_GAP = 0.5  # A gap of over a period, in which nothing was seen, counts as so many.
 
 
 class Check(NamedTuple):
@@ -36,8 +43,8 @@ class Check(NamedTuple):
         How the window differs from the feed's recent state, if it differs from what was learnt too.
     overall : Diagnosis, optional
         How it differs from what was learnt.
-    back_to : int, optional
-        If the feed is again as it was when only so many of its incidents were open, the least such number.
+    mended : sequence of int
+        The indices of the open incidents whose cause has gone.
     is_same_fault : bool
         Whether the sudden change goes the way that a standing fault went, or back.
     is_certain : bool
@@ -48,7 +55,7 @@ class Check(NamedTuple):
     period: float
     sudden: Diagnosis | None = None
     overall: Diagnosis | None = None
-    back_to: int | None = None
+    mended: Sequence[int] = ()
     is_same_fault: bool = False
     is_certain: bool = False
 
@@ -61,8 +68,8 @@ class OpenIncident(NamedTuple):
     kind: str
 
 
-class Opened(NamedTuple):
-    """An incident has opened, for what was first seen at the time `since`.
+class Open(NamedTuple):
+    """An incident opens, for what was first seen at the time `since`.
 
     If it `is_sudden`, its cause is the check's `sudden` diagnosis, and else its `overall` one.
     """
@@ -72,31 +79,31 @@ class Opened(NamedTuple):
     is_sudden: bool
 
 
-class Named(NamedTuple):
+class Name(NamedTuple):
     """The cause of an open incident has become clear."""
 
     incident: OpenIncident
 
 
-class Altered(NamedTuple):
+class Shift(NamedTuple):
     """Since the time `since` the feed is in another state, which is no news: its fault has grown, say."""
 
     since: float
 
 
-class Ended(NamedTuple):
-    """Some incidents have ended, the latest first. The feed was first seen to be back at the time `since`."""
+class Close(NamedTuple):
+    """Some incidents end, the latest first. They were first seen to be mended at the time `since`."""
 
     incidents: list[OpenIncident]
     since: float
 
 
-Step = Opened | Named | Altered | Ended
+Step = Open | Name | Shift | Close
 
 
 @dataclass
 class IncidentTracker:
-    """Follows the checks of one feed. An incident ends only when the feed is back, or by `accept`.
+    """Follows the checks of one feed. An incident ends only when it is mended, or by `accept`.
 
     Attributes
     ----------
@@ -120,71 +127,81 @@ class IncidentTracker:
         """The worst status of the open incidents, or None if there are none."""
         if not self.open:
             return None
-        return "fault" if any(each.status == "fault" for each in self.open) else "changed"
+        return "fault" if self._faults else "changed"
 
     def update(self, check: Check) -> Step | None:
         """Take the next check, and return what it leads to, if anything."""
-        if check.time - self.last_time > check.period:  # Nothing was seen meanwhile.
-            self.seen_since = {}
-        self.last_time = check.time
-        signs = self._signs(check)
-        self.seen_since = {sign: self.seen_since.get(sign, check.time) for sign in signs}
+        gap, self.last_time = check.time - self.last_time, check.time
+        unseen = gap - _WORTH_OF_A_GAP * check.period if gap > check.period else 0
+        earlier = {sign: since + unseen for sign, since in self.seen_since.items()}
+        self.seen_since = {sign: earlier.get(sign, check.time) for sign in self._signs(check)}
         for sign, since in self.seen_since.items():
             if check.is_certain or check.time - since >= WAITS[sign] * check.period:
-                first_seen = self.seen_since.get("change", since)
+                first_seen = self.seen_since.get(CHANGE, since)
                 self.seen_since = {}
                 return self._act(sign, check, first_seen)
         return None
 
+    def name_latest(self, kind: str) -> OpenIncident:
+        """Give the latest incident another cause, and return it."""
+        self.open[-1] = self.open[-1]._replace(kind=kind)
+        return self.open[-1]
+
     def accept(self) -> list[OpenIncident]:
         """End all incidents, and return them, the latest first."""
         self.seen_since = {}
-        return self._end(0)
+        return self._close(range(len(self.open)))
 
     def _signs(self, check: Check) -> list[str]:
         """Return the keys of `WAITS` that a check shows, the most urgent first."""
-        if check.back_to is not None:
-            return ["return"]
+        if check.mended:
+            return [REPAIR]
         sudden, overall = check.sudden, check.overall
         if overall is None:
             return []
+        if WRONG_VIEW in self._faults and not check.is_certain:
+            return []  # Whatever it now shows was never learnt, so no test can judge it.
         signs = []
         if sudden and sudden.is_fault and overall.is_fault:
             # A picture that is faulty already varies more, so a second fault must be surer.
             is_faulty = bool(set(self._faults) - {GEOMETRY})
             if sudden.is_sure or (sudden.is_plain and not is_faulty):
-                signs.append("plain fault")
-            signs.append("fault")
+                signs.append(PLAIN_FAULT)
+            signs.append(FAULT)
         if sudden:
-            signs.append("change")
+            signs.append(CHANGE)
         if overall.is_fault and overall.is_plain and self._is_unannounced(overall.kind):
-            signs.append("slow fault")
+            signs.append(SLOW_FAULT)
         return signs
 
     def _act(self, sign: str, check: Check, since: float) -> Step:
-        if check.back_to is not None:
-            return Ended(self._end(check.back_to), since)
+        if sign == REPAIR:
+            return Close(self._close(check.mended), since)
         assert check.overall
-        if sign == "slow fault":
-            if self._faults[-1:] == [UNSURE]:
-                self.open[-1] = self.open[-1]._replace(kind=check.overall.kind)
-                return Named(self.open[-1])
-            return self._open(check.overall, since, is_sudden=False)
-
+        if sign == SLOW_FAULT:
+            return self._on_slow_fault(check.overall, since)
         assert check.sudden
         if not (check.sudden.is_fault and check.overall.is_fault):
-            if self.open:
-                return Altered(since)
-            if check.sudden.is_fault:
-                return self._open(check.overall, since, is_sudden=False)
+            return self._on_change(check.sudden, check.overall, since)
         if not check.is_certain and self._is_no_news(check.sudden, check.is_same_fault):
-            return Altered(since)
+            return Shift(since)
         return self._open(check.sudden, since, is_sudden=True)
+
+    def _on_slow_fault(self, overall: Diagnosis, since: float) -> Step:
+        if self.open and (self.open[-1].status, self.open[-1].kind) == ("fault", UNSURE):
+            return Name(self.name_latest(overall.kind))
+        return self._open(overall, since, is_sudden=False)
+
+    def _on_change(self, sudden: Diagnosis, overall: Diagnosis, since: float) -> Step:
+        """One of the two diagnoses finds no fault, and gives the cause."""
+        if self.open:
+            return Shift(since)
+        if sudden.is_fault:
+            return self._open(overall, since, is_sudden=False)
+        return self._open(sudden, since, is_sudden=True)
 
     def _is_no_news(self, sudden: Diagnosis, is_same_fault: bool) -> bool:
         """Return whether a sudden fault is only a standing one that has grown or eased. A move never is."""
-        if WRONG_VIEW in self._faults:  # Whatever it now shows was never learnt.
-            return True
         has_no_new_name = sudden.kind in (*self._faults, UNSURE) or UNSURE in self._faults
         return bool(self._faults) and is_same_fault and has_no_new_name and sudden.move is None
 
@@ -201,14 +218,10 @@ class IncidentTracker:
     def _faults(self) -> list[str]:
         return [each.kind for each in self.open if each.status == "fault"]
 
-    def _open(self, diagnosis: Diagnosis, since: float, is_sudden: bool) -> Step:
-        if len(self.open) == MAX_OPEN:
-            return Altered(since)
+    def _open(self, diagnosis: Diagnosis, since: float, is_sudden: bool) -> Open:
         self.count += 1
         self.open.append(OpenIncident(self.count, diagnosis.status, diagnosis.kind))
-        return Opened(self.open[-1], since, is_sudden)
+        return Open(self.open[-1], since, is_sudden)
 
-    def _end(self, n_left: int) -> list[OpenIncident]:
-        ended = self.open[n_left:][::-1]
-        del self.open[n_left:]
-        return ended
+    def _close(self, indices: Sequence[int]) -> list[OpenIncident]:
+        return [self.open.pop(index) for index in sorted(indices, reverse=True)]

@@ -20,18 +20,17 @@ def of_finding(window: Window, finding: Finding, around: Signals) -> int:
     return first_changed(evidence, len(window.frames))
 
 
-def of_return(window: Window, around: Signals) -> int:
-    """Date a window's return to an earlier state."""
-    assert window.back_to is not None
+def of_repair(window: Window, index: int, around: Signals) -> int:
+    """Date the repair of the incident at this index."""
     latest = window.states[-1].references
-    earlier = window.references_of(window.back_to)
+    earlier = window.references_of(index)
     if latest is not None:
         evidence = _along_change(latest.first, around, window.frames)
     elif earlier is not None:  # Then the faulty frames are known only as those that came first.
         faulty = _along_change(earlier.first, around, around.take(slice(len(around) // 4 + 1)))
         evidence = faulty.max() - faulty
     else:
-        evidence = _soundness(window.states[window.back_to], around)
+        evidence = _soundness(window.states[index], around)
     return first_changed(evidence, len(window.frames))
 
 

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
 
 from ..calibration.base import Calibration
 from ..images.times import DAY
 from ..signals.table import Signals
+
+Time = TypeVar("Time", float, np.ndarray)
 
 CLOCK = "clock"  # The column that holds each frame's time on the feed's own clock.
 
@@ -18,7 +23,9 @@ _GAPS_AVERAGED = 1000
 # Image files that lie closer in time than this were copied together, or are a burst. Their times say
 # nothing of how long a fault has lasted, so each counts as the second number of seconds.
 _SHORTEST_REAL_GAP, _GAP_OF_COPIES = 0.5, 5.0
-_KEPT_WINDOWS = 4.5  # The longest wait of an incident, and the window before it.
+KEPT_WINDOWS = 4.5  # The longest wait of an incident, and the window before it.
+MIN_WINDOW = 6  # In frames.
+_NEARLY_FULL = 0.8  # After a gap, a window holds this share of the frames that the fullest did.
 _JITTER = 0.9  # A frame that comes a little early is not passed over.
 
 
@@ -112,7 +119,8 @@ class Lane:
         if not self.frames:
             self.frames = frame
         elif clock - self.frames[CLOCK][-1] >= _JITTER * window / self.frames_per_window:
-            self.frames = Signals.concatenate([self.since(clock - _KEPT_WINDOWS * window), frame])
+            n_kept = max(len(self.since(clock - KEPT_WINDOWS * window)), self.frames_per_window)
+            self.frames = Signals.concatenate([self.frames.take(slice(-n_kept, None)), frame])
         else:
             return False
         if clock - self.last_check < _JITTER * window / self.checks_per_window:
@@ -120,7 +128,23 @@ class Lane:
         self.last_check = clock
         return True
 
+    def start_of_full_window(self, end: float, window: float) -> float:
+        """Return the clock from which the frames fill a window of this length, up to the clock `end`.
+
+        It reaches back over a gap in the feed, so that a few hours of weather never stand for a day.
+        """
+        assert self.frames is not None
+        clocks = self.frames[CLOCK]
+        in_window = np.arange(1, len(clocks) + 1) - clocks.searchsorted(start_of(clocks, window))
+        n_frames = min(max(int(_NEARLY_FULL * in_window.max()), MIN_WINDOW), len(clocks))
+        return min(start_of(end, window), float(clocks[-n_frames]))
+
     def since(self, clock: float) -> Signals:
         """Return the frames from that time on."""
         assert self.frames is not None
         return self.frames.take(slice(self.frames[CLOCK].searchsorted(clock), None))
+
+
+def start_of(end: Time, window: float) -> Time:
+    """Return when a window begins. A frame that lies exactly one window back belongs to the one before."""
+    return end - 0.995 * window

@@ -81,6 +81,10 @@ class RecentState:
             return self
         return self._holding(self.frames.take(self.frames[CLOCK] < clock), period)
 
+    def emptied(self) -> RecentState:
+        """Return the state with nothing to compare frames with."""
+        return RecentState(self.learnt, self.start, self.min_periods)
+
     @cached_property
     def tamper_check(self) -> TamperCheck | None:
         """The check of the view that the frames show, or None if they show no fixed one."""
@@ -91,7 +95,8 @@ class RecentState:
         """The state as a condition of the fitted reference, or None if that cannot be made yet."""
         if self.is_tainted:
             return None
-        if self.n_periods < self.min_periods:
+        first = self.learnt.first
+        if self.n_periods < self.min_periods or first is None or first.calibration.is_too_short:
             return self.inherited
         try:
             return ReferenceSet([self.as_condition()])

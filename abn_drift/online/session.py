@@ -15,10 +15,10 @@ from ..reference.reference_set import MAX_CONDITIONS, Comparison, ReferenceSet
 from ..reference.settings import Settings
 from ..signals.family import Shape
 from ..signals.table import Signals
-from ..simulate.kinds import FROZEN_FEED, GEOMETRY, WRONG_VIEW
-from . import abrupt, incidents, onset
-from .incidents import Check, IncidentTracker, OpenIncident
-from .pace import CLOCK, Lane, Pace
+from ..simulate.kinds import FROZEN_FEED
+from . import abrupt, onset, repairs
+from .incidents import Check, Close, IncidentTracker, Name, Open, OpenIncident, Shift
+from .pace import CLOCK, KEPT_WINDOWS, MIN_WINDOW, Lane, Pace, start_of
 from .recent import Learnt, RecentState
 from .stillness import Stillness
 from .window import Finding, Window
@@ -26,10 +26,8 @@ from .window import Finding, Window
 # The feed with no incident needs so many periods for a reference of its own, and a standing fault so many.
 PERIODS_OF_NORMAL, PERIODS_OF_FAULT = 3.0, 1.5
 _STALE_PERIODS = 10  # After so many, the state from before an incident is of another season.
-_FRAMES_PER_PERIOD = (
-    24  # A state keeps about so many of each period, or all if the images are separate.
-)
-_MIN_WINDOW = 6  # In frames.
+# A state keeps about so many frames of each period, or all if the images are separate.
+_FRAMES_PER_PERIOD = 24
 
 
 class Opened(NamedTuple):
@@ -52,6 +50,17 @@ class Ended(NamedTuple):
 
 
 Event = Opened | Ended
+
+
+class _Moment(NamedTuple):
+    """A frame's time on the feed's own `clock`, and its `time` on the camera's."""
+
+    clock: float
+    time: float
+
+    @classmethod
+    def of(cls, frames: Signals, index: int) -> _Moment:
+        return cls(float(frames[CLOCK][index]), float(frames["time"][index]))
 
 
 @dataclass
@@ -127,7 +136,9 @@ class Session:
 
     def latest_window(self) -> Window | None:
         """Return the frames of the last period, or None if they are too few."""
-        return self._window(self.slow, self.period)
+        if not self.slow.frames:
+            return None
+        return self._window(self.slow, self.slow.start_of_full_window(self.pace.clock, self.period))
 
     def readings(self, spec: ImageSpec) -> Readings | None:
         """Return the readings of the last period, or None if it has too few frames or nothing is learnt.
@@ -157,12 +168,14 @@ class Session:
         self.references = references
         learnt = Learnt(references.first.scaler.shape, self.settings.seed, references.first)
         clock = self.pace.clock + frames["time"] - (self.pace.time or frames["time"][-1])
-        normal = RecentState(learnt, 0.0, PERIODS_OF_NORMAL)
+        frames = frames.with_columns({CLOCK: clock})
         self.states = [
-            normal.with_frames(frames.with_columns({CLOCK: clock}), self.period),
+            RecentState(learnt, 0.0, PERIODS_OF_NORMAL).with_frames(frames, self.period),
             *(RecentState(learnt, state.start, PERIODS_OF_FAULT) for state in self.states[1:]),
         ]
         self.slow.frames = self.quick.frames = None
+        for index in range(len(frames)):  # So the first window is a whole one.
+            self.slow.offer(frames.take([index]), self.period)
 
     def accept(self) -> list[OpenIncident] | None:
         """Make the present view normal, beside all that was, and end and return its incidents.
@@ -184,154 +197,174 @@ class Session:
 
     def _take(self, frame: Signals, clock: float) -> list[Event]:
         scenes = self.references.first.scenes if self.references else None
+        was_frozen = self.stillness.is_frozen
         is_repeat = self.stillness.repeats(frame, clock, scenes)
-        events = self._check_stillness(clock)
-        if is_repeat:
+        events = self._on_stillness() if self.stillness.is_frozen != was_frozen else []
+        if is_repeat or self.stillness.is_frozen:
             return events
         quick = self.pace.quick
         is_slow_due = self.slow.offer(frame, self.period)
         if quick and self.quick.offer(frame, quick):
             events += self._check_last_minute(quick)
         if is_slow_due:
-            events += self._check_last_period(self.period)
+            events += self._check_last_period()
         return events
 
-    def _check_stillness(self, clock: float) -> list[Event]:
-        kinds = [incident.kind for incident in self.tracker.open]
-        if self.stillness.is_frozen == (FROZEN_FEED in kinds):
-            return []
-        if not self.stillness.is_frozen:
-            back = Check(clock, self.period, back_to=kinds.index(FROZEN_FEED), is_certain=True)
+    def _on_stillness(self) -> list[Event]:
+        """Open an incident if the picture has just frozen, or end it if the picture has just moved again."""
+        frozen = [i for i, each in enumerate(self.tracker.open) if each.kind == FROZEN_FEED]
+        if self.stillness.is_frozen and not frozen:
+            finding = Finding(Diagnosis.measured([FROZEN_FEED]))
+            since = _Moment(self.stillness.since_clock, self.stillness.since_time)
+            return self._open_at_once(finding, since, None)
+        if frozen and not self.stillness.is_frozen:
             assert self.pace.time is not None
-            return self._end(self.tracker.update(back), clock, self.pace.time)
-        finding = Finding(Diagnosis.measured([FROZEN_FEED]))
-        step = self.tracker.update(self._certain(finding))
-        return self._enter(
-            step, self.stillness.since_clock, self.stillness.since_time, finding, None
-        )
+            return self._end_at_once(frozen, _Moment(self.pace.clock, self.pace.time))
+        return []
 
     def _check_last_minute(self, seconds: float) -> list[Event]:
-        window = self._window(self.quick, seconds)
+        window = self._window(self.quick, start_of(self.pace.clock, seconds))
         if window is None:
             return []
         state = self.states[-1]
-        if state.lead_up and abrupt.is_mended(window, state.lead_up, state.learnt):
-            back = Check(
-                self.pace.clock, self.period, back_to=len(self.states) - 2, is_certain=True
-            )
-            return self._end(self.tracker.update(back), *_first_of(window.frames))
-
-        kept = self.quick.since(state.start)
+        kept = self.quick.since(max(state.start, self.pace.clock - KEPT_WINDOWS * seconds))
         lead_up = kept.take(kept[CLOCK] < window.frames[CLOCK][0])
+        if state.lead_up and abrupt.is_mended(window, state.lead_up, lead_up, state.learnt):
+            return self._end_at_once([len(self.tracker.open) - 1], _Moment.of(window.frames, 0))
+
         finding = abrupt.abrupt_fault(window, lead_up, state.learnt)
         if finding is None:
             return []
         first = onset.of_abrupt_change(kept, len(window.frames))
-        step = self.tracker.update(self._certain(finding))
-        events = self._enter(step, *_first_of(kept.take([first])), finding, window.against_learnt)
-        if events:
-            self.states[-1] = replace(self.states[-1], lead_up=lead_up.take(slice(first)))
+        events = self._open_at_once(finding, _Moment.of(kept, first), window.against_learnt)
+        self.states[-1] = replace(self.states[-1], lead_up=lead_up.take(slice(first)))
         return events
 
-    def _check_last_period(self, period: float) -> list[Event]:
-        window = self._window(self.slow, period)
+    def _check_last_period(self) -> list[Event]:
+        window = self.latest_window()
         if window is None:
             return []
         learnt = window.against_learnt
         self.is_tested = bool(
             learnt and learnt.verdict.status != "unknown" and not learnt.reference.shortfall
         )
-        sudden, overall = window.sudden, window.overall
-        if sudden or window.back_to is not None:
+        mended = repairs.mended(window)
+        if window.change_from_recent or mended:
             self.last_alarm = self.pace.clock
-        if sudden and _may_be_repair(window, sudden):
-            sudden = None
-        if window.back_to is None and sudden and sudden.comparison is None:
-            check = self._certain(sudden)
-        else:
-            check = Check(
-                self.pace.clock,
-                period,
-                sudden=sudden.diagnosis if sudden else None,
-                overall=overall.diagnosis if overall else None,
-                back_to=window.back_to,
-                is_same_fault=sudden is not None and window.is_same_fault,
-            )
-
-        step = self.tracker.update(check)
+        step = self.tracker.update(self._check_of(window, mended))
         if step is None:
-            self._follow(window, period)
+            self._follow(window)
             return []
-        if isinstance(step, incidents.Named):
-            assert overall
-            return [Opened(step.incident, float(window.frames["time"][0]), overall, learnt)]
-        around = self.slow.since(max(step.since - period, self.states[-1].start))
-        if isinstance(step, incidents.Ended):
-            first = onset.of_return(window, around)
-            return self._end(step, *_first_of(around.take([first])))
+        if isinstance(step, Name):
+            assert window.change_from_learnt
+            start = _Moment.of(window.frames, 0).time
+            return [Opened(step.incident, start, window.change_from_learnt, learnt)]
 
-        is_slow = isinstance(step, incidents.Opened) and not step.is_sudden
-        finding = overall if is_slow else sudden
+        earliest = min(step.since - self.period, float(window.frames[CLOCK][0]))
+        around = self.slow.since(max(earliest, self.states[-1].start))
+        if isinstance(step, Close):
+            first = onset.of_repair(window, mended[0], around)
+            return self._end(step, mended, _Moment.of(around, first))
+        return self._enter_next_state(step, window, around)
+
+    def _check_of(self, window: Window, mended: list[int]) -> Check:
+        """Return what the tracker is to know of a window."""
+        sudden, overall = window.change_from_recent, window.change_from_learnt
+        check = Check(self.pace.clock, self.period, overall=overall.diagnosis if overall else None)
+        if sudden is None or _may_be_repair(window, sudden, mended):
+            return check._replace(mended=mended)
+        if sudden.is_sighting:
+            return self._certain(sudden.diagnosis)
+        return check._replace(sudden=sudden.diagnosis, is_same_fault=repairs.is_same_fault(window))
+
+    def _enter_next_state(self, step: Open | Shift, window: Window, around: Signals) -> list[Event]:
+        """Date the change that a window shows among the frames `around` it, and begin a new state there."""
+        is_sudden = isinstance(step, Shift) or step.is_sudden
+        finding = window.change_from_recent if is_sudden else window.change_from_learnt
         assert finding
         first = onset.of_finding(window, finding, around)
-        if (
-            is_slow and not sudden
-        ):  # The latest state has followed the fault, so it cannot show its end.
-            self.states[-1] = replace(self.states[-1], is_tainted=True)
-        return self._enter(step, *_first_of(around.take([first])), finding, learnt)
+        start = _Moment.of(around, first)
+        if isinstance(step, Shift):
+            lead_up = self.states[-1].lead_up
+            self.states[-1] = replace(self._state_from(start.clock), lead_up=lead_up)
+            return []
 
-    def _window(self, lane: Lane, seconds: float) -> Window | None:
-        """Return a lane's last frames, but none from before the latest state began."""
-        if lane.frames is None:
-            return None
-        # A frame that lies exactly one window back belongs to the window before.
-        frames = lane.since(max(self.pace.clock - 0.995 * seconds, self.states[-1].start))
-        if len(frames) < _MIN_WINDOW:
+        if window.change_from_recent is None:
+            # The latest state has followed the fault, so it cannot show its end.
+            self.states[-1] = replace(self.states[-1], is_tainted=True)
+        finding = finding.from_frame(first - (len(around) - len(window.frames)))
+        incident = self.tracker.name_latest(finding.diagnosis.kind)
+        self._add_state(start.clock)
+        return [Opened(incident, start.time, finding, window.against_learnt)]
+
+    def _window(self, lane: Lane, start: float) -> Window | None:
+        """Return a lane's frames from that clock on, but none from before the latest state began."""
+        frames = lane.since(max(start, self.states[-1].start))
+        if len(frames) < MIN_WINDOW:
             return None
         opened = list(self.tracker.open)
         return Window(
             frames, self.pace.gap, self.references, list(self.states), opened, self.settings
         )
 
-    def _certain(self, finding: Finding) -> Check:
-        diagnosis = finding.diagnosis
+    def _certain(self, diagnosis: Diagnosis) -> Check:
         return Check(self.pace.clock, self.period, diagnosis, diagnosis, is_certain=True)
 
-    def _enter(
-        self,
-        step: incidents.Step | None,
-        clock: float,
-        time: float,
-        finding: Finding,
-        overall: Comparison | None,
+    def _open_at_once(
+        self, finding: Finding, start: _Moment, overall: Comparison | None
     ) -> list[Event]:
-        """Begin a new state at this moment: that of a new incident, or another of the latest one."""
-        old = self.states[-1]
-        new = RecentState(old.learnt, clock, PERIODS_OF_FAULT)
-        if self.slow.frames:
-            new = new.with_frames(self._thinned(self.slow.since(clock)), self.period)
-        if not isinstance(step, incidents.Opened):
-            self.states[-1] = replace(new, lead_up=old.lead_up)
-            return []
-        self.states[-1:] = [old.before(clock, self.period), new]
-        return [Opened(step.incident, time, finding, overall)]
+        step = self.tracker.update(self._certain(finding.diagnosis))
+        self._add_state(start.clock)
+        assert isinstance(step, Open)
+        return [Opened(step.incident, start.time, finding, overall)]
 
-    def _end(self, step: incidents.Step | None, clock: float, time: float) -> list[Event]:
-        """Return to an earlier state at this moment, and forget the frames of the incidents that end."""
-        assert isinstance(step, incidents.Ended)
-        del self.states[len(self.tracker.open) + 1 :]
-        state = self.states[-1]
-        is_stale = state.frames is not None and clock - state.until > _STALE_PERIODS * self.period
-        if self.references and (is_stale or state.is_tainted):
-            self.states[-1] = RecentState(state.learnt, clock, state.min_periods)
+    def _end_at_once(self, mended: list[int], end: _Moment) -> list[Event]:
+        step = self.tracker.update(
+            Check(self.pace.clock, self.period, mended=mended, is_certain=True)
+        )
+        assert isinstance(step, Close)
+        return self._end(step, mended, end)
+
+    def _state_from(self, clock: float) -> RecentState:
+        """Return a new state of a standing fault, with the frames from that clock on."""
+        state = RecentState(self.states[0].learnt, clock, PERIODS_OF_FAULT)
         if self.slow.frames:
-            is_kept = self.slow.frames[CLOCK] >= clock
+            return state.with_frames(self._thinned(self.slow.since(clock)), self.period)
+        return state
+
+    def _add_state(self, clock: float) -> None:
+        """Begin the state of an incident that has just opened, and empty one that is no longer tested."""
+        self.states[-1:] = [self.states[-1].before(clock, self.period), self._state_from(clock)]
+        n_open = len(self.tracker.open)
+        for index in range(2, n_open):
+            if not repairs.is_tested(index, n_open):
+                self.states[index] = self.states[index].emptied()
+
+    def _end(self, step: Close, mended: list[int], end: _Moment) -> list[Event]:
+        """Return to the state from before the mended incidents, and forget the frames that showed them."""
+        n_earlier = mended[0]
+        n_later = len(self.tracker.open) - n_earlier
+        del self.states[n_earlier + 1 :]
+        state = self.states[-1]
+        if (
+            n_later
+        ):  # The feed has never been seen with these incidents and without the mended ones.
+            latest = self._state_from(end.clock)
+            self.states += [*[latest.emptied()] * (n_later - 1), latest]
+        elif self.references and (state.is_tainted or self._is_stale(state, end.clock)):
+            self.states[-1] = RecentState(state.learnt, end.clock, state.min_periods)
+
+        if self.slow.frames:
+            is_kept = self.slow.frames[CLOCK] >= end.clock
             if self.references is None:  # What comes and goes at a new time of day may be a night.
                 is_kept |= self._is_at_new_time(state)
             self.slow.frames = self.slow.frames.take(is_kept)
         if self.quick.frames:
-            self.quick.frames = self.quick.since(clock)
-        return [Ended(incident, time) for incident in step.incidents]
+            self.quick.frames = self.quick.since(end.clock)
+        return [Ended(incident, end.time) for incident in step.incidents]
+
+    def _is_stale(self, state: RecentState, clock: float) -> bool:
+        return state.frames is not None and clock - state.until > _STALE_PERIODS * self.period
 
     def _is_at_new_time(self, state: RecentState) -> np.ndarray:
         assert self.slow.frames
@@ -339,31 +372,37 @@ class Session:
             return np.ones(len(self.slow.frames), bool)
         return state.tamper_check.look(self.slow.frames).is_unknown
 
-    def _follow(self, window: Window, period: float) -> None:
-        """Let the latest state take in the frames that no check has objected to.
-
-        A young state takes them at once, up to the last that shows its view. Later they first wait for a
-        period, so that every window that holds them has been checked.
-        """
-        state, now = self.states[-1], self.pace.clock
-        after = max(state.until, self.last_alarm if self.references else -np.inf)
-        is_young = self.references is None or (
-            state.n_periods < PERIODS_OF_FAULT and not state.inherited
-        )
-        if is_young and len(self.states) > 1:
-            after = state.until
-        if not is_young:
-            if now - state.until < 2 * period:
-                return
-            until = now - period
-        elif window.sighting is None:
-            until = now
+    def _follow(self, window: Window) -> None:
+        """Let the latest state take in the frames that no check has objected to."""
+        state = self.states[-1]
+        is_young = state.n_periods < PERIODS_OF_FAULT and not state.inherited
+        if is_young or self.references is None:
+            after, until = self._span_for_young_state(window)
         else:
-            until = window.frames[CLOCK][window.sighting.is_sound].max(initial=-np.inf)
+            after, until = self._span_for_settled_state()
         frames = self.slow.since(state.start)
         new = frames.take((frames[CLOCK] > after) & (frames[CLOCK] <= until))
         if len(new):
-            self.states[-1] = state.with_frames(self._thinned(new), period)
+            self.states[-1] = state.with_frames(self._thinned(new), self.period)
+
+    def _span_for_young_state(self, window: Window) -> tuple[float, float]:
+        """A young state takes its frames at once, up to the last that shows its view."""
+        after = self.states[-1].until
+        if self.references and not self.tracker.open:
+            after = max(after, self.last_alarm)
+        if window.sighting is None:
+            return after, self.pace.clock
+        return after, window.frames[CLOCK][window.sighting.is_sound].max(initial=-np.inf)
+
+    def _span_for_settled_state(self) -> tuple[float, float]:
+        """Frames wait for a period, so that every window that holds them has been checked.
+
+        They are taken a period at a time, since the state's reference is then made anew.
+        """
+        after, until = self.states[-1].until, self.pace.clock - self.period
+        if until - after < self.period:
+            return after, after
+        return max(after, self.last_alarm), until
 
     def _thinned(self, frames: Signals) -> Signals:
         is_separate = (
@@ -377,10 +416,9 @@ class Session:
     def _present_state(self) -> RecentState | None:
         """Return the state that `accept` is to make normal, or None if nothing differs."""
         state, window = self.states[-1], self.latest_window()
-        if (
-            window is not None and window.sudden is not None
-        ):  # It has changed, and is yet to be announced.
-            first = onset.of_finding(window, window.sudden, window.frames)
+        if window is not None and window.change_from_recent is not None:
+            # It has changed, and that is yet to be announced.
+            first = onset.of_finding(window, window.change_from_recent, window.frames)
             state = RecentState(state.learnt, float(window.frames[CLOCK][first]), PERIODS_OF_FAULT)
         elif not self.tracker.open:
             return None
@@ -393,21 +431,19 @@ class Session:
         return state
 
 
-def _may_be_repair(window: Window, sudden: Finding) -> bool:
-    """Return whether the frames since a sudden change are of an earlier state, or too few to tell.
+def _may_be_repair(window: Window, sudden: Finding, mended: list[int]) -> bool:
+    """Return whether the frames since a sudden change show a repair, or are too few to tell.
 
     A window that holds the moment of a repair is like neither the faulty state nor the sound one.
     """
-    if not window.incidents or window.back_to is not None:
+    if not window.incidents:
         return False
     first = onset.of_finding(window, sudden, window.frames)
     since = replace(window, frames=window.frames.take(slice(first, None)))
-    if len(since.frames) < _MIN_WINDOW or since.back_to is not None:
+    if len(since.frames) < MIN_WINDOW:
         return True
-    is_of_view = sudden.diagnosis.kind in (GEOMETRY, WRONG_VIEW)
-    return is_of_view and since.has_earlier_view
-
-
-def _first_of(frames: Signals) -> tuple[float, float]:
-    """Return the clock and the time of the first of some frames."""
-    return float(frames[CLOCK][0]), float(frames["time"][0])
+    mended = mended or repairs.mended(since)
+    if sudden.diagnosis.kind not in repairs.OF_VIEW:
+        return bool(mended)
+    n_open = len(window.incidents)  # An earlier fault that is mended does not explain another view.
+    return n_open - 1 in mended or repairs.has_earlier_view(since, n_open)

@@ -43,5 +43,8 @@ class Stillness:
         if not is_repeat:
             self.since_clock, self.since_time = clock, float(frame["time"][0])
         # It takes a minute, since a codec repeats an empty room's picture from one key frame to the next.
-        self.is_frozen = is_repeat and is_too_long and clock - self.since_clock >= SHORTEST_FAULT
+        if is_repeat and is_too_long and clock - self.since_clock >= SHORTEST_FAULT:
+            self.is_frozen = True
+        elif self.position.run == 1:
+            self.is_frozen = False
         return is_repeat

@@ -20,11 +20,6 @@ def select_images(
     Raises a `ValueError` if there are fewer than `min_images`, by default the calibration's own number.
     """
     calibration = first.calibration
-    if calibration.is_too_short:
-        raise ValueError(
-            "Expected a reference that shows its own variation, before another is accepted beside it. "
-            f"{calibration.shortfall}"
-        )
     new = signals.take(~first.is_known(signals))
     shows_something = not first.scenes.is_featureless(new).all()
     new = new.take(calibration.select(new, first.scenes, rng) if shows_something else slice(0))

@@ -35,7 +35,7 @@ CONDITION = "condition"
 # A reference keeps none of these. They tell of single images, and the tests need none.
 _UNKEPT_COLUMNS = (
     *("name", "time", "group", "fingerprint", "contrast", "tiles", OTHER_SIZE, CONDITION),
-    *(view.CHANGED_CELLS, view.REPLACED_CELLS, view.DEVIATIONS),
+    *(view.CHANGED_CELLS, view.REPLACED_CELLS, view.NEW_EDGES, view.DEVIATIONS),
 )
 _MIN_ROWS = 2  # No test is possible against fewer held-out rows.
 

@@ -113,6 +113,11 @@ class ReferenceSet:
         one would only let faint faults pass. `mean` is their mean image as it is displayed, within 0-1.
         """
         first, rng = self.first, np.random.default_rng(settings.seed)
+        if first.calibration.is_too_short:
+            raise ValueError(
+                "Expected a reference that shows its own variation, before another is accepted beside it. "
+                f"{first.shortfall}"
+            )
         new = select_images(first, signals, rng)
         for k, reference in enumerate(self.conditions):
             scaled = reference.scale(new)

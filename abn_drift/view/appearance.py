@@ -19,6 +19,7 @@ from ..table import Table
 ASPECTS = ("brightness", "blue", "red", "contrast", "saturation", "sharpness", "noise")
 LIGHT = slice(3)  # The aspects that tell one light from another.
 COLOUR = slice(1, 3)
+SATURATION = ASPECTS.index("saturation")
 
 _BLACK_LEVEL = 8  # In levels of 255. It is added before a logarithm, to quieten the dark.
 _COLOUR_GAIN = 3  # With it, a step in colour is about as visible as the same step in brightness.
@@ -48,9 +49,10 @@ class Appearance(NamedTuple):
         """Take the appearance from raw signals of frames with this working shape."""
         layout = LAYOUT.named(LAYOUT.of(raw), shape)
         levels = _log_level(LEVEL_UNIT * layout["means"])
+        brightness = levels.mean((1, 2))
         return cls(
-            picture=_aspects(raw, shape),
-            levels=levels - levels.mean((1, 2), keepdims=True),
+            picture=np.column_stack([brightness, *_other_aspects(raw, shape)]),
+            levels=levels - brightness[:, None, None],
             detail=layout["energies"] - levels,
             edges=SKETCH.of(raw) / np.float32(sketch.UNIT),
         )
@@ -60,7 +62,8 @@ class Appearance(NamedTuple):
         return Appearance(*(part[rows] for part in self))
 
 
-def _aspects(raw: Table, shape: Shape) -> np.ndarray:
+def _other_aspects(raw: Table, shape: Shape) -> list[np.ndarray]:
+    """Return the `ASPECTS` that follow the brightness."""
     tone = TONE.named(TONE.of(raw), shape)
     brightness, contrast, sharpness, noise = picture.readings(tone, TEXTURE.of(raw)).T[:4]
     log_brightness = _log_level(brightness)
@@ -70,16 +73,13 @@ def _aspects(raw: Table, shape: Shape) -> np.ndarray:
     n_colours = min(tone["means"].shape[1] - 1, 2)
     cast[:, :n_colours] = LEVEL_UNIT * tone["means"][:, 1:3]
     colour_spread[:, :n_colours] = np.exp(tone["spreads"][:, 1:3])
-    return np.column_stack(
-        [
-            log_brightness,
-            _COLOUR_GAIN * cast / (np.exp(log_brightness)[:, None] + _BLACK_LEVEL),
-            np.log(contrast) - log_brightness,
-            np.log(colour_spread.mean(1) + 0.5) - log_brightness,
-            np.log(sharpness),
-            np.log(noise),
-        ]
-    )
+    return [
+        _COLOUR_GAIN * cast / (np.exp(log_brightness)[:, None] + _BLACK_LEVEL),
+        np.log(contrast) - log_brightness,
+        np.log(colour_spread.mean(1) + 0.5) - log_brightness,
+        np.log(sharpness),
+        np.log(noise),
+    ]
 
 
 def _log_level(levels: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,13 +14,13 @@ from ..signals.families import PHASES, VIEW
 from ..signals.family import Shape
 from ..signals.phases import chance_error, register
 from ..table import Columns, Table
-from .appearance import ASPECTS, COLOUR, LIGHT, Appearance
+from .appearance import ASPECTS, COLOUR, LIGHT, SATURATION, Appearance
 from .lights import find_lights
 
 # The columns that `View.compare` gives, beside that of the family `view`.
 IN_LIGHT, SHOWS_VIEW, MATCH, IS_LOST = "light", "shows_view", "view_match", "is_lost"
 CHANGED_CELLS, REPLACED_CELLS, DEVIATIONS = "changed_cells", "replaced_cells", "deviations"
-CHANGED_AREA = "changed_area"
+CHANGED_AREA, NEW_EDGES = "changed_area", "new_edges"
 UNSEEN_LIGHT = -1  # The light of a frame that is far darker than any that was learnt.
 
 MAX_FRAMES = 400  # A view is fitted on at most so many, evenly spaced.
@@ -42,12 +43,19 @@ _BEST_KEPT, _LOST = 0.75, 0.35
 # No level, detail or aspect is taken to vary by less than these, in log units.
 _MIN_LEVEL_SPREAD, _MIN_DETAIL_SPREAD, _MIN_ASPECT_SPREAD = 0.05, 0.15, 0.05
 # A cell has changed if it lies so many standard deviations from what the other cells predict of it,
-_CHANGED = 3.5
+_CHANGED = 3.0
 # and if that is visible: its level or its detail is off by at least so much.
 _VISIBLE_LEVEL, _VISIBLE_DETAIL = 0.15, 0.6
 _LEAST_WEIGHT = 0.1  # Of a cell with no landmark, in a frame's exposure.
 _GONE = 0.5  # A landmark is gone if less than this share of its edges is left.
 _ODD = 3  # In standard deviations. An aspect adds to a frame's score from there on.
+_GREY = -4.0  # A light with a lower saturation is that of a camera's night mode.
+_PROJECTIONS = (
+    8  # So many numbers stand for a cell's new edges. They are too few to show a picture.
+)
+_FAINT_PATTERN = (
+    0.02  # It is added to the energy of a cell's usual edges, which the sky has none of.
+)
 
 _FIXED_MATCH = 4  # In standard errors: how well a fixed view's better frames match their mean.
 
@@ -126,6 +134,11 @@ class Light:
         landmarks[[0, -1]] = False
         return landmarks
 
+    @property
+    def is_grey(self) -> bool:
+        """Whether the camera shows no colour in this light."""
+        return bool(self.picture[SATURATION] < _GREY)
+
     def distance(self, frames: Appearance) -> np.ndarray:
         """Return how unlike this light each frame is, but for a term that all lights share."""
         of_tone = np.square(frames.picture[:, LIGHT] - self.picture[LIGHT]).sum(1)
@@ -137,6 +150,20 @@ class Light:
         products = _cell_means(frames.edges * self.edges, self.strength.shape)
         return products / np.maximum(self.strength, _LANDMARK)
 
+    def new_edges(self, frames: Appearance) -> np.ndarray:
+        """Return the edges that the usual ones do not account for, as random projections of each cell.
+
+        The result has the shape (n, rows, columns, _PROJECTIONS). The inner product of two frames' values
+        estimates the energy of the new edges that both show.
+        """
+        grid = self.strength.shape
+        usual_energy = _cell_means(np.square(self.edges)[None], grid) + np.float32(_FAINT_PATTERN)
+        usual_part = _cell_means(frames.edges * self.edges, grid).clip(0) / usual_energy
+        signs = _random_signs(self.edges.shape, grid)
+        of_frames = np.stack([_cell_means(frames.edges * each, grid) for each in signs], -1)
+        of_usual = np.moveaxis(_cell_means(self.edges * signs, grid), 0, -1)
+        return of_frames - usual_part[..., None] * of_usual
+
     def differences(self, frames: Appearance) -> Columns:
         """Return the columns of `View.compare` that depend on this light alone."""
         levels = frames.levels - self.levels
@@ -144,7 +171,8 @@ class Light:
         kept = self.kept(frames)
         # A cover moves the frame's mean level. So the exposure is taken from the cells that are as they were.
         weights = kept.clip(_LEAST_WEIGHT, 1)
-        relit = levels - np.average(levels, (1, 2), weights, keepdims=True)
+        offset = np.average(levels, (1, 2), weights)
+        relit = levels - offset[:, None, None]
         is_changed = _stands_out(levels, self.level_whitening) & (np.abs(relit) > _VISIBLE_LEVEL)
         is_changed |= _stands_out(detail, self.detail_whitening) & (
             np.abs(detail) > _VISIBLE_DETAIL
@@ -156,9 +184,15 @@ class Light:
         is_replaced = np.where(self.strength > _LANDMARK, is_gone, sharp_edges > _VISIBLE_DETAIL)
 
         picture = frames.picture - self.picture
+        picture[:, 0] += offset
         deviations = picture / self.spreads
         deviations[:, COLOUR] = picture[:, COLOUR] @ self.colour_whitening
-        return {CHANGED_CELLS: is_changed, REPLACED_CELLS: is_replaced, DEVIATIONS: deviations}
+        return {
+            CHANGED_CELLS: is_changed,
+            REPLACED_CELLS: is_replaced,
+            NEW_EDGES: self.new_edges(frames),
+            DEVIATIONS: deviations,
+        }
 
 
 @dataclass(frozen=True)
@@ -232,9 +266,11 @@ class View:
             and `IS_LOST` says that next to none are.
             `CHANGED_CELLS` marks the cells whose level or detail is off, and `CHANGED_AREA` is their
             share. `REPLACED_CELLS` marks those that show other edges than they did.
+            `NEW_EDGES` is what `Light.new_edges` gives.
             `DEVIATIONS` holds each of the `ASPECTS` in standard deviations.
-            The family `view` has three scores, which are near 0 for a usual frame and about 1 for a
-            gross fault: for a lost view, for the changed area, and for the aspect that deviates most.
+            The family `view` has four scores, which are near 0 for a usual frame and about 1 for a
+            gross fault: for a lost view, for the changed area, for the colour, and for the other aspect
+            that deviates most. The colour has its own, since fog and rain hardly change it.
         """
         frames = Appearance.of(raw, self.shape)
         n = len(raw)
@@ -242,12 +278,19 @@ class View:
         columns = {
             CHANGED_CELLS: np.empty(frames.levels.shape, bool),
             REPLACED_CELLS: np.empty(frames.levels.shape, bool),
+            NEW_EDGES: np.empty((*frames.levels.shape, _PROJECTIONS), np.float32),
             DEVIATIONS: np.empty((n, len(ASPECTS)), np.float32),
         }
         for index in np.unique(light):
             own = light == index
             for name, values in self.lights[index].differences(frames.take(own)).items():
                 columns[name][own] = values
+
+        # A camera with a night mode stays in colour on a bright night, as when snow has fallen.
+        is_grey = np.array([each.is_grey for each in self.lights])
+        is_in_other_mode = is_grey[light] & ~is_grey.all() & (frames.picture[:, SATURATION] > _GREY)
+        columns[DEVIATIONS][is_in_other_mode, COLOUR] = 0
+        columns[DEVIATIONS][is_in_other_mode, SATURATION] = 0
 
         shows_view = self._shows_view()
         match, best_kept = np.zeros((2, n), np.float32)
@@ -264,7 +307,8 @@ class View:
         is_unseen = frames.picture[:, 0] < darkest - _FAR_DARKER
         should_show &= self.is_recognisable & ~is_unseen
         loss = np.where(should_show, (2 - best_kept / _LOST).clip(0, 1), 0)
-        oddness = (np.abs(columns[DEVIATIONS]).max(1) / _ODD - 1).clip(0, 2)
+        oddness = (np.abs(columns[DEVIATIONS]) / _ODD - 1).clip(0, 2)
+        of_colour, of_rest = oddness[:, COLOUR].max(1), np.delete(oddness, COLOUR, 1).max(1)
         return {
             **columns,
             IN_LIGHT: np.where(is_unseen, UNSEEN_LIGHT, light),
@@ -272,7 +316,7 @@ class View:
             MATCH: match,
             IS_LOST: best_kept < _LOST,
             CHANGED_AREA: area,
-            VIEW.column: np.column_stack([loss, (4 * area).clip(0, 2), oddness]),
+            VIEW.column: np.column_stack([loss, (4 * area).clip(0, 2), of_colour, of_rest]),
         }
 
     def _shows_view(self) -> np.ndarray:
@@ -291,6 +335,13 @@ def may_be_fixed(raw: Table, shape: Shape) -> bool:
 def _cell_means(x: np.ndarray, grid: Sequence[int]) -> np.ndarray:
     down, across = map(matrices.averaging, x.shape[1:], grid)
     return down @ x @ across.T
+
+
+@lru_cache(maxsize=16)
+def _random_signs(size: tuple[int, ...], grid: tuple[int, ...]) -> np.ndarray:
+    """Return the patterns that new edges are projected on, scaled so that a cell keeps its mean energy."""
+    signs = np.random.RandomState(0).choice([-1, 1], (_PROJECTIONS, *size))
+    return (signs * np.sqrt(np.prod(size) / np.prod(grid) / _PROJECTIONS)).astype(np.float32)
 
 
 def _robust_spread(deviations: np.ndarray) -> np.ndarray:
