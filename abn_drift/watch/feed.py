@@ -165,6 +165,11 @@ class FeedRunner:
 
     def accept(self) -> str:
         """Make the present view normal, in the caller's transaction. Return the answer for the user."""
+        if self._fit is not None:  # The fit has left out the frames of the open incidents.
+            raise ValueError(
+                f"Expected a feed that can take a new view, but {self.record.name} is being fitted. "
+                "Try again in a minute."
+            )
         return requests.accept(self._history, self.record, self._store, self._session)
 
     def _idle(self) -> None:

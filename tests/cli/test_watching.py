@@ -58,7 +58,7 @@ def test_an_error_repeats_no_password(arguments, root):
 
 
 def test_history_refuses_a_folder_that_is_no_state_folder(tmp_path):
-    assert "used as --state" in invoke("history", tmp_path, status=2).stderr
+    assert "state folder of watch" in invoke("history", tmp_path, status=2).stderr
 
 
 def test_history_refuses_a_later_version(empty_state):

@@ -3,15 +3,7 @@
 import pytest
 
 from abn_drift.diagnosis.result import Diagnosis
-from abn_drift.online.incidents import (
-    MAX_OPEN,
-    Altered,
-    Check,
-    Ended,
-    IncidentTracker,
-    Named,
-    Opened,
-)
+from abn_drift.online.incidents import Check, Close, IncidentTracker, Name, Open, Shift
 
 PERIOD = 8
 CHANGE = Diagnosis("unsure", [], is_fault=False)
@@ -62,7 +54,7 @@ def test_an_incident_opens_after_its_wait_and_no_sooner(diagnosis, periods, stat
 
 
 def test_a_certain_fault_opens_at_once():
-    assert isinstance(Feed().sees(0.125, plain("wrong view"), is_certain=True), Opened)
+    assert isinstance(Feed().sees(0.125, plain("wrong view"), is_certain=True), Open)
 
 
 def test_a_spell_of_weather_that_comes_and_goes_opens_nothing():
@@ -72,11 +64,12 @@ def test_a_spell_of_weather_that_comes_and_goes_opens_nothing():
         assert feed.checks(0.125) is None
 
 
-def test_a_wait_starts_again_after_a_gap_in_the_feed():
+def test_a_gap_in_the_feed_counts_as_half_a_period_however_long_it_is():
     feed = Feed()
-    feed.sees(1.5, CHANGE)
-    feed.time += 3 * PERIOD
-    assert feed.sees(1.5, CHANGE) is None
+    feed.sees(1, CHANGE)
+    feed.time += 30 * PERIOD
+    assert feed.sees(0.625, CHANGE) is None
+    assert isinstance(feed.sees(0.125, CHANGE), Open)
 
 
 def test_a_season_that_the_recent_state_has_followed_opens_nothing():
@@ -111,13 +104,13 @@ def test_a_second_fault_is_announced_and_the_first_stays_open():
 @pytest.mark.parametrize("later", [plain("blur"), plain("unsure"), CHANGE])
 def test_a_fault_that_grows_or_alters_is_announced_once(later):
     feed = Feed(plain("blur"))
-    assert isinstance(feed.sees(3, later, is_same_fault=True), Altered)
+    assert isinstance(feed.sees(3, later, is_same_fault=True), Shift)
     assert feed.open == ["blur"]
 
 
 @pytest.mark.parametrize("kind", ["blur", "unsure"])
 def test_a_change_in_another_direction_is_announced_whatever_its_name(kind):
-    assert isinstance(Feed(plain("blur")).sees(1, plain(kind)), Opened)
+    assert isinstance(Feed(plain("blur")).sees(1, plain(kind)), Open)
 
 
 def test_each_move_is_announced():
@@ -129,27 +122,33 @@ def test_a_wrong_view_has_no_second_fault_of_its_picture():
 
 
 def test_a_slow_fault_is_found_beside_a_move_but_is_not_sought_beside_another_fault():
-    assert isinstance(Feed(MOVE).checks(4, overall=plain("haze")), Opened)
+    assert isinstance(Feed(MOVE).checks(4, overall=plain("haze")), Open)
     assert Feed(plain("blur")).checks(50, overall=plain("haze")) is None
 
 
 def test_a_fault_with_no_name_gets_one_without_a_new_incident():
     feed = Feed(plain("unsure"))
-    assert isinstance(feed.checks(4, overall=plain("blur")), Named)
+    assert isinstance(feed.checks(4, overall=plain("blur")), Name)
     assert (feed.open, feed.tracker.count) == (["blur"], 1)
 
 
-def test_a_return_ends_every_later_incident_the_latest_first():
+def test_mended_incidents_end_the_latest_first():
     feed = Feed(MOVE, plain("blur"), plain("noise"))
-    step = feed.checks(1, back_to=1)
-    assert isinstance(step, Ended)
+    step = feed.checks(1, mended=[1, 2])
+    assert isinstance(step, Close)
     assert [incident.kind for incident in step.incidents] == ["noise", "blur"]
     assert feed.open == ["geometry"]
 
 
+def test_the_first_incident_can_end_while_a_later_one_stands():
+    feed = Feed(MOVE, plain("blur"))
+    feed.checks(1, mended=[0])
+    assert feed.open == ["blur"]
+
+
 def test_a_brief_return_ends_nothing():
     feed = Feed(plain("blur"))
-    assert feed.checks(0.25, back_to=0) is None
+    assert feed.checks(0.25, mended=[0]) is None
     assert feed.checks(5, overall=plain("blur")) is None
 
 
@@ -167,6 +166,6 @@ def test_accepting_ends_all():
     assert feed.tracker.status is None
 
 
-def test_no_incident_is_displaced_when_too_many_are_open():
-    feed = Feed(*[MOVE] * (MAX_OPEN + 3))
-    assert [incident.number for incident in feed.tracker.open] == list(range(1, MAX_OPEN + 1))
+def test_no_incident_is_displaced_however_many_are_open():
+    feed = Feed(*[MOVE] * 30)
+    assert [incident.number for incident in feed.tracker.open] == list(range(1, 31))

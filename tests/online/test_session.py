@@ -21,6 +21,7 @@ from support.mishaps import (
 )
 
 from abn_drift import shifts
+from abn_drift.online.repairs import MAX_TESTED
 
 
 def test_healthy_days_open_no_incident(camera):
@@ -114,6 +115,25 @@ def test_the_second_fault_ends_while_the_first_stands(camera):
     assert feed.incidents(days(2, 4)) == [(1, "ended")]
 
 
+def test_the_first_fault_ends_while_the_second_stands(camera):
+    feed = Feed(camera)
+    feed.events(days(2, 5))
+    assert feed.incidents(moved(days(6, 1))) == [(1, "geometry")]
+    assert feed.incidents(shifts.apply(moved(days(4, 2)), "noise")) == [(2, "noise")]
+    assert feed.incidents(shifts.apply(days(4, 3), "noise")) == [(1, "ended")]
+    assert feed.incidents(days(3, 4)) == [(2, "ended")]
+
+
+def test_more_incidents_than_are_tested_all_open_and_all_end(camera):
+    feed = Feed(camera)
+    feed.events(days(3, 50))
+    places = [(down, right) for down in (2, 4, -2) for right in (2, 4, -2, -4)][: MAX_TESTED + 2]
+    for number, place in enumerate(places, 1):
+        assert feed.incidents(np.roll(days(3, number), place, (1, 2))) == [(number, "geometry")]
+    feed.events(days(3, 51))
+    assert feed.session.status == "normal"
+
+
 @pytest.mark.parametrize("length", [24, 27, 30])
 def test_a_camera_that_is_put_back_opens_no_second_incident(camera, length):
     x = np.concatenate([days(1, 1), moved(days(3, 2))[:length], days(3, 3)])
@@ -136,6 +156,13 @@ def test_a_frozen_feed_is_an_incident_until_the_picture_moves(camera):
     (opened,) = feed.events(FROZEN_FROM_30)
     assert (opened.incident.kind, opened.start) == ("frozen feed", hourly(30))
     assert feed.incidents(days(3, 2)) == [(1, "ended")]
+
+
+def test_a_black_feed_is_one_incident_however_long_it_lasts(camera):
+    feed = Feed(camera)
+    feed.events(days(2, 1))
+    assert feed.incidents(np.zeros_like(days(10, 2))) == [(1, "local obstruction")]
+    assert feed.incidents(days(3, 3)) == [(1, "ended")]
 
 
 def test_a_frozen_feed_cannot_be_accepted(camera):
@@ -169,6 +196,26 @@ def test_accepting_ends_the_incident_and_keeps_the_old_view_and_faults_in_the_ne
     assert [incident.number for incident in feed.session.accept()] == [1]
     assert feed.incidents(np.concatenate([moved(days(10, 2)), days(5, 3)])) == []
     assert feed.incidents(blurred(moved(days(3, 4))))[0][0] == 2
+
+
+def test_a_camera_may_turn_between_its_accepted_views(camera):
+    feed = Feed(camera)
+    feed.events(np.concatenate([days(2, 5), elsewhere(days(3, 1))]))
+    feed.session.accept()
+    in_turn = [days(3, 2), elsewhere(days(3, 3)), days(3, 4)]
+    assert feed.incidents(np.concatenate(in_turn)) == []
+
+
+@pytest.mark.parametrize(
+    "clock",
+    [lambda n: n * 86400.0, lambda n: hourly(n) + n // DAY * 6 * 86400],
+    ids=["a frame a day", "a day a week"],
+)
+def test_a_feed_with_long_gaps_has_incidents_too(camera, clock):
+    feed = Feed(camera, clock)
+    assert feed.incidents(days(3, 1)) == []
+    assert feed.incidents(blurred(days(4, 2))) == [(1, "blur")]
+    assert feed.incidents(days(4, 3)) == [(1, "ended")]
 
 
 def test_against_a_few_days_only_a_gross_fault_is_known(camera):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from support import assert_rate, scenes
 from support.detectors import alarms, copy_of, untrained
 from support.feeds import DAY, days, lots, to_bytes, view, with_clock
@@ -62,6 +63,19 @@ def test_a_fault_that_shows_only_at_night_is_a_fault():
     # Each batch is a night and the day that follows it.
     x = with_web_at_night(with_grey_nights(days(4, 1)))[8:-4]
     assert {status for status, _ in named(cd, x)} == {"fault"}
+
+
+def test_spots_all_over_the_glass_are_an_obstruction(camera):
+    spots = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=NEW.shape[1:3]), 0.8)
+    is_spot = spots > np.quantile(spots, 0.75)
+    x = to_bytes(NEW * np.where(is_spot, 0.4, 1)[..., None])
+    assert named(camera, x) == {("fault", "local obstruction")}
+
+
+def test_a_few_pictures_that_repeat_leave_no_view_to_show_them():
+    with pytest.warns(UserWarning):
+        cd = untrained(np.tile(NEW[:3], (20, 1, 1, 1)))
+    assert cd._core.reference.scaler.view is None
 
 
 def test_other_things_in_a_part_of_the_view_are_no_fault(camera):

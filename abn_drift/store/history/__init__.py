@@ -1,4 +1,4 @@
-"""What `watch` knows of its feeds, in one SQLite file. docs/watching.md describes it.
+"""What `watch` or the server knows of its feeds, in one SQLite file. docs/watching.md describes it.
 
 All of the project's SQL lies in this package. Other code calls the named queries of `History`, and gets
 the records of `records`.

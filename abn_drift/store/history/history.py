@@ -44,7 +44,7 @@ class History:
         self._path = folder / FILE
         if not (create or self._path.is_file()):
             raise FileNotFoundError(
-                f"Expected a folder that watch has used as --state, got {folder}."
+                f"Expected the state folder of watch or of a server, got {folder}."
             )
         self._db = Database(self._path)
         try:
