@@ -20,10 +20,9 @@ from .pace import CLOCK
 from .recent import RecentState, traits
 from .tampering import Sighting
 
-# A window slides, so a period has several chances to alarm. Each test is made at this multiple of `p_val`.
+# A window slides, so a period has several chances to alarm. So a finding needs this share of `p_val`,
+# unless it is a fault that was measured or that leaves no doubt. That is evidence in itself.
 _LEVEL = 0.2
-# A fault that was measured, or that leaves no doubt, is evidence in itself, and needs only this multiple.
-_LEVEL_IF_SURE = 10
 # A feed is back only if its p-value is over this. So a fault that is barely significant does not come and go.
 _CLEARLY_QUIET = 0.2
 # The frames that were learnt cannot be tested. If they fill more than this share of a window, the rest
@@ -204,8 +203,7 @@ class Window:
         n_frames = np.ptp(self.frames[CLOCK]) / max(self.gap, 1e-9)
         spacing = round(min(n_frames, references.first.calibration.span) / len(self.frames))
         run = self.frames.with_columns({SPACING: np.full(len(self.frames), max(spacing, 1))})
-        level = min(_LEVEL_IF_SURE * self.settings.p_val, _CLEARLY_QUIET)
-        return references.test(run, replace(self.settings, p_val=level))
+        return references.test(run, self.settings)
 
 
 def is_clearly_quiet(comparison: Comparison | None) -> bool:

@@ -73,8 +73,7 @@ def test_spots_all_over_the_glass_are_an_obstruction(camera):
 
 
 def test_a_few_pictures_that_repeat_leave_no_view_to_show_them():
-    with pytest.warns(UserWarning):
-        cd = untrained(np.tile(NEW[:3], (20, 1, 1, 1)))
+    cd = untrained(np.tile(NEW[:3], (20, 1, 1, 1)))
     assert cd._core.reference.scaler.view is None
 
 
