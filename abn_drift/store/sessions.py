@@ -112,9 +112,11 @@ class SessionStore:
             "states": [_STATE.dump(state) for state in session.states],
         }
         self._put("session", counters)
+        # With new references, the frames that stay in a lane may have another encoder's signals.
+        is_relearnt = session.references is not self._stored_parts.get(_LEARNT)
         self._write_large_parts(_large_parts(session))
         for name in _LANES:
-            self._write_lane(name, getattr(session, name))
+            self._write_lane(name, getattr(session, name), is_relearnt)
 
     def read(self) -> Session | None:
         """Return the stored session, or None if the feed has none yet."""
@@ -162,11 +164,12 @@ class SessionStore:
             )
         self._stored_parts = parts
 
-    def _write_lane(self, name: str, lane: Lane) -> None:
+    def _write_lane(self, name: str, lane: Lane, afresh: bool) -> None:
         clocks, stored = _clocks(lane), self._stored_clocks[name]
-        for clock in stored - clocks:
+        unchanged = set() if afresh else clocks & stored
+        for clock in stored - unchanged:
             self._blobs.remove_frame(self._feed, name, clock)
-        for clock in clocks - stored:
+        for clock in clocks - unchanged:
             frame = lane.since(clock).take(slice(1))
             self._blobs.put_frame(self._feed, name, clock, _packed(dump_signals([frame])))
         self._stored_clocks[name] = clocks

@@ -63,6 +63,12 @@ def test_a_state_folder_that_has_learnt_refuses_a_detector(short, watch_once):
     assert "Leave --model" in watch_once(short.state, short.folder, status=2).stderr
 
 
+def test_a_feed_carries_on_after_a_restart_that_follows_its_fit(short, tmp_path):
+    state = shutil.copytree(short.state, tmp_path / "state")
+    folder = aged(write_days(tmp_path / "gate", days(1, 1, 16), 72))
+    assert "gate: unknown; 84 images" in watch(state, folder).stdout
+
+
 def test_a_feed_that_cannot_be_learnt_collects_as_many_frames_again(tmp_path, monkeypatch):
     sizes = []
 
