@@ -75,9 +75,8 @@ def _images_of(block: Columns, column: str) -> Any:
     images: Any = block[column]
     if images.ndim == 1:
         images = images.tolist()
-    if (
-        "name" in block
-    ):  # The time is read from the name, since the folders above say nothing of it.
+    # The time is read from the name, since the folders above say nothing of it.
+    if "name" in block:
         names = block["name"].tolist()
         images = [Stamped.of(image, from_path(name)) for image, name in zip(images, names)]
     if "label" in block:

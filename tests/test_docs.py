@@ -121,6 +121,12 @@ def test_the_page_on_explanations_names_the_cause_and_checks_the_accuracy(run_pa
     assert page.checked.accuracy_interval[1] < 0.7
 
 
+def test_the_page_on_readings_prints_each_with_its_usual_range(run_page):
+    page = run_page("docs/readings.md")
+    value, low = re.search(r"sharpness: (\S+) \(usually (\S+) to", page.printed).groups()
+    assert float(value) < float(low)
+
+
 def test_the_page_on_streams_reports_the_fault_and_then_accepts_it(run_page):
     page = run_page("docs/streams.md")
     first_alarm = re.match(r"fault .* since frame (\d+)", page.printed)

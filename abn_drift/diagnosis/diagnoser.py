@@ -46,23 +46,13 @@ from .result import Diagnosis
 
 SAMPLE = 5000  # So many of a reference's rows stand for all.
 
-_OF_PICTURE = (
-    BLUR,
-    NOISE,
-    BRIGHTNESS,
-    CONTRAST,
-    HAZE,
-    COLOUR,
-    COMPRESSION,
-)  # These move a reading.
-_OF_ANY_FORM = (
-    OBSTRUCTION,
-    UNSURE,
-)  # These take too many forms for images to resemble their simulations.
+# These move a reading.
+_OF_PICTURE = (BLUR, NOISE, BRIGHTNESS, CONTRAST, HAZE, COLOUR, COMPRESSION)
+# These take too many forms for images to resemble their simulations.
+_OF_ANY_FORM = (OBSTRUCTION, UNSURE)
 _OUT_OF_RANGE = 2 * 255  # Only a wrong scale gives an image this mean level.
-_SURE_RISE = (
-    0.9  # The classifier is sure of a fault if three quarters of the images have this rise.
-)
+# The classifier is sure of a fault if three quarters of the images have this rise.
+_SURE_RISE = 0.9
 _USUAL_OUTLIERS = 0.5  # In standard deviations of the outlier score.
 _SURE_LOG_ODDS = 4.0  # Of one image's not being clean.
 # An image is in new conditions if their probability is over the first, and spared if under the second.
@@ -113,6 +103,9 @@ class Diagnoser:
             return Diagnosis.measured([RESOLUTION, fault or UNSURE, *facts.kinds])
         if facts.kinds:
             return Diagnosis.measured(_in_order(facts, fault), move=facts.move, hidden=facts.hidden)
+        # A plain wall has no detail but its noise. Without that it looks smudged, though nothing is hidden.
+        if fault == OBSTRUCTION and facts.has_lost_grain:
+            fault = COMPRESSION
         if fault:
             is_sure = evidence.steady_rise > _SURE_RISE
             # A foggy day is steady too, but it spares what is near, and so leaves some doubt.
@@ -147,9 +140,8 @@ class Diagnoser:
             return True
         if kind in _OF_ANY_FORM:
             return False
-        if kind in _OF_PICTURE and self._is_beyond_range(
-            batch
-        ):  # It is stronger than any simulation.
+        # A fault may be stronger than any simulation.
+        if kind in _OF_PICTURE and self._is_beyond_range(batch):
             return False
         own = self.probabilities(batch)[:, self.classifier.kinds.index(kind)]
         return not self.classifier.resembles(batch.take(own >= own.max() / 2), kind)

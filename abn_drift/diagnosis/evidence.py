@@ -132,9 +132,8 @@ class UsualProbabilities:
         The fewer the images, the less doubt they may leave, since weather can pass for any fault in a few.
         """
         shares = _SHARES * np.sqrt(min(n_images / _FULL_BATCH, 1))
-        if (
-            not self._min_rise
-        ):  # Then there is no weather, and the standard errors allow for the size.
+        # With no least rise there is no weather, and the standard errors allow for the size.
+        if not self._min_rise:
             shares = np.ones_like(shares)
         doubt = (1 - self._min_rise) * shares**1.5
         return 1 - np.outer(doubt, [1] * len(self._kinds) + [_DOUBT_OF_ANY])

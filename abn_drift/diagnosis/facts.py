@@ -43,7 +43,9 @@ _SAME_MOVE = 0.5  # In pixels of the working size.
 _HIDDEN_AREA = 0.06  # The least share of the frame that counts as hidden, or as a changed scene.
 _LARGE_AREA = 0.15
 _COVERED_AREA = 0.2  # A cover this large moves the whole picture's brightness, contrast and colour.
-_SOUND = 0.5  # Frames in another light are sound if they differ in under this share of a changed area.
+_SOUND = (
+    0.5  # Frames in another light are sound if they differ in under this share of a changed area.
+)
 
 # A cell shows new edges if those that its frames share have this energy, where strong edges have 1.
 _NEW_EDGES = 0.2
@@ -80,6 +82,8 @@ class Facts(NamedTuple):
         Whether new edges lie all over the view, as those of mud or a web do.
     is_covered : bool
         Whether a large area is hidden in every light.
+    has_lost_grain : bool
+        Whether the picture has steadily less noise than usual, as after a change of its codec.
     """
 
     kinds: list[str]
@@ -88,6 +92,7 @@ class Facts(NamedTuple):
     has_scene_changed: bool = False
     is_overlaid: bool = False
     is_covered: bool = False
+    has_lost_grain: bool = False
 
 
 def measure_facts(frames: Table, template: np.ndarray | None, shape: Shape) -> Facts:
@@ -97,9 +102,8 @@ def measure_facts(frames: Table, template: np.ndarray | None, shape: Shape) -> F
     lack is not measured.
     """
     move = None if template is None else agreed_move(frames, template, shape)
-    if (
-        move is not None
-    ):  # After a move every place differs, so only the whole picture can tell more.
+    # After a move every place differs, so only the whole picture can tell more.
+    if move is not None:
         return Facts([GEOMETRY], move)
     if view.IN_LIGHT not in frames:
         return Facts([])
@@ -117,12 +121,14 @@ def measure_facts(frames: Table, template: np.ndarray | None, shape: Shape) -> F
         # The brightness is that of the cells that are as they were, so no cover accounts for it.
         kinds = [BRIGHTNESS, OBSTRUCTION, *kinds] if BRIGHTNESS in kinds else [OBSTRUCTION, *kinds]
     is_large = hidden is not None and bool(hidden.mean() >= _COVERED_AREA)
+    noise = frames[view.DEVIATIONS][:, ASPECTS.index("noise")]
     return Facts(
         list(dict.fromkeys(kinds)),
         hidden=hidden,
         has_scene_changed=any(area.replaced.mean() >= _HIDDEN_AREA for area in areas),
         is_overlaid=any(area.is_overlaid for area in areas),
         is_covered=is_large and all(area.is_hidden for area in areas),
+        has_lost_grain=bool(np.quantile(noise, _STEADY) < -_FAR / 2),
     )
 
 

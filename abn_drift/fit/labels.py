@@ -69,9 +69,8 @@ def _with_classes(encoder: Encoder, reference: Reference, scan: Scan) -> Matched
 
     classes, class_of_label = match(scan.labels)
     named = replace(encoder, classes=classes, labels=class_of_label)
-    class_of_code = named.codes(
-        [*scan.labels, None]
-    )  # The code UNKNOWN is -1, and takes the last entry.
+    # The code UNKNOWN is -1, and takes the last entry.
+    class_of_code = named.codes([*scan.labels, None])
     with_classes = reference.with_labels(class_of_code[codes])
     if not scan.guessed_labels:
         return Matched(named, with_classes, scan.assumption)

@@ -75,9 +75,8 @@ class Pace:
         shortest = max(_FEWEST_FRAMES * self.gap, 2 * self.shortest_fault)  # It must fill half.
         if calibration is None:
             return max(DAY, shortest)
-        if (
-            calibration.is_exchangeable
-        ):  # Then a period is as long as it takes to learn a condition.
+        # Separate images have no period, so it is as long as it takes to learn a condition.
+        if calibration.is_exchangeable:
             return max(1.25 * calibration.min_accepted * self.gap, shortest)
         seconds = calibration.span * self.gap
         if _HOUR < seconds < 2 * DAY:

@@ -346,9 +346,8 @@ class Session:
         n_later = len(self.tracker.open) - n_earlier
         del self.states[n_earlier + 1 :]
         state = self.states[-1]
-        if (
-            n_later
-        ):  # The feed has never been seen with these incidents and without the mended ones.
+        # If later incidents stand, the feed has never been seen with those alone.
+        if n_later:
             latest = self._state_from(end.clock)
             self.states += [*[latest.emptied()] * (n_later - 1), latest]
         elif self.references and (state.is_tainted or self._is_stale(state, end.clock)):

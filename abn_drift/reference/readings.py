@@ -55,9 +55,8 @@ def read(
             like_batch = np.resize(old[name], len(new[name]))
             margin = _USUAL_ERRORS * calibration.standard_error(old[name], like_batch)
             low, high = old[name].mean() + np.array([-margin, margin])
-            if (
-                name != "brightness"
-            ):  # Pixels may be negative, as they are when they are normalised.
+            # Pixels may be negative, as they are when they are normalised.
+            if name != "brightness":
                 low = max(low, 0.0)
             readings.values[name] = float(new[name].mean())
             readings.usual[name] = float(low), float(min(high, 1.0) if name in _SHARES else high)

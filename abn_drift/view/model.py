@@ -32,9 +32,8 @@ _EDGE_WEIGHT = 2  # How much the edges count beside brightness and colour, in te
 # of strong edges. The sky and water have none.
 _LANDMARK = 0.1
 _MIN_LANDMARKS = 6
-_CHANCE_MATCH = (
-    4  # About three standard errors of that match, for one frame and a cell of one pixel.
-)
+# About three standard errors of that match, for one frame and a cell of one pixel.
+_CHANCE_MATCH = 4
 # A light with less than this share of the best light's landmarks shows only lamps or a caption.
 _MIN_LANDMARK_SHARE = 0.4
 # The view is lost if even its best-kept quarter of the landmarks has less than this share of their edges.
@@ -50,12 +49,10 @@ _LEAST_WEIGHT = 0.1  # Of a cell with no landmark, in a frame's exposure.
 _GONE = 0.5  # A landmark is gone if less than this share of its edges is left.
 _ODD = 3  # In standard deviations. An aspect adds to a frame's score from there on.
 _GREY = -4.0  # A light with a lower saturation is that of a camera's night mode.
-_PROJECTIONS = (
-    8  # So many numbers stand for a cell's new edges. They are too few to show a picture.
-)
-_FAINT_PATTERN = (
-    0.02  # It is added to the energy of a cell's usual edges, which the sky has none of.
-)
+# So many numbers stand for a cell's new edges. They are too few to show a picture.
+_PROJECTIONS = 8
+# It is added to the energy of a cell's usual edges, which the sky has none of.
+_FAINT_PATTERN = 0.02
 
 _FIXED_MATCH = 4  # In standard errors: how well a fixed view's better frames match their mean.
 

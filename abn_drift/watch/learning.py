@@ -109,9 +109,8 @@ class Learner:
             raise ValueError(
                 f"Expected {before.split()[0]} again, until {self._options.state} has learnt a feed."
             )
-        if (
-            given is None
-        ):  # The model is opened now, so that a wrong name is not found in two weeks.
+        # The model is opened now, so that a wrong name is not found in two weeks.
+        if given is None:
             model = self._options.model
             backend = backends.choose(self._options.backend, model.get("model"))
             self._user_network = given_network(FitOptions(**model), backend, self._options.device)

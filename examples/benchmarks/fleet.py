@@ -12,12 +12,15 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+import feeds
 import mishaps
 import numpy as np
 from PIL import Image
 from tables import table
 
+from abn_drift import ABNDrift
 from abn_drift.cli import main as command
+from abn_drift.networks import train_abn
 from abn_drift.store.history import History
 from abn_drift.watch import summary
 
@@ -34,13 +37,14 @@ DESIGN = ("bay", "tray", "skyline", "bench")  # The other cameras played no part
 WITH_MISHAPS = ("bay", "bench", "valley", "river", "lake")
 WITHOUT_NIGHTS = ("bay",)
 LEARN = {"tray": "9d"}  # It is carried off on its tenth day.
+TRAY_MOVED = datetime(2021, 6, 1)
+DEALS = 10
 # The days of `bay` that are not healthy. `fleet/events.csv` lists those of the others, but for `lake`.
 BAY_HEALTHY_UNTIL = datetime(2016, 12, 21)
 
 DAY = timedelta(days=1)
-DEADLINE = timedelta(
-    hours=30
-)  # A mishap must be announced within this, and last until this before its end.
+# A mishap must be announced within this, and last until this before its end.
+DEADLINE = timedelta(hours=30)
 LEARNT_DAYS, MISHAP_DAYS, LATER_DAYS = 14, 5, 2
 LOST_OR_MOVED = (*mishaps.NINE[:4], *mishaps.SMALL_MOVES)
 
@@ -84,9 +88,8 @@ def write_frames(folder, frames, mishap=None):
         Image.fromarray(np.rint(pixels).clip(0, 255).astype(np.uint8)).save(
             folder / path.name, quality=90
         )
-        os.utime(
-            folder / path.name, (0, 0)
-        )  # A file that has only just been written is not read yet.
+        # A file that has only just been written is not read yet.
+        os.utime(folder / path.name, (0, 0))
 
 
 def watch(source, state, *options):
@@ -260,18 +263,20 @@ def first_day_part(cameras, args):
     table("Lost or moved views after one day", header, rows)
 
 
-def false_faults(camera, incidents, args):
-    """Return the faults that began, and were noticed, on days that are healthy or only changed."""
+def unhealthy_spans(camera, args):
+    """Return the start and the stop of each span in which a camera was faulty, or may have been."""
     spans = [(BAY_HEALTHY_UNTIL, datetime.max)] if camera.name == "bay" else []
     for path in args.out.glob("frames/fleet/events.csv"):
         for event in csv.DictReader(path.read_text().splitlines()):
             if event["camera"] == camera.name and event["state"] != "change":
-                spans.append(
-                    (
-                        datetime.fromisoformat(event["start"]),
-                        datetime.fromisoformat(event["end"]) + DAY,
-                    )
-                )
+                first, last = (datetime.fromisoformat(event[key]) for key in ("start", "end"))
+                spans.append((first, last + DAY))
+    return spans
+
+
+def false_faults(camera, incidents, args):
+    """Return the faults that began, and were noticed, on days that are healthy or only changed."""
+    spans = unhealthy_spans(camera, args)
     return [
         each
         for each in incidents
@@ -311,12 +316,48 @@ def real_part(cameras, args):
     table("Their incidents", ["camera", "began", "noticed", "ended", "status", "cause"], listed)
 
 
+def interleaved_part(cameras, args):
+    """Deal each camera's healthy days at random into a reference and a test half, and test each day."""
+    rows = []
+    for camera in cameras:
+        frames = healthy_frames(camera, args)
+        paths = np.array(list(frames.values()))
+        day = np.unique([time.date() for time in frames], return_inverse=True)[1]
+        network = train_abn(list(paths), backend="pytorch", verbose=0)
+        trials = []
+        for seed in range(DEALS):
+            days = np.random.default_rng(seed).permutation(day.max() + 1)
+            learnt, tested = np.array_split(days, 2)
+            cd = ABNDrift(list(paths[np.isin(day, learnt)]), model=network, verbose=0)
+            trials += [[each, *feeds.verdict(cd, list(paths[day == each]))] for each in tested]
+        rows.append(feeds.healthy_row([camera.name, day.max() + 1], trials))
+    header = ["camera", "days", "trials", "% at 0.05", "% at 0.01", "unknown"]
+    table("Healthy days that alarm, interleaved, on seven cameras", header, rows)
+
+
+def healthy_frames(camera, args):
+    """Return the frames of a camera's healthy days. For `tray` those are the days in its new place."""
+    if camera.name == "tray":
+        return camera.between(TRAY_MOVED, datetime.max)
+    spans = unhealthy_spans(camera, args)
+    return {
+        time: path
+        for time, path in camera.frames.items()
+        if not any(start <= time < stop for start, stop in spans)
+    }
+
+
 def title_of(mishap):
     return mishap.apply.__name__.replace("_", " ")
 
 
 if __name__ == "__main__":
-    parts = {"real": real_part, "mishaps": mishaps_part, "first-day": first_day_part}
+    parts = {
+        "real": real_part,
+        "mishaps": mishaps_part,
+        "first-day": first_day_part,
+        "interleaved": interleaved_part,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument(

@@ -110,10 +110,8 @@ def test_noise_that_the_transform_shrinks_away_is_found():
     assert p_of(cd, pictures[100:]) > 0.05
     found = cd.explain(noisy)
     assert found.is_drift
-    assert "noise" in (
-        found.cause_kind,
-        *found.runners_up,
-    )  # Which comes first depends on the seed.
+    # Which comes first depends on the seed.
+    assert "noise" in (found.cause_kind, *found.runners_up)
 
 
 @pytest.mark.parametrize("function", [TRANSFORM, lambda image: np.asarray(image.resize((16, 16)))])

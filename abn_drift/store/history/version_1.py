@@ -36,9 +36,8 @@ def migrate(database: Database) -> None:
     for old, new in _NEW_TABLE_NAMES.items():
         database.execute(f"ALTER TABLE {old} RENAME TO {new}")
     database.execute("ALTER TABLE feeds ADD COLUMN left_out TEXT")
-    database.execute(
-        "DROP TABLE frames"
-    )  # The signals of the last few frames, which lack the view's.
+    # This table holds the signals of the last few frames, which lack the view's.
+    database.execute("DROP TABLE frames")
     for statement in NEW_TABLES:
         database.execute(statement)
     # The checksum was of the detector's saved form, which changes with the save format. A detector is
