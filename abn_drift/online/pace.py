@@ -79,7 +79,8 @@ class Pace:
         if calibration.is_exchangeable:
             return max(1.25 * calibration.min_accepted * self.gap, shortest)
         seconds = calibration.span * self.gap
-        if _HOUR < seconds < 2 * DAY:
+        is_surely_longer = seconds >= 2 * DAY and not calibration.is_too_short
+        if seconds > _HOUR and not is_surely_longer:
             seconds = DAY
         return max(seconds, shortest)
 

@@ -13,14 +13,10 @@ from ..signals.families import REGISTRATION
 from ..signals.family import Shape
 from ..table import Table
 from ..view import model
-from ..view.appearance import ASPECTS
-from .tampering import TamperCheck
+from .tampering import TamperCheck, has_faded
 
 _MAX_ODD_SHARE = 0.4  # With more odd days than this, it cannot be told which are the healthy ones.
 _FAR_MOVE = 0.05  # Of the frame's longer side. A single frame that has moved so far is corrupt.
-# A frame that lacks the view is corrupt only if its contrast is at most so many standard deviations under
-# the usual. Otherwise it is fog or dusk, which must be learnt.
-_FADED = 1.0
 
 
 class Oddities(NamedTuple):
@@ -81,6 +77,7 @@ def _odd_days(
 def _is_corrupt(compared: Table, template: np.ndarray, shape: Shape) -> np.ndarray:
     distance = np.hypot(*REGISTRATION.of(compared)[:, 2:].T)
     has_jumped = is_moved(compared, template, shape) & (distance >= _FAR_MOVE * max(shape[:2]))
-    is_faded = compared[model.DEVIATIONS][:, ASPECTS.index("contrast")] < -_FADED
     is_lost = compared[model.IS_LOST] & compared[model.SHOWS_VIEW]
-    return is_lost & (has_jumped | ~is_faded & compared[model.REPLACED_CELLS].any((1, 2)))
+    # Fog and dusk hide the view too, and must be learnt.
+    shows_other_things = ~has_faded(compared) & compared[model.REPLACED_CELLS].any((1, 2))
+    return is_lost & (has_jumped | shows_other_things)

@@ -122,6 +122,15 @@ class Session:
         """Whether the last frame led to a check, by which an incident may come to be dated."""
         return self.pace.clock in (self.slow.last_check, self.quick.last_check)
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the view has gone missing since it was last seen, which may yet become an incident."""
+        window = self.latest_window()
+        if window is None or window.sighting is None:
+            return False
+        last_sound = np.flatnonzero(window.sighting.is_sound).max(initial=0)
+        return bool(window.sighting.is_missing[last_sound:].any())
+
     def push(self, signals: Signals, is_file: bool = False) -> list[Event]:
         """Take the raw signals of the next frames, with their times, and return what they lead to.
 

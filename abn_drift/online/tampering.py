@@ -20,14 +20,17 @@ from ..signals.phases import register
 from ..simulate.kinds import GEOMETRY, OBSTRUCTION, WRONG_VIEW
 from ..table import Table
 from ..view import model
+from ..view.appearance import ASPECTS
 from ..view.model import View
 
 FAMILIES = (TONE, LAYOUT, TEXTURE, PHASES, SKETCH)  # The signals that it reads.
 
 _FRAMES_OF_A_LIGHT = 3
 _SAME_TIME_OF_DAY = 45 * 60  # In seconds.
-# A frame shows the view if it has the first share of its edges in place, and lacks it under the second.
-_SOUND_MATCH, _GONE_MATCH = 0.35, 0.22
+# A frame shows the view if it has the first share of its edges in place. Fog and dusk take edges away, so
+# a frame that has faded lacks the view only under the second.
+_SOUND_MATCH, _FADED_MATCH = 0.35, 0.22
+_FADED = 1.0  # A frame has faded if its contrast is so many standard deviations under the usual.
 # The view is gone if it is missing from this share of the frames that should show it. Fog and snow
 # seldom hide it for so much of a day.
 _GONE_SHARE = 0.7
@@ -111,7 +114,8 @@ class TamperCheck:
         # A frame is judged only at a time of day at which the view was seen. So a first night is not.
         is_expected = 2 * (is_near & self._shows_view).sum(1) > is_near.sum(1)
         is_sound = self._is_sound(compared)
-        is_gone = compared[model.IS_LOST] | (compared[model.MATCH] < _GONE_MATCH)
+        least_match = np.where(has_faded(compared), _FADED_MATCH, _SOUND_MATCH)
+        is_gone = compared[model.IS_LOST] | (compared[model.MATCH] < least_match)
         is_missing = is_expected & ~is_sound & (is_gone | self._is_moved(compared))
         return Sighting(
             self._fault(compared, is_expected, is_missing),
@@ -152,6 +156,11 @@ class TamperCheck:
 
     def _is_moved(self, compared: Table) -> np.ndarray:
         return is_moved(compared, self.template, self._view.shape)
+
+
+def has_faded(compared: Table) -> np.ndarray:
+    """Return whether each frame has less contrast than is usual in its light, as in fog or at dusk."""
+    return compared[model.DEVIATIONS][:, ASPECTS.index("contrast")] < -_FADED
 
 
 def _is_partly_covered(compared: Table) -> np.ndarray:

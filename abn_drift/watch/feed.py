@@ -196,9 +196,10 @@ class FeedRunner:
         self._training_frames.remove_unlisted_files()
 
     def _is_beyond_span(self, frame: Frame) -> bool:
-        if frame.picture is None:
+        if frame.picture is None or not self._training_frames.are_enough(self._span, frame.time):
             return False
-        return self._training_frames.are_enough(self._span, frame.time)
+        # A fault that has only just begun would be learnt, since it has no incident yet.
+        return self._session is None or not self._session.is_in_doubt
 
     def _offer_for_training(self, frame: Frame) -> Frame:
         """Keep a frame for the fit, and return it, without its picture if that cannot be read."""
