@@ -124,11 +124,11 @@ class Session:
 
     @property
     def is_in_doubt(self) -> bool:
-        """Whether the view has gone missing since it was last seen, which may yet become an incident."""
+        """Whether the view has gone missing within the last period, which may yet become an incident."""
         window = self.latest_window()
-        if window is None or window.sighting is None:
+        if window is None or window.sighting is None or not window.sighting.is_sound.any():
             return False
-        last_sound = np.flatnonzero(window.sighting.is_sound).max(initial=0)
+        last_sound = np.flatnonzero(window.sighting.is_sound)[-1]
         return bool(window.sighting.is_missing[last_sound:].any())
 
     def push(self, signals: Signals, is_file: bool = False) -> list[Event]:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import feeds
 import mishaps
 import numpy as np
+from held_out_mishaps import HELD_OUT
 from PIL import Image
 from tables import table
 
@@ -33,7 +34,7 @@ ARCHIVES = {
     "river": "fleet-outdoor",
     "lake": "lake",
 }
-DESIGN = ("bay", "tray", "skyline", "bench")  # The other cameras played no part in the design.
+DESIGN = ("bay", "tray", "skyline", "bench")  # The limits and waits were chosen on these.
 WITH_MISHAPS = ("bay", "bench", "valley", "river", "lake")
 WITHOUT_NIGHTS = ("bay",)
 LEARN = {"tray": "9d"}  # It is carried off on its tenth day.
@@ -153,8 +154,14 @@ class Outcome(NamedTuple):
     is_repeated: bool
 
 
-def outcome_of(camera, mishap):
-    start, end, incidents = staged(camera, mishap, LEARNT_DAYS, 1)
+def mishaps_for(camera, kinds):
+    """Return those of the mishaps that are staged on this camera."""
+    if camera.name not in WITH_MISHAPS:
+        return []
+    return [each for each in kinds if not (each.needs_nights and camera.name in WITHOUT_NIGHTS)]
+
+
+def outcome_of(camera, mishap, start, end, incidents):
     during = [each for each in incidents if each["noticed"] < end + DAY]
     faults = [each for each in during if each["status"] == "fault"]
     held = [
@@ -174,19 +181,18 @@ def outcome_of(camera, mishap):
 
 
 def mishaps_part(cameras, args):
-    kinds = [*mishaps.NINE, *mishaps.SIX]
+    kinds = [*mishaps.NINE, *mishaps.SIX, *HELD_OUT]
     outcomes = [
-        outcome_of(camera, mishap)
+        outcome_of(camera, mishap, *staged(camera, mishap, LEARNT_DAYS, 1))
         for camera in cameras
-        for mishap in kinds
-        if camera.name in WITH_MISHAPS
-        and not (mishap.needs_nights and camera.name in WITHOUT_NIGHTS)
+        for mishap in mishaps_for(camera, kinds)
     ]
     groups = {
         "cameras of the design": [each for each in outcomes if each.camera in DESIGN],
         "the other cameras": [each for each in outcomes if each.camera not in DESIGN],
         "the first nine mishaps": [each for each in outcomes if each.mishap in mishaps.NINE],
-        "the six later ones": [each for each in outcomes if each.mishap in mishaps.SIX],
+        "six later ones": [each for each in outcomes if each.mishap in mishaps.SIX],
+        "six that were held out": [each for each in outcomes if each.mishap in HELD_OUT],
         "all": outcomes,
     }
     rows = [

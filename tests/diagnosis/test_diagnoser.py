@@ -10,8 +10,18 @@ from abn_drift.calibration.independent import Independent
 from abn_drift.calibration.periodic import Periodic
 from abn_drift.diagnosis.diagnoser import Diagnoser
 from abn_drift.diagnosis.fault_scores import ceiling_of, is_plainly_faulty
+from abn_drift.view import model as view
+from abn_drift.view.appearance import ASPECTS
 
-KINDS = ["clean", "blur", "noise", "new conditions", "unfamiliar content", "unsure"]
+KINDS = [
+    "clean",
+    "blur",
+    "noise",
+    "new conditions",
+    "unfamiliar content",
+    "unsure",
+    "local obstruction",
+]
 # A classifier of causes that reads its answers from the column "probabilities".
 CLASSIFIER = SimpleNamespace(
     kinds=KINDS,
@@ -87,6 +97,23 @@ def test_a_fault_in_a_few_frames_of_a_run_is_not_plain():
 
 def test_a_fault_in_most_frames_of_a_run_is_plain():
     assert OF_RUNS.diagnose(images(["clean"] * 4 + ["blur"] * 20), ["spectrum"]).is_plain
+
+
+@pytest.mark.parametrize("noise, kind", [(0, "local obstruction"), (-4, "compression")])
+def test_a_smooth_patch_is_no_obstruction_if_the_whole_picture_has_lost_its_noise(noise, kind):
+    n = 24
+    of_view = {
+        view.IN_LIGHT: np.zeros(n, int),
+        view.SHOWS_VIEW: np.ones(n, bool),
+        view.IS_LOST: np.zeros(n, bool),
+        view.CHANGED_CELLS: np.zeros((n, 2, 2), bool),
+        view.REPLACED_CELLS: np.zeros((n, 2, 2), bool),
+        view.NEW_EDGES: np.zeros((n, 2, 2, 8)),
+        view.DEVIATIONS: np.tile(noise * (np.array(ASPECTS) == "noise"), (n, 1)),
+        "patches": np.tile([9, 0, 0, 0], (n, 1)),
+    }
+    batch = images(["local obstruction"] * n).with_columns(of_view)
+    assert diagnosed(OF_RUNS, batch) == ("fault", kind)
 
 
 def test_the_second_fault_among_separate_images_is_the_runner_up():

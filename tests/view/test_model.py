@@ -72,16 +72,6 @@ def test_spots_all_over_the_glass_are_an_obstruction(camera):
     assert named(camera, x) == {("fault", "local obstruction")}
 
 
-def test_a_plain_wall_that_has_lost_its_noise_is_not_hidden():
-    def room(n_days, seed, noise):
-        x = days(n_days, seed, noise=0).astype(float)
-        x[:, 4:14, 8:20] = x.mean((1, 2), keepdims=True)
-        return to_bytes(x + np.random.default_rng(seed).normal(0, noise, x.shape))
-
-    found = named(untrained(room(20, 0, noise=3)), room(5, 1, noise=1.8))
-    assert "local obstruction" not in {kind for _, kind in found}
-
-
 def test_a_few_pictures_that_repeat_leave_no_view_to_show_them():
     cd = untrained(np.tile(NEW[:3], (20, 1, 1, 1)))
     assert cd._core.reference.scaler.view is None

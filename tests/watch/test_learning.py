@@ -180,6 +180,15 @@ def test_a_view_that_is_lost_while_it_is_learnt_is_an_incident_and_can_be_accept
     assert "gate: learning; 60 images" in done.stdout
 
 
+def test_a_view_that_is_lost_just_before_learning_ends_is_not_learnt(tmp_path):
+    x = days(6, 0)
+    x[42:] = elsewhere(x[42:])
+    watch(tmp_path / "state", aged(write_days(tmp_path / "gate", x)), "--learn", "4d")
+    (found,) = incidents(tmp_path / "state")
+    assert (found["cause_kind"], found["start"]) == ("wrong view", time_of(42).isoformat())
+    assert found["end"] is None
+
+
 def test_odd_days_are_left_out_and_named_and_their_fault_is_found_later(tmp_path):
     x = days(19, 0)
     for first, last in (4, 7), (16, 19):
