@@ -1,4 +1,4 @@
-"""Repeats the choice of each limit and wait that was set on data, on the four cameras of the design.
+"""Repeats the choice of each limit and wait that was set on data, on the cameras of the design.
 
 Each is made lower and higher in turn, and the cameras are replayed from their signals. A good value has
 few false faults on healthy days, and holds most of the nine mishaps that the design knew.
@@ -29,6 +29,7 @@ from abn_drift.reference.settings import Settings
 from abn_drift.signals.table import Signals
 from abn_drift.view import model
 
+CAMERAS = "bay", "skyline", "bench"  # `tray` has no healthy day after its learning.
 SETTINGS = Settings(verbose=0)
 # The dictionary that holds each constant, its key there, a lower value and a higher one.
 CONSTANTS = [
@@ -65,9 +66,7 @@ class Recording:
     def __init__(self, camera):
         self.camera = camera
         learnt_until = min(camera.frames) + fleet.LEARNT_DAYS * DAY
-        if camera.name == "tray":  # It has too few healthy days in its first place.
-            learnt_until = fleet.TRAY_MOVED + fleet.LEARNT_DAYS * DAY
-        self.learnt = camera.between(learnt_until - fleet.LEARNT_DAYS * DAY, learnt_until)
+        self.learnt = camera.between(datetime.min, learnt_until)
         self.network = None
         self.detector = self.fit()
         self.network = self.detector.encoder.network
@@ -157,7 +156,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, required=True, help="a folder for the frames")
     args = parser.parse_args()
     warnings.simplefilter("ignore", DriftWarning)
-    recordings = [Recording(fleet.unpack(name, args)) for name in fleet.DESIGN]
+    recordings = [Recording(fleet.unpack(name, args)) for name in CAMERAS]
     rows = [["all as they are", "", "", summary(recordings, args), "", ""]]
     for holder, key, *values in CONSTANTS:
         row = [f"wait for a {key}" if holder is incidents.WAITS else f"`{key}`", holder[key]]
