@@ -15,6 +15,7 @@ from ..diagnosis.result import Diagnosis
 from ..reference.reference_set import Comparison, ReferenceSet
 from ..reference.settings import Settings
 from ..signals.table import Signals
+from ..simulate.kinds import UNSURE
 from .incidents import OpenIncident
 from .pace import CLOCK
 from .recent import RecentState, traits
@@ -106,7 +107,7 @@ class Window:
             return tested
         # A cover is told from a blur, say, more surely by the reference, which knows far more frames.
         is_cover = self.sighting.diagnosis.hidden is not None
-        if is_cover and self.references and not self.references.first.shortfall:
+        if is_cover and not self._is_learnt_briefly:
             return tested
         return Finding(self.sighting.diagnosis)
 
@@ -160,9 +161,16 @@ class Window:
             return None
         diagnosis = comparison.verdict.diagnosis
         assert diagnosis
-        if diagnosis.is_sure or comparison.verdict.p_val < _LEVEL * self.settings.p_val:
+        if diagnosis.is_sure:
             return Finding(diagnosis, references, comparison)
-        return None
+        if comparison.verdict.p_val >= _LEVEL * self.settings.p_val:
+            return None
+        # A short reference has seen too little weather to tell a doubtful fault from that.
+        if diagnosis.is_fault and self._is_learnt_briefly:
+            diagnosis = Diagnosis.of([UNSURE, *diagnosis.kinds], is_fault=False)
+            verdict = replace(comparison.verdict, status=diagnosis.status, diagnosis=diagnosis)
+            comparison = comparison._replace(verdict=verdict)
+        return Finding(diagnosis, references, comparison)
 
     @cached_property
     def position(self) -> np.ndarray:
@@ -177,6 +185,10 @@ class Window:
             return own
         first = self.references.first
         return self.position_of_state(index - 1) if index else traits(first, first.rows).mean(0)
+
+    @property
+    def _is_learnt_briefly(self) -> bool:
+        return self.references is None or self.references.first.shortfall is not None
 
     def _position_of(self, frames: Signals) -> np.ndarray:
         assert self.references
