@@ -136,7 +136,9 @@ def is_moved(frames: Table, template: np.ndarray, shape: Shape) -> np.ndarray:
     """Return whether each frame plainly matches the template best at another place."""
     registered = REGISTRATION.of(frames)
     is_far = np.hypot(*registered[:, 2:].T) >= _LEAST_MOVE * max(shape[:2])
-    return is_far & (displacement(registered, template)[:, 0] > _PLAINLY_MOVED)
+    # A picture with light and dark exchanged matches negatively in place, and so positively beside it.
+    is_best = registered[:, 1] > -registered[:, 0]
+    return is_far & is_best & (displacement(registered, template)[:, 0] > _PLAINLY_MOVED)
 
 
 def agreed_move(frames: Table, template: np.ndarray, shape: Shape) -> tuple[float, float] | None:

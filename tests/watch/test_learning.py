@@ -3,6 +3,7 @@
 import copy
 import json
 import shutil
+from fractions import Fraction
 from types import SimpleNamespace
 
 import numpy as np
@@ -122,7 +123,7 @@ def two_feeds(tmp_path_factory):
 
     (root / "videos").mkdir()
     larger = np.concatenate([days(20, 5, 48), blurred(days(4, 6, 48), 2)])
-    video = write_video(root / "videos" / "dock.mkv", larger)
+    video = write_video(root / "videos" / "dock.mkv", larger, rate=Fraction(1, 10))
     aged(video.parent)
     both = watch(state, folder, video, "--learn", 240, "--html", root / "page.html")
     return SimpleNamespace(

@@ -1,6 +1,7 @@
 """`watch` as a process of its own, which is killed, or runs on until it is told to stop."""
 
 import re
+from fractions import Fraction
 from types import SimpleNamespace
 
 import numpy as np
@@ -25,7 +26,7 @@ def killed(saved_camera, tmp_path_factory):
         [STORY[:144], days(40, 5), blurred(days(20, 6)), days(30, 7), STORY[144:]]
     )
     folder = write_days(root / "gate", frames)
-    video = write_video(root / "2024-01-01T10-00-00.mkv", frames)
+    video = write_video(root / "2024-01-01T10-00-00.mkv", frames, rate=Fraction(1, 10))
     aged(root)
     arguments = folder, f"dock={video}", "--detector", saved_camera, "--fps", 10
     invoke("watch", *arguments, "--state", root / "whole", "--once")
@@ -67,7 +68,8 @@ def service(saved_camera, watch_once, tmp_path_factory):
     port = free_port()
     folder = write_days(root / "gate", STORY[:24])
     seen = SimpleNamespace(state=state)
-    with streaming_camera(np.roll(days(30, 1), 2, 2), per_connection=60) as (address, connections):
+    moved = np.roll(days(250, 1), 2, 2)  # They last two minutes, and an incident takes about one.
+    with streaming_camera(moved, per_connection=300) as (address, connections):
         (root / "cameras").write_text(
             f"http://admin:hunter2@{address}/video?pwd=hunter2\n"
             f"rtsp://admin:hunter2@127.0.0.1:{free_port()}/hunter2"
