@@ -97,7 +97,6 @@ class UsualProbabilities:
         steady_rise = float(np.quantile(rises[:, -1], 0.25))
         is_in_most = steady_rise > needed[0, 0] and errors[-1] > min_errors
         in_share = is_shown.any(1)
-        in_share[0] |= is_in_most
 
         # The faulty images name the cause, and each counts as far as it is faulty.
         worst = np.argsort(-rises[:, -1], kind="stable")[: sizes[in_share.argmax()]]

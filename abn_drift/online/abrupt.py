@@ -6,7 +6,6 @@ Dusk and fog come slowly, so a view that differs grossly from that of a moment a
 from __future__ import annotations
 
 from ..diagnosis.facts import measure_facts
-from ..diagnosis.result import Diagnosis
 from ..signals.table import Signals
 from ..simulate.kinds import OBSTRUCTION, UNSURE
 from .recent import Learnt, tamper_check_of
@@ -23,12 +22,15 @@ def abrupt_fault(window: Window, lead_up: Signals, learnt: Learnt) -> Finding | 
         return None
     sighting = check.look(window.frames)
     if sighting.diagnosis is not None:
-        return Finding(sighting.diagnosis) if _is_unheard_of(window) else None
+        if not _is_unheard_of(window):
+            return None
+        # At a glance, a strong blur looks like a cover. The reference knows far more frames.
+        tested = None if window.incidents else _fault_of_whole_picture(window)
+        return tested or Finding(sighting.diagnosis)
 
     has_jumped = bool(measure_facts(sighting.compared, None, learnt.shape).kinds)
-    overall = window.change_from_learnt if has_jumped else None
-    if overall and _is_of_whole_picture(overall.diagnosis):
-        return window.change_from_recent if window.incidents else overall
+    if has_jumped and _fault_of_whole_picture(window):
+        return window.change_from_recent if window.incidents else window.change_from_learnt
     return None
 
 
@@ -62,6 +64,12 @@ def _is_unheard_of(window: Window) -> bool:
     )
 
 
-def _is_of_whole_picture(diagnosis: Diagnosis) -> bool:
-    """Anything that stands in the view for a minute can pass for an obstruction, or a fault with no name."""
-    return diagnosis.is_fault and diagnosis.is_plain and diagnosis.kind not in (OBSTRUCTION, UNSURE)
+def _fault_of_whole_picture(window: Window) -> Finding | None:
+    """Return the plain fault that the window shows against what was learnt, if it is of the whole picture.
+
+    Anything that stands in the view for a minute can pass for an obstruction, or a fault with no name.
+    """
+    finding = window.change_from_learnt
+    if finding is None or finding.diagnosis.kind in (OBSTRUCTION, UNSURE):
+        return None
+    return finding if finding.diagnosis.is_plain else None

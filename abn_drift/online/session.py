@@ -293,6 +293,7 @@ class Session:
         assert finding
         first = onset.of_finding(window, finding, around)
         start = _Moment.of(around, first)
+        self.quick.frames = None  # Or the check of the last minute would find the same change again.
         if isinstance(step, Shift):
             lead_up = self.states[-1].lead_up
             self.states[-1] = replace(self._state_from(start.clock), lead_up=lead_up)

@@ -43,7 +43,9 @@ def killed(saved_camera, tmp_path_factory):
 
 def test_kills_change_no_incident(killed):
     assert incidents(killed.state) == incidents(killed.whole)
-    assert len(incidents(killed.state)) == 6  # Each feed has two blurs and a move.
+    for feed in "gate", "dock":
+        causes = [each["cause_kind"] for each in incidents(killed.state) if each["feed"] == feed]
+        assert causes == ["blur", "blur", "geometry"]
 
 
 def test_kills_count_each_image_once(killed):
