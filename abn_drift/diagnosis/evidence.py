@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..simulate.kinds import NO_FAULT
+from ..simulate.kinds import NEW_CONDITIONS, NO_FAULT
 from ..stats.contrasts import ByClass
 from .facts import FEWEST_FRAMES
 
@@ -16,6 +16,7 @@ _SHARES = np.array([1, 0.5, 0.25, 0.125])
 _FULL_BATCH = 12  # A batch with fewer images is treated as a part of one.
 # Faults of all kinds together must leave this share of the doubt that a single kind may.
 _DOUBT_OF_ANY = 0.4
+_TRACE_OF_WEATHER = 0.05  # A rise in the probability of new conditions.
 _MINOR = 0.1  # A kind with less than this share of the first one's rise is no suspect.
 
 
@@ -97,6 +98,9 @@ class UsualProbabilities:
         steady_rise = float(np.quantile(rises[:, -1], 0.25))
         is_in_most = steady_rise > needed[0, 0] and errors[-1] > min_errors
         in_share = is_shown.any(1)
+        # A fault that nobody simulated looks a little like several. So does weather, which shows as such too.
+        if is_in_most and excess[:-1][self._kinds == NEW_CONDITIONS].sum() < _TRACE_OF_WEATHER:
+            in_share[0] = True
 
         # The faulty images name the cause, and each counts as far as it is faulty.
         worst = np.argsort(-rises[:, -1], kind="stable")[: sizes[in_share.argmax()]]

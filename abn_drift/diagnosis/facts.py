@@ -51,6 +51,9 @@ _SOUND = (
 _NEW_EDGES = 0.2
 # New things stand in a part of a scene. New edges in this share of the frame lie on the glass.
 _ALL_OVER = 0.75
+_SEEN_THROUGH = (
+    0.3  # If the view does not match so well behind them, they are those of another view.
+)
 
 _FAR = 6  # In standard deviations within a light. Healthy days stay within about half of it.
 # For each aspect of the picture, the fault that lies far below its usual value, and that far above.
@@ -111,7 +114,8 @@ def measure_facts(frames: Table, template: np.ndarray | None, shape: Shape) -> F
     lights = list(_by_light(frames))
     areas = [_Areas.of(frames.take(own)) for own in lights]
     hidden = _hidden_in_one_light(frames, lights, areas)
-    if hidden is None and _is_lost(frames):
+    is_overlaid = any(area.is_overlaid for area in areas)
+    if hidden is None and _is_lost(frames, is_overlaid):
         return Facts([WRONG_VIEW])
     if hidden is None:
         hidden = _hidden_cells(areas)
@@ -126,7 +130,7 @@ def measure_facts(frames: Table, template: np.ndarray | None, shape: Shape) -> F
         list(dict.fromkeys(kinds)),
         hidden=hidden,
         has_scene_changed=any(area.replaced.mean() >= _HIDDEN_AREA for area in areas),
-        is_overlaid=any(area.is_overlaid for area in areas),
+        is_overlaid=is_overlaid,
         is_covered=is_large and all(area.is_hidden for area in areas),
         has_lost_grain=bool(np.quantile(noise, _STEADY) < -_FAR / 2),
     )
@@ -215,8 +219,11 @@ def _by_light(frames: Table) -> Iterator[np.ndarray]:
             yield own
 
 
-def _is_lost(frames: Table) -> bool:
-    is_lost = frames[view.IS_LOST][frames[view.SHOWS_VIEW]]
+def _is_lost(frames: Table, is_overlaid: bool) -> bool:
+    is_lost = frames[view.IS_LOST]
+    if is_overlaid:
+        is_lost = is_lost | (frames[view.MATCH] < _SEEN_THROUGH)
+    is_lost = is_lost[frames[view.SHOWS_VIEW]]
     return bool(is_lost.sum() >= max(_MOST * len(is_lost), min(FEWEST_FRAMES, len(frames))))
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from ..reference.reference import Reference
 from ..signals.families import LAYOUT
 from ..signals.table import Signals
-from .recent import RecentState, traits
+from .recent import Learnt, tamper_check_of, traits
+from .tampering import TamperCheck
 from .window import Finding, Window
 
 
@@ -16,7 +17,7 @@ def of_finding(window: Window, finding: Finding, around: Signals) -> int:
     if finding.comparison is not None:
         evidence = _along_change(finding.comparison.reference, around, window.frames)
     else:
-        evidence = 1 - _soundness(window.states[-1], around)
+        evidence = 1 - _soundness(window.states[-1].tamper_check, around)
     return first_changed(evidence, len(window.frames))
 
 
@@ -30,12 +31,15 @@ def of_repair(window: Window, index: int, around: Signals) -> int:
         faulty = _along_change(earlier.first, around, around.take(slice(len(around) // 4 + 1)))
         evidence = faulty.max() - faulty
     else:
-        evidence = _soundness(window.states[index], around)
+        evidence = _soundness(window.states[index].tamper_check, around)
     return first_changed(evidence, len(window.frames))
 
 
-def of_abrupt_change(frames: Signals, n_changed: int) -> int:
-    """Date a gross change that most of the last `n_changed` frames show, by the frames' layout alone."""
+def of_abrupt_change(frames: Signals, n_changed: int, learnt: Learnt) -> int:
+    """Date a gross change that most of the last `n_changed` frames show, against the earlier ones alone."""
+    check = tamper_check_of(frames.take(slice(-n_changed)), learnt)
+    if check and check.look(frames.take(slice(-n_changed, None))).is_missing.any():
+        return first_changed(1 - _soundness(check, frames), n_changed)
     layouts = LAYOUT.of(frames)
     before = np.median(layouts[:-n_changed], 0)
     direction = np.median(layouts[-n_changed:], 0) - before
@@ -60,10 +64,10 @@ def _along_change(reference: Reference, frames: Signals, changed: Signals) -> np
     return (traits(reference, reference.scale(frames)) - usual) @ direction
 
 
-def _soundness(state: RecentState, frames: Signals) -> np.ndarray:
-    """Return 1 for each frame that shows a state's view, 0 where it is missing, and between for the rest."""
-    if state.tamper_check is None:
+def _soundness(check: TamperCheck | None, frames: Signals) -> np.ndarray:
+    """Return 1 for each frame that shows a check's view, 0 where it is missing, and between for the rest."""
+    if check is None:
         return np.ones(len(frames))
-    sighting = state.tamper_check.look(frames)
+    sighting = check.look(frames)
     soundness = np.where(sighting.is_missing, 0, np.where(sighting.is_sound, 1, 0.6))
     return np.minimum(soundness, 1 - sighting.covered)

@@ -244,7 +244,7 @@ class Session:
         finding = abrupt.abrupt_fault(window, lead_up, state.learnt)
         if finding is None:
             return []
-        first = onset.of_abrupt_change(kept, len(window.frames))
+        first = onset.of_abrupt_change(kept, len(window.frames), state.learnt)
         events = self._open_at_once(finding, _Moment.of(kept, first), window.against_learnt)
         self.states[-1] = replace(self.states[-1], lead_up=lead_up.take(slice(first)))
         return events
@@ -293,7 +293,9 @@ class Session:
         assert finding
         first = onset.of_finding(window, finding, around)
         start = _Moment.of(around, first)
-        self.quick.frames = None  # Or the check of the last minute would find the same change again.
+        self.quick.frames = (
+            None  # Or the check of the last minute would find the same change again.
+        )
         if isinstance(step, Shift):
             lead_up = self.states[-1].lead_up
             self.states[-1] = replace(self._state_from(start.clock), lead_up=lead_up)

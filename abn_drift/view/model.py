@@ -170,10 +170,10 @@ class Light:
         weights = kept.clip(_LEAST_WEIGHT, 1)
         offset = np.average(levels, (1, 2), weights)
         relit = levels - offset[:, None, None]
-        is_changed = _stands_out(levels, self.level_whitening) & (np.abs(relit) > _VISIBLE_LEVEL)
-        is_changed |= _stands_out(detail, self.detail_whitening) & (
-            np.abs(detail) > _VISIBLE_DETAIL
-        )
+        has_other_level = _stands_out(levels, self.level_whitening)
+        has_other_level &= np.abs(relit) > _VISIBLE_LEVEL
+        has_other_detail = _stands_out(detail, self.detail_whitening)
+        has_other_detail &= np.abs(detail) > _VISIBLE_DETAIL
 
         # What lies on a lens is out of focus. So other sharp edges mean that the scene has changed.
         sharp_edges = detail + np.minimum(relit, 0)  # The noise of a dark cover is no detail.
@@ -185,7 +185,7 @@ class Light:
         deviations = picture / self.spreads
         deviations[:, COLOUR] = picture[:, COLOUR] @ self.colour_whitening
         return {
-            CHANGED_CELLS: is_changed,
+            CHANGED_CELLS: has_other_level | has_other_detail,
             REPLACED_CELLS: is_replaced,
             NEW_EDGES: self.new_edges(frames),
             DEVIATIONS: deviations,

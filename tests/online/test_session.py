@@ -308,6 +308,13 @@ class TestAtOneFrameASecond:
         assert feed.incidents(np.tile(still_room(2, 1), (70, 1, 1, 1))) == [(1, "frozen feed")]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_move_on_a_fast_feed_is_dated_to_its_frame_and_announced_once(camera, seed):
+    feed = Feed(camera, lambda numbers: 10.0 * numbers)
+    (opened,) = feed.events(np.concatenate([days(10, seed), moved(days(4, seed + 9))]))
+    assert opened.start == 10 * 10 * DAY
+
+
 def test_a_slow_dusk_on_the_first_evening_is_no_incident(camera):
     light = np.geomspace(1, 0.01, 1500)[:, None, None, None]
     x = to_bytes(view() * light + np.random.default_rng(0).normal(3, 1.5, (1500, 32, 32, 3)))

@@ -36,10 +36,11 @@ def test_a_reference_keeps_no_frames_sketch(camera):
     [
         (elsewhere, "wrong view"),
         (lambda x: x[:, ::-1, ::-1], "wrong view"),
+        (lambda x: 255 - x, "wrong view"),
         (covered, "local obstruction"),
         (with_glare, "local obstruction"),
     ],
-    ids=["elsewhere", "upside down", "half covered", "glare"],
+    ids=["elsewhere", "upside down", "negative", "half covered", "glare"],
 )
 def test_a_mishap_is_a_fault(camera, mishap, kind):
     assert named(camera, mishap(NEW)) == {("fault", kind)}

@@ -122,7 +122,7 @@ def two_feeds(tmp_path_factory):
     first_network = (state / "network" / "c_ref.npy").read_bytes()
 
     (root / "videos").mkdir()
-    larger = np.concatenate([days(20, 5, 48), blurred(days(4, 6, 48), 2)])
+    larger = np.concatenate([days(20, 5, 48), blurred(days(4, 6, 48), 1)])
     video = write_video(root / "videos" / "dock.mkv", larger, rate=Fraction(1, 10))
     aged(video.parent)
     both = watch(state, folder, video, "--learn", 240, "--html", root / "page.html")
