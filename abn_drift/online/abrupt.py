@@ -29,9 +29,10 @@ def abrupt_fault(window: Window, lead_up: Signals, learnt: Learnt) -> Finding | 
         return tested or Finding(sighting.diagnosis)
 
     has_jumped = bool(measure_facts(sighting.compared, None, learnt.shape).kinds)
-    if has_jumped and _fault_of_whole_picture(window):
-        return window.change_from_recent if window.incidents else window.change_from_learnt
-    return None
+    if not has_jumped or _fault_of_whole_picture(window) is None:
+        return None
+    finding = window.change_from_recent if window.incidents else window.change_from_learnt
+    return finding if finding and finding.diagnosis.is_fault else None
 
 
 def is_mended(window: Window, before_fault: Signals, lead_up: Signals, learnt: Learnt) -> bool:

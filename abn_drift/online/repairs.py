@@ -6,15 +6,19 @@ frames' `traits`, is its *way*.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..simulate.kinds import GEOMETRY, WRONG_VIEW
-from .window import FAR_WORSE, Window, is_clearly_quiet
+from . import onset
+from .pace import MIN_WINDOW
+from .window import FAR_WORSE, Finding, Window, is_clearly_quiet
 
 # Each adds a test to every check. So of more incidents, only the first and the latest are tested, and the
 # others end with the first.
 MAX_TESTED = 8
-OF_VIEW = (GEOMETRY, WRONG_VIEW)
+_OF_VIEW = (GEOMETRY, WRONG_VIEW)
 _STEADY_PERIODS = 7  # After so many, a state is no longer a fault that is still growing.
 _LEFT_OF_WAY = 0.4  # A fault is mended only if less than this share of its way is left.
 # A change goes on along a way, or back along it, if the cosine of their angle is beyond these. Noise
@@ -30,6 +34,25 @@ def mended(window: Window) -> list[int]:
         if _is_back(window, index):
             return list(range(index, n_open))
     return [index for index in tested if _is_mended_alone(window, index)]
+
+
+def may_be_repair(window: Window, sudden: Finding, found_mended: list[int]) -> bool:
+    """Return whether the frames since a sudden change show a repair, or are too few to tell.
+
+    A window that holds the moment of a repair is like neither the faulty state nor the sound one.
+    `found_mended` is what `mended` gives for the whole of it.
+    """
+    if not window.incidents:
+        return False
+    first = onset.of_finding(window, sudden, window.frames)
+    since = replace(window, frames=window.frames.take(slice(first, None)))
+    if len(since.frames) < MIN_WINDOW:
+        return True
+    gone = found_mended or mended(since)
+    if sudden.diagnosis.kind not in _OF_VIEW:
+        return bool(gone)
+    n_open = len(window.incidents)  # An earlier fault that is mended does not explain another view.
+    return n_open - 1 in gone or _has_earlier_view(since, n_open)
 
 
 def is_tested(index: int, n_open: int) -> bool:
@@ -55,7 +78,7 @@ def is_same_fault(window: Window) -> bool:
     return False
 
 
-def has_earlier_view(window: Window, n_states: int) -> bool:
+def _has_earlier_view(window: Window, n_states: int) -> bool:
     """Return whether the view is in its place in any of the first so many states."""
     sightings = map(window.look, window.states[:n_states])
     return any(sighting is not None and sighting.is_in_place for sighting in sightings)
@@ -95,8 +118,8 @@ def _is_mended_alone(window: Window, index: int) -> bool:
     one fault of the picture can hide another, so there it takes a step straight back.
     """
     incident, later = window.incidents[index], window.incidents[index + 1 :]
-    if incident.kind in OF_VIEW:
-        return has_earlier_view(window, index + 1) and _has_left(window, index)
+    if incident.kind in _OF_VIEW:
+        return _has_earlier_view(window, index + 1) and _has_left(window, index)
     if not later or window.references is None or incident.kind in _faults_against_learnt(window):
         return False
     way = _way(window, index)
@@ -109,7 +132,7 @@ def _is_mended_alone(window: Window, index: int) -> bool:
 def _has_left(window: Window, index: int) -> bool:
     """Return whether the feed has left the state of the incident at this index, toward the one before."""
     before, faulty = window.states[index : index + 2]
-    if window.incidents[index].kind in OF_VIEW and before.tamper_check is not None:
+    if window.incidents[index].kind in _OF_VIEW and before.tamper_check is not None:
         sighting = window.look(faulty)
         if sighting is not None:
             return not sighting.is_in_place

@@ -280,7 +280,7 @@ class Session:
         """Return what the tracker is to know of a window."""
         sudden, overall = window.change_from_recent, window.change_from_learnt
         check = Check(self.pace.clock, self.period, overall=overall.diagnosis if overall else None)
-        if sudden is None or _may_be_repair(window, sudden, mended):
+        if sudden is None or repairs.may_be_repair(window, sudden, mended):
             return check._replace(mended=mended)
         if sudden.is_sighting:
             return self._certain(sudden.diagnosis)
@@ -293,9 +293,6 @@ class Session:
         assert finding
         first = onset.of_finding(window, finding, around)
         start = _Moment.of(around, first)
-        self.quick.frames = (
-            None  # Or the check of the last minute would find the same change again.
-        )
         if isinstance(step, Shift):
             lead_up = self.states[-1].lead_up
             self.states[-1] = replace(self._state_from(start.clock), lead_up=lead_up)
@@ -440,21 +437,3 @@ class Session:
                     max(lanes, key=len), self.period
                 )
         return state
-
-
-def _may_be_repair(window: Window, sudden: Finding, mended: list[int]) -> bool:
-    """Return whether the frames since a sudden change show a repair, or are too few to tell.
-
-    A window that holds the moment of a repair is like neither the faulty state nor the sound one.
-    """
-    if not window.incidents:
-        return False
-    first = onset.of_finding(window, sudden, window.frames)
-    since = replace(window, frames=window.frames.take(slice(first, None)))
-    if len(since.frames) < MIN_WINDOW:
-        return True
-    mended = mended or repairs.mended(since)
-    if sudden.diagnosis.kind not in repairs.OF_VIEW:
-        return bool(mended)
-    n_open = len(window.incidents)  # An earlier fault that is mended does not explain another view.
-    return n_open - 1 in mended or repairs.has_earlier_view(since, n_open)

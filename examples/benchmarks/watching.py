@@ -1,4 +1,4 @@
-"""Replays real cameras through `abn-drift watch`, and measures its memory."""
+"""Replays a slow defocus through `abn-drift watch`, and measures the memory of many feeds."""
 
 import argparse
 import json
@@ -50,30 +50,8 @@ def replay(folder, learn, state):
     return [each for each in json.loads(listed.stdout) if each["cause_kind"] != "silent"]
 
 
-def print_incidents(title, incidents, more_columns=None):
-    """Print a table of incidents. `more_columns` maps a heading to a function of an incident."""
-    more_columns = more_columns or {}
-    rows = []
-    for incident in incidents:
-        times = [to_the_minute(incident[key]) for key in ("start", "noticed", "end")]
-        more = [value_of(incident) for value_of in more_columns.values()]
-        rows.append([*times, incident["status"], incident["cause"], *more])
-    header = ["began", "noticed", "ended", "status", "cause", *more_columns]
-    table(title, header, rows or [["none", "", "", "", ""]])
-
-
 def to_the_minute(iso_time):
     return f"{datetime.fromisoformat(iso_time):%Y-%m-%d %H:%M}" if iso_time else ""
-
-
-def bay(args, scratch):
-    folder = unpacked(args.data, "bay", scratch)
-    print_incidents("Incidents of bay", replay(folder, "30d", args.out / "bay"))
-
-
-def lake(args, scratch):
-    folder = unpacked(args.data, "lake", scratch)
-    print_incidents("Incidents of lake", replay(folder, "14d", args.out / "lake"))
 
 
 def defocus(args, scratch):
@@ -86,13 +64,13 @@ def defocus(args, scratch):
         elif sigma > 0:
             blur_file(path, sigma)
 
-    def sigma_when_noticed(incident):
-        return f"{sigma_at(datetime.fromisoformat(incident['noticed'])):.2f}"
-
-    incidents = replay(folder, "30d", args.out / "defocus")
-    print_incidents(
-        "Incidents of a slow defocus", incidents, {"σ when noticed": sigma_when_noticed}
-    )
+    rows = []
+    for incident in replay(folder, "30d", args.out / "defocus"):
+        times = [to_the_minute(incident[key]) for key in ("start", "noticed", "end")]
+        sigma = sigma_at(datetime.fromisoformat(incident["noticed"]))
+        rows.append([*times, incident["status"], incident["cause"], f"{sigma:.2f}"])
+    header = ["began", "noticed", "ended", "status", "cause", "σ when noticed"]
+    table("Incidents of a slow defocus", header, rows)
 
 
 def sigma_at(moment):
@@ -207,7 +185,7 @@ def memory(args, scratch):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (bay, lake, defocus, memory)}
+    parts = {part.__name__: part for part in (defocus, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument(
