@@ -15,6 +15,7 @@ import pytest
 from support import FIXTURES, assert_rate
 from support.commands import feeds, incidents
 from support.feeds import blurred
+from support.mishaps import elsewhere
 from support.released import camera_days, copy_of_state, watch
 
 from abn_drift.store import history
@@ -86,6 +87,29 @@ def test_a_waiting_alert_of_version_1_is_sent(tmp_path):
         )
     printed = watch(state, tmp_path, gate=np.load(FIXTURES / "history-1" / "later.npz")["gate"][:1])
     assert "blur: softer than the reference" in printed
+
+
+def readings_of(state):
+    with history.History(state) as opened:
+        return {each.name for each in opened.readings.of_feed(feeds(state)["gate"]["id"])}
+
+
+def test_an_open_incident_of_version_1_stands_and_its_view_is_not_learnt(tmp_path):
+    state = copy_of_state(FIXTURES / "history-1", tmp_path)
+    before = incidents(state)
+    watch(state, tmp_path / "moved", gate=np.roll(camera_days(8, 100), 2, 2))
+    assert incidents(state) == before
+    assert "view_match" not in readings_of(state)
+
+
+def test_a_feed_of_version_1_gains_its_view_from_normal_frames(tmp_path):
+    state = copy_of_state(FIXTURES / "history-1", tmp_path)
+    watch(state, tmp_path / "clean", gate=camera_days(6, 100))
+    assert incidents(state)[-1]["end"] is not None
+    assert "view_match" in readings_of(state)
+    watch(state, tmp_path / "lost", gate=elsewhere(camera_days(2, 101)))
+    assert incidents(state)[-1]["status"] == "fault"
+    assert incidents(state)[-1]["end"] is None
 
 
 def tables_of(state):
