@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         save_detector,
     )
     from .images.video import Video
+    from .signals.table import Signals
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "ABNDriftOnline",
     "ABNDriftTF",
     "ABNDriftTorch",
+    "Signals",
     "Video",
     "load_detector",
     "save_detector",
@@ -31,7 +33,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Import a public name on its first use, because importing alibi-detect takes seconds."""
     if name in __all__:
-        module = ".images.video" if name == "Video" else ".cd"
+        module = {"Signals": ".signals.table", "Video": ".images.video"}.get(name, ".cd")
         return getattr(import_module(module, __name__), name)
     if name in ("shifts", "networks", "distributed"):
         return import_module(f".{name}", __name__)

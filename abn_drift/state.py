@@ -8,10 +8,14 @@ from __future__ import annotations
 
 import hashlib
 import json
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
+
+from .atomic import replace_file
 
 State = dict[str, Any]
 
@@ -55,3 +59,17 @@ def unpack(data: np.ndarray) -> State:
 def checksum(state: State) -> str:
     """Return the SHA-256 of the packed state, in hexadecimal. The order of its keys counts."""
     return hashlib.sha256(pack(state).tobytes()).hexdigest()
+
+
+def write_checked(path: Path, kind: str, state: State) -> None:
+    """Write a state as one file with a checksum, whole or not at all. `kind` says what it is the state of."""
+    replace_file(path, pack({kind: state, "checksum": checksum(state)}).tobytes())
+
+
+def read_checked(path: Path, kind: str) -> State | None:
+    """Undo `write_checked`. Return None if the file is damaged, or is not of that `kind`."""
+    with suppress(safetensors.SafetensorError, ValueError, KeyError):
+        saved = unpack(np.fromfile(path, np.uint8))
+        if checksum(saved[kind]) == saved["checksum"]:
+            return saved[kind]
+    return None

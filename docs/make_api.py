@@ -11,11 +11,8 @@ from abn_drift.explain.place import Place
 from abn_drift.signals.table import Signals
 
 CLASSES = (abn_drift.ABNDrift, abn_drift.ABNDriftOnline, Explanation, Place, Audit, Signals)
-INTERNAL = {
-    "only",
-    "without",
-    "with_columns",
-}  # Methods that `Signals` inherits, and users do not need.
+# Methods that `Signals` inherits, and users do not need.
+INTERNAL = {"only", "without", "with_columns"}
 MODULES = {
     "abn_drift": [abn_drift.save_detector, abn_drift.load_detector, abn_drift.Video],
     "abn_drift.networks": [getattr(networks, name) for name in networks.__all__],

@@ -8,7 +8,8 @@ from support import ROOT
 PACKAGE = ROOT / "abn_drift"
 # A package may import only from the layers before its own.
 LAYERS = [
-    {"state", "atomic", "cautions", "table", "overrides", "pickling", "text", "validation"},
+    {"atomic", "cautions", "table", "overrides", "pickling", "text", "validation"},
+    {"state"},
     {"stats", "images"},
     {"networks"},
     {"signals"},

@@ -10,7 +10,7 @@ from ..calibration.cusum import CusumState
 from ..calibration.sliding import SlidingState
 from ..online.stream import KeptFrame, Stream
 from ..signals.families import PICTURE
-from ..state import checksum
+from ..state import checksum, write_checked
 from . import checked, format1, format2
 from .records import record, saved_as
 from .schema import ALARMS, HEADER, POSITION, dump_signals, load_signals
@@ -60,7 +60,7 @@ def write(stream: Stream, path: Path) -> None:
         "evidence": [_TEST_STATES[type(each)].dump(each) for each in stream.states],
         "recent": dump_signals(frame.scaled for frame in stream.recent),
     }
-    checked.write(path, "stream", state)
+    write_checked(path, "stream", state)
 
 
 def read(stream: Stream, path: Path, kept: np.ndarray | None) -> None:

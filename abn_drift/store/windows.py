@@ -8,7 +8,7 @@ from pathlib import Path
 from ..reference.detector import Detector
 from ..reference.reference_set import ReferenceSet
 from ..signals.table import Signals
-from ..state import State, checksum
+from ..state import State, checksum, write_checked
 from ..stats.sequential import Alarm
 from . import checked
 from .records import Codec, optional
@@ -66,7 +66,7 @@ def write(window: Window, path: Path) -> None:
         "pending": dump_signals(window.pending),
         "updated": _REFERENCES.dump(window.updated),
     }
-    checked.write(path, "window", state)
+    write_checked(path, "window", state)
 
 
 def read(path: Path) -> Window:
@@ -81,7 +81,7 @@ def read(path: Path) -> Window:
 
 def write_recent(recent: list[Signals], n_seen: int, path: Path) -> None:
     """Write the signals of a feed's recent images, of which the last is its `n_seen`th."""
-    checked.write(path, "recent", {**HEADER, "seen": n_seen, "signals": dump_signals(recent)})
+    write_checked(path, "recent", {**HEADER, "seen": n_seen, "signals": dump_signals(recent)})
 
 
 def read_recent(path: Path, n_seen: int) -> list[Signals]:
@@ -93,7 +93,7 @@ def read_recent(path: Path, n_seen: int) -> list[Signals]:
 def write_accepted(references: ReferenceSet, alarms: list[Alarm], path: Path) -> None:
     """Write the references as they are after an accept, with the tables of any sequential tests."""
     state = {**HEADER, "normal": dump_references(references), "alarms": ALARMS.dump(alarms)}
-    checked.write(path, "accepted", state)
+    write_checked(path, "accepted", state)
 
 
 def read_accepted(path: Path) -> tuple[ReferenceSet, list[Alarm]]:

@@ -13,7 +13,7 @@ from abn_drift import ABNDrift, ABNDriftOnline, load_detector, save_detector
 from abn_drift.calibration.weights import DEFAULT_WEIGHTS
 from abn_drift.signals import families
 from abn_drift.signals.families import TONE
-from abn_drift.state import unpack
+from abn_drift.state import unpack, write_checked
 from abn_drift.store import checked, windows
 from abn_drift.store.schema import FORMAT, dump_references, load_references
 
@@ -174,7 +174,7 @@ def test_a_stream_of_a_later_format_is_refused_and_changes_nothing(cd, tmp_path)
     (path,) = tmp_path.iterdir()
     state = checked.read(path, "stream")
     assert state["written_by"] == abn_drift.__version__
-    checked.write(path, "stream", {**state, **LATER, "time": 9})
+    write_checked(path, "stream", {**state, **LATER, "time": 9})
     with pytest.raises(ValueError, match=ADVICE):
         online.load_state(tmp_path)
     assert online.t == 3
@@ -189,7 +189,7 @@ def test_a_stream_of_a_later_format_is_refused_and_changes_nothing(cd, tmp_path)
     ],
 )
 def test_a_servers_file_of_a_later_format_is_refused(kind, read, tmp_path):
-    checked.write(tmp_path / "state", kind, LATER)
+    write_checked(tmp_path / "state", kind, LATER)
     with pytest.raises(ValueError, match=ADVICE):
         read(tmp_path / "state")
 
@@ -201,5 +201,5 @@ def test_a_reference_of_a_later_format_is_refused(cd):
 
 def test_a_window_that_has_only_the_earliest_fields_is_read(tmp_path):
     state = {"format": 2, "seen": 7, "pending": {}, "updated": None}
-    checked.write(tmp_path / "window", "window", state)
+    write_checked(tmp_path / "window", "window", state)
     assert windows.read(tmp_path / "window") == windows.Window(seen=7)
