@@ -57,6 +57,9 @@ class ABNDrift(BaseABNDrift):
         A trained ABN; a PyTorch, TorchScript, `torch.export` or Keras model; an ONNX file, session or
         `OnnxModel`; or the hub name or folder of a `transformers` or `timm` model. It is left as it is. By
         default an ABN is trained on a part of `x_ref`.
+    classes : list of str, optional
+        The names of the model's classes or outputs, in its order. Labels are then those names, or indices.
+        The default is the model's own names.
     task : str, optional
         "classification", "multilabel", "detection", "segmentation", "regression" or "embedding". The default
         is what the model's config or outputs show. One vector for each image is taken as class scores, unless
@@ -128,6 +131,7 @@ class ABNDrift(BaseABNDrift):
         times: Any = None,
         subfolders: str = "auto",
         model: Any = None,
+        classes: Sequence[str] | None = None,
         task: str | None = None,
         output: str | int | None = None,
         transform: Callable[..., Any] | None = None,
@@ -159,6 +163,7 @@ class ABNDrift(BaseABNDrift):
             times=times,
             subfolders=subfolders,
             model=model,
+            classes=classes,
             task=task,
             output=output,
             transform=transform,
@@ -315,13 +320,17 @@ class ABNDrift(BaseABNDrift):
         """
         return audit(self._core, x, groups, times, batch_sizes, trials)
 
-    def set_reference(self, x: Any, groups: Any = None, times: Any = None) -> None:
+    def set_reference(
+        self, x: Any, groups: Any = None, times: Any = None, *, y_ref: Any = None
+    ) -> None:
         """Replace the reference with other images, or their `signals`, and keep all that is fitted.
 
-        Their periods are found afresh. Labels that come with them serve the accuracy estimate; without
-        any, it rests on the old reference's. Accepted conditions are forgotten.
+        Their periods are found afresh. A classifier's labels, as `y_ref` or from the source, serve the
+        accuracy estimate; without any, it rests on the old reference's. Accepted conditions are forgotten.
         """
         signals, mean = self._signals_and_mean(x, groups, times)
+        if y_ref is not None:
+            signals = self._core.encoder.labelled(signals, y_ref)
         self._core.set_reference([signals], mean)
 
     def accept(self, x: Any, groups: Any = None, times: Any = None) -> None:

@@ -16,6 +16,12 @@ def add_model_options(command: argparse.ArgumentParser) -> None:
         "trained on the reference",
     )
     network.add_argument(
+        "--classes",
+        type=lambda text: text.split(","),
+        metavar="A,B",
+        help="the names of the model's classes or outputs, in its order",
+    )
+    network.add_argument(
         "--task",
         help="classification, multilabel, detection, segmentation, regression or embedding (default: "
         "what the model shows)",
@@ -38,12 +44,17 @@ def add_model_options(command: argparse.ArgumentParser) -> None:
 
 
 def model_arguments(args: argparse.Namespace, reads_arrays: bool = False) -> dict[str, Any]:
-    """Return `ABNDrift`'s arguments `model`, `task` and `output`, as far as the options give them.
+    """Return `ABNDrift`'s arguments `model`, `classes`, `task` and `output`, as far as the options give them.
 
     `reads_arrays` says that the images are arrays, which an ONNX model may take as they are. Files need a
     description of its input.
     """
-    given = {"model": _model(args, reads_arrays), "task": args.task, "output": args.output}
+    given = {
+        "model": _model(args, reads_arrays),
+        "classes": args.classes,
+        "task": args.task,
+        "output": args.output,
+    }
     return {name: value for name, value in given.items() if value is not None}
 
 

@@ -23,6 +23,7 @@ def with_options(text: str) -> str:
     text = text.replace("allow_pickle=True", "--allow-pickle")
     # "task='regression'" becomes "--task regression".
     text = re.sub(r"\b(subfolders|task|backend)='(\w+)'", r"--\1 \2", text)
+    text = text.replace("classes=['good', 'defect']", "--classes good,defect")
     # "size=" becomes "--size", but "size=224", which reports a value, stays.
-    text = re.sub(r"\b(task|size|mean|std|model|backend)=(?!\S*\d)", r"--\1", text)
+    text = re.sub(r"\b(classes|task|size|mean|std|model|backend)=(?!\S*\d)", r"--\1", text)
     return text.replace("output=", "--model-output")

@@ -60,7 +60,7 @@ def _watch_options(args: argparse.Namespace) -> Options:
         )
     if model and not args.model:
         raise ValueError(
-            "--task and --model-output would have no effect without --model. Leave them out."
+            "--classes, --task and --model-output would have no effect without --model. Leave them out."
         )
     if args.notify_pictures and not args.notify:
         raise ValueError("--notify-pictures would have no effect without --notify. Leave it out.")

@@ -190,7 +190,7 @@ class Explanation:
         """Return a new explanation, whose interval holds the accuracy 95% of the time under any shift.
 
         `labels` maps each index from one call of `to_label` to its label: one like the reference's, a
-        class's name or index, or None for an image of no known class.
+        class's name or index. None, or a class that the model does not have, counts as misclassified.
         """
         harm = self._labelling.harm(labels, self.reference_accuracy)
         level = harm.level

@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..cautions import caution
+from ..images.labels import UNKNOWN
+from ..signals.classes import class_index
 from ..signals.encoder import Encoder
 from ..stats import strata
 from ..table import Table
@@ -33,7 +36,7 @@ class Labelling:
     predicted : ndarray of shape (n_images,)
         The index of each image's predicted class.
     class_indices : dict
-        For the text of each valid label, the index of its class. It is empty if the model is no classifier.
+        As the `Encoder` gives them.
     """
 
     doubtful: np.ndarray
@@ -53,7 +56,7 @@ class Labelling:
             doubtful=shuffled[is_doubtful],
             confident=shuffled[~is_doubtful],
             predicted=signals["predicted"],
-            class_indices=_class_indices(encoder),
+            class_indices=encoder.class_indices,
         )
 
     def sample(self, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -80,6 +83,11 @@ class Labelling:
                 f"Expected a label for each index from to_label({len(labels)}), got others: chosen or "
                 "skipped images would void the guarantee. Give None for an image of no known class."
             )
+        if unknown := {str(each) for each in labels.values() if self._is_of_no_class(each)}:
+            caution(
+                f"The model has no class for the labels {sorted(unknown)}, so their images count as "
+                f"misclassified. It knows labels such as {list(self.class_indices)[-3:]}."
+            )
         samples = (
             strata.Sample(len(self.doubtful), len(doubtful), self._count_right(doubtful, labels)),
             strata.Sample(
@@ -92,31 +100,11 @@ class Labelling:
         return Harm(accuracy, (min(low, accuracy), max(high, accuracy)), reference_accuracy, level)
 
     def _count_right(self, indices: np.ndarray, labels: Mapping[int, Any]) -> int:
-        return len([index for index in indices if self._is_right(index, labels[index])])
+        classes = [class_index(self.class_indices, labels[index]) for index in indices]
+        return np.count_nonzero(self.predicted[indices] == classes)
 
-    def _is_right(self, index: int, label: Any) -> bool:
-        if label is None:
-            return False
-        text = str(label.item() if hasattr(label, "item") else label)
-        if text not in self.class_indices:
-            text = text.removesuffix(".0")  # A whole number may come as a float.
-        if text not in self.class_indices:
-            raise ValueError(
-                f"Expected a label such as {list(self.class_indices)[-3:]}, got {label!r} for image "
-                f"{index}. Give None for an image of no known class."
-            )
-        return bool(self.class_indices[text] == self.predicted[index])
-
-
-def _class_indices(encoder: Encoder) -> dict[str, int]:
-    """Return the class that each name, each label of the reference and each index stands for."""
-    if not encoder.classifies:
-        return {}
-    by_name = {name: i for i, name in enumerate(encoder.classes)} | encoder.labels
-    # A number is an index, unless the reference's own numbers were not.
-    if any(int(text) != i for text, i in by_name.items() if text.isdecimal()):
-        return by_name
-    return {str(i): i for i in range(len(encoder.classes))} | by_name
+    def _is_of_no_class(self, label: Any) -> bool:
+        return label is not None and class_index(self.class_indices, label) == UNKNOWN
 
 
 def _harm_level(

@@ -29,7 +29,7 @@ from ..simulate.simulator import Simulator
 from . import targets
 from .encoder import NetworkPass, fit_encoder, given_network, trained_network
 from .fixed_view import with_sketches
-from .labels import with_labels
+from .labels import require_name_for_each_output, with_labels
 from .options import FitOptions
 from .reference import fit_reference
 from .scan import Scan, scan_reference
@@ -56,6 +56,7 @@ def fit(
 
     with Spool(seed) as spool, Spool(seed, _MAX_SAMPLED, _MAX_SAMPLED_BYTES) as sample:
         scan = scan_reference(x_ref, given, spool, sample, settings, options)
+        require_name_for_each_output(options.classes, given)
         scenes = Scenes.fit(scan.signals, len(scan.labels), seed)
         if scenes.copy_radius is not None:  # The view of a few pictures would show each of them.
             scan = with_sketches(scan, spool, settings)
@@ -87,9 +88,7 @@ def fit(
         reference = fit_reference(scan, measure, arrangement, split, scenes, simulator, seed)
 
     reference = replace(reference, trained_here=given is None)
-    encoder, reference, assumption = with_labels(
-        encoder, reference, scan, options.y_ref is not None
-    )
+    encoder, reference, assumption = with_labels(encoder, reference, scan, options)
     if scan.targets is not None:
         errors = targets.errors(
             network.head, reference.rows, scan.targets[split.rows], encoder.kept

@@ -45,6 +45,7 @@ def given_network(options: FitOptions, backend: str, device: Any) -> Network | N
         of_user_model.append("task")
     if model is None:
         options.refuse(of_user_model, "there is no model= to take it from")
+        options.refuse(["classes"], "the network that is trained takes its classes from the labels")
         return None
     is_named = isinstance(model, (str, os.PathLike))
     if not is_named and (parts := built_in(model)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -12,6 +12,7 @@ from ..reference.settings import Settings
 from ..validation import require
 
 TRAINING_OPTIONS = ("epochs", "learning_rate", "optimizer")
+_UNLISTED = (str, Set, Mapping)  # These are collections too, but give no names in an order.
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class FitOptions:
     times: Any = None
     subfolders: str = "auto"
     model: Any = None
+    classes: Sequence[str] | None = None
     task: str | None = None
     output: str | int | None = None
     transform: Callable[..., Any] | None = None
@@ -45,6 +47,12 @@ class FitOptions:
             raise ValueError(
                 "Expected a transform or a preprocess_fn to make the model's input, got both. Leave one out."
             )
+        if self.classes is not None:
+            is_list = isinstance(self.classes, Collection) and not isinstance(
+                self.classes, _UNLISTED
+            )
+            is_distinct = is_list and 0 < len(set(map(str, self.classes))) == len(self.classes)
+            require(is_distinct, "classes to be a list of distinct names", self.classes)
         require(self.task in (None, *TASKS), f"a task among {TASKS}", self.task)
         require(self.subfolders in SUBFOLDERS, f"subfolders among {SUBFOLDERS}", self.subfolders)
         if self.train_size is not None:

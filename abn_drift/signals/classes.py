@@ -5,14 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.stats import binom
 
 from ..cautions import caution
+from ..images.labels import UNKNOWN
 from ..networks.heads import MULTILABEL, REGRESSION, Head
 from ..stats import counts
 
 # The significance level at which predictions count as agreeing with labels.
 _AGREEMENT_LEVEL = 0.01
+_DISAGREEMENT_LEVEL = (
+    1e-4  # That at which they fit worse than chance. It stops a fit, so it is stricter.
+)
 # What an output with no name is called, by task. For any other task it is a "class".
 _OUTPUT_WORDS = {MULTILABEL: "label", REGRESSION: "output"}
 # The name that `transformers` gives the first output where a model's author gave none.
@@ -24,11 +29,56 @@ def beats_chance(labels: np.ndarray, predicted: np.ndarray) -> bool:
 
     Both are class numbers of shape (n,). It is a one-sided binomial test.
     """
-    n = len(labels)
-    label_shares, predicted_shares = np.divide(counts.of(labels, predicted), max(n, 1))
-    agreement_by_chance = min(label_shares @ predicted_shares, 1)
     n_right = np.count_nonzero(labels == predicted)
-    return bool(binom.sf(n_right - 1, n, agreement_by_chance) < _AGREEMENT_LEVEL)
+    p_val = binom.sf(n_right - 1, len(labels), _agreement_by_chance(labels, predicted))
+    return bool(p_val < _AGREEMENT_LEVEL)
+
+
+def require_fitting_order(labels: np.ndarray, predicted: np.ndarray, is_guessed: bool) -> None:
+    """Raise a `ValueError` if the labels seem to stand for other outputs than they were matched with.
+
+    They do if they fit far worse than chance. If their order `is_guessed`, it is enough that they fit no
+    better than chance, and that another order does. Both arrays are class numbers of shape (n,).
+    """
+    if not len(labels) or beats_chance(labels, predicted):
+        return
+    n_right = np.count_nonzero(labels == predicted)
+    p_val = binom.cdf(n_right, len(labels), _agreement_by_chance(labels, predicted))
+    if p_val < _DISAGREEMENT_LEVEL or (is_guessed and _fits_in_another_order(labels, predicted)):
+        raise ValueError(
+            f"Expected labels that fit the model's predictions, got {n_right / len(labels):.0%} that do, "
+            "which is no better than chance. They seem to be in another order than its outputs. Name those "
+            "in the model's order, as in classes=['good', 'defect'], and use the names as labels."
+        )
+
+
+def is_by_sorting(output_of_label: dict[str, int], names: list[str]) -> bool:
+    """Return whether labels are neither the model's `names` nor indices, so that only their order fits."""
+    texts = list(output_of_label)
+    return bool(texts) and not _stated_mappings(texts, names)
+
+
+def _agreement_by_chance(labels: np.ndarray, predicted: np.ndarray) -> float:
+    label_shares, predicted_shares = np.divide(counts.of(labels, predicted), max(len(labels), 1))
+    return min(label_shares @ predicted_shares, 1)
+
+
+def _fits_in_another_order(labels: np.ndarray, predicted: np.ndarray) -> bool:
+    """The best order is chosen on every other image, and tested on the rest."""
+    n_classes = max(labels.max(), predicted.max()) + 1
+    confusion = np.zeros((n_classes, n_classes))
+    np.add.at(confusion, (labels[::2], predicted[::2]), 1)
+    _, best_output = linear_sum_assignment(confusion, maximize=True)
+    return beats_chance(best_output[labels[1::2]], predicted[1::2])
+
+
+def class_index(class_indices: dict[str, int], label: Any) -> int:
+    """Look a label up in an encoder's `class_indices`. One that is None or of no class gives `UNKNOWN`."""
+    if label is None:
+        return UNKNOWN
+    text = str(label.item() if hasattr(label, "item") else label)
+    # A whole number may come as a float.
+    return class_indices.get(text, class_indices.get(text.removesuffix(".0"), UNKNOWN))
 
 
 def output_names(head: Head, names: list[str], kept: np.ndarray | None) -> list[str]:
@@ -53,6 +103,7 @@ def match_classes(
     outputs: int,
     names: list[str],
     trained_here: bool,
+    may_sort: bool = True,
 ) -> tuple[list[str], dict[str, int]]:
     """Work out which of a classifier's outputs each of the user's labels stands for.
 
@@ -71,6 +122,8 @@ def match_classes(
         The model's own names for them, if it has any.
     trained_here : bool
         Whether the network was trained on these labels, so that its outputs are in their order.
+    may_sort : bool
+        Whether sorted order may be tried. It is not if the user has named the outputs.
 
     Returns
     -------
@@ -88,11 +141,14 @@ def match_classes(
     classes = names or [f"class {output}" for output in range(outputs)]
     if not texts:
         return classes, {}
-    mappings = _possible_mappings(texts, outputs, names)
+    mappings = [each for each in _stated_mappings(texts, names) if each.max() < outputs]
+    if may_sort and len(texts) == outputs:
+        mappings.append(np.arange(outputs))
     if not mappings:
         caution(
             f"The {len(values)} labels ({texts[0]!r}, ...) are neither names nor indices of the model's "
-            f"{outputs} outputs, so accuracy cannot be estimated. To get it, pass indices as y_ref."
+            f"{outputs} outputs, so accuracy cannot be estimated. To get it, name the outputs with "
+            "classes=, or pass indices as y_ref."
         )
         return classes, {}
 
@@ -104,8 +160,8 @@ def match_classes(
     return classes, output_of_label
 
 
-def _possible_mappings(texts: list[str], outputs: int, names: list[str]) -> list[np.ndarray]:
-    """List the ways to give every label an output: by name, by index, and by sorted order."""
+def _stated_mappings(texts: list[str], names: list[str]) -> list[np.ndarray]:
+    """List the ways in which the labels themselves give their outputs: by name, and by index."""
     mappings = []
 
     # A name such as ImageNet's "tabby, tabby cat" answers to each of its parts too.
@@ -120,7 +176,4 @@ def _possible_mappings(texts: list[str], outputs: int, names: list[str]) -> list
     numerals = [text.removesuffix(".0") for text in texts]
     if all(numeral.isdecimal() for numeral in numerals):
         mappings.append([int(numeral) for numeral in numerals])
-
-    if len(texts) == outputs:
-        mappings.append(list(range(outputs)))
-    return [np.array(mapping) for mapping in mappings if max(mapping) < outputs]
+    return [np.array(mapping) for mapping in mappings]

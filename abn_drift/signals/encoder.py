@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..images.labels import UNKNOWN
+from ..images.labels import UNKNOWN, per_image
 from ..images.pictures import Views
 from ..images.reading import read
 from ..images.spec import ImageSpec
@@ -17,6 +17,8 @@ from ..networks.network import BuiltIn, Network
 from ..networks.outputs import Response
 from ..overrides import one_blas_thread
 from ..table import Columns, Table
+from ..validation import require
+from .classes import class_index
 from .families import ATTENTION_MAP
 from .family import Family
 from .identity import identify
@@ -91,6 +93,35 @@ class Encoder:
     def tested_classes(self) -> list[str]:
         """The names of the classes that are tested, in the order of their columns."""
         return list(self.classes) if self.kept is None else [self.classes[i] for i in self.kept]
+
+    @property
+    def class_indices(self) -> dict[str, int]:
+        """The class that each name, each label of the reference and each index stands for, by its text.
+
+        It is empty if the network is no classifier.
+        """
+        if not self.classifies:
+            return {}
+        by_name = {name: i for i, name in enumerate(self.classes)} | self.labels
+        # A number is an index, unless the reference's own numbers were not.
+        if any(int(text) != i for text, i in by_name.items() if text.isdecimal()):
+            return by_name
+        return {str(i): i for i in range(len(self.classes))} | by_name
+
+    def labelled(self, signals: Signals, y_ref: Any) -> Signals:
+        """Return the signals with the labels that a user states. Each is one of its classes, or None."""
+        indices = self.class_indices
+        if not indices:
+            raise ValueError(
+                "y_ref= would have no effect, because the network predicts no classes. Leave it out."
+            )
+        labels = per_image(y_ref, len(signals), "y_ref")
+        codes = np.array([class_index(indices, label) for label in labels])
+        for label in labels[codes == UNKNOWN]:
+            require(
+                label is None, f"y_ref to hold None, or classes such as {list(indices)[-3:]}", label
+            )
+        return signals.with_columns({"label": codes})
 
     def measure_network(self, views: Views) -> Columns:
         """Run the network on a batch, and return the columns that depend on it."""

@@ -48,9 +48,9 @@ def test_the_level_needs_enough_labels_and_a_sound_reference(label, changes, lev
     assert labelled_as(label, **changes).harm_level == level
 
 
-def test_an_unknown_label_is_refused():
-    with pytest.raises(ValueError, match="got 'seven'"):
-        labelled_as("seven")
+def test_a_class_that_the_model_does_not_have_counts_as_misclassified_and_is_named():
+    with pytest.warns(UserWarning, match="no class for the labels .'seven'"):
+        assert labelled_as("seven").estimated_accuracy == 0
 
 
 def test_chosen_images_are_refused():

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from support import assert_rate
 
 from abn_drift.cautions import DriftWarning
-from abn_drift.signals.classes import beats_chance, match_classes
+from abn_drift.signals.classes import beats_chance, match_classes, require_fitting_order
 
 CODES = np.array([0, 0, 1, 1])
 
@@ -33,6 +34,34 @@ def test_labels_that_fit_no_output_are_dropped_with_a_warning():
     with pytest.warns(DriftWarning, match="neither names nor indices"):
         _, outputs = match_classes(["a", "b"], CODES, CODES, 3, [], trained_here=False)
     assert outputs == {}
+
+
+def test_sorted_order_is_not_tried_where_the_user_has_named_the_outputs():
+    _, outputs = match_classes(["a", "b"], CODES, CODES, 2, ["b", "a"], False, may_sort=False)
+    assert outputs == {"a": 1, "b": 0}
+
+
+def predictions(accuracy, n, seed):
+    rng = np.random.default_rng(seed)
+    labels = (rng.random(n) < 0.3).astype(int)
+    return labels, np.where(rng.random(n) < accuracy, labels, 1 - labels)
+
+
+def is_refused(labels, predicted, is_guessed):
+    try:
+        require_fitting_order(labels, predicted, is_guessed)
+    except ValueError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize("accuracy, is_guessed", [(0.1, False), (0.33, True)])
+def test_swapped_labels_are_refused(accuracy, is_guessed):
+    assert all(is_refused(*predictions(accuracy, 400, seed), is_guessed) for seed in range(20))
+
+
+def test_a_model_that_only_guesses_is_seldom_refused():
+    assert_rate([is_refused(*predictions(0.5, 200, seed), True) for seed in range(500)], 0.01)
 
 
 def test_right_predictions_beat_chance():
