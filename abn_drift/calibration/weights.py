@@ -69,7 +69,8 @@ DEFAULT_WEIGHTS: Mapping[str, Weights] = {
     "detail": Weights({"ks": 0.02}, _SUM, runs=0.04),
     "vectors": Weights({"ks": 0.015}, _SUM, runs=0.03),
     "picture": Weights({"ks": 0.04}, runs=0.1),
-    "view": Weights({"tail": 0.15}, runs=0.3, min_scale=0.06),
+    # The view's scores are near 0 on most days, and high on a rare one of snow, so their tails are heavy.
+    "view": Weights({"tail": 0.15}, runs=0.3, tail_degrees=10, min_scale=0.06),
     "outliers": Weights({"tail": 0.05, "extreme": 0.10}, runs=0.02),
     # On real feeds the fault scores have lighter tails than the rest, and the patch filters heavier.
     "faults": Weights({"ks": 0.03, "tail": 0.09}, runs=0.55, tail_degrees=60),
