@@ -43,7 +43,7 @@ class SilenceTracker:
         The feed's record, whose times and gaps the tracker keeps up to date.
     fps : float
         How many frames a second are taken from a live stream.
-    is_recording : bool, default=False
+    is_video_file : bool, default=False
         Whether the source is one video file, which is never silent.
     """
 
@@ -122,7 +122,8 @@ class SilenceTracker:
             self._is_open = False
         if feed.arrived_at and feed.arrived_at > self._listening_since:
             gap = max(gap, time.time() - feed.arrived_at)  # Files may come in bursts.
-        fading = 0.5 ** (elapsed / _HALF_LIFE)
+        # An outage shows no shorter gaps, so the remembered ones do not fade through it.
+        fading = 0.5 ** (min(elapsed, longest_normal_gap(feed)) / _HALF_LIFE)
         gaps = [fading * feed.usual_gap, fading * feed.longest_gap]
         gaps += self._gaps_to_remember(gap, last, taken, is_live)
         feed.usual_gap, feed.longest_gap = sorted(gaps)[-2:]

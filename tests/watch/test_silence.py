@@ -42,6 +42,13 @@ def test_gaps_that_recur_three_times_become_usual(history, each_minute, european
     assert len(history.incidents.all()) == 3
 
 
+def test_the_usual_gap_outlasts_a_long_outage(history, each_minute):
+    tracker = SilenceTracker(history, each_minute, fps=1)
+    for minute in range(5):
+        tracker.note_image(SUMMER_TIME + 300 * DAY + 61 * minute, is_live=False)
+    assert len(history.incidents.all()) == 1
+
+
 def test_a_recording_is_never_silent(history, each_minute):
     tracker = SilenceTracker(history, each_minute, fps=1, is_video_file=True)
     tracker.note_image(SUMMER_TIME + 10 * DAY, is_live=False)
