@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..simulate.kinds import GEOMETRY, WRONG_VIEW
+from ..simulate.kinds import GEOMETRY, OBSTRUCTION, UNSURE, WRONG_VIEW
 from . import onset
 from .pace import MIN_WINDOW
 from .window import FAR_WORSE, Finding, Window, is_clearly_quiet
@@ -19,6 +19,7 @@ from .window import FAR_WORSE, Finding, Window, is_clearly_quiet
 # others end with the first.
 MAX_TESTED = 8
 _OF_VIEW = (GEOMETRY, WRONG_VIEW)
+_OF_MANY_FORMS = (*_OF_VIEW, OBSTRUCTION, UNSURE)
 _STEADY_PERIODS = 7  # After so many, a state is no longer a fault that is still growing.
 _LEFT_OF_WAY = 0.4  # A fault is mended only if less than this share of its way is left.
 # A change goes on along a way, or back along it, if the cosine of their angle is beyond these. Noise
@@ -60,8 +61,8 @@ def is_tested(index: int, n_open: int) -> bool:
     return index == 0 or index > n_open - MAX_TESTED
 
 
-def is_same_fault(window: Window) -> bool:
-    """Return whether the frames have moved along the way of a standing fault, which has grown or eased.
+def is_same_fault(window: Window, kind: str) -> bool:
+    """Return whether a sudden change of this kind is only a standing fault that has grown or eased.
 
     One that gets far worse at once, or worse after a steady spell, has a new cause.
     """
@@ -69,6 +70,10 @@ def is_same_fault(window: Window) -> bool:
         return False
     step = _last_step(window)
     was_steady = window.states[-1].n_periods >= _STEADY_PERIODS
+    # The weather can swamp the way of a faint fault. But a picture has only one blur, or one cast.
+    is_named_again = kind in [each.kind for each in window.incidents] and kind not in _OF_MANY_FORMS
+    if is_named_again and not was_steady:
+        return True
     for index in range(len(window.incidents)):
         way = _way(window, index)
         is_small = np.linalg.norm(step) < FAR_WORSE * np.linalg.norm(way)

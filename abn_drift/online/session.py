@@ -284,7 +284,8 @@ class Session:
             return check._replace(mended=mended)
         if sudden.is_sighting:
             return self._certain(sudden.diagnosis)
-        return check._replace(sudden=sudden.diagnosis, is_same_fault=repairs.is_same_fault(window))
+        is_same_fault = repairs.is_same_fault(window, sudden.diagnosis.kind)
+        return check._replace(sudden=sudden.diagnosis, is_same_fault=is_same_fault)
 
     def _enter_next_state(self, step: Open | Shift, window: Window, around: Signals) -> list[Event]:
         """Date the change that a window shows among the frames `around` it, and begin a new state there."""
