@@ -25,7 +25,8 @@ def abrupt_fault(window: Window, lead_up: Signals, learnt: Learnt) -> Finding | 
         if not _is_unheard_of(window):
             return None
         # At a glance, a strong blur looks like a cover. The reference knows far more frames.
-        tested = None if window.incidents else _fault_of_whole_picture(window)
+        is_named_by_test = not window.incidents and not sighting.diagnosis.is_blank
+        tested = _fault_of_whole_picture(window) if is_named_by_test else None
         return tested or Finding(sighting.diagnosis)
 
     has_jumped = bool(measure_facts(sighting.compared, None, learnt.shape).kinds)

@@ -291,7 +291,7 @@ class TestAtOneFrameASecond:
 
     def test_a_covered_lens_is_announced_within_two_minutes_and_ends_as_soon(self, feed):
         (opened,) = feed.events(covered(still_room(120, 1), 1.0))
-        assert opened.incident.status == "fault"
+        assert opened.incident.kind == "local obstruction"
         assert opened.start == pytest.approx(each_second(30), abs=5)
         assert feed.incidents(still_room(200, 2)) == [(1, "ended")]
 
