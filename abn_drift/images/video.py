@@ -24,6 +24,8 @@ SUFFIXES = {
 
 # A creation time up to this year is not believed, since cameras with no clock write 1904 or 1970.
 _LAST_IMPLAUSIBLE_YEAR = 1990
+# From this version on, which needs Python 3.11, PyAV takes any metadata, and refuses `metadata_errors`.
+_FIRST_LENIENT_PYAV = 19
 _DEFAULT_FRAME_RATE = 25  # Frames a second, as FFmpeg assumes where a stream states none.
 # In seconds. Frames may come a little out of order, but a longer step back is a restarted clock.
 _MAX_STEP_BACK = 1
@@ -67,11 +69,8 @@ class Video:
         av = pyav()
         try:
             # An absolute path is never taken for a URL, and a playlist in it may reach only files.
-            with av.open(
-                os.path.abspath(self.path),
-                options={"protocol_whitelist": "file"},
-                metadata_errors="ignore",
-            ) as container:
+            path = os.path.abspath(self.path)
+            with open_container(path, options={"protocol_whitelist": "file"}) as container:
                 yield container
         except (av.FFmpegError, IndexError) as error:
             raise ValueError(
@@ -96,6 +95,14 @@ class Video:
 def is_video(path: Any) -> bool:
     """Return whether a path has the suffix of a video."""
     return os.path.splitext(path)[1].lower() in SUFFIXES
+
+
+def open_container(source: str, **arguments: Any) -> Any:
+    """Call `av.open`, so that it takes a source whose metadata are not UTF-8."""
+    av = pyav()
+    if int(av.__version__.split(".")[0]) < _FIRST_LENIENT_PYAV:
+        arguments["metadata_errors"] = "ignore"
+    return av.open(source, **arguments)
 
 
 def pyav() -> Any:
@@ -163,7 +170,7 @@ def sampled(
 def _timed_frames(container: Any, skip_broken: bool) -> Iterator[tuple[float, Any]]:
     """Yield every frame with its seconds from the start, which run on if the clock restarts."""
     stream = container.streams.video[0]
-    stream.thread_type = "AUTO"
+    stream.codec_context.thread_type = "AUTO"
     origin = float((stream.start_time or 0) * stream.time_base)
     rate = float(stream.average_rate or stream.guessed_rate or _DEFAULT_FRAME_RATE)
     offset = 0.0

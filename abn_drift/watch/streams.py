@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 from ..images import times
-from ..images.video import duration, pyav, reason, sampled
+from ..images.video import duration, open_container, pyav, reason, sampled
 from ..store.history import FeedRecord
 from .frames import Frame, FrameReader
 
@@ -44,7 +44,7 @@ class StreamReader(FrameReader):
     def __init__(self, url: str, fps: float, once: bool, feed: FeedRecord) -> None:
         self.fps = fps
         self.is_live = True  # Until the URL turns out to be a recording.
-        self._av = pyav()
+        pyav()  # If it is missing, that is said now, and not as a problem of the stream.
         self._url = url
         self._once = once
         self._feed = feed
@@ -107,9 +107,8 @@ class StreamReader(FrameReader):
 
     def _read_connection(self) -> bool:
         """Connect and read for as long as frames come. Return whether there is no need to reconnect."""
-        with self._av.open(
-            self._url, timeout=_TIMEOUT, options={"rtsp_transport": "tcp"}, metadata_errors="ignore"
-        ) as container:
+        options = {"rtsp_transport": "tcp"}
+        with open_container(self._url, timeout=_TIMEOUT, options=options) as container:
             length = duration(container)
             self.is_live = length < _SHORTEST_RECORDING
             self.problem = None

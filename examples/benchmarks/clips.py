@@ -38,7 +38,7 @@ def write(folder, frames, minute=0, codec="libx264", size=SIZE):
     folder.mkdir(exist_ok=True)
     with av.open(str(path), "w") as video:
         stream = video.add_stream(codec, 1, {"g": "10", "x265-params": "log-level=none"})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for frame in frames:
             noisy = np.clip(frame + rng.normal(0, SENSOR_NOISE, frame.shape), 0, 255)
             video.mux(stream.encode(av.VideoFrame.from_ndarray(noisy.astype(np.uint8), "rgb24")))

@@ -78,3 +78,9 @@ def test_a_broken_video_is_named(spec, tmp_path):
     path.write_bytes(path.read_bytes()[:900])
     with pytest.raises(ValueError, match="could not read .*a.mp4"):
         read_all(path, spec)
+
+
+def test_a_title_that_is_not_utf8_is_passed_over(tmp_path):
+    path = write_video(tmp_path / "clip.mkv", X, title="Caf? cam")
+    path.write_bytes(path.read_bytes().replace(b"Caf? cam", "Café cam".encode("latin-1")))
+    assert len(list(Video(path))) == len(X)

@@ -35,8 +35,8 @@ def write_video(path, frames, rate=10, codec="ffv1", rotation=0, **metadata):
     with av.open(str(path), "w") as container:
         container.metadata.update(metadata)
         stream = container.add_stream(codec, rate)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = "bgr0" if codec == "ffv1" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = "bgr0" if codec == "ffv1" else "yuv420p"
         if rotation:
             stream.set_display_rotation(rotation)
         for frame in frames:
