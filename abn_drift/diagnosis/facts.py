@@ -30,7 +30,7 @@ from ..view import model as view
 from ..view.appearance import ASPECTS
 
 FEWEST_FRAMES = 4  # A fact must show in so many. One odd frame, with a bird in it, is no fault.
-_FRAMES_OF_A_LIGHT = 3  # A summer night may have no more.
+FRAMES_OF_A_LIGHT = 3  # A light is judged from so many, since a summer night may have no more.
 _MOST = 0.6  # The share of the frames that must be lost or moved, of those that can show it.
 # A fault keeps its place and its size, where weather comes and goes. So in some light it must show in
 # this share of the frames.
@@ -43,19 +43,20 @@ _SAME_MOVE = 0.5  # In pixels of the working size.
 _HIDDEN_AREA = 0.06  # The least share of the frame that counts as hidden, or as a changed scene.
 _LARGE_AREA = 0.15
 _COVERED_AREA = 0.2  # A cover this large moves the whole picture's brightness, contrast and colour.
-_SOUND = (
-    0.5  # Frames in another light are sound if they differ in under this share of a changed area.
-)
+# Frames in another light are sound if they differ in under this share of a changed area.
+_SOUND = 0.5
 
 # A cell shows new edges if those that its frames share have this energy, where strong edges have 1.
 _NEW_EDGES = 0.2
 # New things stand in a part of a scene. New edges in this share of the frame lie on the glass.
 _ALL_OVER = 0.75
-_SEEN_THROUGH = (
-    0.3  # If the view does not match so well behind them, they are those of another view.
-)
+# If the view does not match so well behind them, they are those of another view.
+_SEEN_THROUGH = 0.3
 
 _FAR = 6  # In standard deviations within a light. Healthy days stay within about half of it.
+_LOST_GRAIN = (
+    _FAR / 2
+)  # The noise lies so far under the usual, which is beyond what healthy days do.
 # For each aspect of the picture, the fault that lies far below its usual value, and that far above.
 _FAULTS_OF_ASPECTS = {
     "brightness": (BRIGHTNESS, BRIGHTNESS),
@@ -132,7 +133,7 @@ def measure_facts(frames: Table, template: np.ndarray | None, shape: Shape) -> F
         has_scene_changed=any(area.replaced.mean() >= _HIDDEN_AREA for area in areas),
         is_overlaid=is_overlaid,
         is_covered=is_large and all(area.is_hidden for area in areas),
-        has_lost_grain=bool(np.quantile(noise, _STEADY) < -_FAR / 2),
+        has_lost_grain=bool(np.quantile(noise, _STEADY) < -_LOST_GRAIN),
     )
 
 
@@ -215,7 +216,7 @@ def _by_light(frames: Table) -> Iterator[np.ndarray]:
     light = frames[view.IN_LIGHT]
     for each in np.unique(light[light != view.UNSEEN_LIGHT]):
         own = np.flatnonzero(light == each)
-        if len(own) >= min(_FRAMES_OF_A_LIGHT, len(frames)):
+        if len(own) >= min(FRAMES_OF_A_LIGHT, len(frames)):
             yield own
 
 

@@ -26,6 +26,7 @@ _SHORTEST_REAL_GAP, _GAP_OF_COPIES = 0.5, 5.0
 KEPT_WINDOWS = 4.5  # The longest wait of an incident, and the window before it.
 MIN_WINDOW = 6  # In frames.
 _NEARLY_FULL = 0.8  # After a gap, a window holds this share of the frames that the fullest did.
+_JUST_UNDER = 0.995  # A frame that lies a whole window back belongs to the window before.
 _JITTER = 0.9  # A frame that comes a little early is not passed over.
 
 
@@ -146,5 +147,5 @@ class Lane:
 
 
 def start_of(end: Time, window: float) -> Time:
-    """Return when a window begins. A frame that lies exactly one window back belongs to the one before."""
-    return end - 0.995 * window
+    """Return when a window of this length begins, given when it ends."""
+    return end - _JUST_UNDER * window

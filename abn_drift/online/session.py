@@ -359,7 +359,8 @@ class Session:
         # If later incidents stand, the feed has never been seen with those alone.
         if n_later:
             latest = self._state_from(end.clock)
-            self.states += [*[latest.emptied()] * (n_later - 1), latest]
+            self.states += [latest.emptied()] * (n_later - 1)
+            self.states.append(latest)
         elif self.references and (state.is_tainted or self._is_stale(state, end.clock)):
             self.states[-1] = RecentState(state.learnt, end.clock, state.min_periods)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..diagnosis.facts import FEWEST_FRAMES, agreed_move, is_moved
+from ..diagnosis.facts import FEWEST_FRAMES, FRAMES_OF_A_LIGHT, agreed_move, is_moved
 from ..diagnosis.result import Diagnosis
 from ..images.times import DAY
 from ..signals import picture
@@ -25,7 +25,6 @@ from ..view.model import View
 
 FAMILIES = (TONE, LAYOUT, TEXTURE, PHASES, SKETCH)  # The signals that it reads.
 
-_FRAMES_OF_A_LIGHT = 3
 _SAME_TIME_OF_DAY = 45 * 60  # In seconds.
 # A frame shows the view if it has the first share of its edges in place. Fog and dusk take edges away, so
 # a frame that has faded lacks the view only under the second.
@@ -98,7 +97,7 @@ class TamperCheck:
     """
 
     def __init__(self, frames: Table, shape: Shape, day: np.ndarray | None = None) -> None:
-        self._view = View.fit(frames, shape, day, min_frames=_FRAMES_OF_A_LIGHT)
+        self._view = View.fit(frames, shape, day, min_frames=FRAMES_OF_A_LIGHT)
         self.template = PHASES.of(frames).mean(0)
         self._blank_contrast = _BLANK * np.median(frames["contrast"])
         self._times = frames["time"]

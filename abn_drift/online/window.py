@@ -65,7 +65,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Window:
-    """Some of a feed's latest frames. Each comparison is made once, when it is first needed.
+    """Some of a feed's latest frames. Each comparison is made only when it is needed.
 
     Attributes
     ----------
@@ -196,7 +196,7 @@ class Window:
         return traits(first, first.scale(frames)).mean(0)
 
     def _second_fault_of_young_state(self) -> Finding | None:
-        """Return a gross fault that has followed the latest before that had a reference of its own."""
+        """Return a gross fault that came so soon after the last that no reference of that one exists."""
         frames, overall = self.states[-1].frames, self.change_from_learnt
         if not frames or overall is None or not overall.diagnosis.is_sure:
             return None
@@ -206,9 +206,8 @@ class Window:
             return None
         at_first = self._position_of(earlier)
         first_step = np.linalg.norm(at_first - self.position_of_state(len(self.incidents) - 1))
-        return (
-            overall if np.linalg.norm(self.position - at_first) > FAR_WORSE * first_step else None
-        )
+        second_step = np.linalg.norm(self.position - at_first)
+        return overall if second_step > FAR_WORSE * first_step else None
 
     def _test(self, references: ReferenceSet) -> Comparison:
         """Test the frames as a run that stands for all the feed's frames in its time, up to one period."""

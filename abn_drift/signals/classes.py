@@ -15,9 +15,8 @@ from ..stats import counts
 
 # The significance level at which predictions count as agreeing with labels.
 _AGREEMENT_LEVEL = 0.01
-_DISAGREEMENT_LEVEL = (
-    1e-4  # That at which they fit worse than chance. It stops a fit, so it is stricter.
-)
+# The level at which they count as fitting worse than chance. That stops a fit, so it is stricter.
+_DISAGREEMENT_LEVEL = 1e-4
 # What an output with no name is called, by task. For any other task it is a "class".
 _OUTPUT_WORDS = {MULTILABEL: "label", REGRESSION: "output"}
 # The name that `transformers` gives the first output where a model's author gave none.
@@ -64,7 +63,7 @@ def _agreement_by_chance(labels: np.ndarray, predicted: np.ndarray) -> float:
 
 
 def _fits_in_another_order(labels: np.ndarray, predicted: np.ndarray) -> bool:
-    """The best order is chosen on every other image, and tested on the rest."""
+    """Return whether the order that fits every other image best beats chance on the rest."""
     n_classes = max(labels.max(), predicted.max()) + 1
     confusion = np.zeros((n_classes, n_classes))
     np.add.at(confusion, (labels[::2], predicted[::2]), 1)

@@ -1,10 +1,7 @@
 """Replays a slow defocus through `abn-drift watch`, and measures the memory of many feeds."""
 
 import argparse
-import json
 import pickle
-import subprocess
-import sys
 import tarfile
 import tempfile
 import time
@@ -14,6 +11,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
+from fleet import watch
 from lab import mebibytes
 from PIL import Image
 from scipy import ndimage
@@ -41,15 +39,6 @@ def unpacked(data, name, folder):
     return folder / name
 
 
-def replay(folder, learn, state):
-    """Watch a folder with the command's defaults, and return its incidents, less those of silence."""
-    command = Path(sys.executable).with_name("abn-drift")
-    options = ["--state", state, "--learn", learn, "--once", "--html", f"{state}.html"]
-    subprocess.run([command, "watch", folder, *options], check=True, stdout=subprocess.DEVNULL)
-    listed = subprocess.run([command, "history", state, "--json"], check=True, capture_output=True)
-    return [each for each in json.loads(listed.stdout) if each["cause_kind"] != "silent"]
-
-
 def to_the_minute(iso_time):
     return f"{datetime.fromisoformat(iso_time):%Y-%m-%d %H:%M}" if iso_time else ""
 
@@ -64,8 +53,9 @@ def defocus(args, scratch):
         elif sigma > 0:
             blur_file(path, sigma)
 
+    state = args.out / "defocus"
     rows = []
-    for incident in replay(folder, "30d", args.out / "defocus"):
+    for incident in watch(folder, state, "--learn", "30d", "--html", f"{state}.html"):
         times = [to_the_minute(incident[key]) for key in ("start", "noticed", "end")]
         sigma = sigma_at(datetime.fromisoformat(incident["noticed"]))
         rows.append([*times, incident["status"], incident["cause"], f"{sigma:.2f}"])
