@@ -9,6 +9,7 @@ for name, value in {
     "TF_NUM_INTRAOP_THREADS": "1",
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
     "ORT_DISABLE_TELEMETRY": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_worker_niceness": "0",  # Or the other tests would starve them.
@@ -68,6 +69,23 @@ def camera():
     from abn_drift import ABNDrift
 
     return ABNDrift(days(40, seed=0), "pytorch", epochs=1, verbose=0)
+
+
+@pytest.fixture(scope="session")
+def parts_cd():
+    """A detector of made-up separate parts, around a model that sorts them."""
+    from support import parts
+
+    return parts.fit(*parts.parts(600, seed=0))
+
+
+@pytest.fixture(scope="session")
+def lots_cd():
+    """The same, of parts that come in twelve lots."""
+    from support import parts
+
+    x, y, lot = parts.real_lots(12, seed=0)
+    return parts.fit(x, y, groups=lot)
 
 
 @pytest.fixture(scope="session")

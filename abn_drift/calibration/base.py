@@ -20,6 +20,7 @@ from .sequential import SequentialTest
 from .split import Split
 from .weights import DEFAULT_WEIGHTS, Weights
 
+T = TypeVar("T", bound=Table)
 OwnTest = TypeVar("OwnTest", bound=BatchTest)
 
 
@@ -57,6 +58,9 @@ class Calibration(ABC, Generic[OwnTest]):
     ----------
     weights : mapping of str to Weights
         Each family's shares of the false-alarm rate.
+    ignores_groups : bool
+        Whether the reference was stated to come in groups whose images were no more alike than others.
+        Those of later images then do not count either.
     name : "independent" or "periods"
     is_exchangeable : bool
         Whether any order and any subset of the rows is as good a reference as another.
@@ -70,6 +74,7 @@ class Calibration(ABC, Generic[OwnTest]):
     """
 
     weights: Mapping[str, Weights] = field(default_factory=lambda: DEFAULT_WEIGHTS, kw_only=True)
+    ignores_groups: bool = field(default=False, kw_only=True)
 
     name: ClassVar[str]
     is_exchangeable: ClassVar[bool]
@@ -134,9 +139,19 @@ class Calibration(ABC, Generic[OwnTest]):
 
     # Testing
 
+    def with_groups_that_count(self, scaled: T) -> tuple[T, list[str]]:
+        """Return a batch's scaled signals without any stated groups that need no heed, and any cautions."""
+        return scaled, []
+
     @abstractmethod
-    def batch_test(self, rows: Table, marginals: Marginals, families: Sequence[Family]) -> OwnTest:
-        """Return the test of batches against these rows. `marginals` are those of the held-out ones."""
+    def batch_test(
+        self, rows: Table, marginals: Marginals, families: Sequence[Family], trained_here: bool
+    ) -> OwnTest:
+        """Return the test of batches against these rows.
+
+        `marginals` are those of the held-out ones. On the others the fit trained the whole network if it
+        was `trained_here`, and else at most an attention branch.
+        """
 
     @abstractmethod
     def sequential_test(

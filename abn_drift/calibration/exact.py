@@ -11,7 +11,7 @@ import numpy as np
 
 from ..signals.families import FAULTS, is_ks_only
 from ..signals.family import Family
-from ..stats import counts, ks, pooled, tails
+from ..stats import counts, ks, log_ranks, pooled, tails
 from ..stats.paths import SMALLEST_P
 from ..table import Table
 from .batch import BatchOutcome, BatchTest, ScaledBatch
@@ -111,6 +111,7 @@ class ExactTest(BatchTest):
                 "ks": 2 * apart * width,
                 "counts": apart,
                 "tail": apart * width,
+                "ranks": apart,
                 "extreme": n / (n + m) * width,
             }
             bounds.append(by_kind[kind] / share)
@@ -157,6 +158,12 @@ class ExactTest(BatchTest):
         above = np.array([tails.at_least(old, new, tolerance) for old, new in columns])
         if kind == "extreme":
             return (above.min() + 1) * n / (n + m) * len(above)
+        if kind == "ranks":
+            shares = self._rank_shares(family)
+            return min(
+                log_ranks.p_value(each, m) / share
+                for each, share in zip(above, shares / shares.sum())
+            )
         return tails.p_value(above, m)
 
     def _shares(self, n: int) -> _Shares:
@@ -168,10 +175,14 @@ class ExactTest(BatchTest):
             for family in self.families
             for kind, share in self.weights[family.name].exact.items()
         }
+        single |= {(family, "ranks"): self._rank_shares(family).sum() for family in self.families}
         of_pooled = sum(self._pooled.values())
         total = sum(single.values()) + of_pooled
         in_use = {test: share / total for test, share in single.items() if share > 0}
         return _Shares(in_use, of_pooled / total)
+
+    def _rank_shares(self, family: Family) -> np.ndarray:
+        return np.array(self.weights[family.name].ranks[: self._widths[family]])
 
     @cached_property
     def _class_counts(self) -> np.ndarray:

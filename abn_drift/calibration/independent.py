@@ -11,7 +11,8 @@ from ..images.spool import MAX_IMAGES
 from ..signals.family import Family, Shape
 from ..stats.sequential import Alarm
 from ..table import Table
-from .base import Arrangement, Calibration
+from . import groups
+from .base import Arrangement, Calibration, T
 from .cusum import RankCusum
 from .exact import ExactTest
 from .marginals import Marginals
@@ -24,6 +25,7 @@ from .split import MAX_FITTED, Fold, Split, choose_stratified, require_images
 _CENTRING_SHARE = 0.2
 # Faults are simulated on at least so many images, if that costs at most one in so many of the rows.
 _MIN_SIMULATED, _ROWS_PER_SPARED = 300, 20
+_FEW_GROUPS = 10  # So few large groups in a batch are more often sites than lots.
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,29 @@ class Independent(Calibration[ExactTest]):
 
     @property
     def description(self) -> str:
+        if self.ignores_groups:
+            return "The images are independent of each other: those of one group are no more alike."
         return "The images are independent of each other."
+
+    def with_groups_that_count(self, scaled: T) -> tuple[T, list[str]]:
+        """Drop the groups if the reference's did not matter, or if the batch shows that its own do not."""
+        if self.ignores_groups:
+            return groups.ungrouped(scaled), []
+        if not groups.can_be_tested(scaled["group"]):
+            return scaled, []
+        n_groups = len(np.unique(scaled["group"]))
+        effect = "are alike, so each group counted once, and only a gross change can alarm"
+        if groups.are_unrelated_in_batch(scaled):
+            scaled, effect = (
+                groups.ungrouped(scaled),
+                "are no more alike than others, so all counted",
+            )
+        if n_groups > _FEW_GROUPS:
+            return scaled, []
+        return scaled, [
+            f"The images within the {n_groups} groups {effect}. If the groups are sites or devices, test "
+            "each with breakdown(x, by=...)."
+        ]
 
     def split(
         self,
@@ -61,7 +85,7 @@ class Independent(Calibration[ExactTest]):
         return Split(training, [Fold(training[:MAX_FITTED], simulated_on, rows)])
 
     def batch_test(
-        self, rows: Table, marginals: Marginals, families: Sequence[Family]
+        self, rows: Table, marginals: Marginals, families: Sequence[Family], trained_here: bool
     ) -> ExactTest:
         return ExactTest(marginals, families, self.weights)
 

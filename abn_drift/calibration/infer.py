@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..signals.identity import IDENTITY
 from ..stats import dependence
 from ..stats.whitening import Whitening
 from ..table import Table
+from . import groups
 from .base import Arrangement
 from .independent import Independent
 from .periodic import Periodic
@@ -57,9 +59,9 @@ def arrange(
 ) -> Arrangement:
     """Find how images depend on each other, and so which calibration they need.
 
-    Stated groups are periods, unless they are many and small. Otherwise the images are independent,
-    unless neighbours are more alike than their classes explain. Then the periods are their days, or
-    failing those, stretches that the likeness itself marks.
+    Stated groups are periods, unless they are many and small, or their images are no more alike than
+    others. Otherwise the images are independent, unless neighbours are more alike than their classes
+    explain. Then the periods are their days, or failing those, stretches that the likeness itself marks.
 
     Parameters
     ----------
@@ -75,6 +77,10 @@ def arrange(
     warn : callable
         Takes each warning for the user.
     """
+    predict = cache(predict)
+    ignores_groups = _are_groups_unrelated(signals, predict)
+    if ignores_groups:
+        signals = groups.ungrouped(signals)
     order = real_order(signals, scenes)
     rows = signals.only(["time", "group", "label", "digest", "fingerprint", "contrast"]).take(order)
     is_grouped = rows["group"][0] != UNKNOWN
@@ -88,13 +94,25 @@ def arrange(
         dependent = _dependent_columns(features, _distinct(rows, group, scenes), strata, seed, warn)
         if not dependent.any():
             units = scenes.units(signals, copies=True)
-            return Arrangement(Independent(), units.representatives, units.of_image)
+            calibration = Independent(ignores_groups=ignores_groups)
+            return Arrangement(calibration, units.representatives, units.of_image)
         by_day = _by_day(order, rows["time"], warn)
         found = by_day or _by_likeness(order, features[:, dependent], rows["label"], seed)
 
     block = np.full(len(signals), -1)  # A copy that is left out of the order lies in no period.
     block[found.order] = found.period
     return Arrangement(Periodic(_measure(found, signals, scenes, density)), found.order, block)
+
+
+def _are_groups_unrelated(signals: Table, predict: Callable[[], np.ndarray | None]) -> bool:
+    def classes() -> Iterator[np.ndarray]:
+        yield signals["label"]
+        if signals["label"][0] == UNKNOWN and (predicted := predict()) is not None:
+            yield predicted
+
+    if not groups.can_be_tested(signals["group"]):
+        return False
+    return groups.may_be_unrelated(_whitened_pixels(signals), classes(), signals["group"])
 
 
 def _are_periods(group: np.ndarray) -> bool:

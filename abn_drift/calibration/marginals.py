@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..signals.families import OUTLIERS, answer_of
+from ..signals.families import answer_of
 from ..signals.family import Family
 from ..stats import ks, tails
 from ..table import Table
@@ -51,11 +51,6 @@ class Marginals:
         distances = self.distances(family, batch)
         p_values = ks.p_values(distances.ravel(), len(batch), len(self.rows))
         return distances, p_values.reshape(distances.shape)
-
-    def outlier_p_values(self, batch: Table) -> np.ndarray:
-        """Return each image's conformal p-value, which is the rank of its outlier score."""
-        scores = OUTLIERS.tested(batch)[:, 0]
-        return tails.conformal(self.sorted(OUTLIERS)[0], scores, self.tolerances[OUTLIERS.name])
 
     def score_p_values(self, family: Family, batch: Table) -> np.ndarray:
         """Return each image's p-value on a family of scores, adjusted for their number.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..images.spool import MAX_IMAGES
-from ..signals.families import FAULTS, MOVES, PATCHES
+from ..signals.families import FAULTS, MOVES, PATCHES, STANDOUT
 from ..signals.family import Family, Shape
 from ..stats.sequential import Alarm
 from ..table import Table
@@ -20,11 +20,9 @@ from .runs import RunTest
 from .sampling import merge_stretches
 from .scenes import Scenes
 from .sliding import SlidingRuns
-from .split import MAX_FITTED, Fold, Split, choose_stratified, require_images
+from .split import FOLDS, MAX_FITTED, Fold, Split, choose_stratified, require_images
 from .synthetic import synthesize_rows
 
-# With so many folds, each is fitted on nearly as much as the scaler that new images get.
-_FOLDS = 10
 _MAX_WHITENED = 2 * MAX_FITTED  # Frames of one period are alike, so a whitening takes more of them.
 # About this share of the rows is left to a fold, beside its own and their neighbours.
 _FOLD_SHARE = 0.75
@@ -93,10 +91,14 @@ class Periodic(Calibration[RunTest]):
             folds.append(Fold(order[whitened], order[fitted], order[own]))
         return Split(training, folds, n_effective=min(int(_FOLD_SHARE * len(order)), _MAX_WHITENED))
 
-    def batch_test(self, rows: Table, marginals: Marginals, families: Sequence[Family]) -> RunTest:
+    def batch_test(
+        self, rows: Table, marginals: Marginals, families: Sequence[Family], trained_here: bool
+    ) -> RunTest:
         if FAULTS in families:
             families = [*families, *(f for f in self.extra_families if f.name in rows)]
-        return RunTest(rows, families, self.weights, self.periods)
+        if STANDOUT.name in rows:
+            families = [*families, STANDOUT]
+        return RunTest(rows, families, self.weights, self.periods, trained_here)
 
     def sequential_test(
         self, batch_test: RunTest, ert: float, seed: int, alarm: Alarm | None
@@ -194,6 +196,6 @@ def _cross_fitting(period: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]
 
     n_periods = int(period[-1]) + 1
     gap = 1 if n_periods >= ENOUGH_PERIODS else 0
-    for _, own in KFold(min(_FOLDS, n_periods)).split(np.arange(n_periods)):
+    for _, own in KFold(min(FOLDS, n_periods)).split(np.arange(n_periods)):
         is_far = (period < own[0] - gap) | (period > own[-1] + gap)
         yield np.flatnonzero(is_far), np.flatnonzero(np.isin(period, own))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ..stats.pooled import CLIP
 from ..table import Table
 from .batch import BatchOutcome, BatchTest, ScaledBatch
 from .periods import ENOUGH_PERIODS, Periods, real_order
+from .run_parts import parts_of
 from .weights import Weights
 
 SPACING = "spacing"  # A run that keeps only one in so many frames says so in a column of this name.
@@ -25,17 +25,6 @@ _PARTS, _PARTS_SHARE = 8, 0.15
 # Beyond so many standard deviations a frame's score grows only as its logarithm, so that one frame
 # cannot carry a run.
 _SOFT_LIMIT = 4
-# The least spread of a family's log statistics: a change by a tenth is never much.
-_MIN_LOG_SCALE = 0.1
-_MIN_SPREAD = 0.01  # It is added to a column's spread, so that a constant one stays finite.
-_STATISTICS_PER_FAMILY = 2  # For a family that is no score. See `stats.runs.statistics`.
-
-
-class _Standard(NamedTuple):
-    """What is subtracted from a family's values, and what they are then divided by."""
-
-    centre: np.ndarray
-    spread: np.ndarray | float
 
 
 class RunTest(BatchTest):
@@ -47,11 +36,13 @@ class RunTest(BatchTest):
     Parameters
     ----------
     rows : Table
-        The reference in its real order. Each row was scaled by a fit that never saw its period. The
-        network's families are calibrated only on the rows that were "held_out" from its training.
+        The reference in its real order. Each row was scaled by a fit that never saw its period. What
+        depends on the fit's training is calibrated only on the rows that were "held_out" from it.
     families : sequence of Family
     weights : mapping of str to Weights
     periods : Periods
+    trained_here : bool
+        Whether the fit trained the whole network, and not only an attention branch.
 
     Attributes
     ----------
@@ -67,34 +58,35 @@ class RunTest(BatchTest):
         families: Sequence[Family],
         weights: Mapping[str, Weights],
         periods: Periods,
+        trained_here: bool = True,
     ) -> None:
         self.names = [family.name for family in families]
         self.periods = periods
         self.longest_run = max(int(len(rows) / periods.density / ENOUGH_PERIODS), SHORTEST_RUN)
         self._held_out = rows["held_out"]
 
-        # The families' columns lie side by side, and so do their statistics. The scores come first.
-        scores = [family for family in families if family.is_score]
-        others = [family for family in families if not family.is_score]
-        ordered = scores + others
-        widths = [family.tested(rows.take([0])).size for family in ordered]
-        # Where the scores' columns end, and then where each other family's do.
-        self._stops = np.cumsum([0, *widths])[len(scores) :]
-        n_statistics = np.array(widths[: len(scores)] + [_STATISTICS_PER_FAMILY] * len(others))
+        # The parts' columns lie side by side, and so do their statistics. The scores come first.
+        parts = [
+            part for f in families for part in parts_of(f, weights[f.name], rows, trained_here)
+        ]
+        self._parts = sorted(parts, key=lambda part: not part.is_score)
+        n_scores = sum(part.is_score for part in parts)
+        # Where the scores' columns end, and then where each other part's do.
+        self._stops = np.cumsum([0, *(part.width for part in self._parts)])[n_scores:]
+        n_statistics = np.array([part.n_statistics for part in self._parts])
         self._first_statistics = np.cumsum(n_statistics) - n_statistics
-        self._given_order = [ordered.index(family) for family in families]
+        self._parts_of_family = [
+            [i for i, part in enumerate(self._parts) if part.family == family]
+            for family in families
+        ]
 
-        own = [weights[family.name] for family in ordered]
-        shares = np.array([each.runs for each in own])
-        min_scales = [each.min_scale for each in own[: len(scores)]] + [_MIN_LOG_SCALE] * len(
-            others
-        )
+        shares = np.array([part.share for part in self._parts])
         self._bonferroni_factors = n_statistics * shares.sum() / shares
-        self._sees_network = np.repeat([family.sees_network for family in ordered], n_statistics)
-        self._tail_degrees = np.repeat([each.tail_degrees for each in own], n_statistics)
-        self._min_scales = np.repeat(min_scales, n_statistics)
+        self._sees_training = np.concatenate([part.sees_training for part in self._parts])
+        self._tail_degrees = np.repeat([part.tail_degrees for part in self._parts], n_statistics)
+        self._min_scales = np.repeat([part.min_scale for part in self._parts], n_statistics)
+        self._min_spreads = np.repeat([part.min_spread for part in self._parts], n_statistics)
 
-        self._standards = {f: _standard(f, weights[f.name], rows) for f in ordered}
         self._values = self.standardise(rows)
         self._nulls: dict[int, runs.Null] = {}
 
@@ -134,11 +126,7 @@ class RunTest(BatchTest):
 
     def standardise(self, scaled: Table) -> np.ndarray:
         """Return the values that the statistics are made of, with shape (n_frames, n_columns)."""
-        parts = [
-            (family.tested(scaled) - centre) / spread
-            for family, (centre, spread) in self._standards.items()
-        ]
-        values = np.hstack(parts, dtype=np.float32)
+        values = np.hstack([part.standardise(scaled) for part in self._parts], dtype=np.float32)
         scores, others = np.split(values, self._stops[:1], axis=1)
         scores[:] = _SOFT_LIMIT * np.arcsinh(scores / _SOFT_LIMIT)
         others.clip(-CLIP, CLIP, out=others)
@@ -172,7 +160,7 @@ class RunTest(BatchTest):
         """
         statistics = runs.statistics(values, starts, length, self._stops, 1.0)
         compared_length = np.minimum(max_length, length)
-        p_values = np.empty((len(starts), len(self.names)))
+        p_values = np.empty((len(starts), len(self._parts)))
         for frames in set(compared_length.tolist()):
             own = compared_length == frames
             null = self._null(max(round(frames * spacing * self.periods.density), 1))
@@ -180,7 +168,7 @@ class RunTest(BatchTest):
             largest = np.maximum.reduceat(t, self._first_statistics, axis=1)
             tail = runs.upper_tail(largest, null.degrees[self._first_statistics])
             p_values[own] = tail * self._bonferroni_factors
-        return p_values[:, self._given_order]
+        return np.column_stack([p_values[:, own].min(1) for own in self._parts_of_family])
 
     def _test_pieces(
         self,
@@ -201,31 +189,16 @@ class RunTest(BatchTest):
 
         def fit(values: np.ndarray) -> runs.Null:
             span = self.periods.rows_per_period
-            return runs.Null.fit(
-                values, self._stops, length, span, self._tail_degrees, self._min_scales
-            )
+            floors = np.maximum(self._min_scales, self._min_spreads / math.sqrt(length))
+            return runs.Null.fit(values, self._stops, length, span, self._tail_degrees, floors)
 
         if length not in self._nulls:
             null = fit(self._values)
             if not self._held_out.all():
                 of_held_out = fit(self._values[self._held_out])
-                null = runs.Null(*np.where(self._sees_network, of_held_out, null))
+                null = runs.Null(*np.where(self._sees_training, of_held_out, null))
             self._nulls[length] = null
         return self._nulls[length]
-
-
-def _standard(family: Family, weights: Weights, rows: Table) -> _Standard:
-    values = family.tested(rows)
-    if family.sees_network:
-        values = values[rows["held_out"]]
-    if family.is_score:
-        is_in_own_units = weights.min_scale > 0
-        return _Standard(
-            np.median(values, 0), 1.0 if is_in_own_units else values.std(0) + _MIN_SPREAD
-        )
-    if family.whitened:
-        return _Standard(values.mean(0), 1.0)
-    return _Standard(values.mean(0), float(np.sqrt(values.var(0).mean())) + _MIN_SPREAD)
 
 
 def _pieces(keys: list[np.ndarray], limit: int) -> dict[int, np.ndarray]:

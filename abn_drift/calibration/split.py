@@ -5,9 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 # Beyond so many independent images, a whitening gains too little to be worth its time.
 MAX_FITTED = 2000
+# Cross-fitting has so many folds, so that each is fitted on nearly as much as what new images get.
+FOLDS = 10
 
 
 class Fold(NamedTuple):
@@ -53,6 +56,11 @@ class Split(NamedTuple):
     def rows(self) -> np.ndarray:
         """The indices of the images that become the reference's rows, in order."""
         return np.concatenate([fold.scaled for fold in self.folds])
+
+    @property
+    def measured(self) -> np.ndarray:
+        """The indices of the images whose signals a fit needs: the `rows`, and then all the others."""
+        return pd.unique(np.concatenate([self.rows, *(fold.whitened_on for fold in self.folds)]))
 
 
 def require_images(n_left: int, n_units: int, n_images: int) -> None:

@@ -40,7 +40,8 @@ def synthesize_rows(
     original = original.take(slice(-_MAX_ROWS, None))
     stretches = _Stretches(len(original), len(new), rng)
     present = [family for family in FAMILIES.values() if family.column in original]
-    measured = [f.name for f in present if not f.is_score and f.name in original]
+    derived_scores = [family for family in present if family.is_score and family.source == "scaler"]
+    measured = [f.name for f in present if f not in derived_scores and f.name in original]
 
     def recentred(centres: np.ndarray) -> Table:
         """Centre each row on the stretch that `centres` names for it."""
@@ -57,7 +58,7 @@ def synthesize_rows(
     like_new = recentred(stretches.own)
     like_later = recentred(stretches.other)
     columns = {name: like_later[name] for name in measured}
-    for name in (family.column for family in present if family.is_score):
+    for name in (family.column for family in derived_scores):
         # The original scores are cross-fitted, so they take only the change that the centring makes.
         scores = original[name] + like_later[name] - as_fitted[name]
         offset = new[name].mean(0) - like_new[name].mean(0)

@@ -6,8 +6,8 @@ fits only, and never the p-values of a saved detector.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Weights:
     min_scale : float
         Against periods, a score that is mostly zero is kept in its own units, and the spread of its
         mean over a run is taken to be at least this. It is 0 for all other families.
+    ranks : sequence of float
+        For independent images, the share of the test of log ranks on each column of a score that is there.
+    readings : float
+        Against periods, a further share for a family whose columns are readings. The mean of each is
+        tested on its own, for a rise and for a fall.
     """
 
     exact: Mapping[str, float] = field(default_factory=dict)
@@ -40,6 +45,8 @@ class Weights:
     runs: float = 0.0
     tail_degrees: float = 20
     min_scale: float = 0.0
+    ranks: Sequence[float] = ()
+    readings: float = 0.0
 
 
 _POOLED = 0.065
@@ -54,6 +61,7 @@ DEFAULT_WEIGHTS: Mapping[str, Weights] = {
     "perception": Weights({"ks": 0.015}, runs=0.01),
     "attention_map": Weights({"ks": 0.015}, runs=0.01),
     "classes": Weights({"counts": 0.19}, _PEAK, runs=0.03),
+    "confidence": Weights({"ks": 0.015}, runs=0.01),
     # Each other task's family takes the place of "classes", and about its share.
     "labels": Weights({"ks": 0.05}, _SUM_AND_PEAK, runs=0.03),
     "boxes": Weights({"ks": 0.1}, _SUM_AND_PEAK, runs=0.04),
@@ -68,7 +76,10 @@ DEFAULT_WEIGHTS: Mapping[str, Weights] = {
     "marks": Weights({"ks": 0.02}, _PEAK, runs=0.04),
     "detail": Weights({"ks": 0.02}, _SUM, runs=0.04),
     "vectors": Weights({"ks": 0.015}, _SUM, runs=0.03),
-    "picture": Weights({"ks": 0.04}, runs=0.1),
+    # A few images of a new class can do no more than take the top ranks, so the whole image needs most.
+    "novelty": Weights(ranks=(0.3, 0.5, 0.2), runs=0.2),
+    "standout": Weights(runs=0.3),
+    "picture": Weights({"ks": 0.04}, runs=0.1, readings=0.25),
     # The view's scores are near 0 on most days, and high on a rare one of snow, so their tails are heavy.
     "view": Weights({"tail": 0.15}, runs=0.3, tail_degrees=10, min_scale=0.06),
     "outliers": Weights({"tail": 0.05, "extreme": 0.10}, runs=0.02),
@@ -77,3 +88,21 @@ DEFAULT_WEIGHTS: Mapping[str, Weights] = {
     "patches": Weights(runs=0.17, tail_degrees=10),
     "moves": Weights(runs=0.01, min_scale=0.12),
 }
+
+# The shares of a model's answers as readings. A network that was trained with no labels has no real answers.
+_OF_ANSWERS = {
+    "classes": 0.5,
+    "labels": 0.5,
+    "boxes": 0.5,
+    "masks": 0.5,
+    "outputs": 0.5,
+    "confidence": 0.1,
+}
+
+
+def with_answers(weights: Mapping[str, Weights]) -> Mapping[str, Weights]:
+    """Return the weights for a model whose answers mean something to the user."""
+    of_answers = {
+        name: replace(weights[name], readings=share) for name, share in _OF_ANSWERS.items()
+    }
+    return {**weights, **of_answers}

@@ -6,9 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from pandas import DataFrame
+
 from ..explain.audit import BATCH_SIZES, TRIALS, Audit, audit
+from ..explain.breakdown import breakdown
 from ..explain.explainer import explain_batch
 from ..explain.explanation import Explanation
+from ..reference.harm import level_of
 from ..signals.families import ATTENTION_MAP, PERCEPTION
 from ..signals.table import Signals
 from . import results
@@ -243,6 +247,7 @@ class ABNDrift(BaseABNDrift):
             Adds `attention_maps`, (n, height, width) within 0-1.
         return_instance_score : bool, default False
             Adds each image's `instance_score` (higher is stranger) and conformal `instance_p_val`.
+            After an alarm, the score is the one that shows its cause, and gives `explain` its `ranking`.
 
         Returns
         -------
@@ -251,7 +256,8 @@ class ABNDrift(BaseABNDrift):
             "unknown"; `calibration`, "independent" or "periods"; `p_val`, adjusted for every test,
             and `threshold`; `distance`, the largest KS distance among the model's outputs;
             `family`, the set of signals that fired most strongly, or None; `families` and their adjusted
-            `family_p_vals`; `n_images`, and `n_counted`, where each held scene or group counts once.
+            `family_p_vals`; `n_images`, and `n_counted`, where each held scene or group counts once;
+            `harm_level`, which is "harmless", "harmful" or, as always without reference labels, "unclear".
         """
         if isinstance(return_p_val, str):
             raise TypeError(
@@ -272,6 +278,7 @@ class ABNDrift(BaseABNDrift):
 
         comparison = self._core.predict(self._core.observe(x, groups, times))
         data = results.of_batch(comparison.verdict, return_p_val, return_distance)
+        data["harm_level"] = level_of(self._core.references.harm(comparison))
         if return_probs:
             data.update(results.probabilities(comparison))
         if return_model:
@@ -295,6 +302,27 @@ class ABNDrift(BaseABNDrift):
         Straight after `predict(x)`, it uses the reference as it was before that call's update.
         """
         return explain_batch(self._core, x, groups, times)
+
+    def breakdown(self, x: Any, by: Any, groups: Any = None, times: Any = None) -> DataFrame:
+        """Test each site, device, lot or day of a batch on its own. The reference is not updated.
+
+        The chance of a false alarm in any row is at most `p_val`.
+
+        Parameters
+        ----------
+        x : images from any source, or their `signals`
+        by : array of shape (n,), or "day"
+            The row that each image belongs to.
+        groups, times : array of shape (n,), optional
+            As for `predict`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It is indexed by the sorted values of `by`. Its columns are `n_images`, `is_drift`, `status`,
+            `p_val`, which is adjusted over the rows, `cause_kind`, `harm_level` and each of the readings.
+        """
+        return breakdown(self._core, self._core.observe(x, groups, times), by)
 
     def audit(
         self,
@@ -347,6 +375,22 @@ class ABNDrift(BaseABNDrift):
     def signals(self, x: Any) -> Signals:
         """Run the network once, and return the per-image signals that `predict` also takes."""
         return self._core.observe(x)
+
+    def run(self, x: Any) -> tuple[Any, Signals]:
+        """Return the model's own outputs and the `signals`, so that a service pays for one forward pass.
+
+        The outputs are a NumPy array with a row for each image, or a dictionary of such if the model has
+        several. Boxes are padded with zeros to the most in any image. The built-in network gives logits.
+        """
+        if isinstance(x, Signals):
+            raise TypeError(
+                "Expected images, got their signals, which hold no outputs. Pass the images."
+            )
+        settings = self._core.settings
+        outputs, signals = self._core.encoder.observe_with_outputs(
+            x, settings.batch_size, settings.verbose
+        )
+        return next(iter(outputs.values())) if len(outputs) == 1 else outputs, signals
 
 
 class _ABNDriftOnOneBackend(ABNDrift):

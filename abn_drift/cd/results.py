@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from scipy.special import expit
 
 from ..cautions import caution
 from ..reference.reference_set import Comparison
+from ..reference.strangeness import in_general
 from ..reference.verdict import Verdict
 from ..signals.families import ATTENTION_MAP, OUTLIERS, PERCEPTION
+from ..stats import tails
 
 Data = dict[str, Any]
 Result = dict[str, Data]  # Its keys are "meta" and "data".
@@ -67,10 +70,19 @@ def attention_maps(comparison: Comparison) -> Data:
 
 
 def instance_scores(comparison: Comparison) -> Data:
-    """Return each image's outlier score and its conformal p-value."""
+    """Return each image's score and its conformal p-value.
+
+    A score that is chosen by its batch flatters that batch's images a little. So it is chosen only after an
+    alarm, and the p-values of a normal batch stay exact.
+    """
+    _, reference, scaled, verdict = comparison
+    rows, strangeness = reference.marginals.rows, reference.strangeness
+    score = partial(strangeness.along, strangeness.rises(scaled)) if verdict.fired else in_general
+    scores = score(scaled)
+    tolerance = reference.scaler.tolerances[OUTLIERS.name]
     return {
-        "instance_score": OUTLIERS.tested(comparison.scaled)[:, 0],
-        "instance_p_val": comparison.reference.marginals.outlier_p_values(comparison.scaled),
+        "instance_score": scores,
+        "instance_p_val": tails.conformal(np.sort(score(rows)), scores, tolerance),
     }
 
 

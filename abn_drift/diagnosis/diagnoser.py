@@ -13,7 +13,16 @@ from ..calibration.marginals import Marginals
 from ..calibration.regions import find_fixed_patch, has_one_patch
 from ..calibration.scenes import FROZEN, Scenes
 from ..images.context import OTHER_SIZE
-from ..signals.families import FAMILIES, OUTLIERS, PATCHES, PICTURE, REGISTRATION, content_of
+from ..signals.families import (
+    FAMILIES,
+    NOVELTY,
+    OUTLIERS,
+    PATCHES,
+    PICTURE,
+    REGISTRATION,
+    STANDOUT,
+    content_of,
+)
 from ..simulate.kinds import (
     BLUR,
     BRIGHTNESS,
@@ -42,6 +51,7 @@ from .evidence import LIKELY, SIGNIFICANT, Evidence, UsualProbabilities
 from .facts import Facts, measure_facts
 from .fault_scores import is_plainly_faulty
 from .limits import LIMITS, Limits
+from .novelty import Novelty, UsualNovelty
 from .result import Diagnosis
 
 SAMPLE = 5000  # So many of a reference's rows stand for all.
@@ -60,6 +70,9 @@ _NEW, _NOT_NEW = 0.6, 0.1
 # New conditions must spare this share of the images, which may be at most so likely to be faulty.
 _SPARED, _SPARED_FAULTINESS = 0.4, 0.7
 _SAME_PLACE = 0.5  # In pixels of the working size.
+# Another mix of classes accounts for novel images unless they have risen by so many standard errors within
+# their classes.
+_RISE_BEYOND_MIX = 3.5
 
 
 @dataclass(frozen=True)
@@ -97,7 +110,10 @@ class Diagnoser:
             batch, self.template if self._is_fixed else None, self.classifier.shape
         )
         is_other_content = self._is_other_content(batch, evidence, facts)
-        fault = None if is_other_content else self._recognised_fault(batch, evidence)
+        novelty = self._novelty(batch, probabilities, fired)
+        fault = None
+        if not is_other_content:
+            fault = self._recognised_fault(batch, evidence, self._is_new_content(batch, novelty))
 
         if (fault or facts.kinds) and WRONG_VIEW not in facts.kinds and _is_resized(batch):
             return Diagnosis.measured([RESOLUTION, fault or UNSURE, *facts.kinds])
@@ -113,7 +129,7 @@ class Diagnoser:
             kinds = [fault, *evidence.suspects]
             return Diagnosis.of(kinds, is_fault=True, is_plain=is_plain, is_sure=is_sure)
 
-        changes = self._changes(batch, probabilities, evidence)
+        changes = self._changes(batch, probabilities, evidence, novelty)
         if is_other_content:  # In a fixed view, a drop or a crack can pass for a new thing.
             changes = [UNSURE, UNFAMILIAR] if facts.has_scene_changed else [UNFAMILIAR, *changes]
         return Diagnosis.of([*changes, UNSURE, *evidence.likely], is_fault=False)
@@ -146,13 +162,39 @@ class Diagnoser:
         own = self.probabilities(batch)[:, self.classifier.kinds.index(kind)]
         return not self.classifier.resembles(batch.take(own >= own.max() / 2), kind)
 
-    def _recognised_fault(self, batch: Table, evidence: Evidence) -> str | None:
+    def _novelty(
+        self, batch: Table, probabilities: np.ndarray, fired: Sequence[str]
+    ) -> Novelty | None:
+        """Return the batch's novel images, if there are more than usual and no fault accounts for them."""
+        if NOVELTY.name not in batch:
+            return None
+        novelty = self._usual_novelty.weigh(batch, probabilities)
+        has_fired = NOVELTY.name in fired or STANDOUT.name in fired
+        has_risen = has_fired or novelty.rise >= self._limits.rise_of_novelty
+        return novelty if has_risen and not novelty.is_due_to_fault else None
+
+    def _is_new_content(self, batch: Table, novelty: Novelty | None) -> bool:
+        """Return whether novel images are new things, though the classifier may see a fault in them.
+
+        A fault that leaves it in doubt is mostly in all the images, and all over them. A season makes every
+        frame of a camera novel, so a fixed view is left to its facts.
+        """
+        if novelty is None:
+            return False
+        is_among_others = novelty.is_in_few and self.calibration.is_exchangeable
+        return is_among_others or (novelty.stands_out and view.IN_LIGHT not in batch)
+
+    def _recognised_fault(
+        self, batch: Table, evidence: Evidence, is_new_content: bool
+    ) -> str | None:
         """Return the fault that is recognised, or "unsure" for one that cannot be named, or None."""
         if self.calibration.is_exchangeable:  # From day to day, every place differs significantly.
             patch = find_fixed_patch(self.marginals, batch, self.classifier.shape)
             has_other_name = evidence.significant[:1] not in ([], [UNSURE], [NEW_CONDITIONS])
-            if patch and (patch.stands_out or not has_other_name):
+            if patch and (patch.stands_out or not (has_other_name or is_new_content)):
                 return OBSTRUCTION
+        if is_new_content:
+            return None
         if evidence.shows_fault:
             return self._name(batch, evidence)
         if is_plainly_faulty(batch, self.ceiling).mean() >= self._limits.faulty_share:
@@ -182,16 +224,20 @@ class Diagnoser:
         usual, median = PICTURE.of(self._sample), np.median(PICTURE.of(batch), 0)
         return bool(np.any((median < usual.min(0)) | (median > usual.max(0))))
 
-    def _changes(self, batch: Table, probabilities: np.ndarray, evidence: Evidence) -> list[str]:
+    def _changes(
+        self, batch: Table, probabilities: np.ndarray, evidence: Evidence, novelty: Novelty | None
+    ) -> list[str]:
         """Return the causes that fit a change which is no fault, the likeliest first."""
         changes = []
-        if not evidence.significant and self._is_other_mix(batch):
+        is_beyond_mix = novelty is not None and novelty.rise > _RISE_BEYOND_MIX
+        if not evidence.significant and not is_beyond_mix and self._is_other_mix(batch):
             changes.append(CLASS_MIX)
-        if NEW_CONDITIONS in evidence.likely and self._comes_and_goes(probabilities):
+        min_share = self._limits.min_new_conditions if novelty else 0
+        if NEW_CONDITIONS in evidence.likely and self._comes_and_goes(probabilities, min_share):
             changes.append(NEW_CONDITIONS)
-        usual = ByClass.fit(_novelty(self._sample), self._sample["class"])
-        _, errors = usual.excess(_novelty(batch), batch["class"])
-        if errors[0] > self._limits.novel_errors:
+        usual = ByClass.fit(_spread_of_content(self._sample), self._sample["class"])
+        _, errors = usual.excess(_spread_of_content(batch), batch["class"])
+        if novelty or errors[0] > self._limits.novel_errors:
             changes.append(UNFAMILIAR)
         return changes
 
@@ -206,12 +252,12 @@ class Diagnoser:
         )
         return bool(excess[0] < _USUAL_OUTLIERS * usual.std())
 
-    def _comes_and_goes(self, probabilities: np.ndarray) -> bool:
+    def _comes_and_goes(self, probabilities: np.ndarray, min_share: float) -> bool:
         """Night and weather spare some images. A change in all of them may as well be the camera's."""
         kinds = np.array(self.classifier.kinds)
         new = probabilities[:, kinds == NEW_CONDITIONS].sum(1)
         spared = probabilities[new < _NOT_NEW]
-        if not (new > _NEW).any() or len(spared) < _SPARED * len(new):
+        if np.mean(new > _NEW) <= min_share or len(spared) < _SPARED * len(new):
             return False
         return bool(spared[:, ~np.isin(kinds, NO_FAULT)].sum(1).mean() < _SPARED_FAULTINESS)
 
@@ -230,6 +276,10 @@ class Diagnoser:
         return UsualProbabilities(
             self.classifier.kinds, probabilities, self._sample["class"], min_rise
         )
+
+    @cached_property
+    def _usual_novelty(self) -> UsualNovelty:
+        return UsualNovelty(self._sample, self.classifier.kinds)
 
     @cached_property
     def _strange_odds(self) -> float:
@@ -272,5 +322,5 @@ def _is_resized(batch: Table) -> bool:
     return bool(sizes[counts_of_sizes.argmax()].any() and counts_of_sizes.max() > len(batch) / 2)
 
 
-def _novelty(scaled: Table) -> np.ndarray:
+def _spread_of_content(scaled: Table) -> np.ndarray:
     return np.log1p(np.square(content_of(scaled)).mean(1, keepdims=True))

@@ -26,6 +26,10 @@ class Limits(NamedTuple):
         The level at which the classes' shares must differ. It only chooses among the causes of an alarm.
     novel_errors : float
         By so many standard errors the model must find the images stranger, for them to be unfamiliar.
+    rise_of_novelty : float
+        Or by so many the share of novel images must have grown, unless their own test has fired.
+    min_new_conditions : float
+        Novel images are put down to new conditions only if those show in this share of the batch.
     """
 
     blank_share: float
@@ -34,16 +38,32 @@ class Limits(NamedTuple):
     min_lead: float
     mix_level: float
     novel_errors: float
+    rise_of_novelty: float
+    min_new_conditions: float
 
 
 # By the name of the calibration.
 LIMITS = {
     "independent": Limits(
-        0.5, 0.03, min_rise=0.0, min_lead=1 / 3, mix_level=0.1, novel_errors=6.75
+        0.5,
+        0.03,
+        min_rise=0.0,
+        min_lead=1 / 3,
+        mix_level=0.1,
+        novel_errors=6.75,
+        rise_of_novelty=2.0,
+        min_new_conditions=0.3,
     ),
     # A feed's nights may be blank. A season lifts the scores and the novelty of every frame, so those
-    # two rules never apply.
+    # three rules never apply.
     "periods": Limits(
-        0.9, float("inf"), min_rise=0.45, min_lead=0.6, mix_level=1e-3, novel_errors=float("inf")
+        0.9,
+        float("inf"),
+        min_rise=0.45,
+        min_lead=0.6,
+        mix_level=1e-3,
+        novel_errors=float("inf"),
+        rise_of_novelty=float("inf"),
+        min_new_conditions=0.0,
     ),
 }

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..diagnosis.novelty import is_unfamiliar
 from ..diagnosis.result import Diagnosis
 from ..reference.reference import Reference
 from ..signals.encoder import Encoder
-from ..signals.families import ATTENDED, SPECTRUM, TONE
+from ..signals.families import ATTENDED, NOVELTY, SPECTRUM, TONE
 from ..signals.family import Family
 from ..signals.pixels import LEVEL_UNIT
 from ..simulate.base import Change
@@ -40,6 +41,7 @@ _DARKEST_BELOW_MEAN = 100
 
 # A model is surer of the reference if a one-sided rank test of its confidence gives a p-value under this.
 _SURER_LEVEL = 1e-3
+_FAMILIAR = 0.9  # That test takes the images that are less novel than this share of the reference.
 # Pixels are alike while the mean squared z-score of their signals, which is 1 by chance, is under this.
 _MAX_MEAN_SQUARED_Z = 2.5
 _CLIP = 4  # Whitened signals are clipped here, so that a few outliers do not decide a mean.
@@ -99,6 +101,10 @@ def seems_trained_on(encoder: Encoder, reference: Reference, batch: Table) -> bo
     from scipy.stats import mannwhitneyu
 
     rows = reference.marginals.rows
+    if NOVELTY.name in batch:  # Any model is less sure of new things, so those are left out.
+        rows, batch = (each.take(~is_unfamiliar(each, rows, _FAMILIAR)) for each in (rows, batch))
+    if not len(batch):
+        return False
     surer = mannwhitneyu(rows["confidence"], batch["confidence"], alternative="greater")
     is_surer = surer.pvalue < _SURER_LEVEL
     if not is_surer or not _are_alike(rows, batch, [SPECTRUM, TONE]):

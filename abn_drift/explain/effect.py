@@ -14,11 +14,11 @@ import numpy as np
 from ..networks.finds import FOUND, THIRDS
 from ..networks.heads import DETECTION, REGRESSION
 from ..reference.reference import Reference
+from ..signals.classes import distinct_names
 from ..signals.encoder import Encoder
 from ..signals.tasks import AMOUNTS, SIZE
 from ..table import Table
 from .mean_shift import MeanShiftTest, Pair
-from .mix import distinct_names
 from .place import COLUMN_NAMES, ROW_NAMES, name_of_ninth
 
 # The number or size of boxes is said to differ only from this relative change.

@@ -4,43 +4,50 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from ..diagnosis.diagnoser import SAMPLE
 from ..diagnosis.result import Diagnosis
 from ..images import context
+from ..images.labels import per_image
 from ..images.times import span
 from ..networks.heads import EMBEDDING, REGRESSION
 from ..networks.network import BuiltIn
 from ..online.stream import Stream
 from ..reference.detector import Detector
-from ..reference.readings import read
+from ..reference.harm import Harm, level_of
+from ..reference.readings import read_all
 from ..reference.reference import CONDITION, Reference
 from ..reference.reference_set import Comparison, ReferenceSet
 from ..reference.verdict import Verdict
+from ..signals.classes import distinct_names
 from ..signals.encoder import Encoder, Pictures
 from ..signals.families import ATTENDED, ATTENTION_MAP
 from ..signals.table import Signals
-from ..simulate.kinds import CLASS_MIX, FROZEN_FEED, OBSTRUCTION, SEEN_REFERENCE
+from ..simulate.kinds import CLASS_MIX, FROZEN_FEED, OBSTRUCTION, SEEN_REFERENCE, UNFAMILIAR
 from ..stats import counts
 from ..stats.tails import affected_share
 from ..table import Table
 from .cause import Cause, describe_cause
+from .content import Content
 from .effect import effect_on_answers
 from .explanation import Example, Explanation
 from .focus import Focus, focus_of_change, focus_of_region
-from .harm import MIN_LABELLED, Harm, HarmLevel, estimate_harm
+from .image_table import ImageTable
 from .labelling import Labelling
-from .mix import ClassMix, class_mix
+from .mistakes import Mistakes, estimate_mistakes
+from .mix import class_mix
+from .names import shared_folder, short_names
 from .place import Place, locate
-from .ranking import shared_folder, short_names, strangeness_of
 from .summary import BUILT_IN, USERS_MODEL
 
 N_EXAMPLES = 12  # So many of the strangest images are kept, for the report to show.
+# Which those are is known only once all have been read. So many are held by each way of being strange.
+_N_HELD = 2 * N_EXAMPLES
+_N_OF_GROUP = 6  # So many images of each cluster fill a row of the report.
 _CAUSES_WITHOUT_PLACE = (FROZEN_FEED, SEEN_REFERENCE)  # These change no part of an image.
 
 
@@ -53,10 +60,10 @@ def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explan
 
     def strangeness_in_nearest_condition(part: Signals) -> np.ndarray:
         pairs = zip(latest.conditions, latest.scale(part))
-        return np.min([strangeness_of(reference, scaled) for reference, scaled in pairs], axis=0)
+        return np.min([each.strangeness.in_each_way(scaled) for each, scaled in pairs], axis=0)
 
     signals, pictures, mean = detector.encoder.observe_keeping(
-        x, settings.batch_size, settings.verbose, N_EXAMPLES, strangeness_in_nearest_condition
+        x, settings.batch_size, settings.verbose, _N_HELD, strangeness_in_nearest_condition
     )
     references = detector.references_for(signals)
     signals = signals.with_columns(context.stated(len(signals), groups, times))
@@ -64,7 +71,8 @@ def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explan
     feed = None
     if isinstance(x, (str, os.PathLike)):
         feed = os.path.basename(os.path.abspath(x))
-    return _explain(detector, references, comparison, pictures, mean, feed)
+    stated = None if groups is None else per_image(groups, len(signals), "groups")
+    return _explain(detector, references, comparison, pictures, mean, feed, stated)
 
 
 def explain_stream(detector: Detector, stream: Stream) -> Explanation:
@@ -116,10 +124,9 @@ class _Analysis:
     scaled: Signals
     verdict: Verdict
 
-    @cached_property
+    @property
     def sample(self) -> Table:
-        """Some of the reference's held-out rows, which stand for all."""
-        return _sample_of(self.reference)
+        return self.reference.sample
 
     @cached_property
     def evidence_indices(self) -> np.ndarray:
@@ -138,6 +145,10 @@ class _Analysis:
         return self.verdict.diagnosis if self.verdict.is_drift else None
 
     @property
+    def is_new_content(self) -> bool:
+        return self.diagnosis is not None and self.diagnosis.kind == UNFAMILIAR
+
+    @property
     def is_obstructed(self) -> bool:
         """Whether something hides a part of the view, and not all of it."""
         if self.diagnosis is None:
@@ -145,18 +156,23 @@ class _Analysis:
         return self.diagnosis.kind == OBSTRUCTION and not self.diagnosis.is_blank
 
     @cached_property
-    def strangeness(self) -> np.ndarray:
-        return strangeness_of(self.reference, self.scaled)
+    def content(self) -> Content:
+        rises = self.reference.strangeness.rises(self.scaled)
+        strangeness = self.reference.strangeness.along(rises, self.scaled)
+        return Content(self.scaled, self.sample, strangeness, rises[1:])
 
     @cached_property
     def strange_share(self) -> float:
         """The share of the evidence that is too strange for the reference."""
-        usual = strangeness_of(self.reference, self.sample)
-        return affected_share(self.strangeness[self.evidence_indices], usual)
+        strangeness = self.reference.strangeness
+        if self.is_new_content:
+            along_batch = partial(strangeness.along, strangeness.rises(self.scaled))
+            return affected_share(along_batch(self.evidence), along_batch(self.sample))
+        return affected_share(strangeness.of_faults(self.evidence), strangeness.usual_of_faults)
 
     @cached_property
     def ranking(self) -> np.ndarray:
-        return np.argsort(-self.strangeness, kind="stable")
+        return np.argsort(-self.content.strangeness, kind="stable")
 
     @cached_property
     def place(self) -> Place:
@@ -207,19 +223,29 @@ class _Analysis:
             return None
         return [str(name) for name in names[self.ranking]]
 
-    def examples(self, pictures: Pictures) -> list[Example]:
-        """Return the strangest images, each with its picture if that was kept."""
+    def examples(self, indices: list[int], pictures: Pictures) -> list[Example]:
+        """Return some of the images, each with its picture if that was kept."""
         encoder, scaled = self.encoder, self.scaled
-        indices = self.ranking[:N_EXAMPLES].tolist()
+        is_fault = self.verdict.status == "fault"
         return [
             Example(
                 name=name,
                 predicted=encoder.classes[scaled["predicted"][i]] if encoder.classifies else None,
                 image=encoder.spec.shown(pictures.get(i)),
                 attention=expit(ATTENTION_MAP.of(scaled)[i]) if encoder.attends else None,
+                place=None if is_fault else self.content.strange_place(i),
             )
             for i, name in zip(indices, short_names(scaled["name"], indices))
         ]
+
+    def shown_groups(self, pictures: Pictures) -> list[list[Example]]:
+        """Return a few images of each cluster if the change is no fault, those with a picture first."""
+        if self.diagnosis is None or self.diagnosis.is_fault:
+            return []
+        shown = [
+            sorted(each.indices, key=lambda i: i not in pictures) for each in self.content.clusters
+        ]
+        return [self.examples(indices[:_N_OF_GROUP], pictures) for indices in shown]
 
 
 def _explain(
@@ -229,22 +255,25 @@ def _explain(
     pictures: Pictures,
     mean: np.ndarray | None = None,
     feed: str | None = None,
+    groups: np.ndarray | None = None,
 ) -> Explanation:
-    """Gather the parts of an explanation. `mean` is the batch's mean image, and `feed` its source's name."""
+    """Gather the parts of an explanation.
+
+    `mean` is the batch's mean image, `feed` its source's name, and `groups` those that the user stated.
+    """
     encoder = detector.encoder
     _, reference, scaled, verdict = comparison
     rows = reference.marginals.rows
     analysis = _Analysis(encoder, reference, scaled, verdict)
     cause = analysis.cause
     focus = analysis.focus()
-    harm = _harm(references, comparison)
+    harm = references.harm(comparison)
+    mistakes = _mistakes(encoder, references, comparison, harm)
     mix = class_mix(encoder, rows, scaled)
     drift_detected = verdict.is_drift or bool(verdict.fired)
     effect = effect_on_answers(encoder, reference, scaled, drift_detected)
-    in_order = scaled.take(context.in_order(scaled))
-    readings = read(
-        in_order, reference.rows, reference.scaler.template, reference.calibration, encoder.spec
-    )
+    readings = read_all(encoder, references, comparison, harm)
+    classes = list(encoder.classes) if encoder.classifies else []
     start, end = span(scaled["time"])
     return Explanation(
         is_drift=verdict.is_drift,
@@ -272,7 +301,9 @@ def _explain(
         estimated_accuracy=harm.accuracy if harm else None,
         accuracy_interval=harm.interval if harm else None,
         reference_accuracy=harm.reference_accuracy if harm else None,
-        harm_level=_harm_level(harm, mix, reference.guessed_labels),
+        harm_level=level_of(harm),
+        missed=mistakes.missed,
+        wrongly_flagged=mistakes.wrongly_flagged,
         accuracy_of=BUILT_IN if isinstance(encoder.network, BuiltIn) else USERS_MODEL,
         n_labelled=0,
         task=encoder.task,
@@ -287,47 +318,37 @@ def _explain(
         feed=feed or _folder_name(scaled),
         start=start,
         end=end,
-        worst=analysis.examples(pictures),
+        clusters=analysis.content.clusters,
+        worst=analysis.examples(analysis.ranking[:N_EXAMPLES].tolist(), pictures),
         means=(_mean_picture(reference), encoder.spec.shown(mean)),
+        _shown_groups=analysis.shown_groups(pictures),
+        _images=ImageTable(
+            analysis.content, reference.cause_classifier, classes, _has_confidence(encoder), groups
+        ),
         _map_extent=_map_extent(encoder),
         _labelling=Labelling.of(encoder, scaled, detector.settings.seed),
     )
 
 
-def _sample_of(reference: Reference) -> Table:
-    return reference.marginals.rows.thinned(SAMPLE)
+def _mistakes(
+    encoder: Encoder, references: ReferenceSet, comparison: Comparison, harm: Harm | None
+) -> Mistakes:
+    reference, batch = references.labelled_for(comparison)
+    if harm is None or reference.harm_estimator is None:
+        return Mistakes({}, {})
+    names = distinct_names(encoder.classes)
+    return estimate_mistakes(
+        names, reference.harm_estimator, reference.labelled, batch, harm.accuracy
+    )
 
 
-def _harm(references: ReferenceSet, comparison: Comparison) -> Harm | None:
-    """Estimate the harm against the batch's own condition if that has labels, and else against the first.
-
-    So a condition keeps its cost after it has been accepted.
-    """
-    reference, batch = comparison.reference, comparison.scaled
-    if len(reference.labelled) < MIN_LABELLED:
-        reference = references.first
-        batch = references.on_scale(batch, 0)
-    sample = _sample_of(reference)
-    strangeness = strangeness_of(reference, sample), strangeness_of(reference, batch)
-    return estimate_harm(batch, sample, reference.labelled, strangeness)
-
-
-def _harm_level(harm: Harm | None, mix: ClassMix, guessed_labels: bool) -> HarmLevel:
-    """Return the estimate's level, but not "harmless" on guessed labels or where a class has moved far."""
-    if harm is None:
-        return "unclear"
-    has_class_moved = bool(mix.flooded or mix.vanished)
-    is_doubtful = guessed_labels or has_class_moved
-    if harm.level == "harmless" and is_doubtful:
-        return "unclear"
-    return harm.level
+def _has_confidence(encoder: Encoder) -> bool:
+    return bool(encoder.classes) and encoder.task not in (REGRESSION, EMBEDDING)
 
 
 def _mean_confidence(encoder: Encoder, scaled: Table) -> float | None:
     """Return the mean top probability or score, or None for a model that gives none."""
-    if not encoder.classes or encoder.task in (REGRESSION, EMBEDDING):
-        return None
-    return float(expit(scaled["confidence"]).mean())
+    return float(expit(scaled["confidence"]).mean()) if _has_confidence(encoder) else None
 
 
 def _folder_name(scaled: Table) -> str | None:

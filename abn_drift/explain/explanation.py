@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..atomic import replace_file
-from ..simulate.kinds import OBSTRUCTION
+from ..reference.harm import HarmLevel
+from ..simulate.kinds import OBSTRUCTION, UNFAMILIAR, UNSURE
+from .content import Cluster
 from .focus import Part
-from .harm import HarmLevel
+from .image_table import ImageTable
 from .labelling import Labelling
 from .place import Place
 from .summary import describe_harm, describe_verdict, summarise
@@ -21,8 +23,9 @@ from .summary import describe_harm, describe_verdict, summarise
 # The modules that draw are imported when they are needed, since that takes time.
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
-_NOT_IN_DICT = ("where", "worst", "means", "_map_extent", "_labelling")  # JSON cannot hold these.
+_NOT_IN_DICT = ("where", "worst", "means")  # JSON cannot hold these, nor the private fields.
 
 
 class Example(NamedTuple):
@@ -37,12 +40,15 @@ class Example(NamedTuple):
         Its pixels within 0-1, if they were at hand.
     attention : ndarray of shape (map_height, map_width), optional
         Its attention map within 0-1, if that shows where the model looks.
+    place : (float, float), optional
+        If it is unfamiliar, how far down and right its strangest patch lies, in fractions of the frame.
     """
 
     name: str
     predicted: str | None
     image: np.ndarray | None
     attention: np.ndarray | None
+    place: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +70,8 @@ class Explanation:
     readings : dict
         A few numbers for the batch, in your units. Any picture has `brightness`, `contrast`, `sharpness`,
         `noise` and, in colour, `colour_cast`. A fixed view has `view_match`, `shift_x`, `shift_y` and
-        `changed_area` too. One that does not apply is absent.
+        `changed_area` too. Content has `unfamiliar_share`. A model has `share/<class>` or its like,
+        `confidence` and `estimated_accuracy`. One that does not apply is absent.
     usual : dict
         For each reading, the low and the high end of its range in the reference's batches of this size.
     where : Place
@@ -75,14 +82,22 @@ class Explanation:
     focus : str or None
         The same in words; for an obstruction, with the share of the model's attention that it covers.
     ranking : array of int
-        The batch's indices, most drifted first.
+        The batch's indices, with those first that show what has changed in it.
     ranked_names : list of str or None
         Their file names, where known.
     share_affected : float
         The estimated share of the images that have changed. Faint faults make it an underestimate.
+    clusters : list of Cluster
+        The unfamiliar images in groups of alike ones, the largest first. Each has the `indices` of its
+        images, and those of the `nearest` images of `x_ref`.
     estimated_accuracy, accuracy_interval, reference_accuracy
         Of the model that `accuracy_of` names, within 0-1. None without reference labels.
     harm_level : "harmless", "harmful" or "unclear"
+        Only a batch that alarms is harmful.
+    missed, wrongly_flagged : dict
+        For each class, the share of its images that the model takes for another, and the share of those
+        taken for it that are of another. Each is a pair: as measured on the reference, and as estimated
+        for the batch.
     accuracy_of : "your model" or "the built-in network"
         Whose accuracy that is.
     n_labelled : int
@@ -132,10 +147,13 @@ class Explanation:
     ranking: np.ndarray
     ranked_names: list[str] | None
     share_affected: float
+    clusters: list[Cluster]
     estimated_accuracy: float | None
     accuracy_interval: tuple[float, float] | None
     reference_accuracy: float | None
     harm_level: HarmLevel
+    missed: dict[str, tuple[float, float]]
+    wrongly_flagged: dict[str, tuple[float, float]]
     accuracy_of: str
     n_labelled: int
     task: str
@@ -157,6 +175,10 @@ class Explanation:
     # It is None if they are not to be shown.
     _map_extent: np.ndarray | None
     _labelling: Labelling
+    _images: ImageTable
+    _shown_groups: list[
+        list[Example]
+    ]  # A few images of each cluster, unless the status rules them out.
 
     @property
     def has_attention(self) -> bool:
@@ -167,6 +189,11 @@ class Explanation:
     def is_marked(self) -> bool:
         """Whether the pictures outline a place. A change of the whole frame has none."""
         return self.cause_kind == OBSTRUCTION and bool(self.where.region.any())
+
+    @property
+    def shows_new_content(self) -> bool:
+        """Whether the pictures lead with the groups of unfamiliar images, and not with the means."""
+        return self.cause_kind == UNFAMILIAR and bool(self._shown_groups)
 
     @property
     def verdict(self) -> str:
@@ -186,38 +213,64 @@ class Explanation:
         """
         return sorted(np.concatenate(self._labelling.sample(k)).tolist())
 
+    def to_retrain(self, k: int) -> list[int]:
+        """Return the indices of `k` unfamiliar and varied images, the most useful first.
+
+        Label those to teach the model what is new. They are no fair sample: `to_label` measures accuracy.
+        """
+        return self._images.content.to_retrain(k)
+
     def with_labels(self, labels: Mapping[int, Any]) -> Explanation:
         """Return a new explanation, whose interval holds the accuracy 95% of the time under any shift.
 
         `labels` maps each index from one call of `to_label` to its label: one like the reference's, a
         class's name or index. None, or a class that the model does not have, counts as misclassified.
+        If the labels show harm in a batch that did not alarm, its status becomes "changed".
         """
         harm = self._labelling.harm(labels, self.reference_accuracy)
         level = harm.level
         is_doubtful = self.guessed_labels or bool(self.vanished)
         if level == "harmless" and is_doubtful:
             level = "unclear"
+        explanation = self
+        if level == "harmful" and self.status == "normal":
+            cause = f"{UNSURE}: the labels show a loss of accuracy that the images do not"
+            explanation = replace(
+                self, is_drift=True, status="changed", p_val=None, cause=cause, cause_kind=UNSURE
+            )
         return replace(
-            self,
+            explanation,
             estimated_accuracy=harm.accuracy,
             accuracy_interval=harm.interval,
             harm_level=level,
             n_labelled=len(labels),
         )
 
+    def to_frame(self) -> DataFrame:
+        """Return a pandas table with a row for each image, in the batch's order.
+
+        Its columns are the image's `name`, `time` and `group`; its `predicted` class and the `confidence`;
+        its `novelty`, which is 0 for a usual image and under 1 for most, and the conformal `novelty_p_val`;
+        its `fault_score`, from 0 to 1; and its index in `clusters` as `cluster`, or -1. What is not known
+        is missing.
+        """
+        return self._images.to_frame()
+
     def to_dict(self) -> dict[str, Any]:
         """Return everything but the maps and pictures, ready for JSON."""
-        names = [field.name for field in fields(self) if field.name not in _NOT_IN_DICT]
+        public = [field.name for field in fields(self) if not field.name.startswith("_")]
+        names = [name for name in public if name not in _NOT_IN_DICT]
         return {
             **{name: getattr(self, name) for name in names},
             "is_drift": int(self.is_drift),
             "ranking": self.ranking.tolist(),
+            "clusters": [cluster._asdict() for cluster in self.clusters],
             "attended_area": self.where.area_after,
             "reference_attended_area": self.where.area_before,
         }
 
     def plot(self) -> Figure:
-        """Return a matplotlib figure of the reference's mean, the batch's, and the strangest images."""
+        """Return a matplotlib figure of any groups of new content, or else of the means and worst images."""
         from .plots import overview
 
         return overview(self)

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..cautions import caution
 from ..images.labels import UNKNOWN
+from ..reference.harm import MIN_HARMFUL_LOSS, Harm, HarmLevel
 from ..signals.classes import class_index
 from ..signals.encoder import Encoder
 from ..stats import strata
 from ..table import Table
 from ..validation import is_count, require
-from .harm import MIN_HARMFUL_LOSS, Harm, HarmLevel
 
 _DOUBTFUL_SHARE = 0.3  # The least confident images, which make the first stratum.
 # Each of those is so much likelier to be sampled. More gains little where confidence is informative, and

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import colormaps
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 _MAX_PIXELATED_SIDE = 32  # Images up to this size keep their pixels, which smoothing would blur.
@@ -18,6 +18,8 @@ _MAX_OPACITY = 0.5  # The picture stays visible under the highest attention.
 _YELLOW = np.array([255, 214, 0])
 _OUTLINE_WIDTH = 5  # In pixels, with its edges.
 _EDGE_WIDTH = 1
+_RING_RADIUS = 0.13  # As a share of the picture's longer side. It leaves room round a patch.
+_RING_WIDTH = 4  # In pixels, with its edges.
 
 
 def enlarged(image: np.ndarray, side: int) -> np.ndarray:
@@ -66,6 +68,18 @@ def with_outline(picture: np.ndarray, region: np.ndarray) -> np.ndarray:
     outlined[inside & (depth <= _OUTLINE_WIDTH)] = 0
     outlined[(depth > _EDGE_WIDTH) & (depth <= _OUTLINE_WIDTH - _EDGE_WIDTH)] = _YELLOW
     return outlined
+
+
+def with_ring(picture: np.ndarray, place: tuple[float, float]) -> np.ndarray:
+    """Return the picture with a ring round the place that lies so far down and right, in fractions."""
+    y, x = np.multiply(place, picture.shape[:2])
+    radius = _RING_RADIUS * max(picture.shape[:2])
+    image = Image.fromarray(picture)
+    for inset, colour in (0, (0, 0, 0)), (_EDGE_WIDTH, tuple(_YELLOW.tolist())):
+        reach = radius - inset
+        box = x - reach, y - reach, x + reach, y + reach
+        ImageDraw.Draw(image).ellipse(box, outline=colour, width=_RING_WIDTH - 2 * inset)
+    return np.asarray(image)
 
 
 def _stretched(grid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

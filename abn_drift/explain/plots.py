@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .pictures import enlarged, with_attention, with_outline
+from .pictures import enlarged, with_attention, with_outline, with_ring
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure
 
-    from .explanation import Explanation
+    from .explanation import Example, Explanation
 
 # The pixels on the longer side of a mean image, and of one of the strangest images.
 _MEAN_SIDE = 448
@@ -25,6 +26,8 @@ _FIGURE_WIDTH = 10
 _N_COLUMNS = 8
 _MAX_LINE_LENGTH = 110
 _MAX_NAME_LENGTH = 18
+_ROW_HEIGHTS = {False: 2.3, True: 2.8}  # In inches, by whether the attention is shown too.
+_MAX_DRAWN_GROUPS = 3
 
 
 class Panel(NamedTuple):
@@ -35,45 +38,94 @@ class Panel(NamedTuple):
     attention: np.ndarray | None
 
 
+class Group(NamedTuple):
+    """A cluster of unfamiliar images: its title, and a few of its images' names and panels."""
+
+    title: str
+    names: list[str]
+    panels: list[Panel]
+
+
 def side_by_side(explanation: Explanation, images: bool = True) -> list[Panel]:
     """Return the panels of the reference's mean image and of the batch's, with any place outlined.
 
-    Where a mean is unknown, or `images` is False, plain grey takes its place.
+    A mean that is unknown, or unwanted since `images` is False, is left out. But if there is a place to
+    outline, the batch's panel stays.
     """
-    place = explanation.where
-    blank = np.full((*place.region.shape, 1), _BLANK_GREY)
+    before, after = mean_panels(explanation, images)
     means = explanation.means if images else (None, None)
-    pictures = [enlarged(blank if mean is None else mean, _MEAN_SIDE) for mean in means]
-    before, after = _panels(explanation, ["Normal", "Now"], pictures, [place.before, place.after])
     if explanation.is_marked:
-        after = after._replace(picture=with_outline(after.picture, place.region))
-    return [before, after]
+        after = after._replace(picture=with_outline(after.picture, explanation.where.region))
+    is_shown = [means[0] is not None, means[1] is not None or explanation.is_marked]
+    return [panel for panel, shown in zip([before, after], is_shown) if shown]
 
 
-def strangest(explanation: Explanation) -> list[Panel]:
-    """Return a panel for each of the strangest images whose pixels were at hand."""
-    names, pictures, maps = [], [], []
-    for example in explanation.worst:
+def of_examples(explanation: Explanation, examples: Sequence[Example]) -> list[Panel]:
+    """Return a panel for each of some images whose pixels were at hand, with any strange place ringed."""
+    names, pictures, maps, places = [], [], [], []
+    for example in examples:
         if example.image is not None:
             names.append(example.name)
             pictures.append(enlarged(example.image, _EXAMPLE_SIDE))
             maps.append(example.attention)
-    return _panels(explanation, names, pictures, maps)
+            places.append(example.place)
+    return [
+        panel._replace(picture=with_ring(panel.picture, place)) if place else panel
+        for panel, place in zip(_panels(explanation, names, pictures, maps), places)
+    ]
+
+
+def unfamiliar_groups(explanation: Explanation) -> list[Group]:
+    """Return the clusters that are to be shown, the largest first."""
+    groups = []
+    for number, (cluster, examples) in enumerate(
+        zip(explanation.clusters, explanation._shown_groups), 1
+    ):
+        size = len(cluster.indices)
+        title = f"Group {number}: {size:,} {'image' if size == 1 else 'images'}"
+        share = f"{size / explanation.n_images:.0%} of the batch"
+        names = [example.name for example in examples]
+        groups.append(Group(f"{title}, {share}", names, of_examples(explanation, examples)))
+    return groups
 
 
 def overview(explanation: Explanation) -> Figure:
-    """Return a figure with the findings in words, the mean images, and the strangest images."""
+    """Return a figure with the findings in words, and the groups of new images or the means and the worst."""
     from matplotlib import pyplot
 
-    height = 6.6 if explanation.has_attention else 5.6
-    figure = pyplot.figure(figsize=(_FIGURE_WIDTH, height), layout="constrained")
+    groups = [group for group in unfamiliar_groups(explanation) if group.panels][:_MAX_DRAWN_GROUPS]
+    rows: list[Callable[[SubFigure], None]]
+    if explanation.shows_new_content and groups:
+        rows = [partial(_draw_row, title=group.title, panels=group.panels) for group in groups]
+    else:
+        worst = of_examples(explanation, explanation.worst)
+        rows = [partial(_draw_row, title="The strangest images", panels=worst)] if worst else []
+        if means := side_by_side(explanation):
+            rows.insert(0, partial(_draw_means, panels=means))
+
+    row_height = _ROW_HEIGHTS[explanation.has_attention]
+    figure = pyplot.figure(
+        figsize=(_FIGURE_WIDTH, 1 + row_height * len(rows)), layout="constrained"
+    )
     figure.suptitle(_heading(explanation), fontsize=11, parse_math=False)
-    top, bottom = figure.subfigures(2, 1, squeeze=False)[:, 0]
-    _draw_means(top, side_by_side(explanation))
-    _draw_strangest(bottom, strangest(explanation), explanation.has_attention)
+    for draw, row in zip(rows, figure.subfigures(max(len(rows), 1), 1, squeeze=False)[:, 0]):
+        draw(row)
     for axis in figure.axes:
         axis.axis("off")
     return figure
+
+
+def mean_panels(explanation: Explanation, images: bool) -> list[Panel]:
+    """Return the mean image and attention of the reference and of the batch.
+
+    The other mean, or else plain grey, stands in for one that is unknown or unwanted.
+    """
+    place = explanation.where
+    known = [mean for mean in explanation.means if mean is not None and images]
+    ground = known[0] if known else np.full((*place.region.shape, 1), _BLANK_GREY)
+    means = [mean if images and mean is not None else ground for mean in explanation.means]
+    pictures = [enlarged(mean, _MEAN_SIDE) for mean in means]
+    return _panels(explanation, ["Normal", "Now"], pictures, [place.before, place.after])
 
 
 def _panels(
@@ -108,13 +160,15 @@ def _draw_means(figure: SubFigure, panels: list[Panel]) -> None:
     for panel in panels:
         if panel.attention is not None:
             pictures[f"{panel.title}: attention"] = panel.attention
-    for axis, (title, picture) in zip(figure.subplots(1, len(pictures)), pictures.items()):
+    for axis, (title, picture) in zip(
+        figure.subplots(1, len(pictures), squeeze=False)[0], pictures.items()
+    ):
         axis.imshow(picture)
         axis.set_title(title, fontsize=10)
 
 
-def _draw_strangest(figure: SubFigure, panels: list[Panel], has_attention: bool) -> None:
-    title = "The strangest images"
+def _draw_row(figure: SubFigure, title: str, panels: list[Panel]) -> None:
+    has_attention = panels[0].attention is not None
     if has_attention:
         title += ", and their attention"
     figure.suptitle(title, fontsize=10)

@@ -62,7 +62,7 @@ class Replay:
         parts = []
         for batch in read(x, encoder.spec, settings.batch_size, settings.verbose):
             spool.add(batch.views, [None] * len(batch.context))
-            parts.append(encoder.encode(batch.views, batch.context))
+            parts.append(encoder.encode(encoder.run(batch.views), batch.context))
         signals = Signals.concatenate(parts)
         signals = signals.with_columns(context.stated(len(signals), groups, times))
         usable, calibration = _find_usable(detector, signals)
@@ -117,7 +117,7 @@ class Replay:
         parts = []
         for views in _shifted(batches, kind, strength, encoder.spec):
             unknown = [None] * len(views["pixels"])
-            parts.append(encoder.encode(views, context.found(unknown, unknown)))
+            parts.append(encoder.encode(encoder.run(views), context.found(unknown, unknown)))
         own_context = self.signals.only(context.CONTEXT).take(indices)
         return Signals.concatenate(parts).with_columns(own_context.columns)
 

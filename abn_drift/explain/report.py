@@ -15,7 +15,7 @@ from PIL import Image
 from ..networks.heads import CLASSIFICATION, DETECTION, MULTILABEL, REGRESSION, SEGMENTATION
 from ..simulate.base import Advice
 from ..simulate.kinds import KINDS, UNSURE
-from .plots import side_by_side, strangest
+from .plots import mean_panels, of_examples, side_by_side, unfamiliar_groups
 
 if TYPE_CHECKING:
     from .explanation import Explanation
@@ -57,8 +57,11 @@ def render(explanation: Explanation, images: bool) -> str:
         colour=colour_of(explanation),
         time_span=describe_time_span(explanation.start, explanation.end),
         panels=side_by_side(explanation, images),
-        has_means=[images and mean is not None for mean in explanation.means],
-        strangest=strangest(explanation) if images else [],
+        has_batch_mean=images and explanation.means[1] is not None,
+        attention=mean_panels(explanation, images),
+        groups=unfamiliar_groups(explanation),
+        images=images,
+        strangest=of_examples(explanation, explanation.worst) if images else [],
         predicted={example.name: example.predicted for example in explanation.worst},
         classes=list(answers.items())[:_MAX_CLASSES],
         n_classes=len(answers),

@@ -29,6 +29,8 @@ def summarise(explanation: Explanation) -> str:
         if explanation.focus:
             lines.append(f"Changed: {explanation.focus}.")
         lines.append(_describe_affected(explanation))
+    if explanation.shows_new_content:
+        lines.append(_describe_clusters(explanation))
     if explanation.effect:
         lines.append(f"Effect: {explanation.effect}.")
     lines.append(explanation.harm)
@@ -67,6 +69,13 @@ def _describe_affected(explanation: Explanation) -> str:
         share = f"about {explanation.share_affected:.0%} of the batch"
     worst = ", ".join(repr(example.name) for example in explanation.worst[:_MAX_NAMED_IMAGES])
     return f"Affected: {share}. Worst: {worst}."
+
+
+def _describe_clusters(explanation: Explanation) -> str:
+    *larger, smallest = (f"{len(cluster.indices):,}" for cluster in explanation.clusters)
+    if not larger:
+        return f"Unfamiliar images: one group of {smallest}."
+    return f"Unfamiliar images: groups of {', '.join(larger)} and {smallest}."
 
 
 def _describe_accuracy(explanation: Explanation) -> str:

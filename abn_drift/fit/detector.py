@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..calibration.base import Arrangement, Calibration
 from ..calibration.infer import arrange
 from ..calibration.scenes import Scenes
 from ..calibration.split import MAX_FITTED
+from ..calibration.weights import with_answers
 from ..cautions import caution
 from ..images.spool import Spool
 from ..networks import backends
@@ -27,9 +27,10 @@ from ..reference.settings import Settings
 from ..signals import families, tasks
 from ..simulate.simulator import Simulator
 from . import targets
-from .encoder import NetworkPass, fit_encoder, given_network, trained_network
+from .encoder import NetworkPass, fit_encoder, given_network, trained_network, with_memory
 from .fixed_view import with_sketches
 from .labels import require_name_for_each_output, with_labels
+from .memory import PatchSpool, fit_memory
 from .options import FitOptions
 from .reference import fit_reference
 from .scan import Scan, scan_reference
@@ -54,13 +55,17 @@ def fit(
     training = _training(options, settings)
     given = given_network(options, backend, settings.device)
 
-    with Spool(seed) as spool, Spool(seed, _MAX_SAMPLED, _MAX_SAMPLED_BYTES) as sample:
+    with (
+        Spool(seed) as spool,
+        Spool(seed, _MAX_SAMPLED, _MAX_SAMPLED_BYTES) as sample,
+        PatchSpool() as patches,
+    ):
         scan = scan_reference(x_ref, given, spool, sample, settings, options)
         require_name_for_each_output(options.classes, given)
         scenes = Scenes.fit(scan.signals, len(scan.labels), seed)
         if scenes.copy_radius is not None:  # The view of a few pictures would show each of them.
             scan = with_sketches(scan, spool, settings)
-        network_pass = NetworkPass(scan, spool, settings)
+        network_pass = NetworkPass(scan, spool, patches, settings)
         spooled_density = density * (len(spool) / spool.seen)
         arrangement = _arrange(scan, scenes, given, network_pass, spooled_density, seed)
         calibration = arrangement.calibration
@@ -78,17 +83,23 @@ def fit(
 
         network = trained_network(given, scan, spool, split.training, backend, training, settings)
         encoder = fit_encoder(network, scan, spool, split.training, settings)
-        measure = partial(network_pass.signals, encoder)
+        raw = network_pass.signals(encoder, split.measured)
+        if families.NOVELTY in scan.tested:
+            memory, novelty = fit_memory(patches, split, arrangement.block, seed)
+            encoder, raw = with_memory(encoder, memory), raw.with_columns(novelty.columns)
 
         allowed = split.folds[-1].simulated_on
         # No fault is recognised by its sketch, so the simulations need none.
         originals = scan.signals.without([families.SKETCH.name])
         simulated = [family for family in scan.measured if family != families.SKETCH]
         simulator = Simulator(sample, sampled, allowed, originals, scan.spec, simulated)
-        reference = fit_reference(scan, measure, arrangement, split, scenes, simulator, seed)
+        reference = fit_reference(scan, raw, arrangement, split, scenes, simulator, seed)
 
     reference = replace(reference, trained_here=given is None)
     encoder, reference, assumption = with_labels(encoder, reference, scan, options)
+    if encoder.classes:
+        calibration = replace(calibration, weights=with_answers(calibration.weights))
+        reference = replace(reference, calibration=calibration)
     if scan.targets is not None:
         errors = targets.errors(
             network.head, reference.rows, scan.targets[split.rows], encoder.kept

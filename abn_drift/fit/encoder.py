@@ -24,8 +24,12 @@ from ..networks.weights import built_in, parts_of
 from ..reference.settings import Settings
 from ..signals import tasks
 from ..signals.encoder import Encoder
+from ..signals.families import NOVELTY
+from ..signals.memory import Memory
+from ..signals.patches import describe
 from ..state import checksum
 from ..table import Columns, Table
+from .memory import PatchSpool
 from .options import TRAINING_OPTIONS, FitOptions
 from .scan import Scan, measure_spooled
 
@@ -87,11 +91,15 @@ def trained_network(
 
 
 class NetworkPass:
-    """Runs a fit's network on its spooled images, and where it can, only once on each."""
+    """Runs a fit's network on its spooled images, and where it can, only once on each.
 
-    def __init__(self, scan: Scan, spool: Spool, settings: Settings) -> None:
+    If novelty is to be tested, the pass leaves each image's patches in `patches`.
+    """
+
+    def __init__(self, scan: Scan, spool: Spool, patches: PatchSpool, settings: Settings) -> None:
         self._scan = scan
         self._spool = spool
+        self._patches = patches
         self._settings = settings
         self._of_all: Table | None = None
 
@@ -117,7 +125,13 @@ class NetworkPass:
         return self._scan.signals.take(indices).with_columns(of_network.columns)
 
     def _measure(self, encoder: Encoder, indices: np.ndarray) -> Table:
-        measure = encoder.measure_network
+        def measure(views: Views) -> Columns:
+            inputs = encoder.run(views)
+            if NOVELTY in self._scan.tested:
+                self._patches.add(describe(inputs))
+            return encoder.measure_network(inputs)
+
+        self._patches.expect(indices)
         return measure_spooled(self._spool, indices, measure, "Reference", self._settings)
 
 
@@ -151,6 +165,12 @@ def fit_encoder(
     # shows only in their answers, so one image's signals are added.
     first_image = scan.signals.take([0]).without(CONTEXT).columns
     if not isinstance(network, BuiltIn):
-        first_image |= encoder.measure_network(next(spool.batches(np.arange(1), 1)))
+        first_image |= encoder.measure_network(encoder.run(next(spool.batches(np.arange(1), 1))))
     fitted = {"network": network.state(), "kept": encoder.kept, "reference": scan.signals["digest"]}
     return replace(encoder, identity=checksum({**fitted, **first_image})[:16])
+
+
+def with_memory(encoder: Encoder, memory: Memory) -> Encoder:
+    """Return the encoder with a memory. Its signals depend on that, so its identity does too."""
+    identity = checksum({"encoder": encoder.identity, **memory.banks})[:16]
+    return replace(encoder, memory=memory, identity=identity)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..calibration.base import Arrangement
 from ..calibration.scenes import Scenes
 from ..calibration.split import Split
 from ..diagnosis.fault_scores import ceiling_of
-from ..reference.reference import Reference, as_rows, labelled_of, picture_of
+from ..reference.reference import INDEX, Reference, as_rows, labelled_of, picture_of
 from ..reference.scaler import Scaler
 from ..simulate.simulator import Simulator
 from ..table import Table
@@ -24,7 +23,7 @@ from .simulated import Simulated, fit_fault_weights
 
 def fit_reference(
     scan: Scan,
-    measure: Callable[[np.ndarray], Table],
+    raw: Table,
     arrangement: Arrangement,
     split: Split,
     scenes: Scenes,
@@ -33,13 +32,11 @@ def fit_reference(
 ) -> Reference:
     """Simulate faults, fit a scaler for each fold of a split, and train the classifier of causes.
 
-    `measure` gives all the raw signals of the scanned images at some indices. It runs the network.
+    `raw` holds all the raw signals of the images `split.measured`. Those that become rows come first and in
+    order, so that each fold's are a slice and no copy.
     """
     calibration = arrangement.calibration
-    # The images that become rows come first and in order, so that each fold's are a slice and no copy.
-    needed = [split.rows, *(fold.whitened_on for fold in split.folds)]
-    measured = pd.Index(np.concatenate(needed)).unique()
-    raw = measure(measured.to_numpy())
+    measured = pd.Index(split.measured)
     simulated = Simulated.run(simulator, calibration.name, seed + 1)
 
     parts = []
@@ -57,6 +54,7 @@ def fit_reference(
             parts.append(scaler.transform(own, calibration.extra_families))
             start += len(fold.scaled)
     rows = as_rows(Table.concatenate(parts), is_held_out=~np.isin(split.rows, split.training))
+    rows = rows.with_columns({INDEX: scan.signals["name"][split.rows].astype(np.int64)})
 
     # An image may come again, and count, if the last scaler made its row without having seen it. So may
     # a blank frame, which is a common one.

@@ -98,7 +98,7 @@ def are_classes(names: Collection[str]) -> bool:
         first = min(names)
         has_class_word = any(_CLASS_WORDS.fullmatch(word) for word in _words(first))
         return has_class_word and not _names_a_group(first)
-    possible_classes = [name for name in names if not _names_a_group(name)]
+    possible_classes = [name for name in names if not (_names_a_group(name) or _is_a_code(name))]
     # Among three or more groups, one may have a name such as "misc".
     needed = 2 if len(names) > 2 else 1
     return len(possible_classes) >= needed
@@ -114,6 +114,11 @@ def _names_a_group(name: str) -> bool:
     if not has_letter or np.isfinite(times.from_path(name)):
         return True
     return any(_GROUP_WORDS.fullmatch(word) for word in _words(name))
+
+
+def _is_a_code(name: str) -> bool:
+    """Return whether a name is like "24B7" or "L2024-07": several digits, and no word of three letters."""
+    return len(re.findall(r"\d", name)) > 1 and not re.search(r"[^\W\d_]{3}", name)
 
 
 def _words(name: str) -> list[str]:

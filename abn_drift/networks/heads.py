@@ -141,16 +141,18 @@ class Head:
         return maps.transpose(0, 2, 3, 1) if self.channels_first else maps
 
 
-def narrowed(vectors: np.ndarray) -> np.ndarray:
-    """Reduce embeddings of shape (n, features) to at most 256 columns.
+def narrowed(vectors: np.ndarray, max_width: int = _MAX_EMBEDDING_WIDTH) -> np.ndarray:
+    """Reduce embeddings of shape (n, features) to at most `max_width` columns.
 
     The columns are cut into equal blocks, which are added up. That keeps distances about as a random
     projection does.
     """
     n, width = vectors.shape
-    blocks = math.ceil(width / _MAX_EMBEDDING_WIDTH)
-    padded = np.pad(vectors.astype(np.float32), ((0, 0), (0, -width % blocks)))
-    return padded.reshape(n, blocks, -1).sum(1)
+    blocks = math.ceil(width / max_width)
+    vectors = vectors.astype(np.float32, copy=False)
+    if width % blocks:
+        vectors = np.pad(vectors, ((0, 0), (0, -width % blocks)))
+    return vectors.reshape(n, blocks, -1).sum(1)
 
 
 def _flat(output: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,20 @@ def by_name(result: Any, convert: Callable[[Any], Any], path: str = "") -> Named
     for key, part in _as_mapping(result).items():
         outputs.update(by_name(part, convert, f"{prefix}{key}"))
     return outputs
+
+
+def of_each_image(outputs: NamedOutputs, n: int) -> np.ndarray:
+    """Return an array of n dictionaries, each with one image's row of the outputs that have rows for n."""
+    with_rows = {name: output for name, output in outputs.items() if output.shape[:1] == (n,)}
+    return np.array([{name: output[i] for name, output in with_rows.items()} for i in range(n)])
+
+
+def stacked(images: Sequence[NamedOutputs]) -> NamedOutputs:
+    """Undo `of_each_image`, for the images of several batches. Boxes are padded to the most in any."""
+    by_name = {name: [image[name] for image in images] for name in images[0]}
+    return {
+        name: _padded(rows) if rows[0].ndim else np.array(rows) for name, rows in by_name.items()
+    }
 
 
 def first_tensor(output: Any) -> Any:

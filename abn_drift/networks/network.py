@@ -10,6 +10,7 @@ from ..state import State
 from . import backends
 from .architecture import Architecture, ResNet14, Weights
 from .heads import CLASSIFICATION, Head
+from .named_outputs import of_each_image
 from .outputs import Response
 from .user_model import UserModel
 
@@ -46,6 +47,7 @@ class BuiltIn:
             map=outputs.map[..., 0],
             early=np.concatenate(outputs.early, axis=2),
             embedding=outputs.embedding,
+            outputs=of_each_image({"logits": perception}, len(x)),
         )
 
     def look(self, x: np.ndarray) -> Response:

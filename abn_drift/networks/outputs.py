@@ -50,6 +50,8 @@ class Response(NamedTuple):
         A regression's outputs, or each label's log-odds.
     finds : ndarray of shape (n,)
         Each image's boxes or masks, as a `finds.Finds`.
+    outputs : ndarray of shape (n,)
+        Each image's part of what the model itself returned, as a dictionary of arrays.
     """
 
     attention: Any = None
@@ -60,6 +62,7 @@ class Response(NamedTuple):
     features: Any = None
     values: Any = None
     finds: Any = None
+    outputs: Any = None
 
     @classmethod
     def joined(cls, responses: Sequence[Response], n: int) -> Response:

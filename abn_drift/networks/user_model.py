@@ -17,6 +17,7 @@ from .heads import Head
 from .hub import HubModel
 from .inputs import InputFormat, find_input_format
 from .maps import class_activation, salience, shrunk, smoothed, standardised
+from .named_outputs import of_each_image
 from .outputs import Outputs, Response
 from .processor import Resizer
 from .traces import Traces
@@ -196,6 +197,7 @@ class UserModel:
         for inputs in self._input_format.batches(x):
             outputs, tapped = self._run(inputs)
             response = self.head(outputs, (x.shape[1], x.shape[2]))
+            response = response._replace(outputs=of_each_image(outputs, len(inputs)))
             if tapped:
                 *early, features = tapped
                 response = response._replace(

@@ -12,17 +12,17 @@ from typing import NamedTuple
 from ..diagnosis.result import Diagnosis, Status
 from ..simulate.kinds import GEOMETRY, UNSURE, WRONG_VIEW
 
-REPAIR, PLAIN_FAULT, FAULT, CHANGE, SLOW_FAULT = (
-    "repair",
-    "plain fault",
-    "fault",
-    "change",
-    "slow fault",
-)
+REPAIR = "repair"
+NEW_CONTENT = "new content"
+PLAIN_FAULT = "plain fault"
+FAULT = "fault"
+CHANGE = "change"
+SLOW_FAULT = "slow fault"
 # For so many periods each sign must be there, at every check, before it has any effect. A window lasts a
 # period, so whatever shows in one frame is there for that long.
 WAITS = {
     REPAIR: 0.35,
+    NEW_CONTENT: 0.0,
     PLAIN_FAULT: 0.1,
     FAULT: 1.5,  # It is not plain, so it must come again.
     CHANGE: 2.0,
@@ -49,6 +49,8 @@ class Check(NamedTuple):
         Whether the sudden change goes the way that a standing fault went, or back.
     is_certain : bool
         Whether the check has itself waited long enough, so that it takes effect at once.
+    is_new_content : bool
+        Whether the `overall` change is one of content, and so plain that it need not last.
     """
 
     time: float
@@ -58,6 +60,7 @@ class Check(NamedTuple):
     mended: Sequence[int] = ()
     is_same_fault: bool = False
     is_certain: bool = False
+    is_new_content: bool = False
 
 
 class OpenIncident(NamedTuple):
@@ -161,7 +164,7 @@ class IncidentTracker:
             return []
         if WRONG_VIEW in self._faults and not check.is_certain:
             return []  # Whatever it now shows was never learnt, so no test can judge it.
-        signs = []
+        signs = [NEW_CONTENT] if check.is_new_content and not self.open else []
         if sudden and sudden.is_fault and overall.is_fault:
             # A picture that is faulty already varies more, so a second fault must be surer.
             is_faulty = bool(set(self._faults) - {GEOMETRY})
@@ -178,6 +181,8 @@ class IncidentTracker:
         if sign == REPAIR:
             return Close(self._close(check.mended), since)
         assert check.overall
+        if sign == NEW_CONTENT:
+            return self._open(check.overall, since, is_sudden=False)
         if sign == SLOW_FAULT:
             return self._on_slow_fault(check.overall, since)
         assert check.sudden

@@ -28,6 +28,9 @@ MIN_WINDOW = 6  # In frames.
 _NEARLY_FULL = 0.8  # After a gap, a window holds this share of the frames that the fullest did.
 _JUST_UNDER = 0.995  # A frame that lies a whole window back belongs to the window before.
 _JITTER = 0.9  # A frame that comes a little early is not passed over.
+# A frame counts as at least this share of the mean gap. It is low enough to leave alone a camera that only
+# rests at night.
+_WORTH_IN_BURST = 0.6
 
 
 @dataclass
@@ -104,29 +107,43 @@ class Lane:
         Their raw signals, with their `CLOCK`.
     last_check : float
         The clock of the last check.
+    since_kept, since_check : int
+        The frames that have come since the last that was kept, and since the last check.
     """
 
     frames_per_window: int
     checks_per_window: int
     frames: Signals | None = None
     last_check: float = 0.0
+    since_kept: int = 0
+    since_check: int = 0
 
-    def offer(self, frame: Signals, window: float) -> bool:
+    def offer(self, frame: Signals, window: float, gap: float) -> bool:
         """Keep a frame unless it follows the last too closely, and return whether a check is due.
 
-        `window` is the length of one, in seconds.
+        `window` is the length of one, and `gap` the mean time from frame to frame, in seconds.
         """
         clock = float(frame[CLOCK][0])
+        self.since_kept += 1
+        self.since_check += 1
+
+        def is_due(last: float, n_frames: int, per_window: int) -> bool:
+            """A lot that comes in one burst takes little time, so its frames count as time too."""
+            return (
+                max(clock - last, _WORTH_IN_BURST * n_frames * gap) >= _JITTER * window / per_window
+            )
+
         if not self.frames:
             self.frames = frame
-        elif clock - self.frames[CLOCK][-1] >= _JITTER * window / self.frames_per_window:
+        elif is_due(self.frames[CLOCK][-1], self.since_kept, self.frames_per_window):
             n_kept = max(len(self.since(clock - KEPT_WINDOWS * window)), self.frames_per_window)
             self.frames = Signals.concatenate([self.frames.take(slice(-n_kept, None)), frame])
         else:
             return False
-        if clock - self.last_check < _JITTER * window / self.checks_per_window:
+        self.since_kept = 0
+        if not is_due(self.last_check, self.since_check, self.checks_per_window):
             return False
-        self.last_check = clock
+        self.last_check, self.since_check = clock, 0
         return True
 
     def start_of_full_window(self, end: float, window: float) -> float:

@@ -13,7 +13,7 @@ from ..diagnosis.facts import FEWEST_FRAMES
 from ..reference.conditions import new_condition, select_images
 from ..reference.reference import Reference
 from ..reference.reference_set import ReferenceSet
-from ..signals.families import LAYOUT
+from ..signals.families import LAYOUT, NOVELTY
 from ..signals.family import Shape
 from ..signals.table import Signals
 from ..table import Table
@@ -149,7 +149,15 @@ def tamper_check_of(frames: Signals | None, learnt: Learnt) -> TamperCheck | Non
     if frames is None or len(frames) < FEWEST_FRAMES:
         return None
     first = learnt.first
-    if first is not None and first.calibration.is_exchangeable and first.scaler.view is None:
-        return None  # Separate images of one class may look like a view for a while.
+    if first is not None and _is_of_no_view(first):
+        return None  # The images of one class, or of one lot, may look like a view for a while.
     check = TamperCheck(frames, learnt.shape)
     return check if check.is_fixed else None
+
+
+def _is_of_no_view(reference: Reference) -> bool:
+    """A release that knew no novelty knew no views either, so its reference of periods may be a camera's."""
+    may_be_older_camera = (
+        not reference.calibration.is_exchangeable and NOVELTY not in reference.families
+    )
+    return reference.scaler.view is None and not may_be_older_camera

@@ -9,14 +9,14 @@ import numpy as np
 
 from ..diagnosis.facts import FEWEST_FRAMES
 from ..diagnosis.result import Diagnosis, Status
-from ..images.spec import ImageSpec
-from ..reference.readings import Readings, read
+from ..reference.readings import Readings, read, read_all
 from ..reference.reference_set import MAX_CONDITIONS, Comparison, ReferenceSet
 from ..reference.settings import Settings
+from ..signals.encoder import Encoder
 from ..signals.family import Shape
 from ..signals.table import Signals
 from ..simulate.kinds import FROZEN_FEED
-from . import abrupt, onset, repairs
+from . import abrupt, content, onset, repairs
 from .incidents import Check, Close, IncidentTracker, Name, Open, OpenIncident, Shift
 from .pace import CLOCK, KEPT_WINDOWS, MIN_WINDOW, Lane, Pace, start_of
 from .recent import Learnt, RecentState
@@ -149,7 +149,7 @@ class Session:
             return None
         return self._window(self.slow, self.slow.start_of_full_window(self.pace.clock, self.period))
 
-    def readings(self, spec: ImageSpec) -> Readings | None:
+    def readings(self, encoder: Encoder) -> Readings | None:
         """Return the readings of the last period, or None if it has too few frames or nothing is learnt.
 
         A reference from an earlier release knows no view. Those readings are then taken against the frames
@@ -158,15 +158,17 @@ class Session:
         window = self.latest_window()
         if window is None or window.against_learnt is None:
             return None
-        _, reference, scaled, _ = window.against_learnt
-        calibration = reference.calibration
-        found = read(scaled, reference.rows, reference.scaler.template, calibration, spec)
+        assert self.references
+        comparison, reference = window.against_learnt, window.against_learnt.reference
+        found = read_all(encoder, self.references, comparison, self.references.harm(comparison))
         check = self.states[0].tamper_check
         if reference.scaler.view is not None or check is None:
             return found
         compared = check.look(window.frames).compared
-        of_view = read(compared, check.compared, check.template, calibration, spec)
-        return Readings(of_view.values | found.values, of_view.usual | found.usual)
+        of_view = read(
+            compared, check.compared, check.template, reference.calibration, encoder.spec
+        )
+        return of_view | found
 
     def learn(self, references: ReferenceSet, frames: Signals) -> None:
         """End the feed's learning. `frames` are the last that `references` were fitted on, in order.
@@ -184,7 +186,7 @@ class Session:
         ]
         self.slow.frames = self.quick.frames = None
         for index in range(len(frames)):  # So the first window is a whole one.
-            self.slow.offer(frames.take([index]), self.period)
+            self.slow.offer(frames.take([index]), self.period, self.pace.gap)
 
     def accept(self) -> list[OpenIncident] | None:
         """Make the present view normal, beside all that was, and end and return its incidents.
@@ -212,8 +214,8 @@ class Session:
         if is_repeat or self.stillness.is_frozen:
             return events
         quick = self.pace.quick
-        is_slow_due = self.slow.offer(frame, self.period)
-        if quick and self.quick.offer(frame, quick):
+        is_slow_due = self.slow.offer(frame, self.period, self.pace.gap)
+        if quick and self.quick.offer(frame, quick, self.pace.gap):
             events += self._check_last_minute(quick)
         if is_slow_due:
             events += self._check_last_period()
@@ -257,10 +259,18 @@ class Session:
         self.is_tested = bool(
             learnt and learnt.verdict.status != "unknown" and not learnt.reference.shortfall
         )
-        mended = repairs.mended(window)
+        with_new_content = content.window_with_new_content(
+            window, lambda: self._window(self.slow, 0)
+        )
+        # New content that shows only in the longer window is no more gone than it is in any one.
+        is_standing = with_new_content is not None and self.tracker.status == "changed"
+        mended = [] if is_standing else repairs.mended(window)
+        if with_new_content is not None and not self.tracker.open:
+            window = with_new_content
         if window.change_from_recent or mended:
             self.last_alarm = self.pace.clock
-        step = self.tracker.update(self._check_of(window, mended))
+        check = self._check_of(window, mended)
+        step = self.tracker.update(check._replace(is_new_content=with_new_content is not None))
         if step is None:
             self._follow(window)
             return []

@@ -203,7 +203,9 @@ class Stream:
         """Follow the scenes and the groups. Also return for how many frames each has been frozen, or 0."""
         first = self.references.first
         starts_scene, frozen_for, self.position = first.scenes.follow(signals, self.position)
-        groups = signals["group"]
+        groups = (
+            np.full(len(signals), UNKNOWN) if first.calibration.ignores_groups else signals["group"]
+        )
         same_group = (groups != UNKNOWN) & (groups == np.append(self.group, groups[:-1]))
         self.group = int(groups[-1])
         return NewFrames(scaled, ~starts_scene, same_group, first.is_known(signals)), frozen_for

@@ -103,7 +103,10 @@ class Window:
     def change_from_recent(self) -> Finding | None:
         """How they differ from the latest state, if that is plain or they differ from what was learnt too."""
         tested = self.tested_against_recent if self.change_from_learnt else None
-        if self.sighting is None or self.sighting.diagnosis is None or self.is_accepted_view:
+        if self.sighting is None or self.sighting.diagnosis is None:
+            return tested
+        # After a turn to another accepted view, the latest state is still of the last one.
+        if self._has_several_views and self.change_from_learnt is None and self._is_tested:
             return tested
         # A cover is told from a blur, say, more surely by the reference, which knows far more frames.
         is_cover = self.sighting.diagnosis.hidden is not None
@@ -132,8 +135,7 @@ class Window:
     @property
     def is_accepted_view(self) -> bool:
         """Whether the frames are like one of several normal views, which a camera may turn between."""
-        has_several = self.references is not None and len(self.references.conditions) > 1
-        return has_several and is_clearly_quiet(self.against_learnt)
+        return self._has_several_views and is_clearly_quiet(self.against_learnt)
 
     def look(self, state: RecentState) -> Sighting | None:
         """Check the frames against a state's view, if it has one."""
@@ -185,6 +187,14 @@ class Window:
             return own
         first = self.references.first
         return self.position_of_state(index - 1) if index else traits(first, first.rows).mean(0)
+
+    @property
+    def _has_several_views(self) -> bool:
+        return self.references is not None and len(self.references.conditions) > 1
+
+    @property
+    def _is_tested(self) -> bool:
+        return self.against_learnt is not None and len(self.against_learnt.verdict.evidence) > 0
 
     @property
     def _is_learnt_briefly(self) -> bool:

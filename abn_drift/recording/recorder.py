@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..images.spec import ImageSpec
 from ..online.session import Ended, Event, Opened, Session
 from ..signals.encoder import Encoder
 from ..signals.table import Signals
@@ -64,7 +63,8 @@ class SessionRecorder:
         assert now is not None
         events = session.push(signals.with_columns({"time": np.full(len(signals), now)}), is_file)
         recorded = [self._record(event, session, encoder, now) for event in events]
-        self._record_readings(session, encoder.spec, now)
+        if session.references is not None and isinstance(encoder, Encoder):
+            self._record_readings(session, encoder, now)
         return recorded
 
     def _record(
@@ -81,14 +81,12 @@ class SessionRecorder:
             incident = incidents.open(self._feed, key, description, start=event.start, noticed=now)
         return Recorded(event, incident, was_open)
 
-    def _record_readings(self, session: Session, spec: ImageSpec, now: float) -> None:
+    def _record_readings(self, session: Session, encoder: Encoder, now: float) -> None:
         """Store the readings of the last period, if it does not overlap that of the last ones."""
-        if session.references is None:
-            return
         last = self._readings_time or self._feed.learnt_until or self._feed.first_time or now
         if now - last < _NEARLY * max(session.period, _LEAST_READING_GAP):
             return
-        readings = session.readings(spec)
+        readings = session.readings(encoder)
         if readings is None:
             return
         for name, value in readings.values.items():

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from ..calibration.groups import ungrouped
 from ..diagnosis.fault_scores import ceiling_of
 from ..signals.table import Signals
 from .reference import Reference, as_rows, labelled_of
@@ -21,6 +22,8 @@ def select_images(
     """
     calibration = first.calibration
     new = signals.take(~first.is_known(signals))
+    if calibration.ignores_groups:
+        new = ungrouped(new)
     shows_something = not first.scenes.is_featureless(new).all()
     new = new.take(calibration.select(new, first.scenes, rng) if shows_something else slice(0))
 

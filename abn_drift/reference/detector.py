@@ -20,7 +20,7 @@ from .settings import Settings
 
 
 class _Update(NamedTuple):
-    """The digests of a batch that `predict` added, and the references as they were before it."""
+    """The digests of a batch that `predict` was to add, and the references as they were before it."""
 
     digests: np.ndarray
     before: ReferenceSet
@@ -86,15 +86,15 @@ class Detector:
             before = self.references
             comparison = self.test(signals)
             self.references = before.update(comparison, rule, self.settings.seed)
-            if self.references is not before:
-                self._last_update = _Update(signals["digest"], before)
-                self._of_thread.last_update = self._last_update
+            # Even if this batch added nothing, another thread's may before it is explained.
+            self._last_update = _Update(signals["digest"], before)
+            self._of_thread.last_update = self._last_update
         return comparison
 
     def references_for(self, signals: Signals) -> ReferenceSet:
         """Return the references that a batch is to be explained against.
 
-        If it made the last update, or this thread's last, they are those that it was tested against.
+        If it was the last to be predicted, or this thread's last, they are those that it was tested against.
         """
         for update in getattr(self._of_thread, "last_update", None), self._last_update:
             if update and np.array_equal(signals["digest"], update.digests):

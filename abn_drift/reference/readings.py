@@ -5,21 +5,46 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from ..calibration.base import Calibration
+from ..diagnosis.novelty import is_unfamiliar
+from ..images import context
 from ..images.spec import ImageSpec
+from ..networks import heads
 from ..signals import picture
-from ..signals.families import PICTURE, REGISTRATION
+from ..signals.classes import distinct_names
+from ..signals.encoder import Encoder
+from ..signals.families import CONFIDENCE, NOVELTY, PERCEPTION, PICTURE, REGISTRATION
 from ..signals.phases import is_registered
+from ..signals.tasks import AMOUNTS
 from ..table import Columns, Table
 from ..view import model as view
+from .harm import Harm
+from .reference_set import Comparison, ReferenceSet
 
 # A usual range reaches so many standard errors each way, so that a healthy batch seldom has even one of
-# its nine readings outside.
+# its readings outside.
 _USUAL_ERRORS = 3
 _SHIFTS = ("shift_y", "shift_x")  # In the order of a registration's columns.
 _SHIFT_STEP = 0.5  # A move is measured in steps of so many pixels of the working size.
-_SHARES = (view.MATCH, view.CHANGED_AREA)  # These lie within 0 to 1.
+
+UNFAMILIAR_SHARE, ESTIMATED_ACCURACY = "unfamiliar_share", "estimated_accuracy"
+# What comes before the slash in the names of a model's readings, such as "share/defect".
+_WORDS_OF_TASKS = {
+    heads.CLASSIFICATION: "share",
+    heads.MULTILABEL: "share",
+    heads.DETECTION: "boxes",
+    heads.SEGMENTATION: "area",
+    heads.REGRESSION: "output",
+}
+# Any other reading may be anything from 0 up. Pixels may be negative, as they are when they are normalised.
+_RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(
+        [view.MATCH, view.CHANGED_AREA, UNFAMILIAR_SHARE, CONFIDENCE.name, "share", "area"], (0, 1)
+    ),
+    **dict.fromkeys(["brightness", "output"], (-np.inf, np.inf)),
+}
 
 
 class Readings(NamedTuple):
@@ -27,6 +52,10 @@ class Readings(NamedTuple):
 
     values: dict[str, float]
     usual: dict[str, tuple[float, float]]
+
+    def __or__(self, other: Readings) -> Readings:
+        """Return the readings of both. One that both have is the other's."""
+        return Readings(self.values | other.values, self.usual | other.usual)
 
 
 def read(
@@ -36,7 +65,7 @@ def read(
     calibration: Calibration,
     spec: ImageSpec,
 ) -> Readings:
-    """Take the readings of a batch, and find how far they range in batches of its size.
+    """Take the readings of a batch's pictures and content, with their ranges in batches of its size.
 
     Parameters
     ----------
@@ -48,19 +77,7 @@ def read(
     spec : ImageSpec
         It turns a move into the pixels of the images as they come.
     """
-    readings = Readings({}, {})
-    new, old = _of_each_image(batch), _of_each_image(rows)
-    for name in new:
-        if len(new[name]) and len(old.get(name, ())):
-            like_batch = np.resize(old[name], len(new[name]))
-            margin = _USUAL_ERRORS * calibration.standard_error(old[name], like_batch)
-            low, high = old[name].mean() + np.array([-margin, margin])
-            # Pixels may be negative, as they are when they are normalised.
-            if name != "brightness":
-                low = max(low, 0.0)
-            readings.values[name] = float(new[name].mean())
-            readings.usual[name] = float(low), float(min(high, 1.0) if name in _SHARES else high)
-
+    readings = _of_means(_of_each_image(batch, rows), _of_each_image(rows, rows), calibration)
     if view.MATCH in batch and template is not None:
         scales = np.divide([spec.native.height, spec.native.width], spec.size)
         moves, usual_moves = _moves(batch, template), _moves(rows, template)
@@ -77,11 +94,70 @@ def read(
     return readings
 
 
-def _of_each_image(scaled: Table) -> Columns:
+def read_all(
+    encoder: Encoder, references: ReferenceSet, comparison: Comparison, harm: Harm | None
+) -> Readings:
+    """Take all the readings of a tested batch: those that `read` gives, and then the model's."""
+    _, reference, scaled, _ = comparison
+    calibration = reference.calibration
+    batch = scaled.take(context.in_order(scaled))
+    readings = read(batch, reference.rows, reference.scaler.template, calibration, encoder.spec)
+    # A network that was trained here is surer of the rows that it trained on.
+    rows = reference.marginals.rows if reference.trained_here else reference.rows
+    readings |= _of_means(_answers(encoder, batch), _answers(encoder, rows), calibration)
+
+    estimator = references.labelled_for(comparison)[0].harm_estimator
+    if harm is not None and harm.reference_accuracy is not None and estimator is not None:
+        low = harm.reference_accuracy - _USUAL_ERRORS * estimator.error_of_estimate(len(batch))
+        readings.values[ESTIMATED_ACCURACY] = harm.accuracy
+        readings.usual[ESTIMATED_ACCURACY] = max(low, 0.0), harm.reference_accuracy
+    return readings
+
+
+def _of_means(new: Columns, old: Columns, calibration: Calibration) -> Readings:
+    """Return the readings that are means of a value for each image, in a batch and in the reference."""
+    readings = Readings({}, {})
+    for name in new:
+        if len(new[name]) and len(old.get(name, ())):
+            like_batch = np.resize(old[name], len(new[name]))
+            margin = _USUAL_ERRORS * calibration.standard_error(old[name], like_batch)
+            usual = old[name].mean() + np.array([-margin, margin])
+            low, high = usual.clip(*_RANGES.get(name.partition("/")[0], (0, np.inf))).tolist()
+            readings.values[name] = float(new[name].mean())
+            readings.usual[name] = low, high
+    return readings
+
+
+def _answers(encoder: Encoder, scaled: Table) -> Columns:
+    """Return the values whose means are the model's readings. A network with no real classes has none."""
+    if not encoder.classes or encoder.task == heads.EMBEDDING:
+        return {}
+    names = distinct_names(encoder.tested_classes)
+    if encoder.task == heads.CLASSIFICATION:
+        values = scaled["class"][:, None] == np.arange(len(names))
+    elif encoder.task == heads.MULTILABEL:
+        values = PERCEPTION.of(scaled) > 0
+    elif encoder.task == heads.REGRESSION:
+        values = scaled[AMOUNTS]
+    else:
+        values = scaled[AMOUNTS].sum(2)
+    word = _WORDS_OF_TASKS[encoder.task]
+    columns = {
+        f"{word}/{name}": column[np.isfinite(column)]
+        for name, column in zip(names, values.T.astype(float))
+    }
+    if encoder.task != heads.REGRESSION:
+        columns[CONFIDENCE.name] = expit(CONFIDENCE.of(scaled).astype(float))
+    return columns
+
+
+def _of_each_image(scaled: Table, rows: Table) -> Columns:
     """Return the values whose means are readings. Those of the view leave out frames too dark to show it."""
     columns = {}
     if PICTURE.name in scaled:
         columns = dict(zip(picture.NAMES, PICTURE.of(scaled).T.astype(float)))
+    if NOVELTY.name in scaled:
+        columns[UNFAMILIAR_SHARE] = is_unfamiliar(scaled, rows).astype(float)
     if view.MATCH in scaled:
         columns[view.MATCH] = scaled[view.MATCH][scaled[view.SHOWS_VIEW]]
         columns[view.CHANGED_AREA] = scaled[view.CHANGED_AREA][

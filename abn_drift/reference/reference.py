@@ -15,26 +15,32 @@ from ..calibration.marginals import Marginals
 from ..calibration.scenes import FROZEN, Scenes
 from ..calibration.sequential import SequentialTest
 from ..diagnosis.classifier import CauseClassifier
-from ..diagnosis.diagnoser import Diagnoser
+from ..diagnosis.diagnoser import SAMPLE, Diagnoser
 from ..diagnosis.result import Status
 from ..images.context import OTHER_SIZE
 from ..images.labels import UNKNOWN
 from ..signals.families import answer_of
 from ..signals.family import Family
+from ..signals.memory import STRANGE_PATCHES, STRANGE_PLACES
 from ..signals.table import Signals
 from ..stats.paths import SMALLEST_P
 from ..stats.sequential import Alarm
 from ..table import Table
 from ..view import model as view
+from .harm import MIN_LABELLED, HarmEstimator
 from .scaler import Scaler
 from .settings import Settings
+from .strangeness import Strangeness
 from .verdict import Verdict
 
 # Where there are several conditions, this column says on whose scale each image is.
 CONDITION = "condition"
+# This column of the rows holds each one's index in `x_ref`, or `UNKNOWN` if it was added later.
+INDEX = "index"
 # A reference keeps none of these. They tell of single images, and the tests need none.
 _UNKEPT_COLUMNS = (
     *("name", "time", "group", "fingerprint", "contrast", "tiles", OTHER_SIZE, CONDITION),
+    *(STRANGE_PLACES, STRANGE_PATCHES),
     *(view.CHANGED_CELLS, view.REPLACED_CELLS, view.NEW_EDGES, view.DEVIATIONS),
 )
 _MIN_ROWS = 2  # No test is possible against fewer held-out rows.
@@ -109,9 +115,30 @@ class Reference:
         return Marginals(rows, self.scaler.tolerances)
 
     @cached_property
+    def sample(self) -> Table:
+        """Some of the held-out rows, which stand for all."""
+        return self.marginals.rows.thinned(SAMPLE)
+
+    @cached_property
+    def strangeness(self) -> Strangeness:
+        """What scores single images."""
+        return Strangeness(self.sample, self.cause_classifier, bool(self.scaler.score_scale))
+
+    @cached_property
+    def harm_estimator(self) -> HarmEstimator | None:
+        """What estimates the model's accuracy on a batch, or None if there are too few labels for that."""
+        if len(self.labelled) < MIN_LABELLED:
+            return None
+        return HarmEstimator(
+            self.sample, self.labelled, self.strangeness.of_faults, self.calibration
+        )
+
+    @cached_property
     def batch_test(self) -> BatchTest:
         """The calibration's test of batches against the rows."""
-        return self.calibration.batch_test(self.rows, self.marginals, self.families)
+        return self.calibration.batch_test(
+            self.rows, self.marginals, self.families, self.trained_here
+        )
 
     @cached_property
     def diagnoser(self) -> Diagnoser:
@@ -147,6 +174,7 @@ class Reference:
 
         If any family fires, the status is "changed" until `diagnosed` has looked for a fault.
         """
+        scaled, cautions = self.calibration.with_groups_that_count(scaled)
         batch = ScaledBatch(scaled, self.scenes, self.scenes.units(scaled), self.is_known(scaled))
         outcome = self.batch_test.run(batch, settings.p_val, settings.seed)
         p_values = outcome.p_values
@@ -167,7 +195,7 @@ class Reference:
             status = "changed"
         elif not outcome.can_alarm or self.calibration.is_too_short:
             status = "unknown"
-        cautions = self._cautions(batch, outcome.can_alarm or bool(fired), settings.p_val)
+        cautions += self._cautions(batch, outcome.can_alarm or bool(fired), settings.p_val)
         return Verdict(
             status=status,
             is_drift=bool(fired) and is_large_enough,
@@ -245,7 +273,8 @@ def as_rows(scaled: Table, is_held_out: np.ndarray | None = None) -> Table:
     """Return scaled signals as a reference keeps them. By default, the network trained on none of them."""
     if is_held_out is None:
         is_held_out = np.ones(len(scaled), bool)
-    return Table({**scaled.without(_UNKEPT_COLUMNS).columns, "held_out": is_held_out})
+    kept = scaled.without(_UNKEPT_COLUMNS).columns
+    return Table({INDEX: np.full(len(scaled), UNKNOWN), **kept, "held_out": is_held_out})
 
 
 def labelled_of(rows: Table) -> Table:

@@ -14,8 +14,10 @@ from ..cautions import caution
 from ..diagnosis.fault_scores import is_plainly_faulty
 from ..images.spool import MAX_IMAGES
 from ..signals.table import Signals
+from ..simulate.kinds import CLASS_MIX
 from ..table import Table
 from .conditions import new_condition, select_images
+from .harm import Harm
 from .reference import CONDITION, Reference, picture_of
 from .routing import Router, on_own_scales
 from .settings import Settings
@@ -106,6 +108,37 @@ class ReferenceSet:
             return _diagnosed(comparisons[0])
         return self._test_against_several(comparisons, settings)
 
+    def harm(self, comparison: Comparison) -> Harm | None:
+        """Estimate what a tested batch costs the model. Return None if there are too few labels.
+
+        Only a batch that alarms is called harmful, so that word is never said more often than `p_val`
+        allows, and never of a normal batch.
+        """
+        reference, batch = self.labelled_for(comparison)
+        if reference.harm_estimator is None:
+            return None
+        diagnosis = comparison.verdict.diagnosis
+        is_of_other_condition = reference is not comparison.reference
+        is_more_than_a_mix = diagnosis is not None and diagnosis.kind != CLASS_MIX
+        harm = reference.harm_estimator.estimate(
+            batch,
+            have_images_changed=is_more_than_a_mix or is_of_other_condition,
+            are_new_things=diagnosis is None or not diagnosis.is_fault,
+        )
+        is_unproven = harm.level == "harmful" and diagnosis is None
+        rests_on_guess = harm.level == "harmless" and reference.guessed_labels
+        return harm._replace(level="unclear") if is_unproven or rests_on_guess else harm
+
+    def labelled_for(self, comparison: Comparison) -> tuple[Reference, Signals]:
+        """Return the reference whose labels serve a tested batch, and the batch on its scale.
+
+        It is the batch's own condition if that has labels, and else the first. So a condition keeps its
+        cost after it has been accepted.
+        """
+        if comparison.reference.harm_estimator is not None:
+            return comparison.reference, comparison.scaled
+        return self.first, self.on_scale(comparison.scaled, 0)
+
     def accept(self, signals: Signals, mean: np.ndarray | None, settings: Settings) -> ReferenceSet:
         """Return the set with the condition that these raw signals show as normal too.
 
@@ -148,6 +181,7 @@ class ReferenceSet:
         _, reference, scaled, verdict = comparison
         if verdict.fired:
             return self
+        scaled, _ = reference.calibration.with_groups_that_count(scaled)
         distinct = reference.calibration.distinct(scaled, reference.scenes)
         new = scaled.take(verdict.evidence[np.isin(verdict.evidence, distinct)])
         route = new[CONDITION] if CONDITION in new else np.zeros(len(new), int)

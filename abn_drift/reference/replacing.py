@@ -14,7 +14,7 @@ from ..images.labels import UNKNOWN
 from ..signals.table import Signals
 from ..table import Columns, Table
 from ..view.model import View
-from .reference import Reference, as_rows, labelled_of, picture_of
+from .reference import INDEX, Reference, as_rows, labelled_of, picture_of
 
 _NO_ROW = -1
 _VIEW_FOLDS = 8
@@ -39,6 +39,8 @@ def with_other_images(
     seed : int
     """
     density = len(signals) / n_seen
+    if len(signals) == n_seen:
+        signals = signals.with_columns({INDEX: np.arange(n_seen)})
     old_row = _cross_fitted_rows(old, signals)
     is_usable = (old_row != _NO_ROW) | ~old.is_known(signals)
     signals, old_row = signals.take(is_usable), old_row[is_usable]
@@ -56,9 +58,8 @@ def with_other_images(
     if (old_row[order] != _NO_ROW).any():
         # Each image's place among its new row and, after those, the old rows.
         places = np.where(old_row == _NO_ROW, np.arange(len(rows)), len(rows) + old_row)
-        rows = (
-            Table.concatenate([rows, old.rows]).take(places).with_columns({"label": rows["label"]})
-        )
+        own = rows.only(["label", INDEX]).columns
+        rows = Table.concatenate([rows.without(own), old.rows]).take(places).with_columns(own)
     rows = rows.take(order)
     if old.scaler.view is not None:
         rows = as_rows(

@@ -11,11 +11,13 @@ import numpy as np
 
 from ..diagnosis import fault_scores
 from ..signals import picture
+from ..signals.extremes import finite
 from ..signals.families import (
     FAMILIES,
     FAULTS,
     LAYOUT,
     MOVES,
+    NOVELTY,
     OUTLIERS,
     PATCHES,
     PHASES,
@@ -27,7 +29,6 @@ from ..signals.families import (
 )
 from ..signals.family import Family, Shape
 from ..signals.phases import displacement, register
-from ..signals.tasks import finite
 from ..stats.pooled import CLIP
 from ..stats.whitening import TOLERANCE, Whitening, project
 from ..table import Table
@@ -63,6 +64,8 @@ class Scaler:
         that does not compute that family.
     view : View, optional
         What the camera sees, if that is fixed.
+    novelty_scale : ndarray of shape (2, n_kinds), optional
+        For each kind of novelty, the median in clean images, and how far their 95th percentile lies above it.
     """
 
     shape: Shape
@@ -71,6 +74,7 @@ class Scaler:
     fault_weights: np.ndarray
     template: np.ndarray | None
     view: View | None = None
+    novelty_scale: np.ndarray | None = None
 
     @classmethod
     def fit(cls, raw: Table, shape: Shape, is_held_out: bool, n_effective: int | None) -> Scaler:
@@ -103,7 +107,10 @@ class Scaler:
             whitenings[name] = fit_whitening(rows, decorrelate)
             if family.in_outlier_score and is_held_out:
                 score_scale[name] = _scale_of_distances(rows, fit_whitening)
-        return cls(shape, whitenings, score_scale, np.empty(0), _template_of(raw))
+        novelty_scale = _scale_of_novelty(NOVELTY.of(raw)) if NOVELTY.name in raw else None
+        return cls(
+            shape, whitenings, score_scale, np.empty(0), _template_of(raw), None, novelty_scale
+        )
 
     def transform(self, raw: T, extra_families: Sequence[Family] = ()) -> T:
         """Return scaled signals. `extra_families` may hold `PATCHES` and `MOVES`, to compute those too."""
@@ -113,6 +120,9 @@ class Scaler:
         if TEXTURE.name in scaled:
             tone = TONE.named(TONE.of(raw), self.shape)
             scaled = scaled.with_columns({PICTURE.name: picture.readings(tone, TEXTURE.of(raw))})
+        if self.novelty_scale is not None:
+            median, spread = self.novelty_scale
+            scaled = scaled.with_columns({NOVELTY.name: (NOVELTY.of(raw) - median) / spread})
         if self.view is not None:
             scaled = scaled.with_columns(self.view.compare(raw))
         if self.template is not None:
@@ -175,6 +185,8 @@ class Scaler:
             tolerances[name] / (2 * spread) for name, (_, spread) in self.score_scale.items()
         ]
         tolerances[OUTLIERS.name] = max(of_distances, default=TOLERANCE)
+        if self.novelty_scale is not None:
+            tolerances[NOVELTY.name] = TOLERANCE / float(self.novelty_scale[1].min())
 
         # So do the fault features, which the weights then magnify.
         of_pixels = max(tolerances[n] for n in self.whitenings if FAMILIES[n].source == "pixels")
@@ -198,6 +210,11 @@ def _scale_of_distances(rows: np.ndarray, fit_whitening: Callable[..., Whitening
     whitening = fit_whitening(rows[-n_fitted:])
     median, high = np.quantile(_log_distance(whitening(rows[:n_unseen])), [0.5, 0.99])
     return [float(median), max(float(high - median), _MIN_DISTANCE_SPREAD)]
+
+
+def _scale_of_novelty(scores: np.ndarray) -> np.ndarray:
+    median, high = np.quantile(scores, [0.5, 0.95], axis=0)
+    return np.array([median, np.maximum(high - median, _MIN_DISTANCE_SPREAD)], np.float32)
 
 
 def _log_distance(whitened: np.ndarray) -> np.ndarray:

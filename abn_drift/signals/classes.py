@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -78,6 +80,12 @@ def class_index(class_indices: dict[str, int], label: Any) -> int:
     text = str(label.item() if hasattr(label, "item") else label)
     # A whole number may come as a float.
     return class_indices.get(text, class_indices.get(text.removesuffix(".0"), UNKNOWN))
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Return the names of classes, with its index added to each one that several classes share."""
+    repeats = Counter(names)
+    return [name if repeats[name] == 1 else f"{name} ({i})" for i, name in enumerate(names)]
 
 
 def output_names(head: Head, names: list[str], kept: np.ndarray | None) -> list[str]:

@@ -13,6 +13,7 @@ from ..images.pictures import Views
 from ..images.reading import read
 from ..images.spec import ImageSpec
 from ..networks.heads import CLASSIFICATION
+from ..networks.named_outputs import NamedOutputs, stacked
 from ..networks.network import BuiltIn, Network
 from ..networks.outputs import Response
 from ..overrides import one_blas_thread
@@ -23,6 +24,8 @@ from .families import ATTENTION_MAP
 from .family import Family
 from .identity import identify
 from .inputs import Inputs
+from .memory import Memory
+from .patches import describe
 from .table import Signals
 from .tasks import summarise
 
@@ -45,7 +48,7 @@ class Observation(NamedTuple):
 
 @dataclass(frozen=True)
 class Encoder:
-    """Computes the raw signals of images. It never changes, and knows no reference.
+    """Computes the raw signals of images. It never changes, and knows none of a reference's rows.
 
     Attributes
     ----------
@@ -62,6 +65,8 @@ class Encoder:
         The names of the model's outputs. Empty if they mean nothing to the user.
     labels : dict
         From the text of a user's label to the index of its class.
+    memory : Memory, optional
+        The patches that novelty is measured against. There is none where that is not tested.
     """
 
     spec: ImageSpec
@@ -71,6 +76,7 @@ class Encoder:
     kept: np.ndarray | None = None
     classes: Sequence[str] = ()
     labels: dict[str, int] = field(default_factory=dict)
+    memory: Memory | None = None
 
     @property
     def task(self) -> str:
@@ -123,26 +129,31 @@ class Encoder:
             )
         return signals.with_columns({"label": codes})
 
-    def measure_network(self, views: Views) -> Columns:
-        """Run the network on a batch, and return the columns that depend on it."""
-        response = self.network(self.spec.network_input(views))
-        of_network = [family for family in self.families if family.source == "network"]
-        return {
-            **summarise(self.network.head, response, self.kept),
-            **_compute(of_network, Inputs(views, self.spec, response)),
-        }
+    def run(self, views: Views) -> Inputs:
+        """Run the network on a batch, and return all that its families are computed from."""
+        return Inputs(views, self.spec, self.network(self.spec.network_input(views)))
 
-    def measure(self, views: Views) -> Columns:
-        """Return the columns of all its families for a batch."""
-        return {**self.measure_network(views), **measure_pixels(views, self.spec, self.families)}
+    def measure_network(self, inputs: Inputs) -> Columns:
+        """Return the columns that depend on the network, given what `run` returned."""
+        of_network = [family for family in self.families if family.source == "network"]
+        columns = summarise(self.network.head, inputs.response, self.kept)
+        columns |= _compute(of_network, inputs)
+        if self.memory is not None:
+            columns |= self.memory.compare(describe(inputs))
+        return columns
+
+    def measure(self, inputs: Inputs) -> Columns:
+        """Return the columns of all its families, given what `run` returned."""
+        of_pixels = measure_pixels(inputs.views, self.spec, self.families)
+        return {**self.measure_network(inputs), **of_pixels}
 
     def codes(self, labels: Iterable[Any]) -> np.ndarray:
         """Return the index of each label's class, or `UNKNOWN`."""
         return np.array([self.labels.get(str(label), UNKNOWN) for label in labels])
 
-    def encode(self, views: Views, context: Table) -> Signals:
+    def encode(self, inputs: Inputs, context: Table) -> Signals:
         """Return a batch's signals, with each image's identity, name, time, group and label."""
-        columns = {**self.measure(views), **identify(views), **context.columns}
+        columns = {**self.measure(inputs), **identify(inputs.views), **context.columns}
         return Signals({**columns, "label": self.codes(context["label"])}, self.identity)
 
     def batches(
@@ -150,7 +161,7 @@ class Encoder:
     ) -> Iterator[tuple[Signals, np.ndarray]]:
         """Read a source, and yield each batch's signals and its images at the working size."""
         for batch in read(x, self.spec, batch_size, verbose):
-            yield self.encode(batch.views, batch.context), batch.views["pixels"]
+            yield self.encode(self.run(batch.views), batch.context), batch.views["pixels"]
 
     def observe(self, x: Any, batch_size: int, verbose: int = 0) -> Signals:
         """Return the signals of images from any source. This encoder's own signals pass through."""
@@ -175,24 +186,45 @@ class Encoder:
     ) -> Observation:
         """Do as `observe` does, and keep the mean image and the `count` images of highest priority.
 
-        `priority` gives a number for each image of a batch. Without it, the last images are kept.
+        `priority` gives a number for each image of a batch, or several, by each of which so many are kept.
+        Without it, the last images are kept.
         """
         if isinstance(x, Signals):
             return Observation(self.observe(x, batch_size), {}, None)
         parts = []
         n_read = 0
         total = np.zeros(())
-        best: list[tuple[float, int, np.ndarray]] = []  # Each one's priority, index and image.
+        pictures: Pictures = {}
+        candidates: list[Table] = []  # The index and the priorities of each image that is kept.
         for signals, images in self.batches(x, batch_size, verbose):
-            priorities = priority(signals) if priority else n_read + np.arange(len(signals))
-            for i in np.argsort(-priorities, kind="stable")[:count].tolist():
-                best.append((priorities[i], n_read + i, images[i].copy()))
-            best = sorted(best, key=lambda kept: (-kept[0], kept[1]))[:count]
+            indices = n_read + np.arange(len(signals))
+            priorities = (priority(signals) if priority else indices).reshape(len(signals), -1)
+            both = Table.concatenate(
+                [*candidates, Table({"index": indices, "priority": priorities})]
+            )
+            best = both.take(
+                np.unique(np.argsort(-both["priority"], axis=0, kind="stable")[:count])
+            )
+            pictures = {
+                index: pictures[index] if index < n_read else images[index - n_read].copy()
+                for index in best["index"].tolist()
+            }
+            candidates = [best]
             parts.append(signals)
             total = total + images.sum(0, np.float64)
             n_read += len(signals)
-        pictures = {index: image for _, index, image in best}
         return Observation(Signals.concatenate(parts), pictures, total / n_read)
+
+    def observe_with_outputs(
+        self, x: Any, batch_size: int, verbose: int
+    ) -> tuple[NamedOutputs, Signals]:
+        """Return the model's own outputs for images from any source, and their signals, from one pass."""
+        outputs, parts = [], []
+        for batch in read(x, self.spec, batch_size, verbose):
+            inputs = self.run(batch.views)
+            outputs.extend(inputs.response.outputs)
+            parts.append(self.encode(inputs, batch.context))
+        return stacked(outputs), Signals.concatenate(parts)
 
 
 @one_blas_thread

@@ -16,11 +16,11 @@ from ..overrides import one_blas_thread
 from ..table import Table
 from . import picture, pixels
 from .attended import inside_and_outside
+from .extremes import finite
 from .family import VERSIONS, Family, Parts, Shape
 from .inputs import Inputs
 from .phases import phases
 from .sketch import sketch
-from .tasks import finite
 
 # The latest version of each family, which new fits use.
 FAMILIES: dict[str, Family] = {}
@@ -74,10 +74,16 @@ def _spread_probabilities(log_odds: np.ndarray) -> np.ndarray:
     return 3 * expit(log_odds)
 
 
-ATTENTION = register(Family("attention", "network", needs="attention"))
+ATTENTION = register(Family("attention", "network", needs="attention", of_branch=True))
 PERCEPTION = register(Family("perception", "network", needs="scores"))
 ATTENTION_MAP = register(
-    Family("attention_map", "network", needs="map", compute=lambda x: _part(x.response.map))
+    Family(
+        "attention_map",
+        "network",
+        needs="map",
+        of_branch=True,
+        compute=lambda x: _part(x.response.map),
+    )
 )
 CLASSES = register(
     Family(
@@ -88,6 +94,9 @@ CLASSES = register(
         transform=_spread_probabilities,
     )
 )
+CONFIDENCE = register(
+    Family("confidence", "network", needs="scores", transform=_spread_probabilities)
+)
 LABELS = register(replace(CLASSES, name="labels", needs="multilabel"))
 BOXES = _of_task("boxes", "detection", min_spread=0.2)
 MASKS = _of_task("masks", "segmentation", min_spread=0.1)
@@ -97,12 +106,20 @@ EMBEDDING = _whitened(
     "network",
     needs="embedding",
     own_units=True,
+    of_branch=True,
     compute=lambda x: _part(x.response.embedding),
 )
 LAYERS = _whitened("layers", "network", needs="layers", compute=_layers)
 ATTENDED = _whitened(
-    "attended", "network", needs="evidence", in_outlier_score=False, compute=_attended
+    "attended",
+    "network",
+    needs="evidence",
+    in_outlier_score=False,
+    of_branch=True,
+    compute=_attended,
 )
+# An encoder's `Memory` gives this. Its first column needs only the pixels.
+NOVELTY = register(Family("novelty", "network", is_score=True, of_network=slice(1, None)))
 
 
 # What the pixels give.
@@ -155,7 +172,11 @@ VECTORS = _whitened(
 
 # What the scaler derives. The column of `outliers` holds a distance for each family that adds to it.
 OUTLIERS = _score(
-    "outliers", column="scores", derives_from_network=True, transform=lambda scores: scores.max(1)
+    "outliers",
+    column="scores",
+    of_network=slice(None),
+    of_branch=True,
+    transform=lambda scores: scores.max(1),
 )
 FAULTS = _score("faults", is_fault=True)
 PICTURE = register(Family("picture", "scaler", transform=picture.on_log_scale))
@@ -165,6 +186,9 @@ VIEW = _score("view", is_fault=True)
 # and these two in the test against periods.
 PATCHES = _score("patches", is_fault=True)
 MOVES = _score("moves", is_fault=True)
+# This one joins `novelty` there. It is how far an image's strangest patches stand out from its usual ones,
+# which a lot's own texture or a day's own light leaves alone.
+STANDOUT = register(Family("standout", "network", is_score=True, of_network=slice(1, None)))
 # These are not tested themselves, but feed the fault scores and the causes.
 TEXTURE = register(
     Family("texture", "pixels", whitened=True, compute=lambda x: pixels.texture(x.native_planes))
@@ -184,7 +208,7 @@ SKETCH = register(Family("sketch", "pixels", compute=lambda x: sketch(x.planes[:
 REGISTRATION = Family("registration", "scaler")
 
 PAPER = [ATTENTION, PERCEPTION, ATTENTION_MAP]
-_UNCHOSEN = (VIEW, PATCHES, MOVES, TEXTURE, LEVELS, PHASES, SKETCH)
+_UNCHOSEN = (VIEW, PATCHES, MOVES, STANDOUT, TEXTURE, LEVELS, PHASES, SKETCH)
 _ANSWERS = (PERCEPTION, BOXES, MASKS, OUTPUTS, EMBEDDING)
 
 

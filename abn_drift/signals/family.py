@@ -61,8 +61,11 @@ class Family:
         Whether only high values are drift.
     is_fault : bool
         Whether high values also mean a fault.
-    derives_from_network : bool
-        Whether the scaler derives it, in part, from the network's families.
+    of_network : slice, optional
+        Those of its tested values that depend on the network. For a family of the network, that is all by
+        default, and otherwise none.
+    of_branch : bool
+        Whether beside a user's classifier it depends on the attention branch, which the fit trains.
     """
 
     name: str
@@ -81,7 +84,8 @@ class Family:
     in_outlier_score: bool = False
     is_score: bool = False
     is_fault: bool = False
-    derives_from_network: bool = False
+    of_network: slice | None = None
+    of_branch: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "column", self.column or self.name)
@@ -96,10 +100,16 @@ class Family:
         """Pickle by name and version, since the functions that it holds cannot be pickled."""
         return _registered, (self.name, self.version)
 
-    @property
-    def sees_network(self) -> bool:
-        """Whether images that the network trained on look different in this family."""
-        return self.source == "network" or self.derives_from_network
+    def sees_training(self, width: int, trained_here: bool) -> np.ndarray:
+        """Return in which of its `width` tested values the images that the fit trained on look different.
+
+        The fit trained the whole network if it was `trained_here`, and else at most an attention branch.
+        """
+        sees = np.zeros(width, bool)
+        if trained_here or self.of_branch:
+            by_default = slice(None) if self.source == "network" else slice(0)
+            sees[self.of_network or by_default] = True
+        return sees
 
     def can_use(self, offered: Collection[str]) -> bool:
         """Return whether the views and the network's parts that are `offered` are enough for it."""

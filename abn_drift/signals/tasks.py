@@ -19,6 +19,7 @@ from ..networks.heads import Head
 from ..networks.outputs import Response
 from ..table import Columns
 from . import families
+from .extremes import finite
 
 # A classifier with more classes than the first number has only the second number of them tested.
 MAX_CLASSES = 256
@@ -42,8 +43,6 @@ _AREA_SCALE = 8
 _FAINT_BOX_WEIGHT = 1e-3
 # Probabilities stay this far from 0 and 1, so that their log-odds are finite.
 _CERTAINTY_MARGIN = 1e-6
-# `finite` clips a network's outputs here, far beyond any usual value.
-_EXTREME = 1e6
 
 
 def needs_choice(head: Head) -> bool:
@@ -116,14 +115,6 @@ def class_places(predicted: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
     if kept is None:
         return predicted
     return np.where(np.isin(predicted, kept), np.searchsorted(kept, predicted), len(kept))
-
-
-def finite(x: np.ndarray) -> np.ndarray:
-    """Clip a network's outputs, and replace NaN by the upper limit.
-
-    Pixels far out of range can overflow a network. That must read as extreme, not as missing.
-    """
-    return np.maximum(np.fmin(x, np.float32(_EXTREME)), np.float32(-_EXTREME))
 
 
 def _has_finds(head: Head) -> bool:

@@ -428,7 +428,9 @@ FROZEN_FEED = register(
 UNFAMILIAR = register(
     FaultKind(
         "unfamiliar content",
-        lambda change: "unlike the reference, in a way that fits no known fault",
+        lambda change: (
+            "the images show things that the reference does not, and no fault accounts for it"
+        ),
         Advice(
             "Look at the images",
             "They are unlike the reference. If that is expected, label some and retrain.",

@@ -10,6 +10,10 @@ import numpy as np
 from . import hypergeometric
 from .paths import SAME_P, SMALLEST_P
 
+_LEVEL = 0.05  # Of the test that a class has flooded or vanished, over all classes together.
+_FACTOR = 3  # A class floods if its odds grow by this factor, and vanishes if they shrink by it.
+_MAJORITY = 0.5  # A class that already had this share cannot flood.
+
 
 def of(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Count each class in two arrays of class numbers. Both results have shape (n_classes,)."""
@@ -46,6 +50,40 @@ def p_values(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, floa
     smallest = per_class.min() * SAME_P
     adjusted = sum(tail[tail <= smallest].max(initial=0.0) for tail in attainable)
     return np.maximum(per_class, SMALLEST_P), float(np.clip(adjusted, SMALLEST_P, 1.0))
+
+
+def flooded_and_vanished(
+    reference: np.ndarray, batch: np.ndarray, m: int, n: int, are_exclusive: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return two masks: of the classes whose odds have trebled, and fallen to a third, significantly.
+
+    Parameters
+    ----------
+    reference, batch : ndarray of shape (n_classes,)
+        The number of images of each class.
+    m, n : int
+        The numbers of all their images.
+    are_exclusive : bool
+        Whether each image has one class. The last one's test then follows from the others'.
+    """
+    before, after = reference / m, batch / n
+    # The odds ratio is `gain / loss`. It is compared without dividing, since either can be 0.
+    gain = after * (1 - before)
+    loss = before * (1 - after)
+    is_present = reference + batch > 0
+    has_flooded = is_present & (gain >= _FACTOR * loss) & (before < _MAJORITY)
+    has_vanished = is_present & (loss >= _FACTOR * gain) & (after <= before / _FACTOR)
+
+    n_tests = max(is_present.sum() - 1, 1) if are_exclusive else is_present.sum()
+    is_significant = np.zeros(len(batch), bool)
+    for c in np.flatnonzero(has_flooded | has_vanished):
+        old_table, new_table = (
+            np.array([reference[c], m - reference[c]]),
+            np.array([batch[c], n - batch[c]]),
+        )
+        per_class, _ = p_values(old_table, new_table)
+        is_significant[c] = per_class[0] * n_tests < _LEVEL
+    return has_flooded & is_significant, has_vanished & is_significant
 
 
 def distance(reference: np.ndarray, batch: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""Tests whether rows depend on their neighbours in order, and estimates over what span they do.
+"""Tests whether rows depend on their group or their neighbours in order, and over what span they do.
 
 Most functions take the `scores` of `normal_scores`, so they assume nothing of the columns'
 distributions.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import fft
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc, fdtrc, ndtri
 
 from . import viterbi
 
@@ -142,6 +142,31 @@ def _neighbours_p_value(scores: np.ndarray, seed: int) -> float:
     orders[0] = given_order
     totals = products[orders[:, 1:], orders[:, :-1]].sum(1)
     return float(np.mean(totals >= totals[0] - _TIED_TOTALS))
+
+
+def groups_p_value(scores: np.ndarray, group: np.ndarray, seed: int) -> float:
+    """Test whether the rows of one group are more alike than others, by an analysis of variance.
+
+    It is made for each column and for all together, under Bonferroni's correction.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (n, d)
+        Each column has a mean of 0 and a variance of 1.
+    group : ndarray of shape (n,)
+        Numbered from 0, with none missing. There must be two or more.
+    seed : int
+    """
+    sizes = np.bincount(group)
+    sums = np.add.reduceat(scores[np.argsort(group)], np.cumsum(sizes) - sizes)
+    between = (np.square(sums) / sizes[:, None]).sum(0)
+    within = np.maximum(len(scores) - between, 1e-6)
+    degrees = np.array([len(sizes) - 1, len(scores) - len(sizes)])
+    ratio = degrees[1] / degrees[0]
+    of_columns = fdtrc(*degrees, ratio * between / within).min() * len(between)
+    effective_columns = _effective_columns(scores, np.zeros(len(scores), int), seed)
+    of_all = fdtrc(*degrees * effective_columns, ratio * between.sum() / within.sum())
+    return min(2 * float(min(of_columns, of_all)), 1.0)
 
 
 def span(scores: np.ndarray) -> int:

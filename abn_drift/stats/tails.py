@@ -69,6 +69,16 @@ def simes(p_values: np.ndarray) -> np.ndarray:
     return np.min(ordered.T * n_tests / np.arange(1, n_tests + 1), axis=-1)
 
 
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Adjust p-values so that the chance of any false finding is within the level (Holm 1979).
+
+    It is valid however the tests depend on each other.
+    """
+    order = np.argsort(p_values)
+    adjusted = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)[np.argsort(order)]
+
+
 def p_value(above: np.ndarray, m: int) -> float:
     """Test whether the batch has more than its share of the highest scores.
 

@@ -51,7 +51,7 @@ def _answer(encoder: Encoder) -> np.ndarray:
     if encoder.classifies:  # Every class is to count, whether it is tested or not.
         encoder = replace(encoder, kept=None)
     (batch,) = read(encoder.spec.made_up_image(), encoder.spec, 1)
-    signals = Table(encoder.measure(batch.views))
+    signals = Table(encoder.measure(encoder.run(batch.views)))
     families = (answer_of(signals), TONE, VECTORS)
     return np.hstack([family.of(signals) for family in families if family.name in signals])
 

@@ -14,10 +14,11 @@ from ..images.spec import ImageSpec, Processor
 from ..images.transform import Transform
 from ..networks import network as networks
 from ..signals.encoder import Encoder
+from ..signals.memory import Memory
 from ..state import State
 from .families import FAMILIES
 from .format1_files import Format1Spec
-from .records import TUPLE, Codec, optional, record
+from .records import TUPLE, Codec, added, optional, record
 
 _FORM_FIELDS = ("height", "width", "channels", "channel_axis", "black", "white", "scale")
 _SPEC_FIELDS = ("own_model", "subfolders", "channels", "detail", "given_type", "takes_files")
@@ -40,7 +41,15 @@ FORMAT_1_SPEC = _spec_codec(Format1Spec, record(Form, *_FORM_FIELDS))
 TRANSFORM = record(Transform, "decoder", "channels", size=TUPLE, rescaling=TUPLE)
 # Labels are saved as pairs, since a user's label could be taken for one of the packing's own keys.
 LABELS = Codec(lambda labels: list(labels.items()), dict)
-ENCODER = record(Encoder, "identity", "kept", "classes", families=FAMILIES, labels=LABELS)
+ENCODER = record(
+    Encoder,
+    "identity",
+    "kept",
+    "classes",
+    families=FAMILIES,
+    labels=LABELS,
+    memory=added(optional(record(Memory, "banks"))),
+)
 
 
 def dump_encoder(encoder: Encoder, with_network: bool = True) -> State:

@@ -11,12 +11,14 @@ from ..state import State
 class Codec(NamedTuple):
     """Converts between a value and the plain values and arrays that stand for it in a save.
 
-    As a field of a `record`, it is saved under `key`, which by default is the field's name.
+    As a field of a `record`, it is saved under `key`, which by default is the field's name. If it
+    `may_be_absent`, a state that lacks that key gives the field its default.
     """
 
     dump: Callable[[Any], Any]
     load: Callable[..., Any]
     key: str | None = None
+    may_be_absent: bool = False
 
 
 PLAIN = Codec(lambda value: value, lambda value: value)
@@ -36,7 +38,11 @@ def record(cls: Callable[..., Any], *plain: str, **coded: Codec) -> Codec:
         }
 
     def load(state: State, **others: Any) -> Any:
-        saved = {name: codec.load(state[codec.key or name]) for name, codec in fields.items()}
+        saved = {
+            name: codec.load(state[codec.key or name])
+            for name, codec in fields.items()
+            if (codec.key or name) in state or not codec.may_be_absent
+        }
         return cls(**saved, **others)
 
     return Codec(dump, load)
@@ -45,6 +51,11 @@ def record(cls: Callable[..., Any], *plain: str, **coded: Codec) -> Codec:
 def saved_as(key: str, codec: Codec = PLAIN) -> Codec:
     """Return the codec for a field that is saved under another key, so a rename needs no migration."""
     return codec._replace(key=key)
+
+
+def added(codec: Codec = PLAIN) -> Codec:
+    """Return the codec for a field that earlier saves lack, and whose default says what they did."""
+    return codec._replace(may_be_absent=True)
 
 
 def optional(codec: Codec) -> Codec:

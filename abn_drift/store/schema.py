@@ -25,7 +25,7 @@ from ..table import Table
 from ..view.model import Light, View
 from . import format2
 from .families import FAMILIES
-from .records import TUPLE, Codec, listed, mapping, optional, record
+from .records import TUPLE, Codec, added, listed, mapping, optional, record
 
 FORMAT = 3
 # Every saved state starts with this, so that it says which format it has and which release wrote it.
@@ -36,12 +36,23 @@ ALARMS = listed(record(Alarm, "column", "sign", "weight", "edges", "payoffs", "t
 _POSITION = record(Position, "anchor", "digest", "run", "tiles", "earlier")
 POSITION = Codec(_POSITION.dump, lambda state: _POSITION.load(format2.upgrade_position(state)))
 
-_WEIGHTS = mapping(record(Weights, "exact", "pooled", "runs", "tail_degrees", "min_scale"))
+_WEIGHTS = mapping(
+    record(
+        Weights,
+        "exact",
+        "pooled",
+        "runs",
+        "tail_degrees",
+        "min_scale",
+        ranks=added(TUPLE),
+        readings=added(),
+    )
+)
 _PERIODS = record(
     Periods, "source", "count", "span", "longest", "scene", "longest_scene", "density"
 )
 _CALIBRATIONS = {
-    Independent.name: record(Independent, weights=_WEIGHTS),
+    Independent.name: record(Independent, weights=_WEIGHTS, ignores_groups=added()),
     Periodic.name: record(Periodic, weights=_WEIGHTS, periods=_PERIODS),
 }
 
@@ -76,6 +87,7 @@ _SCALER = record(
     "template",
     shape=TUPLE,
     whitenings=mapping(record(Whitening, "mean", "matrix")),
+    novelty_scale=added(),
     view=optional(record(View, shape=TUPLE, lights=listed(_LIGHT))),
 )
 _SCENES = record(

@@ -26,7 +26,7 @@ from ..signals.table import Signals
 from ..state import State, pack, unpack
 from . import encoders, history1
 from .history import History
-from .records import listed, record
+from .records import added, listed, record
 from .schema import HEADER, POSITION, dump_references, dump_signals, load_references, load_signals
 
 # The reference set of a `--detector` is stored once, as the blob "normal" of an id that no feed has.
@@ -44,7 +44,17 @@ _SESSION = record(
     tracker=record(IncidentTracker, "count", "seen_since", "last_time", open=_INCIDENTS),
     pace=record(Pace, "count", "time", "clock", "gap", "shortest_fault"),
     stillness=record(Stillness, "since_clock", "since_time", "is_frozen", position=POSITION),
-    **dict.fromkeys(_LANES, record(Lane, "frames_per_window", "checks_per_window", "last_check")),
+    **dict.fromkeys(
+        _LANES,
+        record(
+            Lane,
+            "frames_per_window",
+            "checks_per_window",
+            "last_check",
+            since_kept=added(),
+            since_check=added(),
+        ),
+    ),
 )
 _STATE = record(RecentState, "start", "min_periods", "n_periods", "is_tainted")
 _PARTS_OF_STATE = ("frames", "lead_up", "inherited")

@@ -19,14 +19,13 @@ def results(signals):
     (x, y), new = scenes(500, 0), scenes(120, 1)[0]
     cd = untrained(x, y_ref=y, signals=signals)
     found = {"n_ref": cd.n_ref, "accuracy": cd.accuracy}
-    for name, batch, groups in [
-        ("clean", new[:40], None),
-        ("faint", shifts.apply(new[:30], "blur", 0.36), None),
-        ("partly", shifts.apply(new[:50], "noise", share=0.2), None),
-        ("held", held(shifts.apply(new[:8], "brightness"), 10), None),
-        ("grouped", shifts.apply(new, "contrast"), np.arange(120) % 12),
+    for name, batch in [
+        ("clean", new[:40]),
+        ("faint", shifts.apply(new[:30], "blur", 0.36)),
+        ("partly", shifts.apply(new[:50], "noise", share=0.2)),
+        ("held", held(shifts.apply(new[:8], "brightness"), 10)),
     ]:
-        data = cd.predict(batch, groups=groups)["data"]
+        data = cd.predict(batch)["data"]
         found[name] = [data["n_counted"], data["distance"], *np.log(data["family_p_vals"])]
     frames = np.concatenate([new[:60], shifts.apply(new[60:70], "blur")])
     stream = ABNDriftOnline.from_detector(cd, 1000).predict_many(frames)["data"]

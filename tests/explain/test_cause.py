@@ -69,7 +69,11 @@ WORDINGS = [
     ("unsure", {"is_fault": True}, "a fault of no known kind"),
     ("unsure", {"is_fault": False}, "a change with no clear cause"),
     ("frozen feed", {}, "the picture has stopped changing"),
-    ("unfamiliar content", {}, "unlike the reference, in a way that fits no known fault"),
+    (
+        "unfamiliar content",
+        {},
+        "the images show things that the reference does not, and no fault accounts for it",
+    ),
     ("new conditions", {}, "light, weather or a season that the reference does not show"),
     ("class mix", {"class_shares": 'more "cat"'}, 'more "cat"'),
     (

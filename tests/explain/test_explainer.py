@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from support import scenes
 
 from abn_drift import ABNDrift, shifts
-from abn_drift.explain.ranking import short_names
+from abn_drift.explain.names import short_names
 
 X, _ = scenes(200, seed=9)
 

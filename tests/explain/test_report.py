@@ -137,8 +137,9 @@ def test_the_figure_takes_no_name_for_maths(marked_up, tmp_path):
 
 
 def test_the_figure_needs_neither_pictures_nor_maps():
-    titles = [axis.get_title() for axis in made_up().plot().axes if axis.images]
-    assert titles == ["Normal", "Now"]
+    figure = made_up().plot()
+    assert "blur: softer" in figure.get_suptitle()
+    assert figure.axes == []
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
@@ -198,4 +199,6 @@ def test_a_normal_batch_needs_nothing_done(tmp_path):
 def test_signals_alone_give_a_report_without_the_batchs_mean(scene_cd, tmp_path):
     explanation = scene_cd.explain(scene_cd.signals(X))
     assert explanation.means[1] is None
-    assert "Now: no picture" in Page(html_of(explanation, tmp_path)).text
+    text = Page(html_of(explanation, tmp_path)).text
+    assert "the average of the reference" in text
+    assert "the average of these images" not in text

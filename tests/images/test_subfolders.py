@@ -7,6 +7,7 @@ from support.reading import read_all, spec_of
 
 from abn_drift import ABNDrift, load_detector, save_detector
 from abn_drift.cli import main
+from abn_drift.images.folders import are_classes
 
 X, Y = (part[:200] for part in digits("reference"))
 LOTS = np.arange(200) // 20
@@ -37,7 +38,12 @@ def test_an_image_is_named_by_its_path_in_the_folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pattern, message", [("cam{}", "not taken as classes"), ("{}", "than chance")]
+    "pattern, message",
+    [
+        ("cam{}", "not taken as classes"),
+        ("module{:02}", "not taken as classes"),
+        ("{}", "than chance"),
+    ],
 )
 def test_cameras_and_lots_give_no_accuracy(abn, pattern, message, tmp_path, capsys):
     cd = ABNDrift(write_folder(tmp_path, X, [pattern.format(lot) for lot in LOTS]), model=abn)
@@ -70,6 +76,14 @@ def test_subfolders_can_be_classes_whatever_their_names(abn, tmp_path):
     assert ABNDrift(tmp_path, model=abn, subfolders="classes", verbose=0).accuracy > 0.85
 
 
+@pytest.mark.parametrize(
+    "names, expected",
+    [(["24B7", "7F3K", "L2024-07"], False), (["001.ak47", "002.flag", "3a"], True)],
+)
+def test_codes_of_lots_are_no_classes(names, expected):
+    assert are_classes(names) is expected
+
+
 def test_subfolders_are_read_as_groups(tmp_path):
     write_folder(tmp_path, X, LOTS)
     groups = read_all(tmp_path, spec_of(X, subfolders="groups"))["group"]
@@ -78,7 +92,7 @@ def test_subfolders_are_read_as_groups(tmp_path):
 
 def test_a_detector_takes_subfolders_as_groups(abn, tmp_path):
     cd = ABNDrift(write_folder(tmp_path, X, LOTS), model=abn, subfolders="groups", verbose=0)
-    assert "10 stated groups" in cd.dependence
+    assert "those of one group are no more alike" in cd.dependence
     assert cd.accuracy is None
     assert cd.assumption is None
     assert len(set(cd.signals(tmp_path)["group"])) == 10

@@ -10,7 +10,7 @@ from support.classifiers import NEW, REFERENCE, X, named, small_resnet, small_vi
 from support.user_models import configured, response_of
 
 from abn_drift import load_detector, save_detector, shifts
-from abn_drift.explain.plots import strangest
+from abn_drift.explain.plots import of_examples
 from abn_drift.networks.hub import HubModel
 
 slow = pytest.mark.slow
@@ -68,7 +68,7 @@ def test_a_map_is_drawn_over_the_part_that_a_processor_keeps(tmp_path):
         part.save_pretrained(tmp_path)
     frames = [Image.fromarray(x) for x in scenes(130, 0, 32, 96)[0]]
     e = watch(tmp_path, frames[:120]).explain(frames[120:])
-    is_coloured = np.ptp([panel.attention for panel in strangest(e)], axis=3).any((0, 1))
+    is_coloured = np.ptp([panel.attention for panel in of_examples(e, e.worst)], axis=3).any((0, 1))
     assert is_coloured[70:122].any()
     assert not is_coloured[:60].any()
     assert not is_coloured[132:].any()

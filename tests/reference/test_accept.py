@@ -129,7 +129,7 @@ def test_an_accepted_condition_keeps_its_cost(cd):
     turned = np.rot90(digits("new")[0], axes=(1, 2))
     after = accepting(cd, turned[::2])
     found, before = (detector.explain(turned[1::2]) for detector in (after, cd))
-    assert (found.status, found.harm_level, after.accuracy) == ("normal", "harmful", cd.accuracy)
+    assert (found.status, found.harm_level, after.accuracy) == ("normal", "unclear", cd.accuracy)
     assert found.estimated_accuracy == pytest.approx(before.estimated_accuracy, abs=0.05)
 
 

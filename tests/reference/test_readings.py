@@ -9,9 +9,10 @@ from support import FIXTURES, digits, scenes
 from support.detectors import copy_of
 from support.feeds import DAY, blurred, days, to_bytes
 from support.mishaps import covered, elsewhere, with_dark_corners, with_glare
+from support.models import Ending, Segmenter, areas, as_boxes, blobs
 from support.released import camera_days
 
-from abn_drift import ABNDriftOnline, load_detector, shifts
+from abn_drift import ABNDrift, ABNDriftOnline, load_detector, shifts
 
 OF_A_PICTURE = ["brightness", "contrast", "sharpness", "noise", "colour_cast"]
 OF_A_VIEW = ["view_match", "changed_area", "shift_x", "shift_y"]
@@ -19,9 +20,23 @@ TODAY = days(1, 1)
 
 
 def test_a_reading_that_does_not_apply_is_absent(camera, scene_cd, cd):
-    assert set(camera.explain(TODAY).readings) == {*OF_A_PICTURE, *OF_A_VIEW}
-    assert set(scene_cd.explain(scenes(20, 1)[0]).readings) == set(OF_A_PICTURE)
-    assert set(cd.explain(digits("new")[0][:20]).readings) == set(OF_A_PICTURE) - {"colour_cast"}
+    of_any = {*OF_A_PICTURE, "unfamiliar_share"}
+    of_a_classifier = {"share/0", "share/1", "share/2", "confidence", "estimated_accuracy"}
+    assert set(camera.explain(TODAY).readings) == of_any | set(OF_A_VIEW)
+    assert set(scene_cd.explain(scenes(20, 1)[0]).readings) == of_any | of_a_classifier
+    assert of_any - set(cd.explain(digits("new")[0][:20]).readings) == {"colour_cast"}
+
+
+@pytest.mark.parametrize(
+    "model, word", [(Ending(as_boxes), "boxes"), (Segmenter(), "area"), (Ending(areas), "output")]
+)
+def test_other_tasks_have_their_like_of_a_share(model, word):
+    x = blobs(120, 0).astype("f") / 255
+    task = {"area": "segmentation", "output": "regression"}.get(word)
+    explanation = ABNDrift(x[:80], model=model, task=task, verbose=0).explain(x[80:])
+    means = {name: now for name, (_, now) in explanation.outputs.items() if name != "all boxes"}
+    assert means
+    assert {name: explanation.readings[f"{word}/{name}"] for name in means} == pytest.approx(means)
 
 
 def test_they_are_plain_numbers_with_a_range_for_each(camera):
@@ -81,7 +96,8 @@ def test_a_stream_has_readings(camera):
 
 def test_a_detector_of_format_2_has_those_of_the_picture():
     explanation = load_detector(FIXTURES / "format-2" / "periods").explain(camera_days(1, 50))
-    assert set(explanation.readings) == set(OF_A_PICTURE)
+    assert set(explanation.readings) > set(OF_A_PICTURE)
+    assert "unfamiliar_share" not in explanation.readings
     low, high = explanation.usual["brightness"]
     assert low < explanation.readings["brightness"] < high
 

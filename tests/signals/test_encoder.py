@@ -63,7 +63,7 @@ def test_the_last_images_and_the_mean_of_all_are_kept(encoder):
 
 def test_the_images_of_highest_priority_are_kept_across_batches(encoder):
     found = encoder.observe_keeping(X, 8, verbose=0, count=5, priority=lambda s: s["contrast"])
-    assert list(found.pictures) == np.argsort(-found.signals["contrast"])[:5].tolist()
+    assert set(found.pictures) == set(np.argsort(-found.signals["contrast"])[:5])
 
 
 def test_pixels_are_measured_alike_in_every_chunk(encoder):

@@ -20,11 +20,11 @@ def names(found):
 
 
 def test_every_family_that_can_be_tested_has_a_share_of_the_false_alarm_rate():
-    assert {*names(resolve("all")), "view", "patches", "moves"} == set(DEFAULT_WEIGHTS)
+    assert {*names(resolve("all")), "view", "patches", "moves", "standout"} == set(DEFAULT_WEIGHTS)
 
 
 def test_all_means_all_that_the_views_and_the_network_offer():
-    expected = ["spectrum", "tone", "layout", "marks", "outliers", "faults", "picture"]
+    expected = ["novelty", "spectrum", "tone", "layout", "marks", "outliers", "faults", "picture"]
     assert names(resolve("all", {"pixels"})) == expected
 
 
@@ -42,13 +42,13 @@ def test_a_functions_vectors_are_always_tested():
 
 @pytest.mark.parametrize("signals", ["sharpness", [], ["phases"], "paper", ["detail"]])
 def test_families_that_are_unknown_or_not_offered_are_refused(signals):
-    with pytest.raises(ValueError, match=r"a list from \['spectrum', "):
+    with pytest.raises(ValueError, match=r"a list from \['novelty', "):
         resolve(signals, {"pixels"})
 
 
 def test_an_encoder_computes_the_untested_families_and_leaves_the_scores_to_the_scaler():
     expected = ["spectrum", "tone", "layout", "marks", "texture", "levels", "phases"]
-    assert names(families.measurable({"pixels"})) == expected
+    assert set(names(families.measurable({"pixels"}))) == {*expected, "novelty", "standout"}
 
 
 @pytest.mark.parametrize(

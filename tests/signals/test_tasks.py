@@ -6,6 +6,7 @@ from abn_drift.networks.finds import Finds
 from abn_drift.networks.heads import Head
 from abn_drift.networks.outputs import Response
 from abn_drift.signals import tasks
+from abn_drift.signals.extremes import finite
 
 
 def head(task, width):
@@ -27,7 +28,7 @@ def test_confidence_does_not_saturate():
 
 
 def test_an_overflow_reads_as_extreme():
-    assert tasks.finite(np.float32([np.nan, np.inf, -np.inf, 2])).tolist() == [1e6, 1e6, -1e6, 2]
+    assert finite(np.float32([np.nan, np.inf, -np.inf, 2])).tolist() == [1e6, 1e6, -1e6, 2]
 
 
 def test_classes_that_are_not_kept_share_the_last_place():

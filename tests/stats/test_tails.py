@@ -54,3 +54,9 @@ def test_the_affected_share_is_that_of_the_plainly_shifted_scores(share):
     reference, batch = np.random.default_rng(0).normal(size=(2, 2000))
     batch[: int(share * len(batch))] += 10
     assert tails.affected_share(batch, reference) == pytest.approx(share, rel=0.1)
+
+
+def test_holm_multiplies_each_p_value_by_the_number_still_standing():
+    np.testing.assert_allclose(
+        tails.holm(np.array([0.04, 0.01, 0.03, 0.9])), [0.09, 0.04, 0.09, 0.9]
+    )

@@ -33,7 +33,10 @@ def made_up(**changes):
         where=Place(None, None, nowhere, nowhere, None, None, False),
         ranking=np.arange(40),
         share_affected=0.5,
+        clusters=[],
         harm_level="unclear",
+        missed={},
+        wrongly_flagged={},
         accuracy_of="your model",
         n_labelled=0,
         task="classification",
@@ -44,5 +47,6 @@ def made_up(**changes):
         guessed_labels=False,
         worst=[Example(f"{i}.png", None, None, None) for i in range(4)],
         means=(None, None),
+        _shown_groups=[],
     )
     return replace(blurred, **changes)

@@ -7,20 +7,23 @@ signs are measured, each as a share of the batch. The constants are empirical, a
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from ..signals.families import content_of
+from ..calibration.base import Calibration
+from ..diagnosis.novelty import novelty_of
+from ..signals.families import NOVELTY, content_of
 from ..stats import counts
+from ..stats.neighbours import Neighbours
 from ..stats.tails import affected_share
 from ..table import Table
-from .mean_shift import Pair
 
 HarmLevel = Literal["harmless", "harmful", "unclear"]
+Pair = tuple[np.ndarray, np.ndarray]  # Values in the reference, and then in the batch.
 
 MIN_LABELLED = 10  # With fewer labelled images in the reference, nothing is estimated.
 MIN_HARMFUL_LOSS = 0.02  # No smaller loss of accuracy is called harmful.
@@ -35,9 +38,6 @@ _CHANCE_MEAN = 0.4
 _CHANCE_MARGIN = 0.45
 _DISJOINT_SHARE = 0.6  # So much of the smaller sign's loss falls on other images than the larger's.
 
-_NEIGHBOUR = 5  # An image's remoteness is its distance from this nearest image of the reference.
-_MAX_ANCHORS = 1500  # The search for neighbours takes at most so many rows, which bounds its cost.
-_BLOCK_ROWS = 1000  # Distances are held for so many images at a time.
 _MIN_IN_CLASS = 10  # With fewer, a class's images are ranked among all the reference's.
 # An outlier scores above these quantiles of its own class, and of the whole reference.
 _OUTLIER_IN_CLASS = 0.9
@@ -74,6 +74,11 @@ class Harm(NamedTuple):
     interval: tuple[float, float]
     reference_accuracy: float | None
     level: HarmLevel
+
+
+def level_of(harm: Harm | None) -> HarmLevel:
+    """Return the level of an estimate. Where there is none, it is unclear."""
+    return harm.level if harm else "unclear"
 
 
 class _Signs(NamedTuple):
@@ -113,70 +118,137 @@ class _Signs(NamedTuple):
         return max(_joint_loss(self.lost_confidence, self.moved), self.outlier_loss)
 
 
-def estimate_harm(batch: Table, sample: Table, labelled: Table, strangeness: Pair) -> Harm | None:
-    """Estimate the model's accuracy on a batch. Return None if the reference has too few labels.
+class HarmEstimator:
+    """Estimates the model's accuracy on batches of scaled signals.
 
     Parameters
     ----------
-    batch : Table
-        The batch's scaled signals.
     sample : Table
         Some of the reference's held-out rows.
     labelled : Table
-        The reference's `labelled`.
-    strangeness : pair of ndarray
-        How unlike the reference each image is: those of `sample`, and those of `batch`.
+        The reference's `labelled`, of which there must be `MIN_LABELLED`.
+    strangeness : callable
+        From scaled signals to how unlike the reference each image is.
+    calibration : Calibration
     """
-    if len(labelled) < MIN_LABELLED:
-        return None
-    reference_accuracy = float((labelled["predicted"] == labelled["label"]).mean())
-    signs = _measure_signs(batch, sample, labelled, reference_accuracy, strangeness)
-    accuracy = max(reference_accuracy - signs.loss, 0)
 
-    variance = _variance(accuracy, len(batch)) + _variance(reference_accuracy, len(labelled))
-    margin = _STANDARD_ERRORS * np.sqrt(variance)
-    # A model in deep trouble hides much of it, so the allowance grows faster than the loss.
-    low = reference_accuracy - signs.worst_loss * (_HIDDEN_LOSS + signs.worst_loss) - margin
-    high = accuracy + _SPURIOUS_SHARE * signs.loss + margin
+    def __init__(
+        self,
+        sample: Table,
+        labelled: Table,
+        strangeness: Callable[[Table], np.ndarray],
+        calibration: Calibration,
+    ) -> None:
+        self._sample = sample
+        self._labelled = labelled
+        self._strangeness = strangeness
+        self._calibration = calibration
+        self._is_right = labelled["predicted"] == labelled["label"]
+        self._accuracy = float(self._is_right.mean())
+        self._usual_chances = self.chances_of_being_right(labelled)
+        self._neighbours = Neighbours(content_of(sample))
 
-    level: HarmLevel = "unclear"
-    if high < reference_accuracy and signs.loss > MIN_HARMFUL_LOSS:
-        level = "harmful"
-    elif _is_harmless(signs):
-        level = "harmless"
-    interval = float(max(low, 0)), float(min(high, 1))
-    return Harm(float(accuracy), interval, reference_accuracy, level)
+    def estimate(self, batch: Table, have_images_changed: bool, are_new_things: bool) -> Harm:
+        """Return the accuracy on a batch.
 
+        Parameters
+        ----------
+        batch : Table
+        have_images_changed : bool
+            Whether an alarm showed more than another mix of classes. If not, a move to other classes is
+            taken for one of the world, and widens only the interval.
+        are_new_things : bool
+            Whether the images show other things. Of those, the model may get any wrong and stay sure.
+        """
+        reference_accuracy = self._accuracy
+        signs = self._measure_signs(batch, have_images_changed)
+        accuracy = max(reference_accuracy - signs.loss, 0)
+        unfamiliar = self._unfamiliar_share(batch) if are_new_things else 0.0
 
-def _measure_signs(
-    batch: Table, sample: Table, labelled: Table, reference_accuracy: float, strangeness: Pair
-) -> _Signs:
-    confidence = labelled["confidence"], batch["confidence"]
-    before, after = _probabilities_of_being_right(confidence, reference_accuracy)
-    n_old, n_new = len(before), len(after)
-    variance = before.var() / n_old + max(before.var(), after.var()) / n_new + 1 / n_new**2
-    old_counts, new_counts = counts.of(sample["predicted"], batch["predicted"])
-    changed, is_outlier = _find_changed(sample, batch, [strangeness, _remoteness(sample, batch)])
+        variance = _variance(accuracy, len(batch)) + _variance(
+            reference_accuracy, len(self._labelled)
+        )
+        between_periods = self._standard_error(self._is_right.astype(float), len(batch))
+        margin = _STANDARD_ERRORS * max(np.sqrt(variance), between_periods)
+        # A model in deep trouble hides much of it, so the allowance grows faster than the loss.
+        worst_loss = signs.worst_loss * (_HIDDEN_LOSS + signs.worst_loss)
+        low = reference_accuracy - max(worst_loss, unfamiliar * reference_accuracy) - margin
+        high = accuracy + _SPURIOUS_SHARE * signs.loss + margin
 
-    # A few ruined images are lost in the noise of the whole batch, so they are also judged alone.
-    outlier_loss = 0.0
-    if is_outlier.sum() >= _MIN_OUTLIERS:
-        outlier_counts = np.bincount(batch["predicted"][is_outlier], minlength=len(old_counts))
-        lost_confidence = max(before.mean() - after[is_outlier].mean(), 0)
-        moved = 0.0
-        if not _only_stand_out(old_counts, new_counts, outlier_counts):
-            moved = _moved_share(old_counts, outlier_counts)
-        outlier_loss = is_outlier.mean() * _joint_loss(lost_confidence, moved)
+        level: HarmLevel = "unclear"
+        if high < reference_accuracy and signs.loss > MIN_HARMFUL_LOSS:
+            level = "harmful"
+        elif _is_harmless(signs) and unfamiliar < _NEGLIGIBLE:
+            level = "harmless"
+        interval = float(max(low, 0)), float(min(high, 1))
+        return Harm(float(accuracy), interval, reference_accuracy, level)
 
-    return _Signs(
-        lost_confidence=max(before.mean() - after.mean(), 0),
-        confidence_error=np.sqrt(variance),
-        moved=_moved_share(old_counts, new_counts),
-        changed=changed,
-        outlier_loss=outlier_loss,
-        old_counts=old_counts,
-        new_counts=new_counts,
-    )
+    def chances_of_being_right(self, scaled: Table) -> np.ndarray:
+        """Turn the log odds of each image's top class into the mean of two estimates that it is right.
+
+        One is the model's own (Guillory et al. 2021). The other needs no calibrated model: a soft step at
+        the confidence that gives the reference its true accuracy (Garg et al. 2022).
+        """
+        threshold, width = self._step
+        log_odds = scaled["confidence"]
+        return (expit(log_odds) + expit((log_odds - threshold) / width)) / 2
+
+    def error_of_estimate(self, n_images: int) -> float:
+        """Return the standard error of the estimate, on batches of this size that are like the reference."""
+        return self._standard_error(self._usual_chances, n_images)
+
+    @cached_property
+    def _usual_strangeness(self) -> np.ndarray:
+        return self._strangeness(self._sample)
+
+    @cached_property
+    def _step(self) -> tuple[float, float]:
+        threshold, first_quartile, third_quartile = np.quantile(
+            self._labelled["confidence"], [1 - self._accuracy, 0.25, 0.75]
+        )
+        return threshold, _STEP_WIDTH * (third_quartile - first_quartile) + _MIN_STEP_WIDTH
+
+    def _standard_error(self, values: np.ndarray, n_images: int) -> float:
+        return float(self._calibration.standard_error(values, np.resize(values, n_images)))
+
+    def _unfamiliar_share(self, batch: Table) -> float:
+        if NOVELTY.name not in batch:
+            return 0.0
+        return affected_share(novelty_of(batch), novelty_of(self._sample))
+
+    def _measure_signs(self, batch: Table, have_images_changed: bool) -> _Signs:
+        before, after = self._usual_chances, self.chances_of_being_right(batch)
+        n_old, n_new = len(before), len(after)
+        variance = before.var() / n_old + max(before.var(), after.var()) / n_new + 1 / n_new**2
+        old_counts, new_counts = counts.of(self._sample["predicted"], batch["predicted"])
+        changed, is_outlier = 0.0, np.zeros(len(batch), bool)
+        if have_images_changed:
+            strangeness = self._usual_strangeness, self._strangeness(batch)
+            remoteness = (
+                self._neighbours.own_remoteness,
+                self._neighbours.remoteness(content_of(batch)),
+            )
+            changed, is_outlier = _find_changed(self._sample, batch, [strangeness, remoteness])
+
+        # A few ruined images are lost in the noise of the whole batch, so they are also judged alone.
+        outlier_loss = 0.0
+        if is_outlier.sum() >= _MIN_OUTLIERS:
+            outlier_counts = np.bincount(batch["predicted"][is_outlier], minlength=len(old_counts))
+            lost_confidence = max(before.mean() - after[is_outlier].mean(), 0)
+            moved = 0.0
+            if not _only_stand_out(old_counts, new_counts, outlier_counts):
+                moved = _moved_share(old_counts, outlier_counts)
+            outlier_loss = is_outlier.mean() * _joint_loss(lost_confidence, moved)
+
+        return _Signs(
+            lost_confidence=max(before.mean() - after.mean(), 0),
+            confidence_error=np.sqrt(variance),
+            moved=_moved_share(old_counts, new_counts),
+            changed=changed,
+            outlier_loss=outlier_loss,
+            old_counts=old_counts,
+            new_counts=new_counts,
+        )
 
 
 def _only_stand_out(old_counts: np.ndarray, new_counts: np.ndarray, outliers: np.ndarray) -> bool:
@@ -207,6 +279,8 @@ def _is_harmless(signs: _Signs) -> bool:
     is_missing = (new == 0) & (old >= _MIN_CLASS_SHARE * old.sum())
     if is_missing.any() and signs.changed > _MOST_IMAGES:
         return False
+    if np.any(counts.flooded_and_vanished(old, new, old.sum(), new.sum(), are_exclusive=True)):
+        return False
     _, p_value = counts.p_values(old, new)
     return p_value > _SAME_MIX_P or counts.distance(old, new) < _NEGLIGIBLE_MIX_CHANGE
 
@@ -214,24 +288,6 @@ def _is_harmless(signs: _Signs) -> bool:
 def _variance(accuracy: float, n_images: int) -> float:
     """Return the sampling variance of an accuracy, with a term that keeps it positive at 0 and 1."""
     return (accuracy * (1 - accuracy) + 1 / n_images) / n_images
-
-
-def _probabilities_of_being_right(confidence: Pair, reference_accuracy: float) -> Pair:
-    """Turn the log odds of each image's top class into the mean of two estimates that it is right.
-
-    One is the model's own (Guillory et al. 2021). The other needs no calibrated model: a soft step at
-    the confidence that gives the reference its true accuracy (Garg et al. 2022).
-    """
-    old, new = confidence
-    threshold, first_quartile, third_quartile = np.quantile(
-        old, [1 - reference_accuracy, 0.25, 0.75]
-    )
-    width = _STEP_WIDTH * (third_quartile - first_quartile) + _MIN_STEP_WIDTH
-
-    def probability(log_odds: np.ndarray) -> np.ndarray:
-        return (expit(log_odds) + expit((log_odds - threshold) / width)) / 2
-
-    return probability(old), probability(new)
 
 
 def _moved_share(old_counts: np.ndarray, new_counts: np.ndarray) -> float:
@@ -281,30 +337,3 @@ def _ranks_within_classes(scores: Pair, classes: Pair) -> np.ndarray:
             n_below = np.searchsorted(old_in_class, new[is_member])
             ranks[is_member] = (n_below + 0.5) / (len(old_in_class) + 1)
     return ranks
-
-
-def _remoteness(sample: Table, batch: Table) -> Pair:
-    """Return each image's squared distance, in the embedding, from its fifth neighbour in the reference."""
-    old, new = content_of(sample).astype(float), content_of(batch).astype(float)
-    step = math.ceil(len(old) / _MAX_ANCHORS)
-    anchors = old[::step]
-    old_distances, new_distances = _to_neighbours(old, anchors), _to_neighbours(new, anchors)
-    # An anchor is its own nearest neighbour, so it takes the next one.
-    is_anchor = np.arange(len(old)) % step == 0
-    return np.where(is_anchor, old_distances[:, 1], old_distances[:, 0]), new_distances[:, 0]
-
-
-def _to_neighbours(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """Return each point's squared distances from its fifth and sixth nearest anchors, as (n_points, 2).
-
-    scikit-learn has this search, but importing it would add most of a second to `abn-drift check`.
-    """
-    sixth = min(_NEIGHBOUR, len(anchors) - 1)
-    ranks = [sixth - 1, sixth]
-    found = []
-    for block in np.array_split(points, math.ceil(len(points) / _BLOCK_ROWS)):
-        squared = (
-            np.square(block).sum(1)[:, None] + np.square(anchors).sum(1) - 2 * block @ anchors.T
-        )
-        found.append(np.partition(squared, ranks)[:, ranks])
-    return np.concatenate(found)

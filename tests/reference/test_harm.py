@@ -1,14 +1,16 @@
 """The cost of a change, estimated without the batch's labels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from scipy.spatial.distance import cdist
 from support import digits, scenes
 from support.feeds import lots
 
 from abn_drift import ABNDrift, shifts
-from abn_drift.explain.harm import _remoteness, estimate_harm
+from abn_drift.calibration.independent import Independent
+from abn_drift.reference.harm import HarmEstimator
 from abn_drift.table import Table
 
 X, Y = digits("new")
@@ -27,18 +29,24 @@ def predictions(n, confidence=5.0, n_classes=2):
     )
 
 
-def harm_of(batch, n_labelled=1000, looks_changed=False):
-    strangeness = np.linspace(0, 1, len(batch))
-    if looks_changed:
-        strangeness += 10
-    scores = np.linspace(0, 1, 1000), strangeness
-    return estimate_harm(batch, predictions(1000), predictions(n_labelled), scores)
+def estimate(batch, reference, stands_out=False, have_images_changed=True):
+    """Return the harm of a batch in which the images that the mask `stands_out` selects look strange."""
+
+    def strangeness(table):
+        usual = np.linspace(0, 1, len(table))
+        return usual if table is reference else usual + 10 * stands_out
+
+    estimator = HarmEstimator(reference, reference, strangeness, Independent())
+    return estimator.estimate(batch, have_images_changed, are_new_things=False)
+
+
+def harm_of(batch, looks_changed=False):
+    return estimate(batch, predictions(1000), looks_changed)
 
 
 def test_a_class_that_only_stands_out_costs_nothing():
     batch = predictions(1000, n_classes=5)
-    strangeness = np.linspace(0, 1, 1000) + np.where(batch["predicted"] == 0, 10, 0)
-    harm = estimate_harm(batch, batch, batch, (np.linspace(0, 1, 1000), strangeness))
+    harm = estimate(batch, predictions(1000, n_classes=5), stands_out=batch["predicted"] == 0)
     assert harm.accuracy == 1
 
 
@@ -46,13 +54,19 @@ def test_outliers_that_were_driven_into_one_class_cost_their_share():
     reference = predictions(1000, n_classes=5)
     is_ruined = np.arange(1000) < 100
     batch = reference.with_columns({"predicted": np.where(is_ruined, 0, reference["predicted"])})
-    strangeness = np.linspace(0, 1, 1000) + np.where(is_ruined, 10, 0)
-    harm = estimate_harm(batch, reference, reference, (np.linspace(0, 1, 1000), strangeness))
-    assert harm.accuracy < 0.95
+    assert estimate(batch, reference, is_ruined).accuracy < 0.95
 
 
-def test_nine_labels_give_no_estimate():
-    assert harm_of(predictions(500), n_labelled=9) is None
+def test_nine_labels_give_no_estimate(cd):
+    reference = cd._core.reference
+    assert replace(reference, labelled=reference.labelled.take(slice(9))).harm_estimator is None
+
+
+def test_class_shares_alone_widen_the_interval_and_do_no_harm():
+    flooded = predictions(500, n_classes=1)
+    harm = estimate(flooded, predictions(1000), stands_out=True, have_images_changed=False)
+    assert (harm.accuracy, harm.level) == (1, "unclear")
+    assert harm.interval[0] < 0.5
 
 
 def test_a_batch_like_the_reference_keeps_its_accuracy():
@@ -71,14 +85,6 @@ def test_lost_confidence_is_harmful():
 @pytest.mark.parametrize("looks_changed, level", [(True, "harmful"), (False, "unclear")])
 def test_a_move_of_classes_is_harmful_only_if_the_images_look_changed(looks_changed, level):
     assert harm_of(predictions(500, n_classes=1), looks_changed=looks_changed).level == level
-
-
-@pytest.mark.parametrize("n_rows, neighbour", [(50, 5), (3, 2)])
-def test_remoteness_is_the_distance_from_a_neighbour_other_than_itself(n_rows, neighbour):
-    old, new = np.split(np.random.default_rng(0).normal(size=(n_rows + 7, 4)), [n_rows])
-    of_old, of_new = _remoteness(Table({"embedding": old}), Table({"embedding": new}))
-    np.testing.assert_allclose(of_old, np.sort(cdist(old, old))[:, neighbour] ** 2)
-    np.testing.assert_allclose(of_new, np.sort(cdist(new, old))[:, neighbour - 1] ** 2)
 
 
 def true_accuracy(cd, x, y):

@@ -1,4 +1,4 @@
-"""The score by which the images of a batch are ranked, and the names under which they are shown."""
+"""The names under which the images of a batch are shown."""
 
 from __future__ import annotations
 
@@ -6,23 +6,6 @@ import os
 from collections.abc import Sequence
 
 import numpy as np
-
-from ..reference.reference import Reference
-from ..signals.families import OUTLIERS
-from ..table import Table
-
-_OUTLIER_WEIGHT = 3  # The log odds that one unit of the outlier score counts as.
-
-
-def strangeness_of(reference: Reference, scaled: Table) -> np.ndarray:
-    """Return how unlike the reference each image is, with shape (n_images,).
-
-    It is the log odds of any known fault, plus the outlier score, which shows any other change.
-    """
-    odds = reference.cause_classifier.unclean_odds(scaled)
-    if not reference.scaler.score_scale:
-        return odds
-    return odds + _OUTLIER_WEIGHT * OUTLIERS.tested(scaled)[:, 0]
 
 
 def shared_folder(names: np.ndarray) -> str:

@@ -1,0 +1,67 @@
+"""A batch as a table for pandas, with a row for each image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from ..diagnosis.classifier import CauseClassifier
+from ..diagnosis.novelty import novelty_of, novelty_p_values
+from ..images.context import group_id
+from ..signals.families import NOVELTY
+from ..table import Table
+from .content import Content
+
+
+@dataclass(frozen=True)
+class ImageTable:
+    """What is needed to list the n images of a batch.
+
+    Attributes
+    ----------
+    content : Content
+    classifier : CauseClassifier
+    classes : list of str
+        The names of the model's classes. It is empty unless the model sorts images into those.
+    has_confidence : bool
+    groups : ndarray of shape (n,), optional
+        The groups as the user stated them.
+    """
+
+    content: Content
+    classifier: CauseClassifier
+    classes: list[str]
+    has_confidence: bool
+    groups: np.ndarray | None
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the table that `Explanation.to_frame` documents."""
+        scaled, sample = self.content.scaled, self.content.sample
+        has_novelty = NOVELTY.name in scaled
+        cluster = np.full(len(scaled), -1)
+        for number, each in enumerate(self.content.clusters):
+            cluster[each.indices] = number
+        return pd.DataFrame(
+            {
+                "name": [name if isinstance(name, str) else None for name in scaled["name"]],
+                "time": pd.to_datetime(scaled["time"], unit="s"),
+                "group": _groups_of(scaled) if self.groups is None else self.groups,
+                "predicted": np.array(self.classes)[scaled["predicted"]] if self.classes else None,
+                "confidence": expit(scaled["confidence"]) if self.has_confidence else np.nan,
+                "novelty": novelty_of(scaled) if has_novelty else np.nan,
+                "novelty_p_val": novelty_p_values(scaled, sample) if has_novelty else np.nan,
+                "fault_score": self.classifier.fault_probability(scaled),
+                "cluster": cluster,
+            }
+        )
+
+
+def _groups_of(scaled: Table) -> list[str | None]:
+    """Signals hold only a hash of each group. A file's first subfolder with that hash is its name."""
+    folders = [str(name).partition("/")[0] for name in scaled["name"]]
+    return [
+        name if group_id(name) == group else None for name, group in zip(folders, scaled["group"])
+    ]

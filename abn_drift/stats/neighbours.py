@@ -1,0 +1,53 @@
+"""How far points lie from their neighbours in a reference.
+
+scikit-learn has this search, but importing it would add most of a second to `abn-drift check`.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+_NEIGHBOUR = 5  # A point's remoteness is its distance from this nearest point of the reference.
+_MAX_ANCHORS = (
+    1500  # The search takes at most so many of the reference's points, which bounds its cost.
+)
+_BLOCK_ROWS = 1000  # Distances are held for so many points at a time.
+
+
+class Neighbours:
+    """A reference's points, of shape (m, d)."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self._points = points
+        self._step = math.ceil(len(points) / _MAX_ANCHORS)
+        self._anchors = points[:: self._step].astype(float)
+
+    def remoteness(self, points: np.ndarray) -> np.ndarray:
+        """Return each new point's squared distance from its fifth neighbour, with shape (n,)."""
+        return self._to_fifth_and_sixth(points)[:, 0]
+
+    @cached_property
+    def own_remoteness(self) -> np.ndarray:
+        """The same for the reference's points. An anchor is its own nearest, so it takes the next one."""
+        fifth, sixth = self._to_fifth_and_sixth(self._points).T
+        is_anchor = np.arange(len(self._points)) % self._step == 0
+        return np.where(is_anchor, sixth, fifth)
+
+    def _to_fifth_and_sixth(self, points: np.ndarray) -> np.ndarray:
+        sixth = min(_NEIGHBOUR, len(self._anchors) - 1)
+        ranks = [sixth - 1, sixth]
+        blocks = np.array_split(points.astype(float), math.ceil(len(points) / _BLOCK_ROWS))
+        return np.concatenate(
+            [
+                np.partition(squared_distances(block, self._anchors), ranks)[:, ranks]
+                for block in blocks
+            ]
+        )
+
+
+def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return those between points of shapes (n, d) and (m, d), with shape (n, m)."""
+    return np.square(first).sum(1)[:, None] + np.square(second).sum(1) - 2 * first @ second.T
