@@ -98,11 +98,20 @@ _OF_ANSWERS = {
     "outputs": 0.5,
     "confidence": 0.1,
 }
+# Without a fixed view, a lot's own texture can pass for a fault, so the scores' tails are heavy.
+_FAULT_DEGREES_WITHOUT_VIEW = 8
 
 
-def with_answers(weights: Mapping[str, Weights]) -> Mapping[str, Weights]:
-    """Return the weights for a model whose answers mean something to the user."""
-    of_answers = {
-        name: replace(weights[name], readings=share) for name, share in _OF_ANSWERS.items()
-    }
-    return {**weights, **of_answers}
+def weights_for(has_real_answers: bool, has_fixed_view: bool) -> Mapping[str, Weights]:
+    """Return the weights of a new fit."""
+    weights = dict(DEFAULT_WEIGHTS)
+    if has_real_answers:
+        weights |= {
+            name: replace(weights[name], readings=share) for name, share in _OF_ANSWERS.items()
+        }
+    if not has_fixed_view:
+        weights["faults"] = replace(weights["faults"], tail_degrees=_FAULT_DEGREES_WITHOUT_VIEW)
+        # The picture's readings are then all that is measured of a camera, and take the view's share.
+        share = weights["picture"].readings + weights["view"].runs
+        weights["picture"] = replace(weights["picture"], readings=share)
+    return weights

@@ -190,8 +190,9 @@ class Diagnoser:
         """Return the fault that is recognised, or "unsure" for one that cannot be named, or None."""
         if self.calibration.is_exchangeable:  # From day to day, every place differs significantly.
             patch = find_fixed_patch(self.marginals, batch, self.classifier.shape)
-            has_other_name = evidence.significant[:1] not in ([], [UNSURE], [NEW_CONDITIONS])
-            if patch and (patch.stands_out or not (has_other_name or is_new_content)):
+            likeliest = evidence.significant[0] if evidence.significant else UNSURE
+            has_no_other_name = likeliest in (UNSURE, NEW_CONDITIONS) and not is_new_content
+            if patch and (patch.stands_out or likeliest == OBSTRUCTION or has_no_other_name):
                 return OBSTRUCTION
         if is_new_content:
             return None

@@ -22,7 +22,7 @@ _TIED = 0.01  # Scores of novelty that are this close differ only by rounding.
 _MIN_SPREAD = 1e-3  # It keeps a score that never varies from dividing by zero.
 
 # Faults account for novel images if one kind has this probability in them, or all together have that.
-_OF_ONE_FAULT, _OF_ALL_FAULTS = 0.5, 0.9
+_OF_ONE_FAULT, _OF_ALL_FAULTS = 0.6, 0.9
 _FEW = 0.27  # As a share of the batch. New things in a fifth of it stay under this, and in half of it do not.
 _STANDS_OUT = 2.5  # In standard deviations of `standout`.
 # These act on every patch alike, so they make none stand out. A wrong exposure can, by clipping the rest.

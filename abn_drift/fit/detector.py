@@ -13,7 +13,7 @@ from ..calibration.base import Arrangement, Calibration
 from ..calibration.infer import arrange
 from ..calibration.scenes import Scenes
 from ..calibration.split import MAX_FITTED
-from ..calibration.weights import with_answers
+from ..calibration.weights import weights_for
 from ..cautions import caution
 from ..images.spool import Spool
 from ..networks import backends
@@ -97,9 +97,10 @@ def fit(
 
     reference = replace(reference, trained_here=given is None)
     encoder, reference, assumption = with_labels(encoder, reference, scan, options)
-    if encoder.classes:
-        calibration = replace(calibration, weights=with_answers(calibration.weights))
-        reference = replace(reference, calibration=calibration)
+    weights = weights_for(
+        encoder.has_real_answers, has_fixed_view=reference.scaler.view is not None
+    )
+    reference = replace(reference, calibration=replace(calibration, weights=weights))
     if scan.targets is not None:
         errors = targets.errors(
             network.head, reference.rows, scan.targets[split.rows], encoder.kept

@@ -46,6 +46,7 @@ _MIN_OUTLIERS = 3  # Fewer are not judged on their own.
 _OTHER_MIX_P = 0.05  # Under this p-value of their counts, some images have another mix of classes.
 
 _STANDARD_ERRORS = 2  # Each end of the interval allows for so many, which covers about 95%.
+_ERRORS_BETWEEN_PERIODS = 3  # A reference's few periods show their spread only roughly.
 _HIDDEN_LOSS = 1.1  # The lower end multiplies the worst loss by this plus that loss itself.
 _SPURIOUS_SHARE = 0.5  # The upper end takes this share of the loss to be none.
 
@@ -168,8 +169,10 @@ class HarmEstimator:
         variance = _variance(accuracy, len(batch)) + _variance(
             reference_accuracy, len(self._labelled)
         )
-        between_periods = self._standard_error(self._is_right.astype(float), len(batch))
-        margin = _STANDARD_ERRORS * max(np.sqrt(variance), between_periods)
+        margin = _STANDARD_ERRORS * np.sqrt(variance)
+        if not self._calibration.is_exchangeable:
+            between_periods = self._standard_error(self._is_right.astype(float), len(batch))
+            margin = max(margin, _ERRORS_BETWEEN_PERIODS * between_periods)
         # A model in deep trouble hides much of it, so the allowance grows faster than the loss.
         worst_loss = signs.worst_loss * (_HIDDEN_LOSS + signs.worst_loss)
         low = reference_accuracy - max(worst_loss, unfamiliar * reference_accuracy) - margin

@@ -96,6 +96,12 @@ class Encoder:
         return ATTENTION_MAP in self.families
 
     @property
+    def has_real_answers(self) -> bool:
+        """Whether its outputs mean something to the user. The built-in network's do if it learnt labels."""
+        is_unlabelled = isinstance(self.network, BuiltIn) and not self.network.architecture.tied
+        return bool(self.classes) and not is_unlabelled
+
+    @property
     def tested_classes(self) -> list[str]:
         """The names of the classes that are tested, in the order of their columns."""
         return list(self.classes) if self.kept is None else [self.classes[i] for i in self.kept]

@@ -32,8 +32,8 @@ class Cells:
         self.training = np.concatenate([modules[name] for name in poly if name < SHATTERED_MODULE])
         self.later = [modules[name] for name in poly if name > SHATTERED_MODULE]
         self.mono = [modules[name] for name in modules if not is_poly[name]]
-        self.surge = modules[SHATTERED_MODULE]  # Three quarters of its cells are defective.
-        self.shattered = self.surge[np.argsort(self.x[self.surge].mean((1, 2, 3)))[:15]]
+        self.ruined = modules[SHATTERED_MODULE]  # Three quarters of its cells are defective.
+        self.shattered = self.ruined[np.argsort(self.x[self.ruined].mean((1, 2, 3)))[:15]]
 
 
 class Sorter(nn.Module):
@@ -158,6 +158,13 @@ def measure_alike(lab, seed):
     return found
 
 
+def _surge(detector, cells, rows, rng):
+    """Return a lot of those cells that the model sorts rightly, in which three in four are defective."""
+    right = rng.permutation(rows[detector.signals(cells.x[rows])["predicted"] == cells.y[rows]])
+    defective, good = (right[cells.y[right] == label] for label in (1, 0))
+    return rng.permutation([*defective, *good[: len(defective) // 3 + 1]])
+
+
 def measure_real(lab, seed):
     """Each lot is a module. Return lists of outcomes, one for each lot, by its kind."""
     cells, _ = cells_and_sorter(lab)
@@ -175,7 +182,21 @@ def measure_real(lab, seed):
         mixed = lot.copy()
         mixed[rng.permutation(len(lot))[:6]] = rng.permutation(cells.shattered)[:6]
         record(found, "10% shattered", detector, cells.x[mixed], cells.y[mixed])
-    record(found, "73% defective", detector, cells.x[cells.surge], cells.y[cells.surge])
+    surge = _surge(detector, cells, np.concatenate(modules[N_LOTS:]), rng)
+    record(
+        found,
+        "a surge of defects that the model gets right",
+        detector,
+        cells.x[surge],
+        cells.y[surge],
+    )
+    record(
+        found,
+        "the module of the shattered cells",
+        detector,
+        cells.x[cells.ruined],
+        cells.y[cells.ruined],
+    )
     for lot in cells.mono[parts.HALVES[lab.args.half]]:
         record(found, "mono", detector, cells.x[lot], cells.y[lot])
     return found
