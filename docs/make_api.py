@@ -6,13 +6,22 @@ from pathlib import Path
 import abn_drift
 from abn_drift import distributed, networks, shifts
 from abn_drift.explain.audit import Audit
+from abn_drift.explain.content import Cluster
 from abn_drift.explain.explanation import Explanation
 from abn_drift.explain.place import Place
 from abn_drift.signals.table import Signals
 
-CLASSES = (abn_drift.ABNDrift, abn_drift.ABNDriftOnline, Explanation, Place, Audit, Signals)
-# Methods that `Signals` inherits, and users do not need.
-INTERNAL = {"only", "without", "with_columns"}
+CLASSES = (
+    abn_drift.ABNDrift,
+    abn_drift.ABNDriftOnline,
+    Explanation,
+    Cluster,
+    Place,
+    Audit,
+    Signals,
+)
+# Methods that `Signals` and `Cluster` inherit, and users do not need.
+INTERNAL = {"only", "without", "with_columns", "count", "index"}
 MODULES = {
     "abn_drift": [abn_drift.save_detector, abn_drift.load_detector, abn_drift.Video],
     "abn_drift.networks": [getattr(networks, name) for name in networks.__all__],

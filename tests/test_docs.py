@@ -2,14 +2,16 @@
 
 import re
 import runpy
+import tarfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
-from support import DATA, ROOT, needs_data, python, scenes, write_folder
+from support import DATA, ROOT, needs_data, parts, python, scenes, write_folder
 from support.classifiers import (
     keras_functional,
     named,
@@ -68,8 +70,8 @@ def run_page(scene_cd, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     x, y = scenes(340, seed=5)
     x[280:] = shifts.apply(x[280:], "blur")
-    parts = np.split(np.arange(340), [60, 220, 280])
-    for folder, part in zip(("training", "reference", "held_out", "today"), parts):
+    folders = "training", "reference", "held_out", "today"
+    for folder, part in zip(folders, np.split(np.arange(340), [60, 220, 280])):
         write_folder(folder, x[part], y[part])
     given = {"cd": copy_of(scene_cd), "x": x[280:], "frames": list(x[260:300]), "detectors": []}
     initialise = ABNDrift.__init__
@@ -125,6 +127,39 @@ def test_the_page_on_readings_prints_each_with_its_usual_range(run_page):
     page = run_page("docs/readings.md")
     value, low = re.search(r"sharpness: (\S+) \(usually (\S+) to", page.printed).groups()
     assert float(value) < float(low)
+
+
+def test_the_page_on_content_finds_groups_and_sites(run_page, parts_cd):
+    x = parts.parts(100, seed=1)[0]
+    x[1:40:2], _ = parts.flawed(x[1:40:2], seed=0)
+    page = run_page("docs/content.md", cd=parts_cd, x=x)
+    assert page.printed.startswith("unfamiliar content")
+    assert re.search(r"north +normal.*\nsouth +changed", page.printed)
+    assert np.isin(page.to_teach, range(1, 40, 2)).mean() > 0.8
+
+
+def test_the_recipes_hold_a_bad_lot_log_it_and_move_to_a_new_model(run_page, tmp_path, monkeypatch):
+    mlflow = pytest.importorskip("mlflow")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "runs").as_uri())
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    x, y, lot = parts.real_lots(11, seed=0)
+    write_folder("checked", x[:400, ..., 0])
+    table = {"path": [f"checked/{i}.png" for i in range(400)], "lot": lot[:400]}
+    pd.DataFrame({**table, "label": np.array(parts.CLASSES)[y[:400]]}).to_csv("checked.csv")
+    write_folder("lot", parts.other_make(40, seed=1)[..., 0])
+    write_folder("next_lot", x[400:, ..., 0])
+
+    models = {"model": parts.Sorter().eval(), "new_model": parts.Sorter().eval()}
+    page = run_page("docs/recipes.md", transform=np.float32, **models)
+    assert page.is_rejected.all()
+    assert page.printed.startswith("Hold this lot. Drift in 40 images")
+    logged = mlflow.MlflowClient().get_metric_history(page.run.info.run_id, "share/defect")
+    assert [each.value for each in logged] == pytest.approx([1, y[400:].mean()], abs=0.05)
+    assert np.trace(page.changes) == 40
+    assert (
+        load_detector("detector_2", allow_pickle=True).predict("lot")["data"]["harm_level"]
+        == "harmful"
+    )
 
 
 def test_the_page_on_streams_reports_the_fault_and_then_accepts_it(run_page):
@@ -225,6 +260,20 @@ def test_the_quickstart(tmp_path):
 @pytest.mark.slow
 def test_the_camera_example(tmp_path):
     assert int(re.search(r"Alarm at frame (\d+)", script("camera.py", cwd=tmp_path))[1]) > 1000
+
+
+@needs_data
+@pytest.mark.slow
+def test_the_ballscrew_example_shows_the_pits_spreading(tmp_path):
+    with tarfile.open(DATA / "inspection.tar.gz") as tar:
+        members = [member for member in tar if member.name.startswith("ballscrew/")]
+        tar.extractall(tmp_path, members, filter="data")
+    printed = script("ballscrew.py", "ballscrew", cwd=tmp_path)
+    statuses = dict(re.findall(r"^scan(\d\d) +(\w+)", printed, re.M))
+    assert {statuses[str(scan)] for scan in range(30, 36)} == {"normal"}
+    assert "normal" not in {statuses[str(scan)] for scan in range(46, 69)}
+    assert "Cause: unfamiliar content" in printed
+    assert "What is new" in (tmp_path / "ballscrew.html").read_text()
 
 
 @needs_data

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from ..calibration.periods import ENOUGH_PERIODS
 from ..calibration.split import require_images
 from ..cautions import caution
 from ..images import context
@@ -111,6 +112,13 @@ def scan_reference(
         )
 
     image_context, truth = _context_of(spool, network, bool(folders), options)
+    is_guessing = bool(folders) and options.subfolders == "auto" and options.y_ref is None
+    are_lots = is_guessing and _must_be_lots(image_context["label"], network, options)
+    if are_lots:
+        as_groups = context.stated(len(spool), groups=image_context["label"])
+        image_context = image_context.with_columns(
+            {**as_groups, "label": np.full(len(spool), None)}
+        )
     labels, codes = encode(image_context["label"])
     offered = collector.offered
     if not _map_shows_evidence(network, codes):
@@ -133,7 +141,6 @@ def scan_reference(
 
     # A user's PyTorch model is saved as a pickle anyway, so a pickled transform adds no risk.
     may_pickle = isinstance(network, UserModel) and network.backend == "pytorch"
-    is_guessing = bool(folders) and options.subfolders == "auto" and options.y_ref is None
     return Scan(
         spec=for_files(spec, x_ref, options.transform, may_pickle, is_in_reference),
         measured=measured,
@@ -141,7 +148,7 @@ def scan_reference(
         signals=signals.with_columns({**image_context.columns, "label": codes}),
         labels=labels,
         guessed_labels=is_guessing and bool(labels),
-        assumption=_assumption(folders, as_classes=bool(labels)) if is_guessing else None,
+        assumption=_assumption(folders, bool(labels), are_lots) if is_guessing else None,
         mean=collector.total / spool.seen,
         targets=truth,
     )
@@ -276,6 +283,14 @@ def _are_classes(
     return True
 
 
+def _must_be_lots(subfolders: np.ndarray, network: Network | None, options: FitOptions) -> bool:
+    """Return whether subfolders are enough to be periods, and too many to be the classes of the model."""
+    if network is None or network.head.task != CLASSIFICATION or options.groups is not None:
+        return False
+    count = len(set(subfolders))
+    return count >= ENOUGH_PERIODS and count > network.head.width
+
+
 def _map_shows_evidence(network: Network | None, codes: np.ndarray) -> bool:
     """Return False for a built-in network, given or yet to be trained, that knows no real classes."""
     if network is None:
@@ -285,10 +300,15 @@ def _map_shows_evidence(network: Network | None, codes: np.ndarray) -> bool:
     return True
 
 
-def _assumption(folders: list[str], as_classes: bool) -> str:
+def _assumption(folders: list[str], as_classes: bool, as_lots: bool) -> str:
     listed = ", ".join(map(repr, folders[:_LISTED_FOLDERS]))
     if len(folders) > _LISTED_FOLDERS:
         listed += ", ..."
+    if as_lots:
+        return (
+            f"The subfolders ({listed}) were taken as lots, since they outnumber the model's classes. "
+            "If they are not, pass subfolders='classes' or 'ignore'."
+        )
     if as_classes:
         return (
             f"The subfolders ({listed}) were taken as classes. Confirm that with subfolders='classes'; "

@@ -93,6 +93,14 @@ def test_lots_that_differ_only_in_their_rate_of_defects_are_periods():
     assert parts.fit(x, y, groups=np.arange(600) // 60).calibration == "periods"
 
 
+def test_subfolders_that_outnumber_the_models_classes_are_lots(tmp_path):
+    x, _, lot = parts.real_lots(8, seed=0)
+    names = np.array(["alder", "birch", "cedar", "elm", "fir", "hazel", "larch", "oak"])
+    cd = parts.fit(write_folder(tmp_path, x[..., 0], names[lot]), transform=np.float32)
+    assert "8 stated groups" in cd.dependence
+    assert "taken as lots" in cd.assumption
+
+
 def test_three_sites_cost_no_power_and_the_warning_points_to_breakdown(parts_cd):
     x = shifts.apply(parts.parts(99, seed=1)[0], "noise", 1)
     with pytest.warns(DriftWarning, match="so all counted.*breakdown"):
