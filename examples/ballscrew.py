@@ -35,8 +35,8 @@ print(
     )
 )
 
-# What is new in the last scans before the light was changed, and which frames to label first.
-worn = later[later["scan"].between("scan50", "scan53")]
+# What is new in the scans in which the pits begin to spread, and which frames to label first.
+worn = later[later["scan"].between("scan44", "scan47")]
 explanation = cd.explain(list(worn["path"]), groups=worn["scan"])
 print(explanation)
 print("Label first:", ", ".join(worn["file"].iloc[explanation.to_retrain(3)]))

@@ -9,7 +9,6 @@ from scipy.special import logsumexp
 
 from ..signals.families import REGISTRATION
 from ..signals.family import Shape
-from ..simulate.kinds import NO_FAULT
 from ..table import Table
 from .fault_scores import fault_features
 
@@ -58,10 +57,6 @@ class CauseClassifier:
         """Return each image's log odds of not being clean, of shape (n_images,)."""
         logs = self.log_probabilities(scaled)
         return logsumexp(logs[:, 1:], 1) - logs[:, 0]
-
-    def fault_probability(self, scaled: Table) -> np.ndarray:
-        """Return each image's probability of any fault, of shape (n_images,)."""
-        return np.exp(self.log_probabilities(scaled))[:, ~np.isin(self.kinds, NO_FAULT)].sum(1)
 
     def strength(self, scaled: Table, kind: str) -> float:
         """Estimate the median strength of a fault in these images, in the units of its simulations."""

@@ -165,10 +165,13 @@ class _Analysis:
     def strange_share(self) -> float:
         """The share of the evidence that is too strange for the reference."""
         strangeness = self.reference.strangeness
-        if self.is_new_content:
-            along_batch = partial(strangeness.along, strangeness.rises(self.scaled))
-            return affected_share(along_batch(self.evidence), along_batch(self.sample))
-        return affected_share(strangeness.of_faults(self.evidence), strangeness.usual_of_faults)
+        if not (self.is_new_content and self.content.clusters):
+            return affected_share(strangeness.of_faults(self.evidence), strangeness.usual_of_faults)
+        if not self.reference.calibration.is_exchangeable:
+            # All of a lot's images are a little strange, so only those that are plainly so are counted.
+            return float(self.content.is_unfamiliar.mean())
+        along_batch = partial(strangeness.along, strangeness.rises(self.scaled))
+        return affected_share(along_batch(self.evidence), along_batch(self.sample))
 
     @cached_property
     def ranking(self) -> np.ndarray:
@@ -268,7 +271,7 @@ def _explain(
     cause = analysis.cause
     focus = analysis.focus()
     harm = references.harm(comparison)
-    mistakes = _mistakes(encoder, references, comparison, harm)
+    mistakes = _mistakes(analysis, *references.labelled_for(comparison), harm)
     mix = class_mix(encoder, rows, scaled)
     drift_detected = verdict.is_drift or bool(verdict.fired)
     effect = effect_on_answers(encoder, reference, scaled, drift_detected)
@@ -323,7 +326,7 @@ def _explain(
         means=(_mean_picture(reference), encoder.spec.shown(mean)),
         _shown_groups=analysis.shown_groups(pictures),
         _images=ImageTable(
-            analysis.content, reference.cause_classifier, classes, _has_confidence(encoder), groups
+            analysis.content, reference.strangeness, classes, _has_confidence(encoder), groups
         ),
         _map_extent=_map_extent(encoder),
         _labelling=Labelling.of(encoder, scaled, detector.settings.seed),
@@ -331,15 +334,19 @@ def _explain(
 
 
 def _mistakes(
-    encoder: Encoder, references: ReferenceSet, comparison: Comparison, harm: Harm | None
+    analysis: _Analysis, reference: Reference, batch: Table, harm: Harm | None
 ) -> Mistakes:
-    reference, batch = references.labelled_for(comparison)
+    """Estimate the mistakes by class, against the reference whose labels serve the batch."""
     if harm is None or reference.harm_estimator is None:
         return Mistakes({}, {})
-    names = distinct_names(encoder.classes)
-    return estimate_mistakes(
-        names, reference.harm_estimator, reference.labelled, batch, harm.accuracy
-    )
+    names = distinct_names(analysis.encoder.classes)
+    estimate = partial(estimate_mistakes, names, reference.harm_estimator, reference.labelled)
+    mistakes = estimate(batch, harm.accuracy)
+    is_familiar = ~analysis.content.is_unfamiliar
+    if analysis.is_new_content and is_familiar.mean() > 0.5:
+        # A few new things among the old are probably of no known class, so none of those has missed them.
+        return mistakes._replace(missed=estimate(batch.take(is_familiar), accuracy=1.0).missed)
+    return mistakes
 
 
 def _has_confidence(encoder: Encoder) -> bool:

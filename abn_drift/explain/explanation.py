@@ -250,9 +250,9 @@ class Explanation:
         """Return a pandas table with a row for each image, in the batch's order.
 
         Its columns are the image's `name`, `time` and `group`; its `predicted` class and the `confidence`;
-        its `novelty`, which is 0 for a usual image and under 1 for most, and the conformal `novelty_p_val`;
-        its `fault_score`, from 0 to 1; and its index in `clusters` as `cluster`, or -1. What is not known
-        is missing.
+        its `novelty`, and the conformal `novelty_p_val`; its `fault_score`; and its index in `clusters` as
+        `cluster`, or -1. Both scores are about 0 for a usual image, and under 1 for most of the reference.
+        What is not known is missing.
         """
         return self._images.to_frame()
 

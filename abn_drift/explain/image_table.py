@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ..diagnosis.classifier import CauseClassifier
 from ..diagnosis.novelty import novelty_of, novelty_p_values
 from ..images.context import group_id
+from ..reference.strangeness import Strangeness
 from ..signals.families import NOVELTY
 from ..table import Table
 from .content import Content
@@ -23,7 +23,7 @@ class ImageTable:
     Attributes
     ----------
     content : Content
-    classifier : CauseClassifier
+    strangeness : Strangeness
     classes : list of str
         The names of the model's classes. It is empty unless the model sorts images into those.
     has_confidence : bool
@@ -32,7 +32,7 @@ class ImageTable:
     """
 
     content: Content
-    classifier: CauseClassifier
+    strangeness: Strangeness
     classes: list[str]
     has_confidence: bool
     groups: np.ndarray | None
@@ -41,6 +41,7 @@ class ImageTable:
         """Return the table that `Explanation.to_frame` documents."""
         scaled, sample = self.content.scaled, self.content.sample
         has_novelty = NOVELTY.name in scaled
+        median, high = np.quantile(self.strangeness.usual_of_faults, [0.5, 0.95])
         cluster = np.full(len(scaled), -1)
         for number, each in enumerate(self.content.clusters):
             cluster[each.indices] = number
@@ -53,7 +54,8 @@ class ImageTable:
                 "confidence": expit(scaled["confidence"]) if self.has_confidence else np.nan,
                 "novelty": novelty_of(scaled) if has_novelty else np.nan,
                 "novelty_p_val": novelty_p_values(scaled, sample) if has_novelty else np.nan,
-                "fault_score": self.classifier.fault_probability(scaled),
+                "fault_score": (self.strangeness.of_faults(scaled) - median)
+                / max(high - median, 1e-6),
                 "cluster": cluster,
             }
         )

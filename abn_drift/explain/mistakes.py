@@ -99,6 +99,6 @@ def _with_further_errors(after: np.ndarray, before: np.ndarray, n_errors: float)
 def _shares(names: Sequence[str], before: np.ndarray, after: np.ndarray, axis: int) -> Shares:
     """Return the share of errors in each column or row of two tables of confusions, where both have any."""
     is_known = (before.sum(axis) >= _FEWEST_IMAGES) & (after.sum(axis) >= _FEWEST_IMAGES)
-    old, new = (1 - table.diagonal() / (table.sum(axis) + _TINY) for table in (before, after))
+    old, new = (1 - table.diagonal() / table.sum(axis).clip(_TINY) for table in (before, after))
     highest_first = np.argsort(-new, kind="stable")
     return {names[i]: (float(old[i]), float(new[i])) for i in highest_first if is_known[i]}

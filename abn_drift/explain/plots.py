@@ -23,7 +23,7 @@ _BLANK_GREY = 0.85  # It stands in for a mean image that is unknown or unwanted.
 
 # These are what fits across a figure of that width, in inches.
 _FIGURE_WIDTH = 10
-_N_COLUMNS = 8
+_FEWEST_COLUMNS, _N_COLUMNS = 6, 8
 _MAX_LINE_LENGTH = 110
 _MAX_NAME_LENGTH = 18
 _ROW_HEIGHTS = {False: 2.3, True: 2.8}  # In inches, by whether the attention is shown too.
@@ -173,7 +173,8 @@ def _draw_row(figure: SubFigure, title: str, panels: list[Panel]) -> None:
         title += ", and their attention"
     figure.suptitle(title, fontsize=10)
     n_rows = 2 if has_attention else 1
-    columns = figure.subplots(n_rows, _N_COLUMNS, squeeze=False).T
+    n_columns = int(np.clip(len(panels), _FEWEST_COLUMNS, _N_COLUMNS))
+    columns = figure.subplots(n_rows, n_columns, squeeze=False).T
     for axes, panel in zip(columns, panels):
         axes[0].set_title(_short_ascii(panel.title), fontsize=8, parse_math=False)
         axes[0].imshow(panel.picture)

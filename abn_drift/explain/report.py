@@ -6,6 +6,7 @@ import base64
 import html
 import io
 from datetime import datetime, time
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import jinja2
@@ -60,6 +61,9 @@ def render(explanation: Explanation, images: bool) -> str:
         has_batch_mean=images and explanation.means[1] is not None,
         attention=mean_panels(explanation, images),
         groups=unfamiliar_groups(explanation),
+        has_rings=any(
+            each.place and each.image is not None for each in chain(*explanation._shown_groups)
+        ),
         images=images,
         strangest=of_examples(explanation, explanation.worst) if images else [],
         predicted={example.name: example.predicted for example in explanation.worst},

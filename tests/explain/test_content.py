@@ -106,6 +106,7 @@ def test_the_frame_has_a_row_for_each_image(parts_cd):
     assert frame["group"].tolist()[:4] == [0, 0, 1, 1]
     assert (frame["predicted"] == np.array(parts.CLASSES)[parts.parts(100, 2)[1]]).mean() > 0.95
     assert frame["novelty_p_val"][:15].max() < 0.03 < frame["novelty_p_val"][15:].median()
+    assert abs(frame["fault_score"][15:].median()) < 0.3
     assert set(frame.index[frame["cluster"] == 0]) == set(found.clusters[0].indices)
 
 
