@@ -23,15 +23,14 @@ T = TypeVar("T", bound=Table)
 _LEVEL = 0.03
 _MIN_IMAGES, _MIN_GROUP_SIZE = 40, 8
 _MAX_IMAGES = 5000  # So many are enough, and bound the time.
-_MIN_CLASS_SHARE = (
-    0.05  # The test is approximate, and a rarer class is too far from a normal law for it.
-)
+# The test is approximate, and a rarer class is too far from a normal law for it.
+_MIN_CLASS_SHARE = 0.05
 
 
 def may_be_unrelated(
     features: np.ndarray, classes: Iterable[np.ndarray], group: np.ndarray
 ) -> bool:
-    """Return whether n images are enough to show that their groups matter, and do not.
+    """Return whether n images, whose groups `can_be_tested`, show no sign that those matter.
 
     Parameters
     ----------
@@ -42,8 +41,6 @@ def may_be_unrelated(
         They are read only if the features show no likeness.
     group : ndarray of shape (n,)
     """
-    if not can_be_tested(group):
-        return False
     some = np.random.default_rng(0).permutation(len(group))[:_MAX_IMAGES]
     _, numbers = np.unique(group[some], return_inverse=True)
     scores = dependence.normal_scores(features[some], np.zeros(len(some), int), seed=0)

@@ -55,10 +55,8 @@ class Independent(Calibration[ExactTest]):
         n_groups = len(np.unique(scaled["group"]))
         effect = "are alike, so each group counted once, and only a gross change can alarm"
         if groups.are_unrelated_in_batch(scaled):
-            scaled, effect = (
-                groups.ungrouped(scaled),
-                "are no more alike than others, so all counted",
-            )
+            scaled = groups.ungrouped(scaled)
+            effect = "are no more alike than others, so all counted"
         if n_groups > _FEW_GROUPS:
             return scaled, []
         return scaled, [

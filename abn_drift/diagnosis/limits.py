@@ -45,8 +45,8 @@ class Limits(NamedTuple):
 # By the name of the calibration.
 LIMITS = {
     "independent": Limits(
-        0.5,
-        0.03,
+        blank_share=0.5,
+        faulty_share=0.03,
         min_rise=0.0,
         min_lead=1 / 3,
         mix_level=0.1,
@@ -57,8 +57,8 @@ LIMITS = {
     # A feed's nights may be blank. A season lifts the scores and the novelty of every frame, so those
     # three rules never apply.
     "periods": Limits(
-        0.9,
-        float("inf"),
+        blank_share=0.9,
+        faulty_share=float("inf"),
         min_rise=0.45,
         min_lead=0.6,
         mix_level=1e-3,

@@ -13,7 +13,7 @@ from ..stats.contrasts import ByClass
 from ..table import Table
 
 # An image is unfamiliar if its novelty is above this quantile of the reference's own.
-UNFAMILIAR_QUANTILE = 0.98
+_UNFAMILIAR = 0.98
 # A score counts from this quantile of the reference's, in units of its distance from the median,
 _HIGH_QUANTILE = 0.9
 # and for at most so many of those, so that one wild image is no more evidence than one plain one.
@@ -34,7 +34,7 @@ def novelty_of(scaled: Table) -> np.ndarray:
     return NOVELTY.of(scaled).max(1)
 
 
-def is_unfamiliar(scaled: Table, rows: Table, quantile: float = UNFAMILIAR_QUANTILE) -> np.ndarray:
+def is_unfamiliar(scaled: Table, rows: Table, quantile: float = _UNFAMILIAR) -> np.ndarray:
     """Return whether each image is more novel than that share of a reference's rows."""
     return novelty_of(scaled) > np.quantile(novelty_of(rows), quantile) + _TIED
 

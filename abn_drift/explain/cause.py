@@ -102,7 +102,8 @@ def seems_trained_on(encoder: Encoder, reference: Reference, batch: Table) -> bo
 
     rows = reference.marginals.rows
     if NOVELTY.name in batch:  # Any model is less sure of new things, so those are left out.
-        rows, batch = (each.take(~is_unfamiliar(each, rows, _FAMILIAR)) for each in (rows, batch))
+        batch = batch.take(~is_unfamiliar(batch, rows, _FAMILIAR))
+        rows = rows.take(~is_unfamiliar(rows, rows, _FAMILIAR))
     if not len(batch):
         return False
     surer = mannwhitneyu(rows["confidence"], batch["confidence"], alternative="greater")

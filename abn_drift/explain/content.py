@@ -48,8 +48,8 @@ class Content:
     ----------
     scaled : Table
         The batch's signals.
-    sample : Table
-        Some of the reference's held-out rows.
+    rows : Table
+        The reference's `unseen_rows`.
     strangeness : ndarray of shape (n,)
         How strange each image is, in the way that the batch differs. It is 0 for a usual image.
     rises : ndarray
@@ -57,7 +57,7 @@ class Content:
     """
 
     scaled: Table
-    sample: Table
+    rows: Table
     strangeness: np.ndarray
     rises: np.ndarray
 
@@ -66,7 +66,7 @@ class Content:
         """Whether each image is unfamiliar. None is, if novelty is not measured."""
         if NOVELTY.name not in self.scaled:
             return np.zeros(len(self.scaled), bool)
-        return is_unfamiliar(self.scaled, self.sample)
+        return is_unfamiliar(self.scaled, self.rows)
 
     @cached_property
     def clusters(self) -> list[Cluster]:
@@ -75,7 +75,9 @@ class Content:
         members = strangest_first[self.is_unfamiliar[strangest_first]]
         if not len(members):
             return []
-        groups = cluster(self.scaled[STRANGE_PATCHES][members, self.rises.argmax()])
+        # An image has a strangest patch of each kind, and a kind counts as far as its novelty has risen.
+        patches = self.scaled[STRANGE_PATCHES][members] * np.logaddexp(0, self.rises)[:, None]
+        groups = cluster(patches.reshape(len(members), -1))
         parts = [members[groups == group] for group in np.unique(groups)]
         return [Cluster(part.tolist(), self._nearest_to(part)) for part in parts]
 
@@ -112,7 +114,7 @@ class Content:
         return picks
 
     def _nearest_to(self, members: np.ndarray) -> list[int]:
-        rows = self.sample.only([INDEX, GIST]).take(self.sample[INDEX] != UNKNOWN)
+        rows = self.rows.only([INDEX, GIST]).take(self.rows[INDEX] != UNKNOWN)
         centre = self.scaled[GIST][members].mean(0, np.float64, keepdims=True)
         (distances,) = squared_distances(centre, rows[GIST].astype(float))
         return rows[INDEX][np.argsort(distances)[:_N_NEAREST]].tolist()

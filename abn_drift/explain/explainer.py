@@ -159,7 +159,7 @@ class _Analysis:
     def content(self) -> Content:
         rises = self.reference.strangeness.rises(self.scaled)
         strangeness = self.reference.strangeness.along(rises, self.scaled)
-        return Content(self.scaled, self.sample, strangeness, rises[1:])
+        return Content(self.scaled, self.reference.unseen_rows, strangeness, rises[1:])
 
     @cached_property
     def strange_share(self) -> float:

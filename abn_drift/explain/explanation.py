@@ -176,9 +176,8 @@ class Explanation:
     _map_extent: np.ndarray | None
     _labelling: Labelling
     _images: ImageTable
-    _shown_groups: list[
-        list[Example]
-    ]  # A few images of each cluster, unless the status rules them out.
+    # A few images of each cluster, if there is a change that is no fault.
+    _shown_groups: list[list[Example]]
 
     @property
     def has_attention(self) -> bool:

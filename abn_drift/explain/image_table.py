@@ -39,9 +39,8 @@ class ImageTable:
 
     def to_frame(self) -> pd.DataFrame:
         """Return the table that `Explanation.to_frame` documents."""
-        scaled, sample = self.content.scaled, self.content.sample
+        scaled, rows = self.content.scaled, self.content.rows
         has_novelty = NOVELTY.name in scaled
-        median, high = np.quantile(self.strangeness.usual_of_faults, [0.5, 0.95])
         cluster = np.full(len(scaled), -1)
         for number, each in enumerate(self.content.clusters):
             cluster[each.indices] = number
@@ -53,12 +52,16 @@ class ImageTable:
                 "predicted": np.array(self.classes)[scaled["predicted"]] if self.classes else None,
                 "confidence": expit(scaled["confidence"]) if self.has_confidence else np.nan,
                 "novelty": novelty_of(scaled) if has_novelty else np.nan,
-                "novelty_p_val": novelty_p_values(scaled, sample) if has_novelty else np.nan,
-                "fault_score": (self.strangeness.of_faults(scaled) - median)
-                / max(high - median, 1e-6),
+                "novelty_p_val": novelty_p_values(scaled, rows) if has_novelty else np.nan,
+                "fault_score": self._fault_scores(),
                 "cluster": cluster,
             }
         )
+
+    def _fault_scores(self) -> np.ndarray:
+        """They have the scale of novelty: the reference's median is 0, and its 95th percentile 1."""
+        median, high = np.quantile(self.strangeness.usual_of_faults, [0.5, 0.95])
+        return (self.strangeness.of_faults(self.content.scaled) - median) / max(high - median, 1e-6)
 
 
 def _groups_of(scaled: Table) -> list[str | None]:

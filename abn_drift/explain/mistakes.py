@@ -16,9 +16,8 @@ from ..reference.harm import HarmEstimator
 from ..table import Table
 
 _MAX_IMAGES = 2000  # So many of a batch stand for all.
-_ROUNDS = (
-    3  # Of the correction for the mix. More of them magnify the errors of an uncalibrated model.
-)
+# Of the correction for the mix. More of them magnify the errors of an uncalibrated model.
+_ROUNDS = 3
 _FEWEST_IMAGES = 0.5  # A share of fewer expected images than this is unknown.
 _TINY = 1e-9
 

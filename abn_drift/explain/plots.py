@@ -77,12 +77,10 @@ def of_examples(explanation: Explanation, examples: Sequence[Example]) -> list[P
 
 def unfamiliar_groups(explanation: Explanation) -> list[Group]:
     """Return the clusters that are to be shown, the largest first."""
-    groups = []
-    for number, (cluster, examples) in enumerate(
-        zip(explanation.clusters, explanation._shown_groups), 1
-    ):
+    groups: list[Group] = []
+    for cluster, examples in zip(explanation.clusters, explanation._shown_groups):
         size = len(cluster.indices)
-        title = f"Group {number}: {size:,} {'image' if size == 1 else 'images'}"
+        title = f"Group {len(groups) + 1}: {size:,} {'image' if size == 1 else 'images'}"
         share = f"{size / explanation.n_images:.0%} of the batch"
         names = [example.name for example in examples]
         groups.append(Group(f"{title}, {share}", names, of_examples(explanation, examples)))
@@ -160,9 +158,8 @@ def _draw_means(figure: SubFigure, panels: list[Panel]) -> None:
     for panel in panels:
         if panel.attention is not None:
             pictures[f"{panel.title}: attention"] = panel.attention
-    for axis, (title, picture) in zip(
-        figure.subplots(1, len(pictures), squeeze=False)[0], pictures.items()
-    ):
+    (axes,) = figure.subplots(1, len(pictures), squeeze=False)
+    for axis, (title, picture) in zip(axes, pictures.items()):
         axis.imshow(picture)
         axis.set_title(title, fontsize=10)
 

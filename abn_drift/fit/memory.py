@@ -14,9 +14,8 @@ from ..signals.patches import Patches
 from ..stats.cover import farthest_points
 from ..table import Table
 
-_MAX_REMEMBERED = (
-    1024  # Of each kind of descriptor. It bounds the size of a save and the time of a search.
-)
+# Of each kind of descriptor. It bounds the size of a save and the time of a search.
+_MAX_REMEMBERED = 1024
 _MAX_IMAGES = 1024  # They are chosen from at most so many images,
 _MAX_CANDIDATES = 30_000  # and from so many of their patches.
 # At most one in so many of an image's patches is remembered. So no image can be put together again, and an
@@ -103,8 +102,7 @@ def fit_memory(
     # Each of these pairs holds some images, and those whose patches they may be compared with.
     comparisons = [(fold.scaled, fold.simulated_on) for fold in split.folds]
     for part in parts:
-        others = np.setdiff1d(fitted, part) if len(parts) > 1 else part
-        comparisons.append((np.setdiff1d(part, split.rows), others))
+        comparisons.append((np.setdiff1d(part, split.rows), np.setdiff1d(fitted, part)))
     scored = np.concatenate([images for images, _ in comparisons])
     columns = Table.concatenate(
         table for images, allowed in comparisons for table in _score(spool, images, banks, allowed)
@@ -141,10 +139,13 @@ def _score(
     spool: PatchSpool, images: np.ndarray, banks: Mapping[str, _Bank], allowed: np.ndarray
 ) -> list[Table]:
     """Compare some images, batch by batch, with what is remembered of the `allowed` ones."""
-    searched = {
-        kind: for_search(bank.descriptors[np.isin(bank.sources, allowed)])
-        for kind, bank in banks.items()
-    }
+    searched = {}
+    for kind, bank in banks.items():
+        is_allowed = np.isin(bank.sources, allowed)
+        # A single part has no others. Then it only sets a scale, or the reference is too short for a verdict.
+        searched[kind] = for_search(
+            bank.descriptors[is_allowed] if is_allowed.any() else bank.descriptors
+        )
     tables = []
     for start in range(0, len(images), _BATCH_SIZE):
         patches = spool.take(images[start : start + _BATCH_SIZE])

@@ -65,7 +65,7 @@ def read(
     calibration: Calibration,
     spec: ImageSpec,
 ) -> Readings:
-    """Take the readings of a batch's pictures and content, with their ranges in batches of its size.
+    """Take the readings of a batch's pictures, with their ranges in batches of its size.
 
     Parameters
     ----------
@@ -77,7 +77,7 @@ def read(
     spec : ImageSpec
         It turns a move into the pixels of the images as they come.
     """
-    readings = _of_means(_of_each_image(batch, rows), _of_each_image(rows, rows), calibration)
+    readings = _of_means(_of_each_image(batch), _of_each_image(rows), calibration)
     if view.MATCH in batch and template is not None:
         scales = np.divide([spec.native.height, spec.native.width], spec.size)
         moves, usual_moves = _moves(batch, template), _moves(rows, template)
@@ -97,13 +97,15 @@ def read(
 def read_all(
     encoder: Encoder, references: ReferenceSet, comparison: Comparison, harm: Harm | None
 ) -> Readings:
-    """Take all the readings of a tested batch: those that `read` gives, and then the model's."""
+    """Take all the readings of a tested batch: those that `read` gives, the content's and the model's."""
     _, reference, scaled, _ = comparison
     calibration = reference.calibration
     batch = scaled.take(context.in_order(scaled))
     readings = read(batch, reference.rows, reference.scaler.template, calibration, encoder.spec)
-    # A network that was trained here is surer of the rows that it trained on.
-    rows = reference.marginals.rows if reference.trained_here else reference.rows
+    rows = reference.unseen_rows
+    if NOVELTY.name in batch:
+        new, old = (is_unfamiliar(each, rows).astype(float) for each in (batch, rows))
+        readings |= _of_means({UNFAMILIAR_SHARE: new}, {UNFAMILIAR_SHARE: old}, calibration)
     readings |= _of_means(_answers(encoder, batch), _answers(encoder, rows), calibration)
 
     estimator = references.labelled_for(comparison)[0].harm_estimator
@@ -151,13 +153,11 @@ def _answers(encoder: Encoder, scaled: Table) -> Columns:
     return columns
 
 
-def _of_each_image(scaled: Table, rows: Table) -> Columns:
+def _of_each_image(scaled: Table) -> Columns:
     """Return the values whose means are readings. Those of the view leave out frames too dark to show it."""
     columns = {}
     if PICTURE.name in scaled:
         columns = dict(zip(picture.NAMES, PICTURE.of(scaled).T.astype(float)))
-    if NOVELTY.name in scaled:
-        columns[UNFAMILIAR_SHARE] = is_unfamiliar(scaled, rows).astype(float)
     if view.MATCH in scaled:
         columns[view.MATCH] = scaled[view.MATCH][scaled[view.SHOWS_VIEW]]
         columns[view.CHANGED_AREA] = scaled[view.CHANGED_AREA][

@@ -114,6 +114,11 @@ class Reference:
         rows = self.rows if is_held_out.all() else self.rows.take(is_held_out)
         return Marginals(rows, self.scaler.tolerances)
 
+    @property
+    def unseen_rows(self) -> Table:
+        """The rows that the model itself never trained on. An attention branch may have."""
+        return self.marginals.rows if self.trained_here else self.rows
+
     @cached_property
     def sample(self) -> Table:
         """Some of the held-out rows, which stand for all."""

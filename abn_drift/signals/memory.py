@@ -27,9 +27,8 @@ STRANGE_PATCHES = "strange_patches"
 GIST = "gist"
 
 _SHORT_WIDTH = 64
-_N_STRANGEST = (
-    4  # An image's score is that of so many of its patches, which is about one small flaw.
-)
+# An image's score is that of so many of its patches, which is about one small flaw.
+_N_STRANGEST = 4
 _LEAST_DISTANCE = 1e-3  # It is added to a squared distance, so that rounding is not magnified.
 _BLOCK_VALUES = 2**17  # So many distances are held at a time, which fit a core's own cache.
 

@@ -21,9 +21,8 @@ from .inputs import Inputs
 # or all three, as its network allows.
 PIXELS, IMAGE, FEATURES = KINDS = ("pixels", "image", "features")
 
-_SIDE = (
-    64  # Pixels are cut into patches with so many on their longer side. At twice that, noise wins.
-)
+# Pixels are cut into patches with so many on their longer side. At twice that, noise wins.
+_SIDE = 64
 _PATCH_SIDE = 8
 _MIN_PATCHES_ACROSS = 4  # A tiny image gets smaller patches, so that none of them shows much of it.
 _FREQUENCIES = 6  # Each patch is described by so many of its lowest frequencies each way.
@@ -31,12 +30,10 @@ _FREQUENCIES = 6  # Each patch is described by so many of its lowest frequencies
 # it, so that the noise of the darkest places is not magnified.
 _BLACK_LEVEL = 32
 _MID_GREY = 128
-_LEVEL_WEIGHT = (
-    0.5  # A patch's mean level varies with the light, so it counts less than its pattern.
-)
-_PIXEL_SCALE = (
-    0.3  # It brings the distances of pixel patches to about those of vectors of length 1.
-)
+# A patch's mean level varies with the light, so it counts less than its pattern.
+_LEVEL_WEIGHT = 0.5
+# It brings the distances of pixel patches to about those of vectors of length 1.
+_PIXEL_SCALE = 0.3
 # The most values that describe a whole image, and a patch of a feature map. More find no more.
 _IMAGE_WIDTH, _FEATURE_WIDTH = 512, 192
 _SHORTEST = 1e-12  # It keeps a vector of zeros from dividing by zero.

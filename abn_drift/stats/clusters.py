@@ -9,12 +9,10 @@ import numpy as np
 from .neighbours import squared_distances
 
 _MAX_GROUPS = 6  # A person looks at each.
-_MAX_LINKED = (
-    1000  # So many points are clustered, since that costs their square. The rest join the nearest.
-)
-_MIN_SILHOUETTE = (
-    0.1  # Points of a single kind, in many dimensions, reach about half of this by chance.
-)
+# So many points are clustered, since that costs their square. The rest join the nearest group.
+_MAX_LINKED = 1000
+# Points of a single kind, in many dimensions, reach about half of this by chance.
+_MIN_SILHOUETTE = 0.1
 
 
 def cluster(points: np.ndarray) -> np.ndarray:

@@ -11,9 +11,8 @@ from functools import cached_property
 import numpy as np
 
 _NEIGHBOUR = 5  # A point's remoteness is its distance from this nearest point of the reference.
-_MAX_ANCHORS = (
-    1500  # The search takes at most so many of the reference's points, which bounds its cost.
-)
+# The search takes at most so many of the reference's points, which bounds its cost.
+_MAX_ANCHORS = 1500
 _BLOCK_ROWS = 1000  # Distances are held for so many points at a time.
 
 

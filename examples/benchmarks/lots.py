@@ -14,9 +14,8 @@ from abn_drift import ABNDrift
 
 CLASSES = ["good", "defect"]
 N_LOTS, LOT_SIZE = 10, 60
-SHATTERED_MODULE = (
-    "module27"  # The poly modules before it train the model, and those after it are lots.
-)
+# The poly modules before it train the model, and those after it are lots.
+SHATTERED_MODULE = "module27"
 
 
 class Cells:
