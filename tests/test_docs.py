@@ -212,7 +212,7 @@ def test_the_recipe_for_yolo_gives_one_box_for_each_object():
 
 def anchors_of(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
-    return [heading.lower().replace(" ", "-") for heading in headings]
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_links_lead_somewhere():
