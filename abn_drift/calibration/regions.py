@@ -42,11 +42,14 @@ class Region(NamedTuple):
         Whether it is one compact patch.
     stands_out : bool
         Whether the change is plainer there than in the whole frame.
+    is_in_most : bool
+        Whether most of the images have changed there.
     """
 
     mask: np.ndarray
     is_local: bool
     stands_out: bool
+    is_in_most: bool = True
 
 
 def significant(marginals: Marginals, family: Family, batch: Table, p_val: float) -> np.ndarray:
@@ -103,7 +106,10 @@ def changed_region(marginals: Marginals, batch: Table, shape: Shape, p_val: floa
         is_local = bool(box.prod() <= _COMPACT * core.size)
     whole_frame = max(marginals.largest_distance(family, batch) for family in (SPECTRUM, TONE))
     margin = _STANDS_OUT * np.sqrt(1 / len(batch) + 1 / len(marginals.rows))
-    return Region(mask, is_local, bool(evidence.max() > whole_frame + margin))
+    # A KS distance is a lower bound on the share of the images that have changed.
+    distance = float(evidence.max())
+    stands_out = bool(distance > whole_frame + margin)
+    return Region(mask, is_local, stands_out, is_in_most=distance > 0.5)
 
 
 def has_one_patch(batch: Table) -> bool:

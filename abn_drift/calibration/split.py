@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 # Beyond so many independent images, a whitening gains too little to be worth its time.
 MAX_FITTED = 2000
@@ -60,7 +59,9 @@ class Split(NamedTuple):
     @property
     def measured(self) -> np.ndarray:
         """The indices of the images whose signals a fit needs: the `rows`, and then all the others."""
-        return pd.unique(np.concatenate([self.rows, *(fold.whitened_on for fold in self.folds)]))
+        indices = np.concatenate([self.rows, *(fold.whitened_on for fold in self.folds)])
+        _, firsts = np.unique(indices, return_index=True)
+        return indices[np.sort(firsts)]
 
 
 def require_images(n_left: int, n_units: int, n_images: int) -> None:

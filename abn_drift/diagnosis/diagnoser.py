@@ -191,8 +191,10 @@ class Diagnoser:
         if self.calibration.is_exchangeable:  # From day to day, every place differs significantly.
             patch = find_fixed_patch(self.marginals, batch, self.classifier.shape)
             likeliest = evidence.significant[0] if evidence.significant else UNSURE
-            has_no_other_name = likeliest in (UNSURE, NEW_CONDITIONS) and not is_new_content
-            if patch and (patch.stands_out or likeliest == OBSTRUCTION or has_no_other_name):
+            if patch and (patch.stands_out or likeliest == OBSTRUCTION):
+                return OBSTRUCTION
+            has_no_other_name = likeliest in (UNSURE, NEW_CONDITIONS)
+            if patch and has_no_other_name and (patch.is_in_most or not is_new_content):
                 return OBSTRUCTION
         if is_new_content:
             return None

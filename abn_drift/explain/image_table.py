@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 from ..diagnosis.novelty import novelty_of, novelty_p_values
@@ -14,6 +14,9 @@ from ..reference.strangeness import Strangeness
 from ..signals.families import NOVELTY
 from ..table import Table
 from .content import Content
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class ImageTable:
 
     def to_frame(self) -> pd.DataFrame:
         """Return the table that `Explanation.to_frame` documents."""
+        import pandas as pd  # It is slow to import, and `abn-drift check` needs no table.
+
         scaled, rows = self.content.scaled, self.content.rows
         has_novelty = NOVELTY.name in scaled
         cluster = np.full(len(scaled), -1)

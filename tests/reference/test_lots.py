@@ -39,11 +39,9 @@ def test_a_lot_on_which_the_model_collapses_is_harmful_and_never_normal(lots_cd)
 @pytest.mark.slow
 def test_check_exits_1_on_that_lot(lots_cd, tmp_path):
     save_detector(lots_cd, tmp_path / "detector")
-    folder = write_folder(tmp_path / "lot", parts.other_make(40, seed=1)[..., 0])
-    assert (
-        "Harmful"
-        in invoke("check", tmp_path / "detector", folder, "--allow-pickle", status=1).stdout
-    )
+    np.save(tmp_path / "lot.npy", parts.other_make(40, seed=1))
+    done = invoke("check", tmp_path / "detector", tmp_path / "lot.npy", "--allow-pickle", status=1)
+    assert "Harmful" in done.stdout
 
 
 @pytest.mark.parametrize("detector", ["lots_cd", "parts_cd"])
