@@ -84,7 +84,7 @@ DEFAULT_WEIGHTS: Mapping[str, Weights] = {
     "view": Weights({"tail": 0.15}, runs=0.3, tail_degrees=10, min_scale=0.06),
     "outliers": Weights({"tail": 0.05, "extreme": 0.10}, runs=0.02),
     # On real feeds the fault scores have lighter tails than the rest, and the patch filters heavier.
-    "faults": Weights({"ks": 0.03, "tail": 0.09}, runs=0.55, tail_degrees=60),
+    "faults": Weights({"ks": 0.03, "tail": 0.09}, runs=1.1, tail_degrees=60),
     "patches": Weights(runs=0.17, tail_degrees=10),
     "moves": Weights(runs=0.01, min_scale=0.12),
 }
@@ -98,20 +98,13 @@ _OF_ANSWERS = {
     "outputs": 0.5,
     "confidence": 0.1,
 }
-# Without a fixed view, a lot's own texture can pass for a fault, so the scores' tails are heavy.
-_FAULT_DEGREES_WITHOUT_VIEW = 8
 
 
-def weights_for(has_real_answers: bool, has_fixed_view: bool) -> Mapping[str, Weights]:
+def weights_for(has_real_answers: bool) -> Mapping[str, Weights]:
     """Return the weights of a new fit."""
     weights = dict(DEFAULT_WEIGHTS)
     if has_real_answers:
         weights |= {
             name: replace(weights[name], readings=share) for name, share in _OF_ANSWERS.items()
         }
-    if not has_fixed_view:
-        weights["faults"] = replace(weights["faults"], tail_degrees=_FAULT_DEGREES_WITHOUT_VIEW)
-        # The picture's readings are then all that is measured of a camera, and take the view's share.
-        share = weights["picture"].readings + weights["view"].runs
-        weights["picture"] = replace(weights["picture"], readings=share)
     return weights

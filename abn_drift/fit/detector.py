@@ -97,9 +97,7 @@ def fit(
 
     reference = replace(reference, trained_here=given is None)
     encoder, reference, assumption = with_labels(encoder, reference, scan, options)
-    weights = weights_for(
-        encoder.has_real_answers, has_fixed_view=reference.scaler.view is not None
-    )
+    weights = weights_for(encoder.has_real_answers)
     reference = replace(reference, calibration=replace(calibration, weights=weights))
     if scan.targets is not None:
         errors = targets.errors(
