@@ -95,6 +95,11 @@ class Calibration(ABC, Generic[OwnTest]):
         return None
 
     @property
+    def n_stated_groups(self) -> float | None:
+        """The number of periods, if they are the user's own groups."""
+        return None
+
+    @property
     def is_too_short(self) -> bool:
         """Whether the reference is so short that a result without an alarm is unknown."""
         return False

@@ -57,6 +57,10 @@ class Periodic(Calibration[RunTest]):
         return self.periods.shortfall
 
     @property
+    def n_stated_groups(self) -> float | None:
+        return self.periods.count if self.periods.source == "groups" else None
+
+    @property
     def is_too_short(self) -> bool:
         return self.periods.count < MIN_PERIODS
 

@@ -98,13 +98,23 @@ _OF_ANSWERS = {
     "outputs": 0.5,
     "confidence": 0.1,
 }
+# Each lot has a texture of its own, which can lie far from that of a few others. So what describes texture
+# gets one degree of freedom for so many lots. The readings and novelty keep their tails.
+_LOTS_PER_DEGREE = 3
+_FEWEST_DEGREES = 3
+_OF_NOVELTY = ("novelty", "standout")
 
 
-def weights_for(has_real_answers: bool) -> Mapping[str, Weights]:
-    """Return the weights of a new fit."""
+def weights_for(has_real_answers: bool, n_lots: float | None = None) -> Mapping[str, Weights]:
+    """Return the weights of a new fit. `n_lots` counts its stated groups, unless they show one fixed view."""
     weights = dict(DEFAULT_WEIGHTS)
     if has_real_answers:
         weights |= {
             name: replace(weights[name], readings=share) for name, share in _OF_ANSWERS.items()
         }
+    if n_lots is not None:
+        degrees = max(n_lots / _LOTS_PER_DEGREE, _FEWEST_DEGREES)
+        for name, own in weights.items():
+            if not own.readings and name not in _OF_NOVELTY:
+                weights[name] = replace(own, tail_degrees=min(own.tail_degrees, degrees))
     return weights

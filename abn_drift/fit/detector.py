@@ -97,7 +97,8 @@ def fit(
 
     reference = replace(reference, trained_here=given is None)
     encoder, reference, assumption = with_labels(encoder, reference, scan, options)
-    weights = weights_for(encoder.has_real_answers)
+    n_lots = calibration.n_stated_groups if reference.scaler.view is None else None
+    weights = weights_for(encoder.has_real_answers, n_lots)
     reference = replace(reference, calibration=replace(calibration, weights=weights))
     if scan.targets is not None:
         errors = targets.errors(

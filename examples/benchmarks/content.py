@@ -64,7 +64,9 @@ def new_images(lab):
     designed_on = [
         found for (title, _), found in results.items() if title not in ("tiles", "smears")
     ]
-    together = {name: sum((each[name] for each in designed_on), []) for name in designed_on[0]}
+    together = {
+        name: sum((each[name] for each in designed_on), []) for name in next(iter(results.values()))
+    }
     table(
         "What the explanation makes of them",
         ["set", "network", "new at the top", "alarms", "% unfamiliar content", "% a fault"],

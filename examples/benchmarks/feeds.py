@@ -15,6 +15,7 @@ from tables import table
 from abn_drift import ABNDrift, ABNDriftOnline
 from abn_drift.cautions import DriftWarning
 from abn_drift.networks import load_abn, save_abn, train_abn
+from abn_drift.signals.families import NOVELTY, STANDOUT
 from abn_drift.signals.table import Signals
 
 DAY = "day"
@@ -123,7 +124,7 @@ class Bench:
         return ABNDrift(self.clean[rows], model=self.network, verbose=0, **options)
 
     def signals(self, fault):
-        """They are the same for every detector on that ABN."""
+        """But for their novelty, they are the same for every detector on that ABN."""
 
         def compute():
             found = self.encoder.signals(self.frames(fault))
@@ -141,20 +142,25 @@ class Bench:
         def compute():
             old, new = self.deal(100 + seed)
             cd = self.fit(old, groups=self.feed.period[old] if grouped else None)
+            healthy = cd.signals(self.clean[new])
+            # Novelty rests on each fit's own memory. The healthy frames lend theirs, so it finds no fault.
+            novelty = {family.column: healthy[family.column] for family in (NOVELTY, STANDOUT)}
+
+            def signals_of(fault):
+                return self.signals(fault).take(new).with_columns(novelty)
+
             found = {
-                title_of(fault): self.on_signals(cd, self.signals(fault).take(new), new)
+                title_of(fault): self.on_signals(cd, signals_of(fault), new)
                 for fault in (None, *cameras.FAULTS)
             }
             for fault in faults.UNSEEN:
-                found[title_of(fault)] = self.on_signals(
-                    cd, self.signals(fault).take(new), new, [DAY]
-                )
-            return {**found, "online": self.online(cd, new, np.random.default_rng(seed))}
+                found[title_of(fault)] = self.on_signals(cd, signals_of(fault), new, [DAY])
+            return {**found, "online": self.online(cd, signals_of, np.random.default_rng(seed))}
 
         return self.result(f"{'grouped' if grouped else 'shared'}-{seed}", compute)
 
-    def online(self, cd, rows, rng):
-        online, healthy = ABNDriftOnline.from_detector(cd, ERT, 1), self.signals(None).take(rows)
+    def online(self, cd, signals_of, rng):
+        online, healthy = ABNDriftOnline.from_detector(cd, ERT, 1), signals_of(None)
 
         def alarms(signals):
             """The times of the alarms, with a reset after each."""
@@ -166,10 +172,10 @@ class Bench:
                 if fired.any():
                     yield done
 
-        found = {"frames": len(rows), "alarms": len(list(alarms(healthy)))}
+        found = {"frames": len(healthy), "alarms": len(list(alarms(healthy)))}
         for fault in cameras.FAULTS:
-            faulty, delays = self.signals(fault).take(rows), []
-            for start in rng.integers(WARM_UP, max(len(rows) - LONGEST_DELAY, WARM_UP + 1), 5):
+            faulty, delays = signals_of(fault), []
+            for start in rng.integers(WARM_UP, max(len(healthy) - LONGEST_DELAY, WARM_UP + 1), 5):
                 parts = (
                     healthy.take(slice(start - WARM_UP, start)),
                     faulty.take(slice(start, start + LONGEST_DELAY)),
@@ -189,7 +195,7 @@ class Bench:
             for first in range(days, period[-1] + 1, step):
                 cd = self.fit((period >= first - days) & (period < first))
                 rows = np.flatnonzero((period >= first) & (period < first + step))
-                found += self.on_signals(cd, self.signals(None).take(rows), rows, [DAY])[DAY]
+                found += self.on_signals(cd, cd.signals(self.clean[rows]), rows, [DAY])[DAY]
             return {HEALTHY: {DAY: found}}
 
         return self.result("rolling" if rolling else "forward", compute)

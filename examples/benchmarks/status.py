@@ -34,7 +34,7 @@ def forward(bench, seed):
         first = 10 if bench.lab.quick else REFERENCE_DAYS.get(bench.name, period[-1] // 2 + 1)
         cd, later = bench.fit(period < first, seed=seed), np.unique(period[period >= first])
         return {
-            title_of(fault): [named(cd, bench.signals(fault).take(period == p)) for p in later]
+            title_of(fault): [named(cd, bench.frames(fault, period == p)) for p in later]
             for fault in (None, *SIX)
         }
 
