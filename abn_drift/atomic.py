@@ -7,6 +7,9 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
+# The modes of a folder and of a file that only their owner may use.
+PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
+
 
 def replace_file(path: Path, content: bytes, scratch: Path | None = None) -> None:
     """Write `content` to `path`, whole or not at all, and make any missing folders.
@@ -27,11 +30,11 @@ def replace_file(path: Path, content: bytes, scratch: Path | None = None) -> Non
     sync(path.parent)
 
 
-def make_folder(folder: Path) -> None:
-    """Make a folder and any missing parents, and flush each new name to the disk."""
+def make_folder(folder: Path, mode: int = 0o777) -> None:
+    """Make a folder of this `mode` and any missing parents, and flush each new name to the disk."""
     if not folder.is_dir():
         make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(mode, exist_ok=True)
         sync(folder.parent)
 
 

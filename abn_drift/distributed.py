@@ -19,8 +19,9 @@ from ray._private import ray_constants
 
 from .images import context
 from .images.folders import SUBFOLDERS
+from .images.names import time_in
 from .images.sources import get_source_adapter
-from .images.times import Stamped, from_path
+from .images.times import Stamped
 from .overrides import overridden
 from .signals.encoder import Encoder
 from .signals.table import Signals
@@ -48,9 +49,9 @@ class _Worker:
     def __init__(self, shared_encoder: list[Any], has_gpu: bool) -> None:
         if not has_gpu:  # Ray leaves every GPU in sight, and each worker would take the first.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        state, self.functions, model, backend = ray.get(shared_encoder[0])
-        device = None if has_gpu else "cpu"
-        self.encoder = encoders.load_encoder(state, self.functions, model, backend, device)
+        self._device = None if has_gpu else "cpu"
+        self._encoders: dict[Any, Encoder] = {}
+        self.encoder = self._fetched(shared_encoder)
 
     def __call__(self, block: Columns, column: str, batch_size: int) -> Columns:
         """Return the signals of a block. An image that has no name of its own is named ""."""
@@ -60,10 +61,20 @@ class _Worker:
         texts = [name if isinstance(name, str) else "" for name in names]
         return {**signals.columns, **stated, "name": np.array(texts)}
 
-    def observe(self, state: State, pictures: list[Any]) -> Signals:
-        """Return the signals of pictures for the encoder in `state`, which shares this one's network."""
-        encoder = encoders.encoder_on(self.encoder.network, state, self.functions)
+    def observe(self, shared_encoder: list[Any], state: State, pictures: list[Any]) -> Signals:
+        """Return the signals of pictures for the encoder in `state`, on the network of `shared_encoder`."""
+        shared = self._fetched(shared_encoder)
+        encoder = encoders.encoder_on(shared.network, state, encoders.functions_of(shared))
         return encoder.observe(pictures, len(pictures))
+
+    def _fetched(self, shared_encoder: list[Any]) -> Encoder:
+        (key,) = shared_encoder
+        if key not in self._encoders:
+            state, functions, model, backend = ray.get(key)
+            self._encoders[key] = encoders.load_encoder(
+                state, functions, model, backend, self._device
+            )
+        return self._encoders[key]
 
 
 def _images_of(block: Columns, column: str) -> Any:
@@ -78,7 +89,7 @@ def _images_of(block: Columns, column: str) -> Any:
     # The time is read from the name, since the folders above say nothing of it.
     if "name" in block:
         names = block["name"].tolist()
-        images = [Stamped.of(image, from_path(name)) for image, name in zip(images, names)]
+        images = [Stamped.of(image, time_in(name).time) for image, name in zip(images, names)]
     if "label" in block:
         return list(zip(images, block["label"]))
     return images
@@ -95,7 +106,7 @@ def _share(encoder: Encoder) -> list[Any]:
 
 
 class Workers:
-    """Ray actors that compute signals for `watch`, whose feeds all share one network.
+    """Ray actors that compute signals for `watch`.
 
     There is one for each free core, which starts when a feed first needs it.
     """
@@ -104,15 +115,19 @@ class Workers:
         connect()
         self._count = max(int(ray.available_resources().get("CPU", 0)), 1)
         self._actors: dict[int, Any] = {}
+        self._shared: dict[int, tuple[Encoder, list[Any]]] = {}  # By the id of its network.
 
     def observe(self, feed: int, encoder: Encoder, pictures: list[Any]) -> Future[Signals]:
         """Start to compute the signals of pictures, on the actor that serves the feed of that number."""
+        if id(encoder.network) not in self._shared:
+            self._shared[id(encoder.network)] = encoder, _share(encoder)
+        _, shared = self._shared[id(encoder.network)]
         index = feed % self._count
         if index not in self._actors:
             actor = ray.remote(num_cpus=1, max_restarts=-1, max_task_retries=_RETRIES)(_Worker)
-            self._actors[index] = actor.remote(_share(encoder), has_gpu=False)
+            self._actors[index] = actor.remote(shared, has_gpu=False)
         state = encoders.dump_encoder(encoder, with_network=False)
-        return self._actors[index].observe.remote(state, pictures).future()
+        return self._actors[index].observe.remote(shared, state, pictures).future()
 
 
 def connect(cpus: int | None = None) -> None:

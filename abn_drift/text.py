@@ -4,3 +4,9 @@
 def printable(text: str) -> str:
     """Replace control characters by escapes, since they could rewrite a terminal or a log."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def printable_message(text: str) -> str:
+    """Make an error printable, but keep the lines of any example, which follows it after an empty line."""
+    first, mark, example = text.partition(":\n\n    ")
+    return printable(first) + mark + "\n".join(map(printable, example.split("\n")))

@@ -12,6 +12,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
+from ..text import printable_message
 from .arguments import make_parser
 from .output import ERROR, with_options
 
@@ -37,14 +38,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     if getattr(args, "device", None) == "cpu":  # TensorFlow claims every GPU that it can see.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes all their memory.
     try:
         outcome = args.run(args)
         print(outcome.text, flush=True)
+        if outcome.leaves_work:  # A framework may crash if Python shuts down around its threads.
+            os._exit(outcome.status)
         return outcome.status
     except (ValueError, TypeError, OSError, ImportError) as error:
         # Ray wraps an error of a worker, and keeps the original as its `cause`.
         message = with_options(str(getattr(error, "cause", error)))
-        print(f"abn-drift: error: {message}", file=sys.stderr)
+        print(f"abn-drift: error: {printable_message(message)}", file=sys.stderr)
     except BaseException:  # Python's own status for a crash is 1, which would read as drift.
         traceback.print_exc()
     return ERROR

@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..text import printable
 from ..watch.addresses import without_urls
 from . import batches, values, watching
 from .models import add_model_options
@@ -17,7 +18,20 @@ class _Parser(argparse.ArgumentParser):
     """A parser whose errors, which repeat the user's arguments, show no password."""
 
     def error(self, message: str) -> NoReturn:
-        super().error(without_urls(message))
+        super().error(printable(without_urls(message)))
+
+    def convert_arg_line_to_args(self, arg_line: str) -> list[str]:
+        """Read a line of an @FILE, which may be empty or a comment, or start with a byte-order mark."""
+        argument = arg_line.removeprefix("\ufeff").strip()
+        return [argument] if argument and not argument.startswith("#") else []
+
+    def parse_args(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().parse_args(*arguments, **options)
+        except UnicodeDecodeError:
+            self.error(
+                "expected a file of arguments in UTF-8, got another encoding. Save it as UTF-8."
+            )
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -97,8 +111,8 @@ def _add_watch(commands: Any) -> None:
     watch = commands.add_parser(
         "watch",
         help="watch cameras, and announce when one goes wrong",
-        epilog="@FILE stands for the arguments in FILE, one on each line. Other users of the machine can "
-        "read a command, so keep passwords there.",
+        epilog="@FILE stands for the arguments in FILE, one on each line, with # before a comment. Other "
+        "users of the machine can read a command, so keep passwords there.",
         fromfile_prefix_chars="@",
     )
     watch.set_defaults(run=watching.watch)
@@ -128,6 +142,18 @@ def _add_watch(commands: Any) -> None:
         "--fps",
         type=values.rate,
         help="frames to take from each second of video (default 1; more of a short file)",
+    )
+    watch.add_argument(
+        "--time-format",
+        type=values.time_format,
+        metavar="FORMAT",
+        help="how files' names state their time, such as %%d-%%m-%%Y-%%H-%%M-%%S, or %%s for Unix time",
+    )
+    watch.add_argument(
+        "--timezone",
+        type=values.timezone,
+        metavar="ZONE",
+        help="that of the cameras' clocks, such as Europe/Berlin (default: this machine's)",
     )
     watch.add_argument("--once", action="store_true", help="work through what is there, and exit")
     watch.add_argument(

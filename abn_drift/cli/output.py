@@ -12,10 +12,14 @@ UNKNOWN = 3  # `check` could test nothing.
 
 
 class Outcome(NamedTuple):
-    """The `text` that a subcommand prints on standard output, and its exit `status`."""
+    """The `text` that a subcommand prints on standard output, and its exit `status`.
+
+    If it `leaves_work` in another thread, the process must end without waiting for that.
+    """
 
     text: str
     status: int = SUCCESS
+    leaves_work: bool = False
 
 
 def with_options(text: str) -> str:

@@ -10,6 +10,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
 from ..cautions import DriftWarning
+from ..text import printable
 from ..watch.log import logging_to, logging_warnings
 
 _STDERR = 2  # The file descriptor.
@@ -27,7 +28,7 @@ def showing_progress() -> Iterator[None]:
 
         def show(message: Any, category: type[Warning], *_: Any) -> None:
             if issubclass(category, DriftWarning):
-                print(f"warning: {message}", file=stderr)
+                print(f"warning: {printable(str(message))}", file=stderr)
 
         warnings.showwarning = show  # type: ignore[assignment]
         warnings.filterwarnings("default", category=DriftWarning)

@@ -7,8 +7,13 @@ import os
 from argparse import ArgumentTypeError
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 from ..watch.options import Span
+
+if TYPE_CHECKING:
+    from ..images.names import TimeFormat
 
 _HIGHEST_PORT = 65_535
 
@@ -60,6 +65,26 @@ def span(text: str) -> Span:
             f"expected {MIN_DISTINCT_IMAGES} images or more, or a duration such as 14d, got {text}"
         )
     return Span(images=int(text))
+
+
+def time_format(text: str) -> TimeFormat:
+    """Convert the format of the times in files' names."""
+    from ..images.names import TimeFormat
+
+    try:
+        return TimeFormat(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def timezone(text: str) -> ZoneInfo:
+    """Convert the name of a time zone."""
+    try:
+        return ZoneInfo(text)
+    except (KeyError, ValueError, OSError):
+        raise ArgumentTypeError(
+            f"expected a zone such as Europe/Berlin or UTC, got {text!r}"
+        ) from None
 
 
 def host_and_port(text: str) -> tuple[str, int]:

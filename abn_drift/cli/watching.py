@@ -5,14 +5,31 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from ..watch.addresses import name_of, parse
+from ..watch.addresses import parse
 from ..watch.options import Options
 from .models import model_arguments
-from .output import Outcome
+from .output import ERROR, SUCCESS, Outcome
 from .quiet import showing_log
 
 
+@contextmanager
+def _naming_history_errors() -> Iterator[None]:
+    """Turn a history that is locked or cannot be written into an error that is shown in one line."""
+    from ..store.history import HistoryUnavailable
+
+    try:
+        yield
+    except HistoryUnavailable as error:
+        raise OSError(
+            f"Expected a history that can be used, but: {error}. Check the state folder's disk and "
+            "permissions, and that no other program holds the history."
+        ) from error
+
+
+@_naming_history_errors()
 def watch(args: argparse.Namespace) -> Outcome:
     """Watch feeds. Announcements are printed as they come, and the summary of all feeds at the end."""
     stdout = sys.stdout
@@ -25,9 +42,11 @@ def watch(args: argparse.Namespace) -> Outcome:
             raise ImportError(
                 f"watch needs {error.name}. Install abn-drift with the extra [watch]."
             ) from None
-        return Outcome(watcher.watch(addresses, options, stdout))
+        ending = watcher.watch(addresses, options, stdout)
+        return Outcome(ending.summary, ERROR if ending.has_failed else SUCCESS, ending.is_fitting)
 
 
+@_naming_history_errors()
 def history(args: argparse.Namespace) -> Outcome:
     """List a state folder's feeds and incidents, and write their page. The folder is left as it is."""
     from ..store.history import History
@@ -43,12 +62,12 @@ def history(args: argparse.Namespace) -> Outcome:
         return Outcome(summary.as_text(stored))
 
 
+@_naming_history_errors()
 def accept(args: argparse.Namespace) -> Outcome:
     """Make a feed's present view normal. The feed is given by its name or its URL."""
     from ..watch.requests import ask
 
-    name = name_of(args.feed) if "://" in args.feed else args.feed
-    return Outcome(ask(args.state, name))
+    return Outcome(ask(args.state, args.feed))
 
 
 def _watch_options(args: argparse.Namespace) -> Options:
@@ -70,6 +89,8 @@ def _watch_options(args: argparse.Namespace) -> Options:
         learn=args.learn,
         fps=args.fps,
         once=args.once,
+        time_format=args.time_format,
+        timezone=args.timezone,
         model=model,
         detector=args.detector,
         allow_pickle=args.allow_pickle,

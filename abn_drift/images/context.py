@@ -23,6 +23,7 @@ import xxhash
 from ..table import Columns, Table
 from . import times as clock
 from .labels import UNKNOWN, encode, per_image
+from .names import fullest, time_in
 
 CONTEXT = ("name", "time", "group", "label")
 # A batch that is read has this column too: the height and width of each image that does not come in the
@@ -41,9 +42,9 @@ def found(names: Sequence[Any], labels: Sequence[Any], exif: np.ndarray | None =
     exif : ndarray of shape (n_images,), optional
         The times in the images' metadata, in seconds since 1970. NaN is unknown.
     """
-    times = np.array([clock.from_path(name) for name in names])
-    if exif is not None:
-        times = clock.finest(times, exif)
+    if exif is None:
+        exif = np.full(len(names), np.nan)
+    times = np.array([fullest(time_in(name), embedded) for name, embedded in zip(names, exif)])
     return Table(
         {
             "name": np.fromiter(names, object, len(names)),

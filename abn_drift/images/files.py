@@ -1,4 +1,4 @@
-"""Decodes pictures, which are image files and PIL images. Every error names its file."""
+"""Decodes pictures, which are image files, PIL images and those of `held`. Every error names its file."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from .channels import convert_channels, full_scale, opacity_of
 from .form import MAX_PIXELS, Form
 from .formats import read_header
 from .headers import Header, pillow_header
+from .held import DeepFrame, EncodedPicture
 
 # These bound the cost of finding a reference's form. Sizes and bands need only headers, but what
 # an alpha band holds shows only in the pixels.
@@ -72,15 +73,20 @@ class FileReader:
 
 
 def is_picture(item: Any) -> bool:
-    """Return whether `item` is a path or a PIL image."""
-    return isinstance(item, (str, os.PathLike, Image.Image))
+    """Return whether `item` is a path, or a picture in memory that is no array."""
+    return isinstance(item, (str, os.PathLike, Image.Image, EncodedPicture, DeepFrame))
+
+
+def content_of(file: Any) -> bytes:
+    """Return the bytes of an image file, given its path or an `EncodedPicture`."""
+    return file.data if isinstance(file, EncodedPicture) else Path(file).read_bytes()
 
 
 def name_of(picture: Any) -> str:
     """Return what an error message should call a picture."""
-    if isinstance(picture, Image.Image):
-        return str(getattr(picture, "filename", "") or "a PIL image")
-    return str(picture)
+    if isinstance(picture, (str, os.PathLike)):
+        return str(picture)
+    return str(getattr(picture, "filename", "") or "a PIL image")
 
 
 def detached(picture: Any) -> Any:
@@ -146,8 +152,11 @@ def _ink_level(pixels: np.ndarray) -> float | None:
 
 
 def _header_of(picture: Any) -> Header:
+    if isinstance(picture, DeepFrame):
+        pixels = np.atleast_3d(picture.pixels)
+        return Header(*pixels.shape, has_alpha=False, load=lambda: pixels)  # type: ignore[misc]
     if not isinstance(picture, Image.Image):
-        return read_header(Path(picture).read_bytes())
+        return read_header(content_of(picture))
     if picture.format == "TIFF" and picture.width * picture.height <= MAX_PIXELS:
         picture.load()  # Pillow turns a TIFF upright as it loads it, which may change its size.
     return pillow_header(picture)

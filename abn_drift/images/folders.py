@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..cautions import caution
-from . import times
 from .formats import FORMAT_NAMES, SUFFIXES
+from .names import time_in
 from .video import is_video
 
 SUBFOLDERS = ("auto", "classes", "groups", "ignore")  # The values of the option `subfolders`.
@@ -52,8 +52,10 @@ def walk(folder: Path, on_error: Callable[[OSError], Any] | None = None) -> Iter
     """Yield the files under `folder` at any depth, as relative paths with forward slashes.
 
     Hidden files and the clutter of operating systems are skipped. Links are followed, but no folder
-    is entered twice. The error from an unreadable folder is passed to `on_error`, or else raised.
+    is entered twice, and a link to another of these files is left out. The error from an unreadable
+    folder is passed to `on_error`, or else raised.
     """
+    top = Path(os.path.realpath(folder))
     visited = set()
     for root, folders, files in os.walk(folder, onerror=on_error or _raise, followlinks=True):
         real_path = os.path.realpath(root)
@@ -64,7 +66,8 @@ def walk(folder: Path, on_error: Callable[[OSError], Any] | None = None) -> Iter
         folders[:] = sorted(filter(_is_content, folders))
         prefix = "".join(f"{part}/" for part in Path(root).relative_to(folder).parts)
         for name in sorted(filter(_is_content, files), key=_natural_order):
-            yield prefix + name
+            if not _is_second_name(os.path.join(root, name), top):
+                yield prefix + name
 
 
 def list_folder(folder: Path) -> list[str]:
@@ -74,20 +77,27 @@ def list_folder(folder: Path) -> list[str]:
     give a warning, or an error if they outnumber the images.
     """
     names = list(walk(folder))
-    readable = [name for name in names if os.path.splitext(name)[1].lower() in SUFFIXES]
+    readable = [name for name in names if is_image(name)]
     if not readable:
         readable = [name for name in names if is_video(name)]
     others = sorted(set(names) - set(readable))
-    unexplained = _without_sidecars(others, readable)
+    unexplained = without_sidecars(others, readable)
     if not readable or len(unexplained) > len(readable):
-        got = f"{len(readable)} of them and {_describe(unexplained)}" if unexplained else "none"
+        got = (
+            f"{len(readable)} of them and {describe_others(unexplained)}" if unexplained else "none"
+        )
         raise ValueError(
             f"Expected images ({', '.join(FORMAT_NAMES)}) in {folder}, got {got}. Convert or move "
             "any others, or pass a list of the files to read."
         )
     if others:
-        caution(f"Left out {_describe(others)}, in {folder}.")
+        caution(f"Left out {describe_others(others)}, in {folder}.")
     return sorted(readable, key=_natural_order)
+
+
+def is_image(name: str) -> bool:
+    """Return whether a file's name has the suffix of an image."""
+    return os.path.splitext(name)[1].lower() in SUFFIXES
 
 
 def are_classes(names: Collection[str]) -> bool:
@@ -111,7 +121,7 @@ def _is_numbered_series(names: Collection[str]) -> bool:
 
 def _names_a_group(name: str) -> bool:
     has_letter = re.search(r"[^\W\d_]", name)
-    if not has_letter or np.isfinite(times.from_path(name)):
+    if not has_letter or np.isfinite(time_in(name).time):
         return True
     return any(_GROUP_WORDS.fullmatch(word) for word in _words(name))
 
@@ -127,7 +137,7 @@ def _words(name: str) -> list[str]:
     return re.findall("[a-z]+", spaced.lower())
 
 
-def _without_sidecars(others: list[str], images: list[str]) -> list[str]:
+def without_sidecars(others: list[str], images: list[str]) -> list[str]:
     """Drop the files that are named after an image, and so hold its labels, metadata or raw form."""
     stems = {_stem(name) for name in images} | {os.path.basename(name) for name in images}
     return [name for name in others if _stem(name) not in stems]
@@ -137,7 +147,8 @@ def _stem(name: str) -> str:
     return os.path.splitext(os.path.basename(name))[0]
 
 
-def _describe(others: list[str]) -> str:
+def describe_others(others: list[str]) -> str:
+    """Count the files that are neither images nor videos, and name one."""
     return f"{len(others)} file(s) of other types, such as {min(others)}"
 
 
@@ -147,6 +158,16 @@ def _raise(error: OSError) -> None:
 
 def _is_content(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in _CLUTTER
+
+
+def _is_second_name(path: str, top: Path) -> bool:
+    """Return whether a path is a link to a file that `walk` finds under `top` by itself."""
+    if not os.path.islink(path):
+        return False
+    target = Path(os.path.realpath(path))
+    if not target.is_relative_to(top) or not target.suffix:
+        return False
+    return all(map(_is_content, target.relative_to(top).parts))
 
 
 def _natural_order(name: str) -> tuple[list[Any], str]:

@@ -53,6 +53,15 @@ def read_header(data: bytes) -> Header:
     raise ValueError(f"it is none of {', '.join(FORMAT_NAMES)}")
 
 
+def is_image_content(start: bytes) -> bool:
+    """Return whether a file's first bytes are those of an image. HEIC shares its container with videos."""
+    if start[4:8] == b"ftyp":
+        return start[8:11] in (b"hei", b"mif")
+    if start.startswith(b"RIFF"):
+        return start[8:12] == b"WEBP"
+    return any(re.match(magic, start, re.DOTALL) for magic in _READERS)
+
+
 def _read_jpeg(data: bytes) -> Header:
     bare, exif = _strip_jpeg(data)
     image = Image.open(io.BytesIO(bare), formats=["JPEG"])

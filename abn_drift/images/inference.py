@@ -14,6 +14,7 @@ import numpy as np
 from . import pictures
 from .files import common_form
 from .form import MAX_PIXELS, Form, Range, as_type
+from .held import in_8_bits
 from .preprocess import BATCH_ADVICE
 from .reading import Batch, OpenSource, ValuesSeen, open_source, read_batches
 from .resize import working_size
@@ -111,8 +112,11 @@ def _with_shapes(spec: ImageSpec, source: OpenSource) -> ImageSpec:
     from_pictures = source.pictures is not None
     given: Form | None
     if source.pictures is not None:
-        given = _form_of_pictures(source.pictures, spec)
-        images = _decode_first(source.first.images[0], given, spec)
+        files = source.pictures
+        if spec.transform:  # It takes PIL images, which cannot hold deep colours.
+            files = list(map(in_8_bits, files))
+        given = _form_of_pictures(files, spec)
+        images = _decode_first(files[0], given, spec)
     else:
         images = source.first.images
         given = _form_of_array(images, spec)

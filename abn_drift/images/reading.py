@@ -17,6 +17,7 @@ from . import context
 from .datasets import keras_files
 from .files import common_form, is_picture
 from .form import Form, Range, as_pixels, finite_pixels
+from .held import in_8_bits
 from .pictures import DecodedPicture, Views, decode_chunks
 from .resize import mosaic
 from .sources import get_source_adapter
@@ -224,6 +225,8 @@ def _from_pictures(
     chunks: Iterator[Chunk], pictures: list[Any], spec: ImageSpec, frames: bool
 ) -> Iterator[Batch]:
     form = _form_to_decode(pictures, spec)
+    if not spec.takes_deep_video:
+        chunks = (chunk._replace(images=list(map(in_8_bits, chunk.images))) for chunk in chunks)
     views_of = partial(_views_of_picture, spec, form, frames)
     for chunk, decoded in decode_chunks(
         chunks, form, spec.file_reader, views_of, spec.has_functions

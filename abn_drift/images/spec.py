@@ -109,6 +109,11 @@ class ImageSpec:
         return True
 
     @property
+    def takes_deep_video(self) -> bool:
+        """Whether a video keeps its depth. Against a reference of 8 bits, it is converted to those."""
+        return self.given_type == "uint16" or (self.given or self.form).white > 255
+
+    @property
     def native(self) -> Form:
         """The form of the images at the finest resolution that any view sees."""
         if self.detail == "given" and self.given:

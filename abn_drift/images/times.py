@@ -6,27 +6,18 @@ is the local time of day. NaN stands for an unknown time.
 
 from __future__ import annotations
 
-import re
-from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
+from functools import cache
 from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 
 from .labels import per_image
 
 DAY = 86_400  # In seconds.
+FURTHEST_ZONE = 14 * 3600  # In seconds. No zone lies further from UTC.
 _EPOCH = datetime(1970, 1, 1)
-# A date, year first, and perhaps a time of day. Six bare digits after a date are a time only in the
-# forms that cameras write, since they might as well be a frame's number: 20240517_093000 and
-# 2024-05-17T093000 have a time, and 2024-05-17_093000 has only a date.
-_DATE_AND_TIME = re.compile(
-    r"""(?<!\d) (?P<year>(?:19|20)\d\d) (?P<mark>[-_./]?) (?P<month>\d\d) (?P=mark) (?P<day>\d\d)
-    (?: [T_ /-] (\d\d) [-_:.h] (\d\d) (?: [-_:.m] (\d\d) )?        # 09-30 or 09-30-00
-      | (?: T | (?<=\d{8}) [_ -]? ) (\d\d) (\d\d) (\d\d) \d{0,6}   # 093000, and any fraction
-    )? (?!\d)""",
-    re.VERBOSE,
-)
 
 
 class Stamped(str):
@@ -42,54 +33,33 @@ class Stamped(str):
         return stamped
 
 
-def from_timestamp(timestamp: float) -> float:
-    """Convert a POSIX timestamp to a time on this machine's local clock."""
-    return _seconds(datetime.fromtimestamp(timestamp))
+def from_timestamp(timestamp: float, zone: tzinfo | None = None) -> float:
+    """Convert a POSIX timestamp to a time on the clock of a zone, which is by default this machine's."""
+    return from_datetime(datetime.fromtimestamp(timestamp, zone))
 
 
-def between(first: float, last: float) -> float:
-    """Return the seconds that really passed between two times.
-
-    The camera's clock is taken to change to and from summer time when this machine's does.
-    """
-    try:
-        start = (_EPOCH + timedelta(seconds=first)).timestamp()
-        end = (_EPOCH + timedelta(seconds=last)).timestamp()
-    except (ValueError, OverflowError, OSError):
-        return last - first
-    return end - start
-
-
-def from_path(path: Any) -> float:
-    """Return the last valid date in a path, with the time of day if that follows it.
-
-    Dates must be written year first. Anything but a string, and a path with no date, gives NaN.
-    """
-    if isinstance(path, Stamped):
-        return path.time
-    time = np.nan
-    if not isinstance(path, str):
-        return time
-    for match in _DATE_AND_TIME.finditer(path.replace("\\", "/")):
-        year, _, month, day, *clock = match.groups()
-        date = [int(year), int(month), int(day)]
-        time_of_day = [int(part) for part in clock if part]
-        # The fuller reading comes second and wins. If its time of day is impossible, the date stands.
-        for fields in (date, date + time_of_day):
-            with suppress(ValueError):
-                time = _seconds(datetime(*fields))  # type: ignore[arg-type]
-    return time
+def from_datetime(moment: datetime) -> float:
+    """Return the time that a moment's own clock shows."""
+    return (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
 
 
 def from_exif(text: str) -> float:
     """Parse a time as EXIF writes it, such as "2024:05:17 09:30:00"."""
-    return _seconds(datetime.strptime(text[:19], "%Y:%m:%d %H:%M:%S"))
+    return from_datetime(datetime.strptime(text[:19], "%Y:%m:%d %H:%M:%S"))
 
 
-def finest(in_path: np.ndarray, in_exif: np.ndarray) -> np.ndarray:
-    """Choose for each image the time in its path if that has a time of day, and else any in its EXIF."""
-    has_time_of_day = in_path % DAY > 0  # Midnight cannot be told from a date alone.
-    return np.where(has_time_of_day | np.isnan(in_exif), in_path, in_exif)
+def shortest_between(first: float, last: float, zone: tzinfo | None = None) -> float:
+    """Return the fewest seconds that can really have passed between two times on a camera's clock.
+
+    The clock may have changed to summer time meanwhile. If its `zone` is not known, it may be in any.
+    """
+    zones = [zone] if zone else _all_zones()
+
+    def offset_at(time: float, zone: tzinfo) -> float:
+        return _utc_offset((_EPOCH + timedelta(seconds=time)).replace(tzinfo=zone))
+
+    leap = max(offset_at(last, each) - offset_at(first, each) for each in zones)
+    return last - first - leap
 
 
 def stated(times: Any, n: int) -> np.ndarray:
@@ -128,11 +98,12 @@ def iso(time: float) -> str:
     return (_EPOCH + timedelta(seconds=round(time))).isoformat()
 
 
-def _seconds(moment: datetime) -> float:
-    return (moment - _EPOCH).total_seconds()
-
-
 def _utc_offset(moment: datetime) -> float:
     """Return how many seconds a moment's zone is ahead of UTC, or 0 if it has none."""
     offset = moment.utcoffset() if moment.tzinfo else None
     return offset.total_seconds() if offset else 0
+
+
+@cache
+def _all_zones() -> list[tzinfo]:
+    return [ZoneInfo(name) for name in available_timezones()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -12,7 +13,9 @@ import numpy as np
 from PIL import Image
 
 from ..pickling import reduced
+from .files import content_of, name_of
 from .form import MAX_COLOUR_CHANNELS, Form, as_pixels, as_type
+from .held import EncodedPicture
 from .resize import stretch
 
 # The files that each library's folder data set reads by itself.
@@ -68,10 +71,10 @@ class Transform:
         -------
         ndarray of shape (new_height, new_width, new_channels)
         """
-        path = picture if self._is_for_dataset_decoder(picture) else None
+        data = content_of(picture) if self._is_for_dataset_decoder(picture) else None
         if self.function is None:
-            return self._as_keras_reads(pixels, path)
-        result = _as_one_image(self.function(self._pil_image(pixels, path)))
+            return self._as_keras_reads(pixels, data)
+        result = _as_one_image(self.function(self._pil_image(pixels, data)))
         return stretch(result, self.size) if self.size else result
 
     def takes(self, images: Any) -> bool:
@@ -137,25 +140,24 @@ class Transform:
             return True
 
     def _is_for_dataset_decoder(self, picture: Any) -> bool:
-        if not isinstance(picture, (str, os.PathLike)):
+        if not isinstance(picture, (str, os.PathLike, EncodedPicture)):
             return False
-        return str(picture).lower().endswith(_DATASET_SUFFIXES.get(self.decoder, ()))
+        return name_of(picture).lower().endswith(_DATASET_SUFFIXES.get(self.decoder, ()))
 
-    def _pil_image(self, pixels: np.ndarray, path: Any) -> Image.Image:
-        """Open `path` as torchvision does. Without a path, convert the pixels."""
-        if path is not None:
-            with Image.open(path) as file:
+    def _pil_image(self, pixels: np.ndarray, data: bytes | None) -> Image.Image:
+        """Open a file's `data` as torchvision does. Without those, convert the pixels."""
+        if data is not None:
+            with Image.open(io.BytesIO(data)) as file:
                 return file.convert("RGB" if self.channels == 3 else "L")
         image = _as_pil_image(pixels)
         if image.mode == "L" and self.channels == 3:
             return image.convert("RGB")
         return image
 
-    def _as_keras_reads(self, pixels: np.ndarray, path: Any) -> np.ndarray:
+    def _as_keras_reads(self, pixels: np.ndarray, data: bytes | None) -> np.ndarray:
         import tensorflow as tf
 
-        if path is not None:
-            data = tf.io.read_file(os.fspath(path))
+        if data is not None:
             pixels = tf.image.decode_image(data, self.channels, expand_animations=False)
         factor, offset = self.rescaling
         return tf.image.resize(pixels, self.size).numpy() * factor + offset

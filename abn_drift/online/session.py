@@ -200,9 +200,13 @@ class Session:
         if state is None:
             return None
         if self.references is not None:
+            if len(self.references.conditions) >= MAX_CONDITIONS:
+                raise ValueError(
+                    f"Expected at most {MAX_CONDITIONS} views, and this would be one more. Learn the feed "
+                    "again under a new name, as NAME=SOURCE."
+                )
             condition = state.references.first if state.references else state.as_condition()
-            first, *others = self.references.conditions  # The oldest that was accepted makes room.
-            self.references = ReferenceSet([first, *[*others, condition][1 - MAX_CONDITIONS :]])
+            self.references = ReferenceSet([*self.references.conditions, condition])
         self.states = [replace(state, min_periods=PERIODS_OF_NORMAL, inherited=None, lead_up=None)]
         return self.tracker.accept()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +16,6 @@ from .encoders import PixelEncoder
 
 _LEAST_READING_GAP = 3600  # In seconds. Two years of readings then take about 7 MB.
 _NEARLY = 0.95  # A period's last frame may come a little early.
-
-Describe = Callable[[Opened, Session, Encoder | PixelEncoder], IncidentDescription]
 
 
 class Recorded(NamedTuple):
@@ -39,16 +37,14 @@ class SessionRecorder:
     history : History
     feed : FeedRecord
         The feed's record. The caller counts the frames in it, and saves it.
-    describe : callable, optional
-        Takes the place of `descriptions.describe`.
+    log : logging.Logger
+        It is told of an incident that could not be explained.
     """
 
-    def __init__(
-        self, history: History, feed: FeedRecord, describe: Describe = descriptions.describe
-    ) -> None:
+    def __init__(self, history: History, feed: FeedRecord, log: logging.Logger) -> None:
         self._history = history
         self._feed = feed
-        self._describe = describe
+        self._log = log
         self._readings_time = history.readings.last_time(feed.id)
 
     def push(
@@ -81,10 +77,19 @@ class SessionRecorder:
             incident = incidents.open(self._feed, key, description, start=event.start, noticed=now)
         return Recorded(event, incident, was_open)
 
+    def _describe(
+        self, event: Opened, session: Session, encoder: Encoder | PixelEncoder
+    ) -> IncidentDescription:
+        try:
+            return descriptions.describe(event, session, encoder)
+        except Exception as error:  # The incident must still open.
+            self._log.error("%s: Could not describe an incident: %r", self._feed.name, error)
+            return descriptions.describe_kind(event)
+
     def _record_readings(self, session: Session, encoder: Encoder, now: float) -> None:
         """Store the readings of the last period, if it does not overlap that of the last ones."""
         last = self._readings_time or self._feed.learnt_until or self._feed.first_time or now
-        if now - last < _NEARLY * max(session.period, _LEAST_READING_GAP):
+        if abs(now - last) < _NEARLY * max(session.period, _LEAST_READING_GAP):
             return
         readings = session.readings(encoder)
         if readings is None:

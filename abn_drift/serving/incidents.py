@@ -8,17 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..atomic import make_folder
+from ..atomic import PRIVATE_FOLDER, make_folder
 from ..images import times
-from ..online.session import Ended, Opened, Session
-from ..recording import descriptions
-from ..recording.encoders import PixelEncoder, with_view_signals
+from ..online.session import Ended, Session
+from ..recording.encoders import with_view_signals
 from ..recording.recorder import Recorded, SessionRecorder
 from ..reference.detector import Detector
 from ..reference.reference_set import ReferenceSet
-from ..signals.encoder import Encoder
 from ..signals.table import Signals
-from ..store.history import FeedRecord, History, Incident, IncidentDescription
+from ..store.history import FeedRecord, History, Incident
 from ..store.sessions import SessionStore
 from ..table import Columns
 from .log import LOG
@@ -56,7 +54,7 @@ class ServedSession:
         self._metrics = metrics
         self._open: list[Incident] = []
         self._is_in_step = False  # Whether the session in memory is the one in the history.
-        make_folder(folder)
+        make_folder(folder, PRIVATE_FOLDER)
         with ExitStack() as stack:
             self._history = stack.enter_context(History(folder, create=True))
             self._history.upgrade()
@@ -121,7 +119,7 @@ class ServedSession:
         accepted = []
         with self._history.transaction():
             self._record = self._read_record()
-            self._recorder = SessionRecorder(self._history, self._record, _describe)
+            self._recorder = SessionRecorder(self._history, self._record, LOG)
             self._store = SessionStore(self._history, self._record.id)
             stored = self._store.read()
             if stored is None:
@@ -186,17 +184,6 @@ class ServedSession:
             return
         news = "found the cause of" if recorded.was_open else "opened"
         LOG.warning("Model %r %s incident %s: %s", name, news, incident.id, incident.cause)
-
-
-def _describe(
-    event: Opened, session: Session, encoder: Encoder | PixelEncoder
-) -> IncidentDescription:
-    """Describe an incident in full, or by its kind alone if that raises."""
-    try:
-        return descriptions.describe(event, session, encoder)
-    except Exception:  # The incident must still open.
-        LOG.exception("Could not describe an incident.")
-        return descriptions.describe_kind(event)
 
 
 def _have_same_rows(stored: ReferenceSet | None, served: ReferenceSet) -> bool:

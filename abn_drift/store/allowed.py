@@ -70,10 +70,19 @@ def require_data_only(config: dict[str, Any], folder: Path) -> None:
         if is_argument and Path(text).suffix != ".dill":
             continue
         if unsafe := next(_unsafe_in_field(field, text, folder), None):
+            if _is_quoted_value(text):
+                raise ValueError(
+                    f"Expected a number, true or false as {'.'.join(field)}, got the text {text!r}. "
+                    "Remove the quotes."
+                )
             raise ValueError(
                 f"Expected a detector that holds only data, but '{'.'.join(field)}' has {unsafe}, "
                 "which could run code. If you trust the folder, pass allow_pickle=True."
             )
+
+
+def _is_quoted_value(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?|true|false", text, re.IGNORECASE))
 
 
 def _unsafe_in_field(field: Field, text: str, folder: Path) -> Iterator[str]:

@@ -71,8 +71,12 @@ def validated(config: Config) -> Config:
     if wrong:
         key = wrong[0]
         got = f"{key} = {config[key]!r}" if key in config else f"no {key}"
+        is_quoted = _REQUIRED_TYPES.get(key) in (Integral, Real) and isinstance(
+            config.get(key), str
+        )
+        advice = "Write a number, without quotes" if is_quoted else "Mend that"
         raise ValueError(
-            f"Expected a saved detector's config, got one with {got}. Mend that, or restore the file."
+            f"Expected a saved detector's config, got one with {got}. {advice}, or restore the file."
         )
     return {**dict.fromkeys(_OPTIONAL), **config}
 

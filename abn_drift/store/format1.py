@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ..diagnosis import fault_scores
-from ..images import times
 from ..images.context import group_id
 from ..images.labels import UNKNOWN
+from ..images.names import time_in
 from ..reference.reference import Reference
 from ..signals.family import Shape
 from ..signals.identity import TILES
@@ -47,7 +47,7 @@ def _reference(reference: State, fitted: State) -> State:
     weights = _fault_weights(causes, Table(reference["rows"]), shape)
     rows = _rows(reference["rows"], extractor["kept"], weights, shape).without(["group"])
     # Format 1 took any subfolders as classes. It did not note that, but dates give it away.
-    has_dates_as_labels = any(np.isfinite(times.from_path(text)) for text, _ in extractor["labels"])
+    has_dates_as_labels = any(np.isfinite(time_in(text).time) for text, _ in extractor["labels"])
     return {
         "rows": rows.columns,
         "families": [[name, 1] for name in reference["families"]],

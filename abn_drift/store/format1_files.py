@@ -10,17 +10,17 @@ from __future__ import annotations
 import io
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from ..images.channels import convert_channels
-from ..images.files import FileReader
+from ..images.files import FileReader, content_of
 from ..images.form import Form, as_type
 from ..images.formats import read_header
 from ..images.headers import Header
+from ..images.held import in_8_bits
 from ..images.pictures import conform
 from ..images.spec import ImageSpec, Processor
 
@@ -74,9 +74,10 @@ class Format1FileReader(FileReader):
 
     def header_of(self, picture: Any) -> Header:
         """Read a TIFF with Pillow wherever Pillow can open it, whether or not it reads it rightly."""
+        picture = in_8_bits(picture)
         if isinstance(picture, Image.Image):
             return super().header_of(picture)
-        data = Path(picture).read_bytes()
+        data = content_of(picture)
         header = read_header(data)
         if header.frames != 1:
             return header

@@ -124,9 +124,10 @@ class SessionStore:
         self._put("session", counters)
         # With new references, the frames that stay in a lane may have another encoder's signals.
         is_relearnt = session.references is not self._stored_parts.get(_LEARNT)
+        is_afresh = is_relearnt or session.pace.count <= 2  # An odd first frame starts it again.
         self._write_large_parts(_large_parts(session))
         for name in _LANES:
-            self._write_lane(name, getattr(session, name), is_relearnt)
+            self._write_lane(name, getattr(session, name), is_afresh)
 
     def read(self) -> Session | None:
         """Return the stored session, or None if the feed has none yet."""

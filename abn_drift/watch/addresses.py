@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 _URL = re.compile(r"[A-Za-z][\w+.-]*://")
 _HOST = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d+)?")
-# A parameter that picks one of a recorder's cameras, such as "channel=2".
-_CHANNEL = re.compile(
-    r"(?<![a-z])(?:ch[an]\w*?|cam\w*?|stream|subtype|profile|id)=\d{1,3}(?![a-z0-9])", re.IGNORECASE
-)
+# A parameter that picks one of a recorder's cameras, such as "channel=2". Only a short number is shown.
+_PICKS_CAMERA = r"(?<![a-z])(?:ch[an]\w*?|cam\w*?|stream|subtype|profile|id)"
+_CHANNEL = re.compile(rf"{_PICKS_CAMERA}=\d{{1,3}}(?![a-z0-9])", re.IGNORECASE)
+_ANY_CHANNEL = re.compile(rf"(?:{_PICKS_CAMERA}|\bsrc|\bmonitor)=[^&;_/]*", re.IGNORECASE)
 # The words that cameras' makers put in a path. Anything else may be a stream's secret key.
 _WORD = (
     "access|api|avi?|axis|bin|cam|camera|cgi|ch|channels?|current|feed|h|hls|image|img|index|isapi|jpe?g|"
@@ -26,30 +27,35 @@ _SAFE_PART = re.compile(
 )
 # A URL whose scheme was forgotten, such as "admin:secret@camera" or "camera.local/video?key=secret".
 _URL_WITHOUT_SCHEME = re.compile(r"[@?]|\.\w+(:\d+)?/.*=")
+# Hexadecimal digits. They are so few that they tell next to nothing of a secret in the path.
+_TAG_LENGTH = 4
+ENCODE_PASSWORD = (
+    "Percent-encode its user name and password: write %23 for #, %2F for /, %3F for ?, %3D for = and %40 "
+    "for the at sign."
+)
 
 
 class Address(NamedTuple):
-    """A feed's `name` and its `source`: a folder, a video file or a URL. Only the name is ever shown."""
+    """A feed's `name` and its `source`: a folder, a video file or a URL. Only the name is ever shown.
+
+    A URL that names itself has a `tag`: a short hash of its path and channel, which the name may not show.
+    """
 
     name: str
     source: str
+    tag: str | None = None
 
     @property
     def is_url(self) -> bool:
         """Whether the source is a URL."""
         return bool(_URL.match(self.source))
 
-    @property
-    def is_video(self) -> bool:
-        """Whether the source is one video file."""
-        return not self.is_url and os.path.isfile(self.source)
-
     def __repr__(self) -> str:
         return self.name
 
 
 def parse(texts: Sequence[str], state: Path) -> list[Address]:
-    """Check the sources on the command line, and name their feeds.
+    """Check the sources on the command line, and name their feeds, as far as that needs no history.
 
     Parameters
     ----------
@@ -59,37 +65,72 @@ def parse(texts: Sequence[str], state: Path) -> list[Address]:
         The state folder, which may not lie in a watched folder.
     """
     addresses = [_parse_one(text, state) for text in texts]
-    names = [address.name for address in addresses]
-    for name in names:
-        if names.count(name) > 1:
-            raise ValueError(
-                f"Expected a name of its own for each feed, got {name!r} twice. Write NAME=SOURCE."
-            )
+    with_own_names(addresses, {})
+    is_any_there = any(each.is_url or os.path.exists(each.source) for each in addresses)
+    if not is_any_there and not any(state.glob("*.sqlite")):  # It is a typo, and no outage.
+        raise _no_source(without_urls(addresses[0].source))
     return addresses
 
 
-def name_of(url: str) -> str:
+def with_own_names(addresses: Sequence[Address], known: Mapping[str, str | None]) -> list[Address]:
+    """Give each URL that shares its name with another a name of its own, which ends in its tag.
+
+    `known` holds the tags of the feeds that the history has, by their names. The first URL to have had a name
+    keeps it. A feed from before there were tags has None.
+    """
+    holders = dict(known)
+    named = []
+    for address in addresses:
+        tagged = f"{address.name}~{address.tag}"
+        if address.tag is not None and tagged not in known:
+            holders.setdefault(address.name, address.tag)
+        is_taken = tagged in known or holders.get(address.name) not in (None, address.tag)
+        named.append(address._replace(name=tagged) if address.tag and is_taken else address)
+    names = [address.name for address in named]
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(
+                f"Expected a name of its own for each feed, got {name!r} twice. Write NAME=SOURCE for all "
+                "but the one that has had this name."
+            )
+    return named
+
+
+def of_url(url: str) -> Address:
     """Name a feed after its URL's host, path and channel.
 
-    Cameras take a password anywhere in a URL, and with any character in it. So only what is known to be
-    harmless is kept, and any other part of the path is shown as "***".
+    Cameras take a password anywhere in a URL. So only what is known to be harmless is kept, and any other
+    part of the path is shown as "***".
     """
-    after_login = re.sub(r"^[^/?#]*@", "", url.partition("://")[2])
+    after_login = split_login(url)[0].partition("://")[2]
     before_parameters = re.sub(r"[\w-]*=.*", "", after_login, flags=re.DOTALL)
     parameters = after_login[len(before_parameters) :]
-    # A password that holds "/", "?" or "#" has not been removed yet, and ends at the last "@".
-    location = re.split(r"[?#&;]", before_parameters.rpartition("@")[2])[0]
-    host, *path = location.split("/")
+    host, *path = re.split(r"[?&;]", before_parameters)[0].split("/")
     if not _HOST.fullmatch(host):
-        raise ValueError(
-            "Expected a URL with a clear host. Percent-encode its password, or write NAME=URL."
-        )
-    shown_path = [part if _SAFE_PART.fullmatch(part) else "***" for part in path if part]
-    name = "/".join([host, *shown_path])
+        raise ValueError("Expected a URL with a host to name its feed after. Write NAME=URL.")
+    path = [part for part in path if part]
+    name = "/".join([host, *(part if _SAFE_PART.fullmatch(part) else "***" for part in path)])
     channels = _CHANNEL.findall(parameters)
     if channels:
         name += "?" + "&".join(channels)
-    return name
+    camera = ascii([path, _ANY_CHANNEL.findall(parameters)])
+    return Address(name, url, hashlib.sha256(camera.encode()).hexdigest()[:_TAG_LENGTH])
+
+
+def split_login(url: str) -> tuple[str, str]:
+    """Return a URL without its login, and that login, as "user:password" or empty.
+
+    A URL that can be read in two ways is refused, since one of them would send the password elsewhere.
+    """
+    scheme, _, rest = url.partition("://")
+    authority = re.split(r"[/?#]", rest)[0]
+    login, _, host = authority.rpartition("@")
+    may_hold_password = ":" in rest.rpartition("@")[0] or bool(login)
+    has_later_login = "@" in rest[len(authority) :] and may_hold_password
+    is_host_clear = _HOST.fullmatch(host) or re.fullmatch(r"(:\d+)?", host)
+    if "#" in rest or has_later_login or not is_host_clear:
+        raise ValueError(f"Expected a URL that can be read in one way only. {ENCODE_PASSWORD}")
+    return f"{scheme}://{host}{rest[len(authority) :]}", login
 
 
 def without_urls(text: str) -> str:
@@ -100,7 +141,8 @@ def without_urls(text: str) -> str:
 def _parse_one(text: str, state: Path) -> Address:
     name, source = _split_name(text)
     if _URL.match(source):
-        return Address(name or name_of(source), source)
+        split_login(source)
+        return Address(name, source) if name else of_url(source)
     path = Path(os.path.abspath(source))
     _require_folder_or_video(path, source, text)
     if state.resolve().is_relative_to(path.resolve()):
@@ -108,8 +150,7 @@ def _parse_one(text: str, state: Path) -> Address:
             f"Expected --state to lie outside the folders that are watched, got one in {path}."
         )
     if not name:
-        own_name = path.stem if path.is_file() else path.name
-        name = own_name or str(path)
+        name = (path.stem if _is_video_file(path) else path.name) or str(path)
     return Address(name.encode(errors="backslashreplace").decode(), str(path))
 
 
@@ -120,20 +161,28 @@ def _split_name(text: str) -> tuple[str, str]:
         return "", text
     if os.path.exists(text) or "://" in name:
         return "", text
-    return name, source
+    is_missing_path = name.startswith(("/", "./", "../")) and not _URL.match(source)
+    return ("", text) if is_missing_path and not os.path.exists(source) else (name, source)
+
+
+def _is_video_file(path: Path) -> bool:
+    from ..images.video import is_video  # The command line imports this module, and stays light.
+
+    return is_video(path) and not os.path.isdir(path)
 
 
 def _require_folder_or_video(path: Path, source: str, text: str) -> None:
-    from ..images.video import is_video  # The command line imports this module, and stays light.
+    """Refuse what can be no source. A path that is missing may come back, unless it looks like a URL."""
+    if not source.strip():
+        raise _no_source("an empty text")
+    if not os.path.exists(path):
+        if _URL_WITHOUT_SCHEME.search(text) or "://" in text:
+            raise _no_source("an address with no scheme")
+    elif not (path.is_dir() or _is_video_file(path)):
+        raise _no_source(without_urls(source))
 
-    if path.is_dir():
-        return
-    if path.is_file() and is_video(path):
-        return
-    if _URL_WITHOUT_SCHEME.search(text) and not path.exists():
-        shown = "an address with no scheme"
-    else:
-        shown = without_urls(source)
-    raise FileNotFoundError(
+
+def _no_source(shown: str) -> FileNotFoundError:
+    return FileNotFoundError(
         f"Expected a folder, a video file or a URL such as rtsp://..., got {shown}."
     )

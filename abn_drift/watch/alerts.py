@@ -2,33 +2,50 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
-
-import apprise
+from typing import Protocol, TextIO
 
 from ..store.history import OPENED, PRINTED, Announcement, History, HistoryUnavailable, Incident
 from ..text import printable
 from .log import LOG
+from .recipients import Failure, recipients_of
 from .summary import headline
 
 _POLL = 0.2  # Seconds between looks at the outbox.
 _LONGEST_WAIT = 600  # Seconds between tries, which double from one.
-_LAST_TRIES = 3  # When `watch` stops, which should not take long.
+_LAST_TRIES = 3  # When `watch --once` has read all.
 _PATIENCE = 8  # Tries, after which a refused announcement no longer holds up other incidents' news.
+_LOCK_PATIENCE = 2  # Seconds for which a locked history is waited for at a time.
+
+
+class _Target(Protocol):
+    name: str
+
+    def send(self, title: str, body: str, kind: str, attachments: list[str]) -> Failure | None: ...
+
+
+class _Printer:
+    """The target that prints."""
+
+    name = PRINTED
+
+    def __init__(self, out: TextIO) -> None:
+        self._out = out
+
+    def send(self, title: str, body: str, kind: str, attachments: list[str]) -> None:
+        with suppress(OSError):  # Nobody may be reading.
+            print(f"{title}. {body}", file=self._out, flush=True)
 
 
 class Announcer:
-    """Prints each announcement, and sends it to every `--notify` URL.
-
-    Each target has its own thread, so one that is down delays no other. A target gets its news in order.
+    """Prints each announcement, and sends it to every recipient of the `--notify` URLs.
 
     Parameters
     ----------
@@ -43,120 +60,169 @@ class Announcer:
     """
 
     def __init__(self, folder: Path, urls: Sequence[str], pictures: bool, out: TextIO) -> None:
-        self._folder = folder
-        self._attaches_pictures = pictures
-        self._out = out
-        self._services = _services_by_name(urls)
-        self._stopping = threading.Event()
-        self._threads: list[threading.Thread] = []
+        self._couriers = [
+            _Courier(folder, _Printer(out), attaches_pictures=False),
+            *(_Courier(folder, recipient, pictures) for recipient in recipients_of(urls)),
+        ]
+        self._is_started = False
 
     def start(self, history: History) -> None:
         """Record the targets, and begin to send, first of all what an earlier run has left."""
-        targets = [PRINTED, *self._services]
         with history.transaction():
-            history.outbox.set_targets(targets)
-            history.outbox.make_all_due()
-        for target in targets:
-            thread = threading.Thread(
-                target=self._serve, args=[target], name=f"announcements to {target}", daemon=True
-            )
-            thread.start()
-            self._threads.append(thread)
+            history.outbox.set_targets([courier.target.name for courier in self._couriers])
+        for courier in self._couriers:
+            courier.thread.start()
+        self._is_started = True
 
-    def stop(self) -> None:
-        """Stop after a few last tries. What is left waits for the next run."""
-        self._stopping.set()
-        for thread in self._threads:
-            thread.join()
+    def tell(self, title: str, body: str, is_good_news: bool) -> None:
+        """Announce something that the history cannot hold, since it cannot be written."""
+        for courier in self._couriers:
+            courier.notices.append((title, body, "success" if is_good_news else "failure"))
+            if not self._is_started:
+                courier.send_notices()
 
-    def _serve(self, target: str) -> None:
-        with History(self._folder) as history:
-            while not self._stopping.wait(_POLL):
-                with suppress(HistoryUnavailable):
-                    self._send_due(history, target, time.time())
-            for attempt in range(_LAST_TRIES):
-                time.sleep(attempt)
-                if self._send_due(history, target, math.inf):
-                    return
-        LOG.warning("Announcements to %s could not be sent. They wait for the next run.", target)
+    def stop(self, is_urgent: bool = False) -> bool:
+        """Stop after a few last tries, or one if it `is_urgent`, and return whether all was taken.
 
-    def _send_due(self, history: History, target: str, now: float) -> bool:
+        What is left waits for the next run.
+        """
+        for courier in self._couriers:
+            courier.last_tries = 1 if is_urgent else _LAST_TRIES
+            courier.stopping.set()
+        for courier in self._couriers:
+            if self._is_started:
+                courier.thread.join()
+        return not any(courier.has_failed for courier in self._couriers)
+
+
+class _Courier:
+    """Gives one target its news in order, from a thread of its own, so one that is down delays no other."""
+
+    def __init__(self, folder: Path, target: _Target, attaches_pictures: bool) -> None:
+        self.target = target
+        self.thread = threading.Thread(
+            target=self._serve, name=f"announcements to {target.name}", daemon=True
+        )
+        self.stopping = threading.Event()
+        self.last_tries = 1
+        self.has_failed = False
+        self.notices: deque[tuple[str, str, str]] = deque()
+        self._folder = folder
+        self._attaches_pictures = attaches_pictures
+        self._notices_due = 0.0
+        # What has come of the last attempt, until the history has taken that. So a full disk repeats nothing.
+        self._unrecorded: tuple[Announcement, Failure | None] | None = None
+
+    def send_notices(self) -> None:
+        """Send the notices that wait in memory, unless the last attempt has only just failed."""
+        while self.notices and time.monotonic() >= self._notices_due:
+            failure = self._send(*self.notices[0], [])
+            if failure is None or failure.may_have_arrived:
+                self.notices.popleft()
+            else:
+                self._notices_due = time.monotonic() + _LONGEST_WAIT / 10
+
+    def _serve(self) -> None:
+        is_clear = False
+        is_last = False
+        while not is_last:
+            is_last = self.stopping.wait(_POLL)
+            with (
+                suppress(HistoryUnavailable),
+                History(self._folder, patience=_LOCK_PATIENCE) as history,
+            ):
+                while not self.stopping.wait(_POLL):
+                    self.send_notices()
+                    self._send_due(history, time.time())
+                is_last = True
+                is_clear = self._send_last(history)
+            self.send_notices()
+        if not is_clear:
+            self.has_failed = True
+            LOG.warning("Announcements to %s wait for the next run.", self.target.name)
+
+    def _send_last(self, history: History) -> bool:
+        for attempt in range(self.last_tries):
+            time.sleep(attempt)
+            # In a hurry, what has just failed is not tried again.
+            if self._send_due(history, math.inf if self.last_tries > 1 else time.time()):
+                return True
+        return False
+
+    def _send_due(self, history: History, now: float) -> bool:
         """Send what is due at the Unix time `now`, and return whether nothing is left."""
+        self._record_attempt(history)
         held_incidents = set()
-        for announcement in history.outbox.waiting_for(target):
+        for announcement in history.outbox.waiting_for(self.target.name):
             if announcement.incident in held_incidents:
                 continue
-            if announcement.due <= now and self._try_to_send(history, announcement):
+            if announcement.due <= now and self._announce(history, announcement):
                 continue
             held_incidents.add(announcement.incident)
             if announcement.attempts < _PATIENCE:
                 break
         return not held_incidents
 
-    def _try_to_send(self, history: History, announcement: Announcement) -> bool:
-        """Send an announcement or put it off, and return whether it was sent."""
-        with suppress(Exception):  # Its message is not logged, since it may hold a password.
-            if self._send(history, announcement):
-                history.outbox.mark_sent(announcement)
-                return True
-        wait = min(2**announcement.attempts, _LONGEST_WAIT)
-        history.outbox.mark_failed(announcement, due=time.time() + wait)
-        if announcement.attempts == 0:
-            LOG.warning(
-                "An announcement to %s failed, and will be tried again.", announcement.target
-            )
-        return False
-
-    def _send(self, history: History, announcement: Announcement) -> bool:
+    def _announce(self, history: History, announcement: Announcement) -> bool:
+        """Send an announcement or put it off, and return whether it is over and done with."""
         incident = history.incidents.get(announcement.incident)
         title, body = map(printable, headline(incident, announcement.event))
-        if announcement.target == PRINTED:
-            with suppress(OSError):  # Nobody may be reading.
-                print(f"{title}. {body}", file=self._out, flush=True)
-            return True
-        with tempfile.TemporaryDirectory() as scratch:
-            attachments = []
-            if self._attaches_pictures and announcement.event == OPENED:
-                attachments = _write_thumbnails(history, incident, Path(scratch))
-            is_sent = self._services[announcement.target].notify(
-                body,
-                title,
-                _notify_type(incident, announcement.event),
-                body_format=apprise.NotifyFormat.TEXT,
-                attach=attachments or None,
+        kind = _kind_of(incident, announcement.event)
+        with _thumbnails(history, incident, self._attaches_pictures and kind != "success") as paths:
+            failure = self._send(title, body, kind, paths)
+        self._unrecorded = announcement, failure
+        if failure is not None and failure.may_have_arrived:
+            self.has_failed = True
+            LOG.warning(
+                "An announcement to %s may have arrived, and is not sent again. %s",
+                *(self.target.name, failure.reason),
             )
-        return bool(is_sent)
-
-
-def _services_by_name(urls: Sequence[str]) -> dict[str, apprise.Apprise]:
-    """Open each URL, and name it by its scheme and a hash. A new password leaves the name as it is."""
-    services: dict[str, apprise.Apprise] = {}
-    for place, url in enumerate(urls, 1):
-        service = apprise.Apprise()
-        if not service.add(url):
-            raise ValueError(
-                f"Expected an Apprise URL as --notify number {place}, such as json://host/path."
+        elif failure is not None and failure.reason != announcement.reason:
+            LOG.warning(
+                "An announcement to %s failed, and will be tried again. %s",
+                *(self.target.name, failure.reason),
             )
-        masked_url = "".join(each.url(privacy=True).partition("?")[0] for each in service)
-        scheme = masked_url.partition(":")[0]
-        name = f"{scheme} {hashlib.sha256(masked_url.encode()).hexdigest()[:8]}"
-        if name in services:
-            name += f" ({place})"
-        services[name] = service
-    return services
+        self._record_attempt(history)
+        return failure is None or failure.may_have_arrived
+
+    def _send(self, title: str, body: str, kind: str, attachments: list[str]) -> Failure | None:
+        try:
+            return self.target.send(title, body, kind, attachments)
+        except Exception as error:  # Its message may hold a password.
+            return Failure(f"Sending it raised {type(error).__name__}.")
+
+    def _record_attempt(self, history: History) -> None:
+        if self._unrecorded is None:
+            return
+        announcement, failure = self._unrecorded
+        if failure is None:
+            history.outbox.mark_sent(announcement)
+        elif failure.may_have_arrived:
+            history.outbox.mark_failed(announcement, math.inf, failure.reason)
+        else:
+            wait = min(2**announcement.attempts, _LONGEST_WAIT)
+            history.outbox.mark_failed(announcement, time.time() + wait, failure.reason)
+        self._unrecorded = None
 
 
-def _notify_type(incident: Incident, event: str) -> apprise.NotifyType:
+def _kind_of(incident: Incident, event: str) -> str:
     if event != OPENED:
-        return apprise.NotifyType("success")
-    return apprise.NotifyType("failure" if incident.status == "fault" else "warning")
+        return "success"
+    return "failure" if incident.status == "fault" else "warning"
 
 
-def _write_thumbnails(history: History, incident: Incident, folder: Path) -> list[str]:
-    """Write an incident's thumbnails to a folder, and return their paths."""
+@contextmanager
+def _thumbnails(history: History, incident: Incident, are_wanted: bool) -> Iterator[list[str]]:
+    """Give the paths of an incident's thumbnails, as temporary files. With a full disk there are none."""
     paths = []
-    for thumbnail in history.thumbnails.of_owner(incident.feed, incident.id):
-        path = folder / f"{incident.id}-{thumbnail.slot}.jpg"
-        path.write_bytes(thumbnail.jpeg)
-        paths.append(str(path))
-    return paths
+    with ExitStack() as stack:
+        thumbnails = history.thumbnails.of_owner(incident.feed, incident.id) if are_wanted else []
+        with suppress(OSError):
+            folder = (
+                Path(stack.enter_context(tempfile.TemporaryDirectory())) if thumbnails else Path()
+            )
+            for thumbnail in thumbnails:
+                path = folder / f"{incident.id}-{thumbnail.slot}.jpg"
+                path.write_bytes(thumbnail.jpeg)
+                paths.append(str(path))
+        yield paths

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
+from PIL import Image
+
+from ..images.held import EncodedPicture, in_8_bits
 from ..recording.encoders import with_view_signals
 from ..signals.encoder import Encoder
 from ..signals.table import Signals
@@ -36,7 +40,7 @@ class FrameEncoder:
 
         While a worker has the frames it returns None, and must be called again with the same ones.
         """
-        pictures = pictures_of(frames)
+        pictures = self._pictures_of(frames)
         if self._remote is None or not pictures:
             return self._encode_here(frames)
         if self._job is None:
@@ -49,9 +53,15 @@ class FrameEncoder:
             return self._encode_here(frames)
         return EncodedFrames(frames, job.result())
 
+    def _pictures_of(self, frames: list[Frame]) -> list[Any]:
+        """Return the frames' pictures. A user's `preprocess_batch_fn` gets a file's path, or a PIL image."""
+        if self.encoder.spec.preprocess.batch_function is None:
+            return pictures_of(frames)
+        return [_as_item(frame) for frame in frames if frame.picture is not None]
+
     def _encode_here(self, frames: list[Frame]) -> EncodedFrames:
         """Encode the frames in one batch. If that fails, halve it until the unreadable ones are found."""
-        pictures = pictures_of(frames)
+        pictures = self._pictures_of(frames)
         if not pictures:
             return EncodedFrames(frames, None)
         try:
@@ -65,3 +75,11 @@ class FrameEncoder:
         parts = [half.signals for half in (first, second) if half.signals is not None]
         signals = Signals.concatenate(parts) if parts else None
         return EncodedFrames(first.frames + second.frames, signals)
+
+
+def _as_item(frame: Frame) -> Any:
+    if not isinstance(frame.picture, EncodedPicture):
+        return in_8_bits(frame.picture)
+    if frame.is_image_file:
+        return frame.picture.filename
+    return Image.open(io.BytesIO(frame.picture.data)).convert("RGB")

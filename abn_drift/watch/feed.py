@@ -4,36 +4,39 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from ..images.times import DAY
 from ..online import recent
 from ..online.session import Session
 from ..recording.encoders import PixelEncoder, with_view_signals
 from ..reference.detector import Detector
 from ..signals.table import Signals
-from ..store import encoders
-from ..store.history import FeedRecord, History, Incident
+from ..store.history import BROKEN, UNLEARNT, FeedRecord, History, Incident
 from ..store.sessions import SessionStore
 from ..text import printable
-from . import requests
+from . import failures, requests
 from .encoding import FrameEncoder, Remote
 from .frames import Frame, FrameReader
 from .learning import Learner
 from .log import LOG
-from .options import Span
+from .options import Options, Span
 from .recording import Recorder
 from .selection import select_frames
 from .silence import SilenceTracker
 from .summary import WRITING_TIME
 from .thumbnails import FeedThumbnails, make_thumbnail
 from .training_frames import TrainingFrames
+from .worker import Worker
 
 _FRAMES_PER_STEP = 24  # The most that a feed takes before the next feed has its turn.
+_DEFAULT_SPAN = Span(seconds=14 * DAY)
+_UNREADABLE_IN_A_ROW = 10  # So many images that cannot be read are a problem of their source.
 _TOO_SHORT = (
     "It was learnt from too little to find every fault, so it is never called normal. Start afresh with a "
     "longer --learn."
@@ -62,12 +65,7 @@ class FeedRunner:
     reader : FrameReader
     history : History
     learner : Learner
-    state : Path
-        The state folder.
-    span : Span
-        How much of the feed to learn.
-    video_seconds : float, optional
-        The duration of the source, if it is one video file. That is never silent. It is 0 if unknown.
+    options : Options
     remote : callable, optional
         Computes signals on a Ray worker.
     """
@@ -78,22 +76,25 @@ class FeedRunner:
         reader: FrameReader,
         history: History,
         learner: Learner,
-        *,
-        state: Path,
-        span: Span,
-        video_seconds: float | None = None,
+        options: Options,
         remote: Remote | None = None,
     ) -> None:
         self.record = record
         self.reader = reader
         self._history = history
         self._learner = learner
-        self._span = span
+        self._options = options
+        self._longer_span: Span | None = None  # After a fit that has failed.
         self._remote = remote
-        self._training_frames = TrainingFrames(state, history, record)
+        self._training_frames = TrainingFrames(options.state, history, record)
         self._thumbnails = FeedThumbnails(history, record.id)
-        self._recorder = Recorder(history, record, video_seconds)
-        self._silence = SilenceTracker(history, record, reader.fps, video_seconds is not None)
+        self._recorder = Recorder(history, record, reader)
+        self._silence = SilenceTracker(
+            history, record, reader.fps, reader.is_video_file, options.timezone
+        )
+        self._was_broken = history.incidents.open_id(record.id, BROKEN) is not None
+        self._unreadable: deque[str] = deque(maxlen=_UNREADABLE_IN_A_ROW)  # Since the last image.
+        self._logged_note: str | None = None
         shared = learner.given.references if learner.given else None
         self._store = SessionStore(history, record.id, shared)
         self._saved_record = replace(record)
@@ -108,6 +109,8 @@ class FeedRunner:
             self._encoder = FrameEncoder(encoder, record.id, remote)
             if learner.given is not None:
                 self._session.settings = learner.given.settings
+            else:
+                self._warn_of_new_span()
         elif learner.given is not None:
             self.start_testing(learner.given)
         self._training_frames.remove_unlisted_files()
@@ -118,7 +121,7 @@ class FeedRunner:
         is_working = bool(self._queue) or self._fit is not None
         return not is_working and self.reader.is_drained
 
-    def step(self, fitter: Executor) -> bool:
+    def step(self, fitter: Worker) -> bool:
         """Deal with the frames that have come, and return whether there was anything to do.
 
         It never waits: a fit runs on the `fitter`, and a later step collects the result.
@@ -127,9 +130,9 @@ class FeedRunner:
             return self._finish_fit(self._fit)
         if not self._queue:
             self._queue.extend(self.reader.take(_FRAMES_PER_STEP))
-        problem = self.reader.problem
-        if problem is not None and problem != self.record.note:
-            LOG.warning("%s: %s", self.record.name, problem)
+        if self._note not in (None, self._logged_note):
+            LOG.warning("%s: %s", self.record.name, self._note)
+        self._logged_note = self._note
         if not self._queue:
             self._idle()
             return False
@@ -156,8 +159,9 @@ class FeedRunner:
         self.record.shortfall = _TOO_SHORT if detector.reference.shortfall else None
         with self._history.transaction():
             if detector is not self._learner.given:
-                state = encoders.dump_encoder(detector.encoder, with_network=False)
-                self._store.write_encoder(state)
+                self._store.write_encoder(self._learner.dump(detector.encoder))
+                self.record.learnt_span = str(self._options.learn or self._span)
+            self._history.incidents.end(self.record.id, UNLEARNT, self.record.learnt_until)
             self._store.write(self._session)
             self._training_frames.clear()
             self._save_record()
@@ -172,14 +176,54 @@ class FeedRunner:
             )
         return requests.accept(self._history, self.record, self._store, self._session)
 
+    def report_problem(self) -> bool:
+        """Open an incident now if the source cannot be read, and return whether it can."""
+        if self._problem is not None and not self._silence.is_open:
+            with self._history.transaction():
+                self._silence.open_incident(self._problem, self.reader.is_live)
+                self._save_record()
+        return self._problem is None
+
+    @property
+    def _span(self) -> Span:
+        """How much of the feed is learnt. Of a video file, that is by default the first half."""
+        half = Span(seconds=self.reader.video_seconds / 2) if self.reader.video_seconds else None
+        return self._longer_span or self._options.learn or half or _DEFAULT_SPAN
+
+    @property
+    def _problem(self) -> str | None:
+        """Why no images come from the source at present."""
+        if self.reader.problem is None and len(self._unreadable) == _UNREADABLE_IN_A_ROW:
+            return f"Its latest images cannot be read. {self._unreadable[-1]}"
+        return self.reader.problem
+
+    @property
+    def _note(self) -> str | None:
+        return self._problem or self.reader.remark
+
+    def _warn_of_new_span(self) -> None:
+        asked = self._options.learn
+        if asked is None or str(asked) == self.record.learnt_span:
+            return
+        LOG.warning(
+            "%s: It has been learnt already, so --learn does not apply to it. To learn it again, give it "
+            "a new name, as NAME=SOURCE.",
+            self.record.name,
+        )
+        if (
+            self.record.learnt_span is None
+        ):  # An earlier release did not record it, so it may be the same.
+            self.record.learnt_span = str(asked)
+
     def _idle(self) -> None:
         """With no frames to take, note the source's problem, and open an incident if it is silent."""
-        is_silent = self._silence.is_overdue(self.reader.is_live)
-        self.record.note = self.reader.problem or self.record.note
+        is_silent = self._silence.is_overdue(self.reader.is_live, self._problem)
+        if self._note or not self.reader.is_live:  # A stream keeps its note until a frame comes.
+            self.record.note = self._note
         if is_silent or self.record != self._saved_record:
             with self._history.transaction():
                 if is_silent:
-                    self._silence.open_incident(self.reader.problem, self.reader.is_live)
+                    self._silence.open_incident(self._problem, self.reader.is_live)
                 self._save_record()
 
     def _collect_training_frames(self) -> None:
@@ -206,28 +250,43 @@ class FeedRunner:
         try:
             self._thumbnails.add_learnt(frame.time, make_thumbnail(frame.picture))
             self._training_frames.offer(frame)
-        except (ValueError, FileNotFoundError) as error:
+        except ValueError as error:
             return frame.as_unreadable(error)
         return frame
 
     def _check_view(self, frame: Frame) -> None:
         """Pass a frame of a feed that is being learnt to its session, which the first frame starts."""
         try:
-            if self._pixel_encoder is None:
-                self._pixel_encoder = PixelEncoder.for_frames_like(frame.picture)
-                self._store.write_spec(self._pixel_encoder.spec)
+            if (
+                self._session is None or self._session.pace.count <= 1
+            ):  # The first may be an odd one.
+                self._start_view_if_unlike(frame)
+            assert self._pixel_encoder is not None
             signals = self._pixel_encoder.observe([frame.picture], batch_size=1)
-        except ValueError:  # The file has gone since it was copied, or is unlike the others.
+        except ValueError:  # It has other bands than the first.
             return
         if self._session is None:
             self._session = Session.start(self._pixel_encoder.shape, self._learner.settings)
         self._recorder.push(self._session, frame, signals, self._pixel_encoder)
 
-    def _start_fit(self, fitter: Executor) -> None:
+    def _start_view_if_unlike(self, frame: Frame) -> None:
+        """Check the view from this frame on, unless the one before it was of its depth and size."""
+        encoder = PixelEncoder.for_frames_like(frame.picture)
+        before = self._pixel_encoder
+        if before and (before.shape, before.spec.given_type) == (
+            encoder.shape,
+            encoder.spec.given_type,
+        ):
+            return
+        self._pixel_encoder = encoder
+        self._session = None
+        self._store.write_spec(encoder.spec)
+
+    def _start_fit(self, fitter: Worker) -> None:
         paths, times = self._training_frames.paths_and_times()
         LOG.info("%s: Learning it from %d frames.", self.record.name, len(paths))
         incidents = self._history.incidents.of_feed(self.record.id)
-        self._fit = fitter.submit(self._learn, paths, times, incidents)
+        self._fit = fitter.submit(lambda: self._learn(paths, times, incidents))
 
     def _learn(self, paths: list[Path], times: list[float], incidents: list[Incident]) -> _Fitted:
         """Fit the feed's detector to those of its frames that are sound. It runs in the fitter's thread."""
@@ -252,10 +311,14 @@ class FeedRunner:
             detector, last_frames, self.record.left_out = fit.result()
             self.start_testing(detector, last_frames)
         except ValueError as error:
-            self.record.shortfall = printable(f"It could not be learnt, and learns on: {error}")
-            LOG.warning("%s: %s", self.record.name, self.record.shortfall)
-            self._save_record()
-            self._span = Span(images=2 * self.record.images)
+            cause = printable(f"It could not be learnt, and learns on: {error}")
+            self.record.shortfall = cause
+            LOG.warning("%s: %s", self.record.name, cause)
+            with self._history.transaction():
+                failures.open_incident(
+                    self._history, self.record, UNLEARNT, cause, self._options.timezone
+                )
+            self._longer_span = Span(images=2 * self.record.images)
         else:
             if self.record.left_out:
                 LOG.warning("%s: %s", self.record.name, self.record.left_out)
@@ -287,7 +350,7 @@ class FeedRunner:
         if self._session is not None:
             self._store.write(self._session)
             self.record.status = self._session.status
-        self.record.note = self.reader.problem
+        self.record.note = self._note
         self._save_record()
 
     def _count(self, frame: Frame) -> None:
@@ -296,8 +359,14 @@ class FeedRunner:
         if frame.picture is not None:
             self._silence.note_image(frame.time, self.reader.is_live)
             self.record.images += 1
-        elif frame.problem and self._is_finished_file(frame):
-            LOG.warning("%s: %s", self.record.name, frame.problem)
+            self._unreadable.clear()
+            if self._was_broken:
+                self._history.incidents.end(self.record.id, BROKEN, frame.time)
+                self._was_broken = False
+        elif frame.problem:
+            self._unreadable.append(printable(frame.problem))
+            if self._is_finished_file(frame):
+                LOG.warning("%s: %s", self.record.name, frame.problem)
 
     def _is_finished_file(self, frame: Frame) -> bool:
         """Return whether a frame comes from a file that is too old to be still being written."""

@@ -3,75 +3,98 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from itertools import islice
+from pathlib import Path
 
-from ..images.video import Video, is_video, sampled
+from ..images import times
+from ..images.decoding import sampled
+from ..images.held import EncodedPicture
+from ..images.video import Video, is_video
 from ..store.history import FeedRecord, FileRecord, History
 from ..text import printable
+from . import clock
 from .frames import Frame, FrameReader
+from .gaps import longest_normal_gap, silence_limit
 from .listing import FolderListing
-from .silence import FILES_TO_CONFIRM_A_LEAP, longest_normal_gap
+from .log import LOG
+from .options import DEFAULT_FPS, Options
+from .worker import Worker
 
 SETTLED = 2.0  # Seconds for which a file must stand unchanged, since it may still be being written.
 _POLL = 2.0  # The fewest seconds from one listing to the next.
 _LISTING_SHARE = 0.1  # The most of the time that listing a large folder may take.
+_GRACE = 10.0  # Seconds for which a file that is out of reach holds up the later ones.
+_HUNG = 30.0  # Seconds without an answer from the folder, after which that is its problem.
+_TURN = 0.05  # The most seconds for which the other feeds wait for this one's files.
+_MOST_BYTES = 64 * 2**20  # Of the image files that are held at a time.
+# By default at least so many are taken from a video file, if it has them.
+_FRAMES_OF_A_VIDEO = 1000
 
 
 class FolderReader(FrameReader):
-    """Reads a folder's images and videos in order of time. The history remembers which have been read.
+    """Takes the frames of a `Folder` from a thread of its own, so a share that hangs stops no other feed.
+
+    The thread works only while no frame waits to be marked, so no file's record has two writers.
 
     Parameters
     ----------
     path : str
         A folder, or one video file.
-    fps : float
-        How many frames to take from each second of a video.
-    once : bool
-        Whether to list the folder a single time.
     history : History
+        The caller's connection.
     feed : FeedRecord
         The feed's record, which is only read.
+    options : Options
     """
 
-    def __init__(
-        self, path: str, fps: float, once: bool, history: History, feed: FeedRecord
-    ) -> None:
-        self.fps = fps
-        self._once = once
+    def __init__(self, path: str, history: History, feed: FeedRecord, options: Options) -> None:
+        self.fps = options.fps or DEFAULT_FPS
+        self.is_video_file = is_video(path) and not os.path.isdir(path)
         self._files = history.files
         self._feed = feed
-        self._listing = FolderListing(path, history, feed.id)
-        self._listed_at = 0.0
-        self._next_listing = 0.0
-        self._video: Iterator[Frame] = iter(())  # The rest of the video that is being read.
+        self._worker = Worker(f"folder of {feed.name}")
+        self._closing = ExitStack()
+        self._folder: Folder | None = None
+        self._open_folder = lambda: Folder(
+            path, self._closing.enter_context(History(options.state)), feed, options
+        )
+        self._job: Future[list[Frame]] | None = None
+        self._asked_at = 0.0
+        self._is_hung = False
 
     @property
     def is_drained(self) -> bool:
-        """Whether every listed file has been read, or has had time to settle and is still changing."""
-        if time.time() > self._listed_at + SETTLED + 1:
-            return True
-        return not self._files.has_unread(self._feed.id)
+        """Whether the folder has nothing more to give, or does not answer."""
+        if self._job is not None:
+            return self._is_hung
+        return self._folder is not None and self._folder.is_drained
 
     def take(self, count: int) -> list[Frame]:
-        """Return the next images, or the next frames of one video. An image comes until it is marked."""
-        frames = list(islice(self._video, count))
-        if frames:
-            return frames
-        if time.time() >= self._next_listing and not self._settled_files(1):
-            self._list()
-        for file in self._settled_files(count):
-            if self._listing.record_if_changed(file):
-                continue
-            path = self._listing.path_of(file.name)
-            if not is_video(path):
-                frames.append(Frame(path, self._plausible_time(file.time, frames), file.name))
-            elif frames:
-                break
-            else:
-                self._video = self._frames_of_video(path, file)
-                return list(islice(self._video, count))
+        """Return the next images, or the next frames of one video, if they are at hand."""
+        if self._job is None:
+            if self._folder is not None and not self._folder.may_have_more:
+                return []
+            self._asked_at = time.monotonic()
+            self._job = self._worker.submit(partial(self._read, count))
+            wait([self._job], _TURN)
+        if not self._job.done():
+            answered_at = self._folder.listing.looked_at if self._folder else 0.0
+            self._is_hung = time.monotonic() - max(answered_at, self._asked_at) > _HUNG
+            if self._is_hung:
+                self.problem = "The folder does not answer."
+            return []
+        job, self._job, self._is_hung = self._job, None, False
+        frames = job.result()
+        assert self._folder is not None
+        self.problem, self.remark = self._folder.listing.problem, self._folder.listing.remark
+        self.video_seconds = self._folder.video_seconds
         return frames
 
     def mark_read(self, frame: Frame) -> None:
@@ -83,67 +106,182 @@ class FolderReader(FrameReader):
         else:
             self._files.mark_read_until(self._feed.id, frame.file, frame.offset)
 
-    def forget_removed(self) -> None:
-        """Remove the records of files that were read and have gone."""
-        self._listing.forget_removed()
-
     def close(self) -> None:
-        """Close the video that is being read."""
-        self._video = iter(())
+        """Let the thread close its connection and any video, and end."""
+        if self._folder is not None:
+            self._folder.listing.is_abandoned = True
+        closed = self._worker.submit(self._closing.close)
+        self._worker.close()
+        if self._job is None:
+            wait([closed], _TURN)
+
+    def _read(self, count: int) -> list[Frame]:
+        if self._folder is None:
+            self._folder = self._open_folder()
+        return self._folder.next_frames(count)
+
+
+class Folder:
+    """Gives a folder's images and videos in order of time. The history remembers which have been read.
+
+    It takes the parameters of `FolderReader`, and waits for the disk.
+
+    Attributes
+    ----------
+    listing : FolderListing
+    video_seconds : float or None
+        The duration of the source, if it is one video file.
+    is_drained : bool
+        Whether every listed file has been read, or is still changing, or the folder cannot be read.
+    may_have_more : bool
+        Whether `next_frames` is worth calling.
+    """
+
+    def __init__(self, path: str, history: History, feed: FeedRecord, options: Options) -> None:
+        self.listing = FolderListing(path, history, feed, options)
+        self.video_seconds: float | None = None
+        self.is_drained = False
+        self._path = path
+        self._files = history.files
+        self._feed = feed
+        self._options = options
+        self._has_unread = False
+        self._listed_at = 0.0
+        self._next_listing = 0.0
+        self._failing_since: float | None = None  # Since when files have been out of reach.
+        self._video: Iterator[Frame] = iter(())  # The rest of the video that is being read.
+
+    @property
+    def may_have_more(self) -> bool:
+        """Whether any file waits, or a listing is due."""
+        return self._has_unread or time.time() >= self._next_listing
+
+    def next_frames(self, count: int) -> list[Frame]:
+        """Return the next images, or the next frames of one video. An image comes until it is marked."""
+        frames = list(islice(self._video, count))
+        if not frames:
+            is_stuck = self._failing_since is not None
+            if time.time() >= self._next_listing and (is_stuck or not self._settled_files(1)):
+                self._list()
+            if self.listing.problem is None:
+                frames = self._frames_of_files(count)
+        self._has_unread = self._files.has_unread(self._feed.id)
+        self.is_drained = not frames and not self._is_waiting
+        return frames
+
+    @property
+    def _is_waiting(self) -> bool:
+        """Whether a file may yet settle, or come back."""
+        if not self._has_unread:
+            return False
+        if self._failing_since is not None:
+            return self._is_in_grace or self.listing.problem is None
+        is_settling = time.time() <= self._listed_at + SETTLED + 1
+        return self.listing.problem is None and (is_settling or bool(self._settled_files(1)))
+
+    @property
+    def _is_in_grace(self) -> bool:
+        return self._failing_since is not None and time.monotonic() < self._failing_since + _GRACE
 
     def _list(self) -> None:
         began = time.time()
-        self.problem = self._listing.refresh()
+        self.listing.refresh()
         self._listed_at = time.time()
-        if self._once:
+        self._next_listing = began + max(_POLL, (self._listed_at - began) / _LISTING_SHARE)
+        if self._options.once and self._failing_since is None:
             self._next_listing = math.inf
-        else:
-            self._next_listing = began + max(_POLL, (self._listed_at - began) / _LISTING_SHARE)
 
     def _settled_files(self, count: int) -> list[FileRecord]:
         """Return the next files to read. With `once`, any that changed after the listing are left."""
         return self._files.unread(
             self._feed.id,
             unchanged_since=time.time() - SETTLED,
-            seen_by=self._listed_at if self._once else math.inf,
+            seen_by=self._listed_at if self._options.once else math.inf,
             limit=count,
         )
 
-    def _plausible_time(self, stated: float, ahead: list[Frame]) -> float:
-        """Return an image's stated time, or the expected one if the camera's clock seems to be wrong.
+    def _frames_of_files(self, count: int) -> list[Frame]:
+        frames: list[Frame] = []
+        n_bytes = 0
+        files = self._settled_files(count)
+        if not files:
+            self._failing_since = None
+        for file in files:
+            path = self.listing.path_of(file.name)
+            if n_bytes > _MOST_BYTES or (frames and is_video(path)):
+                break
+            try:
+                if self.listing.record_if_changed(file):
+                    continue
+                if is_video(path):
+                    self._video = self._frames_of_video(path, file)
+                    return list(islice(self._video, count))
+                picture = EncodedPicture(path, Path(path).read_bytes())
+            except OSError as error:
+                if self._gives_up_on(file, error):
+                    continue
+                break
+            self._failing_since = None
+            n_bytes += file.size
+            earlier = [frame.time for frame in frames]
+            frames.append(Frame(picture, self._time_of(file, earlier), file.name))
+        return frames
 
-        It seems wrong if it is far behind the feed's time, or far ahead with too few other files to
-        confirm that. `ahead` are the frames that come before this one and have not been counted yet.
+    def _gives_up_on(self, file: FileRecord, error: OSError) -> bool:
+        """Return whether to pass over a file that is out of reach. It is read if it is found again.
+
+        At first it holds up the later files, so that a share that drops for a moment keeps their order.
         """
-        feed = self._feed
-        known_times = [frame.time for frame in ahead]
-        if feed.last_time is not None:
-            known_times.append(feed.last_time)
-        if not known_times:
-            return stated
-        last = max(known_times)
-        expected = last
-        if not ahead and feed.arrived_at is not None:
-            expected += time.time() - feed.arrived_at
-        tolerance = longest_normal_gap(feed)
-        if stated < last - tolerance:
-            return expected
-        if stated <= expected + tolerance:
-            return stated
-        if feed.images + len(ahead) < FILES_TO_CONFIRM_A_LEAP:
-            return stated  # The few before it may be the misdated ones.
-        agreeing = self._files.count_later_than(
-            feed.id, stated - tolerance, FILES_TO_CONFIRM_A_LEAP
-        )
-        return stated if agreeing == FILES_TO_CONFIRM_A_LEAP else expected
+        is_first_failure = file.problem is None
+        if is_first_failure and self._failing_since is None:
+            self._failing_since = time.monotonic()
+            self._next_listing = 0.0  # It may have been moved.
+        if is_first_failure and self._is_in_grace:
+            return False
+        problem = printable(f"{self.listing.path_of(file.name)} cannot be read: {error.strerror}.")
+        self.listing.put(replace(file, problem=problem, missing_since=time.time()))
+        if is_first_failure:
+            LOG.warning("%s: %s", self._feed.name, problem)
+        return True
+
+    def _time_of(self, file: FileRecord, earlier: list[float]) -> float:
+        """Return the time that counts for an image. Its last change, or two more files, confirm a leap."""
+        usual_leap = silence_limit(self._feed)
+
+        def is_confirmed(passed: float) -> bool:
+            modified = times.from_timestamp(file.modified, self._options.timezone)
+            if abs(file.time - modified) <= usual_leap:
+                return True
+            needed = clock.FILES_TO_CONFIRM_A_LEAP
+            latest = max(clock.latest_possible(), file.time + longest_normal_gap(self._feed))
+            return self._files.count_between(self._feed.id, passed, latest, needed) == needed
+
+        return clock.believed(file.time, self._feed, earlier, usual_leap, is_confirmed)
 
     def _frames_of_video(self, path: str, file: FileRecord) -> Iterator[Frame]:
         """Yield a video's unread frames, and then one without a picture, which finishes the file."""
+        read = max(file.offset, 0)
+        start = clock.believed(file.time + read, self._feed, [], 0, lambda _: True) - read
         problem = None
         try:
+            fps = self._fps_of(path)
             with Video(path).opened() as container:
-                for offset, image in sampled(container, self.fps, file.offset, skip_broken=True):
-                    yield Frame(image, file.time + offset, file.name, offset)
+                for offset, image in sampled(container, fps, file.offset, skip_broken=True):
+                    self._failing_since = None
+                    self.listing.looked_at = time.monotonic()
+                    yield Frame(image, start + offset, file.name, offset)
         except ValueError as error:
+            if isinstance(error.__cause__, OSError):  # The file may be whole, and out of reach.
+                self._gives_up_on(self._files.get(file.feed, file.name) or file, error.__cause__)
+                return
             problem = str(error)
-        yield Frame(None, file.time, file.name, problem=problem)
+        yield Frame(None, start, file.name, problem=problem)
+
+    def _fps_of(self, path: str) -> float:
+        if path == self._path:
+            self.video_seconds = Video(path).duration()
+        if self._options.fps:
+            return self._options.fps
+        if self.video_seconds:
+            return max(DEFAULT_FPS, _FRAMES_OF_A_VIDEO / self.video_seconds)
+        return DEFAULT_FPS

@@ -12,8 +12,8 @@ class Frame(NamedTuple):
 
     Attributes
     ----------
-    picture : str or PIL.Image.Image or None
-        The path of an image file, or a decoded frame. It is None where there is no image.
+    picture : EncodedPicture or PIL.Image.Image or DeepFrame or None
+        The bytes of an image file, or a video's decoded frame. It is None where there is no image.
     time : float
         Its feed time: seconds since 1970 on the camera's clock.
     file : bytes or None
@@ -30,6 +30,11 @@ class Frame(NamedTuple):
     offset: float | None = None
     problem: str | None = None
 
+    @property
+    def is_image_file(self) -> bool:
+        """Whether it is a file of its own, and no part of a video or a stream."""
+        return self.file is not None and self.offset is None
+
     def as_unreadable(self, error: Exception) -> Frame:
         """Return this frame without its picture, and with the error as its problem."""
         return self._replace(picture=None, problem=str(error))
@@ -41,7 +46,7 @@ def pictures_of(frames: Iterable[Frame]) -> list[Any]:
 
 
 class FrameReader(ABC):
-    """Reads the frames of one source, and remembers how far it has come.
+    """Reads the frames of one source in a thread of its own, and remembers how far it has come.
 
     Attributes
     ----------
@@ -51,11 +56,20 @@ class FrameReader(ABC):
         Whether frames are dated as they arrive, and are lost if nobody takes them.
     problem : str or None
         Why the source cannot be read at present.
+    remark : str or None
+        What the user should know of a source that can be read, such as what is left out of it.
+    is_video_file : bool
+        Whether the source is one video file.
+    video_seconds : float or None
+        The duration of that file. It is known before the first frame comes.
     """
 
     fps: float
     is_live: bool = False
     problem: str | None = None
+    remark: str | None = None
+    is_video_file: bool = False
+    video_seconds: float | None = None
 
     @property
     @abstractmethod
@@ -64,15 +78,14 @@ class FrameReader(ABC):
 
     @abstractmethod
     def take(self, count: int) -> list[Frame]:
-        """Return at most `count` of the next frames, in order of time, without waiting for any."""
+        """Return at most `count` of the next frames, in order of time, without waiting for long.
+
+        It is called again only when all those have been marked as read.
+        """
 
     @abstractmethod
     def mark_read(self, frame: Frame) -> None:
         """Record that a frame has been dealt with, in the transaction that counts it."""
-
-    @abstractmethod
-    def forget_removed(self) -> None:
-        """Remove from the history what the source no longer holds."""
 
     @abstractmethod
     def close(self) -> None:

@@ -14,7 +14,10 @@ from ..cd.loading import load_core
 from ..fit.detector import fit
 from ..fit.encoder import given_network
 from ..fit.options import FitOptions
+from ..images.files import common_form
+from ..images.form import Form
 from ..images.preprocess import Preprocess
+from ..images.resize import working_size
 from ..networks import backends
 from ..reference.detector import Detector
 from ..reference.settings import Settings
@@ -31,11 +34,12 @@ _FROM_DETECTOR = "--detector"
 
 
 class Learner:
-    """Holds the network that all feeds of a state folder share, and fits each feed's detector on it.
+    """Holds the network that the feeds of a state folder share, and fits each feed's detector.
 
     The first feed to be learnt trains the network, and its detector is saved in `network/`. With
     `--detector`, that one is saved there, and nothing is learnt. From then on the state folder keeps its
-    network, and options that name another are refused.
+    network, and options that name another are refused. A built-in network takes one size and one number of
+    channels, so a feed with others trains a network of its own.
 
     Attributes
     ----------
@@ -75,23 +79,53 @@ class Learner:
             self._share(detector)
             return detector
         network = self._shared.encoder.network
+        if not self._suits(common_form(paths)):
+            return fit(paths, network.backend, self.settings, FitOptions(times=times), density)
         options = FitOptions(model=network, times=times)
         detector = fit(paths, network.backend, self.settings, options, density)
         if not self._shared.encoder.classes:  # The network's outputs stand for no classes.
             detector.encoder = replace(detector.encoder, classes=())
         return detector
 
+    def dump(self, encoder: Encoder) -> State:
+        """Return the state of a feed's encoder, which holds a network only if that is its own."""
+        assert self._shared is not None
+        is_own = encoder.network is not self._shared.encoder.network
+        return encoders.dump_encoder(encoder, with_network=is_own)
+
     def encoder(self, state: State | None) -> Encoder:
-        """Restore a feed's encoder on the shared network. With no state, return the shared encoder."""
+        """Undo `dump`. With no state, return the shared encoder."""
         assert self._shared is not None
         if state is None:
             return self._shared.encoder
-        return encoders.encoder_on(self._shared.encoder.network, state, Preprocess())
+        network = self._shared.encoder.network
+        if state["network"] is None:
+            return encoders.encoder_on(network, state, Preprocess())
+        return encoders.load_encoder(
+            state, Preprocess(), None, network.backend, self.settings.device
+        )
+
+    def _suits(self, form: Form) -> bool:
+        """Return whether the shared network sees all of a feed's frames that one of its own would."""
+        assert self._shared is not None
+        spec = self._shared.encoder.spec
+        if spec.own_model:
+            return True
+        return (working_size(form.height, form.width), form.channels) == (spec.size, spec.channels)
 
     def _resume(self, history: History, given: Detector | None) -> None:
         """Load the network of a state folder that has one, unless the options ask for another."""
         asked = _network_option(self._options)
-        self._shared = self._load(self._folder)
+        try:
+            self._shared = self._load(self._folder)
+        except (ValueError, FileNotFoundError) as error:
+            if "allow_pickle" in str(error):
+                raise
+            raise ValueError(
+                f"Expected the network of the state folder in {self._folder}, but it is damaged or missing. "
+                "Nothing has been deleted. Restore the whole state folder from a backup, or start afresh "
+                f"in a new one. The cause: {error.__cause__ or error}"
+            ) from error
         is_other_option = asked is not None and asked != history.network_option
         is_other_detector = given is not None and not is_same_detector(given, self._shared)
         if is_other_option or is_other_detector:

@@ -1,124 +1,227 @@
-"""Listing a watched folder: which of its files are new, changed, moved or gone, and their times."""
+"""Listing a watched folder: which of its files are new, changed, copied or gone, and their times."""
 
 from __future__ import annotations
 
 import os
+import stat
 import time
 import zlib
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from ..images import times
-from ..images.folders import walk
-from ..images.formats import SUFFIXES, read_header
+from ..images.folders import describe_others, is_image, walk, without_sidecars
+from ..images.formats import read_header
+from ..images.names import fullest, time_in
 from ..images.video import Video, is_video
-from ..store.history import FileRecord, History
+from ..store.history import FeedRecord, FileRecord, History
 from ..text import printable
+from . import copies
+from .options import Options
 
-_FILES_PER_TRANSACTION = 2000  # A large folder must not hold the history's lock for long.
-_MOST_LOOK_ALIKES = 3  # Known files of one size, time and checksum that a new one may have been.
+_FILES_PER_TRANSACTION = 1000  # A large folder must not hold the history's lock for long.
+_MOST_LOOK_ALIKES = 4  # Known files, before a new one and after it, of which it may be a copy.
 _CHECKSUM_BYTES = 4096
+_SWEEP_INTERVAL = 3600  # Seconds from one look for the files that have gone to the next.
+# A file that comes back within so many seconds is not counted again. Then its record goes.
+_REMEMBERED_FOR = 90 * times.DAY
+_REPEATED_HOUR = 3600  # When summer time ends, a camera gives an hour's names to new images.
+_FILES_TO_SEEM_COPIED = 20
+_SHORTEST_REAL_GAP = 0.5  # Seconds from one of a camera's files to the next.
+_UNDATED = (
+    "No time could be read in its files, and their last changes lie too close together to fill --learn. If "
+    "their names hold the time, pass --time-format (%s for Unix times), and give the feed a new name, as "
+    "NAME=SOURCE. If not, pass a number of images as --learn."
+)
 
 
 class FolderListing:
     """Keeps the history's records of a folder's files in step with the folder.
+
+    It never touches the folder within a transaction, so a share that hangs holds up no other feed.
 
     Parameters
     ----------
     path : str
         A folder, or one video file, which is then treated as the only file of its folder.
     history : History
-    feed : int
-        The feed's id.
+    feed : FeedRecord
+        The feed's record, which is only read.
+    options : Options
+
+    Attributes
+    ----------
+    problem : str or None
+        Why the last listing found nothing to read.
+    remark : str or None
+        What it left out.
+    looked_at : float
+        When the folder last answered, by `time.monotonic`.
+    is_abandoned : bool
+        Any thread may set it, and nothing is written from then on.
     """
 
-    def __init__(self, path: str, history: History, feed: int) -> None:
+    def __init__(self, path: str, history: History, feed: FeedRecord, options: Options) -> None:
+        self.problem: str | None = None
+        self.remark: str | None = None
+        self.looked_at = time.monotonic()
+        self.is_abandoned = False
         self._root = path
         self._only_file = None
-        if not os.path.isdir(path):
+        if is_video(path) and not os.path.isdir(path):
             self._root, self._only_file = os.path.split(path)
         self._history = history
         self._files = history.files
         self._feed = feed
+        self._options = options
+        self._next_sweep = 0.0
+        # The records that are yet to be written, by name, and their names by checksum.
+        self._unwritten: dict[bytes, FileRecord] = {}
+        self._unwritten_names: dict[int, list[bytes]] = defaultdict(list)
 
     def path_of(self, name: bytes) -> str:
         """Return the full path of the file that has this name in the history."""
         return os.path.join(self._root, os.fsdecode(name))
 
-    def refresh(self) -> str | None:
-        """Record every new or changed image and video. If a folder cannot be read, return why."""
+    def refresh(self) -> None:
+        """Record every new or changed image and video, and now and then those that have gone."""
         errors: list[OSError] = []
-        names = (
-            iter([self._only_file]) if self._only_file else walk(Path(self._root), errors.append)
-        )
-        while some := list(islice(names, _FILES_PER_TRANSACTION)):
-            with self._history.transaction():
-                for name in map(os.fsencode, filter(_is_image_or_video, some)):
-                    with suppress(OSError):  # It has gone again.
-                        self._record(name, os.stat(self.path_of(name)))
-        if not errors:
-            return None
-        folder = os.path.basename(errors[-1].filename)
-        return printable(f"The folder {folder} cannot be read: {errors[-1].strerror}.")
+        found, others = [], []
+        names = [self._only_file] if self._only_file else walk(Path(self._root), errors.append)
+        for name in names:
+            self.looked_at = time.monotonic()
+            if not (is_image(name) or is_video(name)):
+                others.append(name)
+                continue
+            try:
+                self._record(os.fsencode(name))
+                found.append(name)
+            except OSError as error:
+                if self._only_file or not isinstance(error, FileNotFoundError):
+                    errors.append(error)
+            if len(self._unwritten) >= _FILES_PER_TRANSACTION:
+                self._write()
+        self._write()
+        self._report(errors, found, others)
+        if self.problem is None and time.monotonic() > self._next_sweep:
+            self._sweep(found)
 
     def record_if_changed(self, file: FileRecord) -> bool:
         """Record a file anew if it has changed since it was listed, and return whether it has."""
-        with suppress(OSError):  # A file that has gone is dealt with when it is read.
-            status = os.stat(self.path_of(file.name))
-            if not _is_unchanged(file, status):
-                self._record(file.name, status)
-                return True
-        return False
+        self.looked_at = time.monotonic()
+        has_changed = self._record(file.name)
+        self._write()
+        return has_changed
 
-    def forget_removed(self) -> None:
-        """Remove the records of files that were read and have gone.
+    def put(self, file: FileRecord) -> None:
+        """Write a file's record."""
+        self._note(file)
+        self._write()
 
-        A folder that cannot be listed, or is empty, may only be unmounted. Its records stay.
-        """
-        if not self._is_mounted():
-            return
-        for names in self._files.done_names(self._feed, _FILES_PER_TRANSACTION):
-            with self._history.transaction():
-                for name in names:
-                    if not os.path.lexists(self.path_of(name)):
-                        self._files.remove(self._feed, name)
+    def _report(self, errors: list[OSError], found: list[str], others: list[str]) -> None:
+        sentences = []
+        if errors:
+            name = os.path.basename(errors[-1].filename or self._root)
+            sentences.append(f"{name} cannot be read: {errors[-1].strerror}.")
+        if others and (unexplained := without_sidecars(others, found)):
+            sentences.append(f"It leaves out {describe_others(unexplained)}.")
+        if self._feed.learnt_until is None and self._seem_copied_without_times():
+            sentences.append(_UNDATED)
+        text = printable(" ".join(sentences)) or None
+        # A folder that has had images may be empty for a while, but for a file of notes.
+        has_only_others = bool(others) and not self._feed.images
+        if not found and (errors or has_only_others):
+            self.problem, self.remark = text, None
+        else:
+            self.problem, self.remark = None, text
 
-    def _is_mounted(self) -> bool:
-        try:
-            with os.scandir(self._root) as entries:
-                return any(entries)
-        except OSError:
+    def _seem_copied_without_times(self) -> bool:
+        """Return whether the feed's first files state no time, and were changed faster than cameras write."""
+        first = self._files.first(self._feed.id, _FILES_TO_SEEM_COPIED)
+        if len(first) < _FILES_TO_SEEM_COPIED or any(file.is_dated for file in first):
             return False
+        return np.ptp([file.time for file in first]) < len(first) * _SHORTEST_REAL_GAP
 
-    def _record(self, name: bytes, status: os.stat_result) -> None:
-        known = self._files.get(self._feed, name)
-        if known is not None and _is_unchanged(known, status):
-            return
-        checksum = self._checksum(name, status.st_size)
-        if known is None and self._follow_move(name, status, checksum):
-            return
+    def _sweep(self, found: list[str]) -> None:
+        """Mark the files that have gone, and forget those that went long ago."""
+        self._next_sweep = time.monotonic() + _SWEEP_INTERVAL
+        gone = set(self._files.present_names(self._feed.id)) - set(map(os.fsencode, found))
+        with self._history.transaction():
+            for name in gone:
+                self._files.mark_missing(self._feed.id, name, time.time())
+            if found:  # An empty folder may only be unmounted.
+                self._files.forget(self._feed.id, missing_before=time.time() - _REMEMBERED_FOR)
+
+    def _record(self, name: bytes) -> bool:
+        """Note a file that is new, has changed or has come back, and return whether it is such."""
+        status = os.stat(self.path_of(name))
+        known = self._files.get(self._feed.id, name)
+        is_unchanged = known and (known.size, known.modified) == (status.st_size, status.st_mtime)
+        if known and is_unchanged and known.missing_since is None:
+            return False
+        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
+            raise OSError(0, "It is no regular file", self.path_of(name))
+        file = self._describe(name, status)
+        if known and file.missing_since is None:
+            if is_unchanged or copies.has_come_back(file, known):
+                file = copies.with_progress_of(file, known)
+            else:
+                file = self._as_changed(file, known)
+        if not file.is_done and file.offset < 0:
+            file = self._as_copy(file)
+        # A file that is out of reach must not lose what has been read of it.
+        if not (known and file.missing_since is not None):
+            self._note(file)
+        elif known.missing_since is None:
+            raise PermissionError(0, "It is out of reach", self.path_of(name))
+        return True
+
+    def _describe(self, name: bytes, status: os.stat_result) -> FileRecord:
+        """Return the record of a file as if it were new."""
+        path = self.path_of(name)
+        modified = times.from_timestamp(status.st_mtime, self._options.timezone)
+        # The folders above a watched one say nothing of an image's time, but may date a recording.
+        dated_path = path if is_video(path) else os.fsdecode(name)
+        named = time_in(dated_path, self._options.time_format, self._options.timezone)
         file = FileRecord(
-            feed=self._feed,
+            feed=self._feed.id,
             name=name,
             size=status.st_size,
             modified=status.st_mtime,
-            checksum=checksum,
+            checksum=0,
             seen=time.time(),
-            time=self._time_of(name, status),
+            time=fullest(named, np.nan, modified),
+            is_dated=named.is_exact,
         )
-        if known is not None:
-            file = self._with_progress(file, known)
-        self._files.put(file)
+        try:
+            file = replace(file, checksum=self._checksum(name, file.size))
+            content = None if is_video(path) else Path(path).read_bytes()
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            return replace(file, problem=error.strerror, missing_since=time.time())
 
-    def _with_progress(self, file: FileRecord, before: FileRecord) -> FileRecord:
+        if content is None:
+            with suppress(ValueError):  # A file that cannot be decoded is dealt with in its turn.
+                file = replace(file, time=Video(path).start(named, self._options.timezone))
+            return file
+        file = replace(file, digest=xxhash.xxh3_64_intdigest(content) >> 1)
+        embedded = np.nan if named.is_exact else _time_in_header(content)
+        if np.isfinite(embedded):
+            return replace(file, time=embedded, is_dated=True)
+        return file
+
+    def _as_changed(self, file: FileRecord, before: FileRecord) -> FileRecord:
         """Return the new record of a changed file, with whatever was read of it that still counts.
 
         A video that has only grown goes on from where it was read to. An image that is written anew, as
-        latest.jpg is, is a new image, unless it was read without a problem and its time is the same.
+        latest.jpg is, is a new image. But one that keeps its time has only been touched or edited, unless it
+        is another picture from the feed's last hour.
         """
         if is_video(os.fsdecode(file.name)):
             was_begun = before.offset >= 0
@@ -126,58 +229,52 @@ class FolderListing:
                 return replace(file, time=before.time, offset=before.offset)
             return file
         was_read = before.is_done and not before.problem
-        return replace(file, is_done=was_read and file.time == before.time)
+        is_recent = file.time >= (self._feed.last_time or 0) - _REPEATED_HOUR
+        is_other_picture = is_recent and not copies.have_same_content(file, before)
+        return replace(file, is_done=was_read and file.time == before.time and not is_other_picture)
+
+    def _as_copy(self, file: FileRecord) -> FileRecord:
+        """If a file shows the same moment as a known one, see that only one of the two is read."""
+        stored = self._files.look_alikes(file, _MOST_LOOK_ALIKES)
+        alike = {each.name: each for each in stored}
+        for name in self._unwritten_names[file.checksum][-_MOST_LOOK_ALIKES:]:
+            alike[name] = self._unwritten[name]
+        candidates = [self._unwritten.get(name, each) for name, each in alike.items()]
+        original = copies.original_of(file, candidates, self._has_gone)
+        if original is None:
+            return file
+        if original.is_dated and not file.is_dated:
+            return replace(file, is_done=True)
+        self._note(replace(original, is_done=True, problem=None))
+        return copies.with_progress_of(file, original)
+
+    def _has_gone(self, file: FileRecord) -> bool:
+        return not os.path.lexists(self.path_of(file.name))
 
     def _checksum(self, name: bytes, size: int) -> int:
         """Return a checksum from the middle of a file's first `size` bytes, which stays as a video grows."""
-        try:
-            with open(self.path_of(name), "rb") as file:
-                file.seek(size // 2)
-                return zlib.crc32(file.read(min(size // 4, _CHECKSUM_BYTES)))
-        except OSError:
-            return 0
+        with open(self.path_of(name), "rb") as file:
+            file.seek(size // 2)
+            return zlib.crc32(file.read(min(size // 4, _CHECKSUM_BYTES)))
 
-    def _follow_move(self, name: bytes, status: os.stat_result, checksum: int) -> bool:
-        """If a new file is a known one that has left its place, give it that record, and return True."""
-        look_alikes = self._files.names_with(
-            self._feed,
-            size=status.st_size,
-            modified=status.st_mtime,
-            checksum=checksum,
-            limit=_MOST_LOOK_ALIKES,
-        )
-        for old_name in look_alikes:
-            if not os.path.lexists(self.path_of(old_name)):
-                self._files.rename(self._feed, old_name, name)
-                return True
-        return False
+    def _note(self, file: FileRecord) -> None:
+        self._unwritten[file.name] = file
+        self._unwritten_names[file.checksum].append(file.name)
 
-    def _time_of(self, name: bytes, status: os.stat_result) -> float:
-        """Return a file's feed time: from its name or its content, else that of its last change."""
-        path = Path(self.path_of(name))
-        in_name = times.from_path(os.fsdecode(name))
-        name_has_time_of_day = in_name % times.DAY > 0
-        in_header = np.nan
-        with suppress(Exception):  # A file that cannot be read is dealt with in its turn.
-            if is_video(path):
-                video = Video(path)
-                with video.opened() as container:
-                    return video.start(container)
-            if not name_has_time_of_day:
-                in_header = read_header(path.read_bytes()).metadata.time
-        stated = float(times.finest(np.array(in_name), np.array(in_header)))
-        modified = times.from_timestamp(status.st_mtime)
-        if not np.isfinite(stated):
-            return modified
-        is_only_a_date = stated % times.DAY == 0 and np.isnan(in_header)
-        if is_only_a_date and modified // times.DAY == stated // times.DAY:
-            return modified
-        return stated
+    def _write(self) -> None:
+        files = list(self._unwritten.values())
+        self._unwritten.clear()
+        self._unwritten_names.clear()
+        if files:
+            with self._history.transaction():
+                if self.is_abandoned:
+                    raise InterruptedError("Another listing may have taken this one's place.")
+                for file in files:
+                    self._files.put(file)
 
 
-def _is_image_or_video(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() in SUFFIXES or is_video(name)
-
-
-def _is_unchanged(file: FileRecord, status: os.stat_result) -> bool:
-    return file.size == status.st_size and file.modified == status.st_mtime
+def _time_in_header(content: bytes) -> float:
+    try:
+        return read_header(content).metadata.time
+    except Exception:  # A file that cannot be decoded is dealt with in its turn.
+        return np.nan

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,7 +31,7 @@ _FEED_METRICS = (
     _FeedMetric(
         CounterMetricFamily,
         "abn_drift_dropped_frames",
-        "A stream's sampled frames that found no room",
+        "A stream's sampled frames that found no room, or were broken",
         lambda feed: feed.record.dropped,
     ),
     _FeedMetric(
@@ -61,10 +62,12 @@ _FEED_METRICS = (
 
 
 @contextmanager
-def serving(folder: Path, host: str, port: int) -> Iterator[None]:
+def serving(
+    folder: Path, host: str, port: int, is_storage_failing: Callable[[], bool]
+) -> Iterator[None]:
     """Serve a state folder's metrics from a thread, until the block ends."""
     registry = CollectorRegistry()
-    registry.register(_HistoryCollector(folder))  # type: ignore[arg-type]
+    registry.register(_HistoryCollector(folder, is_storage_failing))  # type: ignore[arg-type]
     server, _ = start_http_server(port, host, registry)
     try:
         yield
@@ -76,13 +79,15 @@ def serving(folder: Path, host: str, port: int) -> Iterator[None]:
 class _HistoryCollector:
     """Opens the history for each scrape, since each is answered in a thread of its own."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_storage_failing: Callable[[], bool]) -> None:
         self._folder = folder
+        self._is_storage_failing = is_storage_failing
 
     def collect(self) -> Iterator[Metric]:
         with History(self._folder) as history, history.snapshot():
             feeds = summarise_feeds(history)
             unsent = history.outbox.count_waiting()
+            unconfirmed = sum(each.due == math.inf for each in history.outbox.failed())
         for metric in _FEED_METRICS:
             family = metric.kind(metric.name, metric.meaning, labels=["feed"])
             for feed in feeds:
@@ -90,6 +95,14 @@ class _HistoryCollector:
             yield family
         yield _states(feeds)
         yield GaugeMetricFamily("abn_drift_unsent_announcements", "Those that wait", unsent)
+        yield GaugeMetricFamily(
+            "abn_drift_unconfirmed_announcements", "Those that got no answer", unconfirmed
+        )
+        yield GaugeMetricFamily(
+            "abn_drift_storage_failing",
+            "1 while the state folder cannot be written",
+            float(self._is_storage_failing()),
+        )
 
 
 def _states(feeds: list[FeedSummary]) -> Metric:

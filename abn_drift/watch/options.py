@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from ..images.names import TimeFormat
+
+DEFAULT_FPS = 1.0
 
 
 class Span(NamedTuple):
@@ -12,6 +18,9 @@ class Span(NamedTuple):
 
     seconds: float = 0.0
     images: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.images} images" if self.images else f"{self.seconds:.0f} s"
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,8 @@ class Options:
     ----------
     keep : float
         In seconds.
+    timezone : tzinfo, optional
+        That of the cameras' clocks.
     model : dict
         `ABNDrift`'s arguments for a user's model: `model`, `task` and `output`.
     images : bool
@@ -35,6 +46,8 @@ class Options:
     learn: Span | None = None
     fps: float | None = None
     once: bool = False
+    time_format: TimeFormat | None = None
+    timezone: tzinfo | None = None
     model: dict[str, Any] = field(default_factory=dict)
     detector: Path | None = None
     allow_pickle: bool = False

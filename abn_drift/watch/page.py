@@ -72,7 +72,7 @@ def write(history: History, path: Path, images: bool = True) -> None:
         sections = [_section(history, feed, illustrated) for feed in summarise_feeds(history)]
     counts = Counter(section.summary.state for section in sections)
     page = _TEMPLATES.get_template("page.html").render(
-        title=_title(counts),
+        title=_title(sections),
         counts=counts,
         sections=sections,
         made=from_timestamp(time.time()),
@@ -82,13 +82,13 @@ def write(history: History, path: Path, images: bool = True) -> None:
     replace_file(path, page.encode(errors="backslashreplace"))
 
 
-def _title(counts: Counter[str]) -> str:
-    troubled = counts["fault"] + counts[SILENT] + counts["changed"]
+def _title(sections: list[_FeedSection]) -> str:
+    troubled = sum(section.summary.open_incidents > 0 for section in sections)
     if troubled == 0:
         return "No incident is open"
-    noun = "feed" if counts.total() == 1 else "feeds"
+    noun = "feed" if len(sections) == 1 else "feeds"
     verb = "needs" if troubled == 1 else "need"
-    return f"{troubled} of {counts.total()} {noun} {verb} a look"
+    return f"{troubled} of {len(sections)} {noun} {verb} a look"
 
 
 def _section(history: History, feed: FeedSummary, illustrated: set[str]) -> _FeedSection:

@@ -13,7 +13,8 @@ from ..recording.recorder import SessionRecorder
 from ..signals.encoder import Encoder
 from ..signals.table import Signals
 from ..store.history import FeedRecord, History
-from .frames import Frame
+from .frames import Frame, FrameReader
+from .log import LOG
 from .thumbnails import FeedThumbnails, make_thumbnail
 
 _SHARE_OF_CLIP = 0.1  # In a short video, a fault that lasts for this share of it is long enough.
@@ -22,13 +23,13 @@ _SHARE_OF_CLIP = 0.1  # In a short video, a fault that lasts for this share of i
 class Recorder:
     """Passes frames to a `SessionRecorder`, and illustrates the incidents, in the caller's transaction.
 
-    `video_seconds` is the duration of the feed's source, if that is one video file.
+    The `reader` tells the duration of the feed's source, if that is one video file.
     """
 
-    def __init__(self, history: History, feed: FeedRecord, video_seconds: float | None) -> None:
-        self._shortest_fault = min(SHORTEST_FAULT, _SHARE_OF_CLIP * (video_seconds or np.inf))
+    def __init__(self, history: History, feed: FeedRecord, reader: FrameReader) -> None:
+        self._reader = reader
         self._feed = feed
-        self._recorder = SessionRecorder(history, feed)
+        self._recorder = SessionRecorder(history, feed, LOG)
         self._thumbnails = FeedThumbnails(history, feed.id)
 
     def push(
@@ -38,11 +39,11 @@ class Recorder:
         # A file that comes late is tested when it comes, so that the session's time never runs backwards.
         now = self._feed.last_time
         assert now is not None
-        session.pace.shortest_fault = self._shortest_fault
-        is_file = isinstance(frame.picture, str)
-        recorded = self._recorder.push(session, signals, encoder, is_file)
+        video_seconds = self._reader.video_seconds or np.inf
+        session.pace.shortest_fault = min(SHORTEST_FAULT, _SHARE_OF_CLIP * video_seconds)
+        recorded = self._recorder.push(session, signals, encoder, frame.is_image_file)
         if recorded or session.has_just_checked:
-            with suppress(ValueError, FileNotFoundError):  # The file has gone since it was read.
+            with suppress(ValueError):  # A user's function may take what cannot be shown.
                 self._thumbnails.add_latest(now, make_thumbnail(frame.picture))
         for event, incident, _ in recorded:
             if isinstance(event, Opened):

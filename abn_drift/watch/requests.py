@@ -17,15 +17,16 @@ from filelock import Timeout
 from ..online.session import Session
 from ..store.history import SILENT, FeedRecord, History
 from ..store.sessions import SessionStore
+from .addresses import of_url, with_own_names
 from .log import LOG
-from .state_folder import lock_of
+from .state_folder import lock_of, upgrade
 
 _PATIENCE = 120  # Seconds for which the command waits for its answer.
 _POLL = 0.2  # Seconds between its looks for one.
 
 
 def ask(folder: Path, name: str) -> str:
-    """Have the present view of the named feed accepted, and return the answer for the user.
+    """Have the present view of a feed accepted, given its name or URL, and return the answer for the user.
 
     Raises
     ------
@@ -36,7 +37,11 @@ def ask(folder: Path, name: str) -> str:
     """
     with History(folder) as history:
         with history.snapshot():
-            ids = {feed.name: feed.id for feed in history.feeds.all()}
+            feeds = history.feeds.all()
+        if "://" in name:
+            tags = {feed.name: feed.address_tag for feed in feeds}
+            name = with_own_names([of_url(name)], tags)[0].name
+        ids = {feed.name: feed.id for feed in feeds}
         if name not in ids:
             raise ValueError(
                 f"Expected the name of a feed, one of {sorted(ids)}. Pass one of those."
@@ -107,7 +112,7 @@ def _wait_for_answer(history: History, folder: Path, request_id: int) -> str:
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
         with suppress(Timeout), lock_of(folder).acquire(timeout=_POLL):
-            history.upgrade()
+            upgrade(history)
             answer_all(history, partial(accept_stored, history))
         request = history.requests.get(request_id)
         if request is None:  # A `watch` that started at the last moment took it for abandoned.

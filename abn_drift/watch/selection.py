@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..calibration.infer import MIN_DISTINCT_IMAGES
+from ..images import pictures
+from ..images.files import common_form
 from ..images.times import DAY
 from ..online.screening import find_oddities
 from ..recording.encoders import PixelEncoder
@@ -35,20 +38,26 @@ def select_frames(
     incidents: Sequence[Incident],
     encoder: PixelEncoder | None,
 ) -> Selection:
-    """Leave out the frames of the feed's `incidents`, and then the days and frames that are plainly odd.
+    """Leave out the frames that cannot be learnt, those of the feed's `incidents`, and the plainly odd ones.
 
     Raises a `ValueError` if too few are left.
     """
     when = np.array(times)
-    is_kept = np.ones(len(when), bool)
+    kinds = [_kind_of(path) for path in paths]
+    counts = Counter(filter(None, kinds))
+    usual_kinds = [kind for kind, _ in counts.most_common(1)]
+    is_kept = np.array([kind in usual_kinds for kind in kinds])
     reasons = []
+    if not is_kept.all():
+        reasons.append(_describe_frames(when[~is_kept], "are damaged or have another depth"))
+    n_usable = is_kept.sum()
     for incident in incidents:
         is_within = _is_spoilt_by(incident, when) & is_kept
         if is_within.any():
             is_kept &= ~is_within
             relation = "before" if incident.accepted else "of"
             reasons.append(f"the {is_within.sum()} frames {relation} incident {incident.id}")
-    if reasons and is_kept.sum() < MIN_DISTINCT_IMAGES:
+    if not is_kept.any() or is_kept.sum() < min(n_usable, MIN_DISTINCT_IMAGES):
         raise ValueError(
             f"Expected at least {MIN_DISTINCT_IMAGES} frames without a fault, got {is_kept.sum()}. "
             "Mend the camera, or accept its view."
@@ -61,7 +70,7 @@ def select_frames(
         is_kept[kept[odd.is_odd]] = False
         reasons += [f"{format_time(day).split()[0]} ({kind})" for day, kind in odd.days.items()]
         if len(odd.frames):
-            reasons.append(_describe_frames(when[kept[odd.frames]]))
+            reasons.append(_describe_frames(when[kept[odd.frames]], "show something else"))
 
     left_out = f"Learning left out {'; '.join(reasons)}." if reasons else None
     return Selection(
@@ -79,7 +88,16 @@ def _is_spoilt_by(incident: Incident, times: np.ndarray) -> np.ndarray:
     return is_long & (times >= incident.start) & (times < end)
 
 
-def _describe_frames(times: np.ndarray) -> str:
+def _kind_of(path: Path) -> tuple[np.dtype, int] | None:
+    """Return what a reference's frames must share, which is their type and any further bands, or None."""
+    try:
+        pixels, _ = pictures.load(path, common_form([path]))
+    except ValueError:
+        return None
+    return pixels.dtype, max(pixels.shape[3], 3)
+
+
+def _describe_frames(times: np.ndarray, fault: str) -> str:
     named = ", ".join(format_time(time) for time in times[:_NAMED_FRAMES])
     more = " and later" if len(times) > _NAMED_FRAMES else ""
-    return f"{len(times)} frame(s) that show something else, at {named}{more}"
+    return f"{len(times)} frame(s) that {fault}, at {named}{more}"

@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 import time
-from datetime import timedelta
+from datetime import timedelta, tzinfo
 
 from ..images import times
 from ..store.history import SILENT, FeedRecord, History, IncidentDescription
+from .clock import FILES_TO_CONFIRM_A_LEAP, is_corrected
+from .gaps import LASTING, MARGIN, longest_normal_gap, silence_limit
 from .thumbnails import FeedThumbnails
 
-# So many files must confirm a leap of the camera's clock. Fewer, at a feed's start, may be misdated.
-FILES_TO_CONFIRM_A_LEAP = 3
-
-_SHORTEST_SILENCE = 60.0  # Seconds.
-_MARGIN = 2  # A feed is silent after so many of its usual gaps.
-_YOUNG_MARGIN = 24  # The same for a feed of only a few days, which may not have shown a night yet.
-_LONG_WEEKEND = 3.5 * times.DAY  # The gap that is allowed while a feed's own gaps are not known.
-_FEWEST_IMAGES = 4  # With fewer, a feed's usual gap is not known.
 _GAP_LEARNING = 15 * times.DAY  # For so long every gap counts as usual. It holds two weekends.
 # Of a remembered gap, so that the usual one follows the night's length.
 _HALF_LIFE = 60 * times.DAY
 # So many outages of about one length, within `_GAP_LEARNING`, are the new usual gap.
 _RECURRING = 3
-
-
-def longest_normal_gap(feed: FeedRecord) -> float:
-    """Return the seconds between two images beyond which there was an outage, or a clock is wrong."""
-    return max(_LONG_WEEKEND, _MARGIN * feed.usual_gap)
 
 
 class SilenceTracker:
@@ -44,36 +33,54 @@ class SilenceTracker:
     fps : float
         How many frames a second are taken from a live stream.
     is_video_file : bool, default=False
-        Whether the source is one video file, which is never silent.
+        Whether the source is one video file, which is never silent for want of images.
+    zone : tzinfo, optional
+        That of the camera's clock, if it is known.
     """
 
     def __init__(
-        self, history: History, feed: FeedRecord, fps: float, is_video_file: bool = False
+        self,
+        history: History,
+        feed: FeedRecord,
+        fps: float,
+        is_video_file: bool = False,
+        zone: tzinfo | None = None,
     ) -> None:
         self._incidents = history.incidents
         self._thumbnails = FeedThumbnails(history, feed.id)
         self._feed = feed
         self._fps = fps
         self._is_recording = is_video_file
+        self._zone = zone
         self._listening_since = time.time()
+        self._failing_since: float | None = None
         self._is_open = self._incidents.open_id(feed.id, SILENT) is not None
 
     def limit(self, is_live: bool) -> float:
         """Return the seconds without an image after which the feed is silent."""
-        feed = self._feed
         if is_live:
-            return max(_SHORTEST_SILENCE, _MARGIN * feed.usual_gap, _MARGIN / self._fps)
-        has_gaps = feed.images >= _FEWEST_IMAGES and feed.usual_gap > 0
-        is_gap_known = has_gaps and feed.learnt_until is not None
-        limit = max(_SHORTEST_SILENCE if is_gap_known else _LONG_WEEKEND, _MARGIN * feed.usual_gap)
-        age = (feed.last_time or 0) - (feed.first_time or 0)
-        if age < _LONG_WEEKEND:
-            limit = max(limit, min(_YOUNG_MARGIN * feed.usual_gap, times.DAY))
-        return limit
+            return max(LASTING, MARGIN * self._feed.usual_gap, MARGIN / self._fps)
+        return silence_limit(self._feed)
 
-    def is_overdue(self, is_live: bool) -> bool:
-        """Return whether an incident is due. This machine's clock decides, since the camera's may differ."""
-        if self._is_open or self._is_recording:
+    @property
+    def is_open(self) -> bool:
+        """Whether the feed has an open incident of silence."""
+        return self._is_open
+
+    def is_overdue(self, is_live: bool, problem: str | None = None) -> bool:
+        """Return whether an incident is due. This machine's clock decides, since the camera's may differ.
+
+        A folder that has a lasting `problem` need not be waited for. A stream's limit is short anyway.
+        """
+        if problem is None:
+            self._failing_since = None
+        elif self._failing_since is None:
+            self._failing_since = time.time()
+        if self._is_open:
+            return False
+        if not is_live and self._failing_since and time.time() - self._failing_since > LASTING:
+            return True
+        if self._is_recording:
             return False
         waiting_since = self._feed.arrived_at or self._listening_since
         if is_live:  # What a stream sent while nobody listened is not known.
@@ -84,7 +91,10 @@ class SilenceTracker:
         """Open an incident of silence from the last image on. `problem` is the source's, if it has one."""
         start = self._feed.last_time
         if start is None:
-            start = times.from_timestamp(self._listening_since)
+            start = times.from_timestamp(self._listening_since, self._zone)
+        waited = self.limit(is_live)
+        if problem is not None:
+            waited = min(waited, time.time() - (self._feed.arrived_at or self._listening_since))
         description = IncidentDescription(
             status="unknown",
             cause_kind=SILENT,
@@ -94,7 +104,7 @@ class SilenceTracker:
             harm_level="unclear",
         )
         incident = self._incidents.open(
-            self._feed, SILENT, description, start=start, noticed=start + self.limit(is_live)
+            self._feed, SILENT, description, start=start, noticed=start + waited
         )
         # The last image has the time of the start, and is to count as one from before it.
         self._thumbnails.illustrate(incident, start + 1e-3)
@@ -111,8 +121,14 @@ class SilenceTracker:
         archive, that incident is both opened and ended.
         """
         feed = self._feed
+        self._failing_since = None
+        if feed.last_time is not None and is_corrected(feed.last_time, taken):
+            self._set_back_to(taken)
         last = taken if feed.last_time is None else feed.last_time
-        elapsed = self._move_first_time(taken, max(times.between(last, taken), 0))
+        elapsed = max(taken - last, 0)
+        if elapsed > self.limit(is_live):
+            elapsed = max(times.shortest_between(last, taken, self._zone), 0)
+        elapsed = self._move_first_time(taken, elapsed)
         gap = 0.0 if is_live else elapsed  # A stream's gaps count only while it is being watched.
         can_open = not (self._is_open or self._is_recording)
         if can_open and gap > self.limit(is_live):
@@ -129,6 +145,16 @@ class SilenceTracker:
         feed.usual_gap, feed.longest_gap = sorted(gaps)[-2:]
         feed.last_time = max(last, taken)
         feed.arrived_at = time.time()
+
+    def _set_back_to(self, taken: float) -> None:
+        """Move the feed's times from a wrong date to that of an image."""
+        feed = self._feed
+        assert feed.first_time is not None
+        assert feed.last_time is not None
+        feed.first_time = min(feed.first_time, taken)
+        if feed.learnt_until is not None:
+            feed.learnt_until = min(feed.learnt_until, taken)
+        feed.last_time = taken
 
     def _move_first_time(self, taken: float, elapsed: float) -> float:
         """Set the time from which learning counts, and return how many of the `elapsed` seconds count."""
@@ -156,8 +182,8 @@ class SilenceTracker:
         similar_outages = self._incidents.count_lasting(
             feed.id,
             SILENT,
-            shortest=gap / _MARGIN,
-            longest=gap * _MARGIN,
+            shortest=gap / MARGIN,
+            longest=gap * MARGIN,
             ended_after=taken - _GAP_LEARNING,
         )
         return [gap, gap] if similar_outages >= _RECURRING else []
@@ -165,11 +191,10 @@ class SilenceTracker:
     def _cause(self, problem: str | None) -> str:
         if self._feed.last_time is None:
             cause = f"{SILENT}: no image has come"
+        elif problem:
+            cause = f"{SILENT}: no more images come"
         else:
             cause = f"{SILENT}: no image for far longer than its usual gaps"
-        rounded_seconds = int(float(f"{self._feed.usual_gap:.2g}"))
-        if rounded_seconds:
-            cause += f" of about {timedelta(seconds=rounded_seconds)}"
-        if problem:
-            cause += f". {problem.rstrip('.')}"
-        return cause
+            if rounded_seconds := int(float(f"{self._feed.usual_gap:.2g}")):
+                cause += f" of about {timedelta(seconds=rounded_seconds)}"
+        return f"{cause}. {problem.rstrip('.')}" if problem else cause

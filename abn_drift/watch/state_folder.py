@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..atomic import make_folder
-from ..store.history import FILE, VERSION, History
-from .log import LOG
+from ..atomic import PRIVATE_FILE, PRIVATE_FOLDER, make_folder
+from ..store.history import FILE, NEW_FILE, History
 
 _LOCK_FILE = "watch.lock"
 _LOCK_TIMEOUT = 3  # Seconds. An `accept` may be holding the lock for a moment.
+_HISTORY_TIMEOUT = 2  # Seconds for which a locked history is waited for, before a signal is heeded.
 
 
 def lock_of(folder: Path) -> FileLock:
@@ -23,12 +23,13 @@ def lock_of(folder: Path) -> FileLock:
 
 @contextmanager
 def held_history(folder: Path) -> Iterator[History]:
-    """Lock a new or an earlier state folder, and give its history, brought to the present version."""
+    """Lock a new or an earlier state folder, and give its history, once that has been found whole."""
     if not _is_usable(folder):
         raise FileExistsError(
-            f"Expected --state to be new, empty or an earlier watch's, but {folder} holds something else."
+            f"Expected --state to be new, empty or an earlier watch's, but {folder} holds something else, "
+            f"and no {FILE}. Restore that, or choose another folder."
         )
-    make_folder(folder)
+    make_folder(folder, PRIVATE_FOLDER)
     lock = lock_of(folder)
     try:
         held = lock.acquire(timeout=_LOCK_TIMEOUT)
@@ -36,12 +37,28 @@ def held_history(folder: Path) -> Iterator[History]:
         raise OSError(
             f"Another watch is using {folder}. Stop it, or give this one its own --state."
         ) from None
-    with held, History(folder, create=True) as history:
-        found = history.version
-        history.upgrade()
-        if found != VERSION:
-            LOG.info("The history was migrated from version %d to %d.", found, VERSION)
-        yield history
+    with held:
+        if not (folder / FILE).exists():
+            _make_private(folder)
+        with History(folder, create=True, patience=_HISTORY_TIMEOUT) as history:
+            history.require_whole()
+            yield history
+
+
+def upgrade(history: History) -> None:
+    """Bring a history to the present version. The caller holds the lock.
+
+    Version 1 let every user read the folder. A later one is left as its owner has set it.
+    """
+    if history.version == 1:
+        _make_private(history.folder)
+    history.upgrade()
+
+
+def _make_private(folder: Path) -> None:
+    for path in [folder, *folder.glob(f"{FILE}*")]:
+        with suppress(PermissionError):  # A volume may belong to another user.
+            path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
 
 
 def _is_usable(folder: Path) -> bool:
@@ -50,4 +67,6 @@ def _is_usable(folder: Path) -> bool:
         return False
     if (folder / FILE).exists():
         return True
-    return all(path.name in (_LOCK_FILE, "lost+found") for path in folder.glob("*"))
+    return all(
+        path.name.startswith((_LOCK_FILE, NEW_FILE, "lost+found")) for path in folder.glob("*")
+    )

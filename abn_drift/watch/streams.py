@@ -1,59 +1,67 @@
-"""Reading the frames of a stream at a URL."""
+"""Reading the frames of a stream, a recording or a snapshot at a URL."""
 
 from __future__ import annotations
 
+import io
 import queue
 import threading
 import time
 from typing import Any
 
 from ..images import times
-from ..images.video import duration, open_container, pyav, reason, sampled
+from ..images.decoding import as_picture, duration, open_container, pyav, reason, sampled
+from ..images.files import count_values
+from ..images.held import EncodedPicture
 from ..store.history import FeedRecord
 from .frames import Frame, FrameReader
+from .options import DEFAULT_FPS, Options
+from .snapshots import HttpCamera
 
-_TIMEOUT = 15.0  # Seconds without a byte, after which a connection counts as lost.
+_TIMEOUT = 15.0  # Seconds without a picture, after which a connection counts as lost.
 # Seconds before reconnecting. The wait doubles while connections keep failing.
 _FIRST_WAIT = 1.0
 _LONGEST_WAIT = 30.0
+_TRIES_OF_ONE_LOOK = 3  # With `--once`, so many connections may fail.
 _SHORTEST_RECORDING = 0.1  # Seconds. FFmpeg gives a single picture the length of one frame.
 _QUEUE_SIZE = 4  # Decoded frames are held at their full size, so only a few may wait.
 # Seconds for which a live frame waits for room, since a camera does not wait.
 _QUEUE_PATIENCE = 1.0
 _FRAMES_OF_ONE_LOOK = 12  # With `--once`, so many are taken from a live stream.
+# RTSP comes over TCP, which loses no packet, unless the camera offers only UDP.
+_OPTIONS = {"rtsp_flags": "prefer_tcp"}
 
 
 class StreamReader(FrameReader):
-    """Decodes a URL in a thread of its own, and reconnects whenever the connection is lost.
+    """Reads a URL in a thread of its own, and connects again whenever the connection ends.
 
-    A live stream's frames get the time at which they arrive. A recording is read to its end, and goes on
-    from the feed's `offset` after a restart. A URL that gives one picture is asked again for each frame.
+    A live stream's frames get the time at which they arrive. A URL that gives one picture is asked again for
+    each frame. A recording is read to its end, and goes on from the feed's `offset` after a restart. But if
+    the feed has been live, a recording is only what its encoder has left behind, and is not read.
 
     Parameters
     ----------
     url : str
-        Anything that FFmpeg reads. It may hold a password, and is never shown.
-    fps : float
-        How many frames to take from each second.
-    once : bool
-        Whether to stop at the first failure, and after one window of a live stream's frames.
+        An HTTP address, or anything that FFmpeg reads. It may hold a password, and is never shown.
     feed : FeedRecord
         The feed's record, whose `dropped` and `offset` the reader keeps up to date.
+    options : Options
     """
 
-    def __init__(self, url: str, fps: float, once: bool, feed: FeedRecord) -> None:
-        self.fps = fps
+    def __init__(self, url: str, feed: FeedRecord, options: Options) -> None:
+        self.fps = options.fps or DEFAULT_FPS
         self.is_live = True  # Until the URL turns out to be a recording.
         pyav()  # If it is missing, that is said now, and not as a problem of the stream.
         self._url = url
-        self._once = once
+        self._camera = HttpCamera(url, _TIMEOUT) if url.lower().startswith("http") else None
+        self._options = options
         self._feed = feed
         self._frames: queue.Queue[Frame] = queue.Queue(_QUEUE_SIZE)
         self._closed = threading.Event()
         self._dropped_before = feed.dropped
-        self._recording_start = feed.first_time if feed.first_time is not None else _now()
-        # The decoding thread changes these, and never touches the feed's record.
-        self._decoded = 0
+        self._recording_start = feed.first_time if feed.first_time is not None else self._now()
+        # The reading thread changes these, and never changes the feed's record.
+        self._has_been_live = feed.images > 0 and feed.offset < 0
+        self._received = 0
         self._dropped = 0
         self._offset = feed.offset
         self._thread = threading.Thread(
@@ -63,80 +71,116 @@ class StreamReader(FrameReader):
 
     @property
     def is_drained(self) -> bool:
-        """Whether decoding has ended, and every frame has been taken."""
+        """Whether reading has ended, and every frame has been taken."""
         return not self._thread.is_alive() and self._frames.empty()
 
     def take(self, count: int) -> list[Frame]:
-        """Return the frames that have been decoded, and count those that were dropped."""
+        """Return the frames that have come, and count those that were dropped."""
         self._feed.dropped = self._dropped_before + self._dropped
         return [self._frames.get() for _ in range(min(count, self._frames.qsize()))]
 
     def mark_read(self, frame: Frame) -> None:
-        """Record how far a recording has been read."""
-        if frame.offset is not None:
-            self._feed.offset = frame.offset
-
-    def forget_removed(self) -> None:
-        """Do nothing, since a stream has no files."""
+        """Record how far a recording has been read, and count a picture that was of no use."""
+        if frame.picture is None:
+            self._dropped_before += 1
+            self._feed.dropped += 1
+        self._feed.offset = -1.0 if frame.offset is None else frame.offset
 
     def close(self) -> None:
-        """Tell the decoding thread to stop."""
+        """Tell the reading thread to stop."""
         self._closed.set()
 
+    @property
+    def _is_done(self) -> bool:
+        has_had_its_look = self._options.once and self.is_live
+        return self._closed.is_set() or (has_had_its_look and self._received >= _FRAMES_OF_ONE_LOOK)
+
     def _follow(self) -> None:
-        """Read the URL again and again, until it is finished or the reader is closed."""
+        """Read the URL again and again, until the reader is closed or has had its one look."""
         wait = _FIRST_WAIT
-        while not self._closed.is_set():
+        failures = 0
+        while not self._is_done:
             began = time.monotonic()
-            decoded_before = self._decoded
+            received_before = self._received
             try:
-                if self._read_connection():
-                    return
-                is_snapshot = self.is_live and self._decoded == decoded_before + 1
-                if is_snapshot:
-                    self._closed.wait(began + 1 / self.fps - time.monotonic())
-                    continue
-                self.problem = "The stream ended."
+                has_ended = self._read_connection()
             except Exception as error:  # Whatever it was, the camera may come back.
                 self.problem = f"The stream cannot be read: {reason(error)}."
-            if time.monotonic() - began > _TIMEOUT:
+            else:
+                is_snapshot = self.is_live and self._received == received_before + 1
+                if is_snapshot:
+                    wait = _FIRST_WAIT
+                    self._closed.wait(began + 1 / self.fps - time.monotonic())
+                    continue
+                if self._is_done or (has_ended and self._options.once):
+                    break
+                if not has_ended:
+                    self.problem = "The stream ended."
+            failures += 1
+            if self._options.once and failures == _TRIES_OF_ONE_LOOK:
+                break
+            if self._received > received_before and time.monotonic() - began > _TIMEOUT:
                 wait = _FIRST_WAIT
-            if self._once or self._closed.wait(wait):
-                return
+            self._closed.wait(wait)
             wait = min(2 * wait, _LONGEST_WAIT)
+        if self._camera is not None:
+            self._camera.close()
 
     def _read_connection(self) -> bool:
-        """Connect and read for as long as frames come. Return whether there is no need to reconnect."""
-        options = {"rtsp_transport": "tcp"}
-        with open_container(self._url, timeout=_TIMEOUT, options=options) as container:
-            length = duration(container)
-            self.is_live = length < _SHORTEST_RECORDING
-            self.problem = None
-            if self.is_live:
-                return self._read_live(container)
-            return self._read_recording(container, length)
+        """Connect, and read for as long as frames come. Return whether a recording was read to its end."""
+        if self._camera is not None:
+            with self._camera.ask() as answer:
+                if answer.is_multipart:
+                    with open_container(answer, mode="r", format="mpjpeg") as container:
+                        return self._read_video(container)
+                picture = answer.picture(_TIMEOUT)
+            if picture is not None:
+                self._take_snapshot(picture)
+                return False
+        with open_container(self._url, timeout=_TIMEOUT, options=_OPTIONS) as container:
+            return self._read_video(container)
 
-    def _read_live(self, container: Any) -> bool:
-        for _, image in sampled(container, self.fps, skip_broken=True, is_live=True):
-            self._decoded += 1
-            self._put(Frame(image, _now()), may_drop=not self._once)
-            has_enough = self._once and self._decoded >= _FRAMES_OF_ONE_LOOK
-            if has_enough or self._closed.is_set():
-                return True
-        return False
+    def _take_snapshot(self, picture: EncodedPicture) -> None:
+        try:
+            count_values(picture)
+        except ValueError as error:
+            self._dropped += 1
+            raise OSError(0, f"Its picture is broken, as {error.__cause__ or error}") from None
+        if not self._feed.has_video_snapshots:
+            self._take_live(picture)
+            return
+        with open_container(io.BytesIO(picture.data)) as container:
+            self._take_live(as_picture(next(container.decode(video=0))))
+
+    def _read_video(self, container: Any) -> bool:
+        length = duration(container)
+        if length < _SHORTEST_RECORDING:
+            for _, picture in sampled(container, self.fps, skip_broken=True, patience=_TIMEOUT):
+                self._take_live(picture)
+                if self._is_done:
+                    break
+            return False
+        return not self._has_been_live and self._read_recording(container, length)
+
+    def _take_live(self, picture: Any) -> None:
+        self.is_live = self._has_been_live = True
+        self._put(Frame(picture, self._now()), may_drop=not self._options.once)
 
     def _read_recording(self, container: Any, length: float) -> bool:
-        for offset, image in sampled(container, self.fps, self._offset, skip_broken=True):
-            self._decoded += 1
-            self._put(Frame(image, self._recording_start + offset, offset=offset), may_drop=False)
+        self.is_live = False
+        self.problem = None
+        for offset, picture in sampled(container, self.fps, self._offset, skip_broken=True):
+            self._put(Frame(picture, self._recording_start + offset, offset=offset), may_drop=False)
             self._offset = offset
-            if self._closed.is_set():
-                return True
+            if self._is_done:
+                break
         # The last frame that is sampled lies a little before the end. Further off, the download was cut.
         return self._offset >= length - max(2 / self.fps, 1)
 
     def _put(self, frame: Frame, may_drop: bool) -> None:
         """Queue a frame. If there is no room, wait for it, or drop the frame and count that."""
+        self.problem = None
+        self._received += 1
         while not self._closed.is_set():
             try:
                 self._frames.put(frame, timeout=_QUEUE_PATIENCE)
@@ -146,6 +190,5 @@ class StreamReader(FrameReader):
                     self._dropped += 1
                     return
 
-
-def _now() -> float:
-    return times.from_timestamp(time.time())
+    def _now(self) -> float:
+        return times.from_timestamp(time.time(), self._options.timezone)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import groupby
 from typing import Any
 
-from ..images.times import iso
-from ..store.history import OPENED, SILENT, FeedRecord, History, Incident
+from ..images.times import from_timestamp, iso
+from ..store.history import OPENED, SILENT, Announcement, FeedRecord, History, Incident
 from ..text import printable
+from .gaps import silence_limit
 
 STATES = ("fault", SILENT, "changed", "unknown", "learning", "normal")  # The worst first.
 # Seconds for which an unreadable file may only be unfinished, and is not reported.
 WRITING_TIME = 60
+_SHORTEST_LAPSE = 3600  # Seconds. Cron may start a watch no more often.
+_NAMED_INCIDENTS = 3
 
 
 @dataclass(frozen=True)
@@ -77,9 +82,27 @@ def as_text(history: History) -> str:
             for incident in history.incidents.of_feed(feed.record.id):
                 when = format_duration(incident)
                 lines.append(f"  {incident.id}  {when}  {incident.status}  {incident.cause}")
+        lines += undelivered(history)
     if not lines:
         return "No feed has been watched yet."
     return "\n".join(map(printable, lines))
+
+
+def undelivered(history: History) -> list[str]:
+    """Return a sentence for each recipient that has not taken its announcements."""
+    sentences = []
+    failed = sorted(history.outbox.failed(), key=_group_of)
+    for (target, is_unconfirmed), group in groupby(failed, _group_of):
+        announcements = list(group)
+        incidents = ", ".join(
+            dict.fromkeys(each.incident for each in announcements[-_NAMED_INCIDENTS:])
+        )
+        outcome = "may not have arrived" if is_unconfirmed else "could not be sent"
+        sentences.append(
+            f"{len(announcements)} announcement(s) to {target} {outcome}, of incident {incidents}. "
+            f"{announcements[-1].reason or ''}".strip()
+        )
+    return sentences
 
 
 def headline(incident: Incident, event: str) -> tuple[str, str]:
@@ -111,24 +134,41 @@ def format_time(feed_time: float) -> str:
     return iso(feed_time).replace("T", " ")
 
 
+def _group_of(announcement: Announcement) -> tuple[str, bool]:
+    return announcement.target, announcement.due == math.inf
+
+
 def _summarise(history: History, record: FeedRecord) -> FeedSummary:
     open_keys = history.incidents.open_keys(record.id)
+    note = record.note if record.is_watched else "The last watch left it out."
+    lapse = None if SILENT in open_keys or not record.is_watched else _lapse(record)
     if SILENT in open_keys:
         state = SILENT
     elif record.learnt_until is None and not open_keys:
         state = "learning"
-    elif record.status == "normal" and not record.is_watched:
+    elif record.status == "normal" and (lapse or not record.is_watched):
         state = "unknown"
     else:
         state = record.status
-    note = record.note if record.is_watched else "The last watch left it out."
     return FeedSummary(
         record=record,
         state=state,
-        notes=[text for text in (note, record.shortfall, record.left_out) if text],
+        notes=[text for text in (lapse, note, record.shortfall, record.left_out) if text],
         open_incidents=len(open_keys),
         unreadable_files=history.files.count_unreadable(record.id, time.time() - WRITING_TIME),
     )
+
+
+def _lapse(record: FeedRecord) -> str | None:
+    """Return a sentence if a feed's last image is older than a running `watch` would pass over in silence."""
+    if record.arrived_at is None:
+        return None
+    # The limit of a feed that has been learnt holds, since this opens no incident.
+    limit = max(silence_limit(replace(record, learnt_until=0.0)), _SHORTEST_LAPSE)
+    if time.time() - record.arrived_at <= limit:
+        return None
+    since = format_time(from_timestamp(record.arrived_at))
+    return f"Nothing has been tested since {since}, on this machine's clock. Is watch running?"
 
 
 def _feed_line(feed: FeedSummary) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from ..images import pictures
-from ..images.files import common_form
+from ..images.files import common_form, name_of
 from ..images.form import as_type
 from ..images.resize import resize, working_size
 from ..images.times import DAY
@@ -30,13 +30,13 @@ _HOUR = 3600
 
 
 def make_thumbnail(picture: Any) -> bytes:
-    """Return a small JPEG of an image file or a PIL image.
+    """Return a small JPEG of a picture.
 
     An image of more than 8 bits is stretched from its least value to its greatest.
     """
     pixels = pictures.load(picture, common_form([picture]))[0]
     if not np.isfinite(pixels).all():
-        raise ValueError(f"Expected finite pixels in {picture}, got NaN or infinity.")
+        raise ValueError(f"Expected finite pixels in {name_of(picture)}, got NaN or infinity.")
     _, height, width, channels = pixels.shape
     is_colour = channels >= 3
     shown = pixels[..., :3] if is_colour else pixels[..., :1]

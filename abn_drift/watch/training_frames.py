@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..atomic import make_folder, replace_file
+import imagecodecs
+import numpy as np
+
+from ..atomic import PRIVATE_FOLDER, make_folder, replace_file
 from ..calibration.infer import MIN_DISTINCT_IMAGES
+from ..images.held import EncodedPicture
 from ..store.history import FeedRecord, History, TrainingFrame
 from .frames import Frame
+from .gaps import longest_normal_gap
 from .options import Span
-from .silence import longest_normal_gap
 
 MAX_FRAMES = 512  # They hold a month of hourly daylight, and bound the disk and the time of a fit.
 
@@ -76,13 +80,11 @@ class TrainingFrames:
                 path.unlink()
 
     def _write_file(self, number: int, frame: Frame) -> str:
-        """Copy an image file, or save a decoded frame as a PNG. Return the new file's name."""
-        if isinstance(frame.picture, str):
-            original = Path(frame.picture)
-            path = self._folder / f"{number}{original.suffix}"
-            replace_file(path, original.read_bytes())
+        """Write an image file's bytes, or a decoded frame as a PNG. Return the new file's name."""
+        if isinstance(frame.picture, EncodedPicture):
+            suffix, data = Path(frame.picture.filename).suffix, frame.picture.data
         else:
-            path = self._folder / f"{number}.png"
-            make_folder(self._folder)
-            frame.picture.save(path, compress_level=1)
-        return path.name
+            suffix, data = ".png", bytes(imagecodecs.png_encode(np.asarray(frame.picture), level=1))
+        make_folder(self._folder.parent, PRIVATE_FOLDER)
+        replace_file(self._folder / f"{number}{suffix}", data)
+        return f"{number}{suffix}"

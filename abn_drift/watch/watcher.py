@@ -5,30 +5,49 @@ from __future__ import annotations
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from .. import __version__
-from ..store.history import History
+from ..images.decoding import pyav
+from ..store.history import VERSION, History
 from . import metrics, page, requests, summary
-from .addresses import Address
+from .addresses import Address, with_own_names
 from .alerts import Announcer
 from .encoding import Remote
 from .learning import Learner
 from .log import LOG, logging_warnings
 from .options import Options
-from .state_folder import held_history
+from .state_folder import held_history, upgrade
+from .storage import StorageGuard
 from .supervisor import Supervisor
 
 _DEFAULT_METRICS = ("127.0.0.1", 9464)  # Only this machine can read them, unless the user says so.
 _IDLE_WAIT = 0.1  # Seconds of rest after a round in which no feed had anything to do.
-_CLEAR_OUT_INTERVAL = 3600  # Seconds. A clear-out looks for every file that has been read.
+_CLEAR_OUT_INTERVAL = 3600  # Seconds.
 _PAGE_INTERVAL = 60  # Seconds.
 
 
-def watch(addresses: list[Address], options: Options, out: TextIO) -> str:
+class Ending(NamedTuple):
+    """How a watch has ended.
+
+    Attributes
+    ----------
+    summary : str
+        The feeds and their incidents, as `abn-drift history` prints them.
+    has_failed : bool
+        Whether an announcement could not be sent or, with `once`, a feed could not be worked through.
+    is_fitting : bool
+        Whether a fit still runs in another thread. Nothing is lost if the process ends meanwhile.
+    """
+
+    summary: str
+    has_failed: bool = False
+    is_fitting: bool = False
+
+
+def watch(addresses: list[Address], options: Options, out: TextIO) -> Ending:
     """Watch feeds until SIGINT or SIGTERM comes or, with `once`, until all has been read.
 
     Parameters
@@ -37,60 +56,74 @@ def watch(addresses: list[Address], options: Options, out: TextIO) -> str:
     options : Options
     out : file
         Where announcements are printed. All else goes to the logger "abn_drift.watch".
-
-    Returns
-    -------
-    summary : str
-        The feeds and their incidents, as `abn-drift history` prints them.
     """
+    pyav()  # If it is missing, that is said now, and not as a problem of a feed.
     # It checks its URLs before anything is written.
     announcer = Announcer(options.state, options.notify, options.notify_pictures, out)
     with ExitStack() as stack:
         stack.enter_context(logging_warnings())
-        history = stack.enter_context(held_history(options.state))
-        requests.remove_abandoned(history)
-        learner = Learner(history, options)
-        remote = _ray_workers() if options.ray else None
-        feeds = Supervisor(addresses, options, history, learner, remote)
-        stack.callback(feeds.close)
-        feeds.open()
-        _serve_metrics(options, stack)
-        stack.callback(announcer.stop)
-        announcer.start(history)
-        fitter = ThreadPoolExecutor(max_workers=1)
-        stack.callback(fitter.shutdown, cancel_futures=True)
         stopping = stack.enter_context(_stop_requests())
+        history = stack.enter_context(held_history(options.state))
+        storage = StorageGuard(options.state, options.once, stopping, announcer.tell)
+        stack.callback(announcer.stop, is_urgent=True)
+        if not storage.until_done(lambda: _prepare(history, announcer)):
+            return Ending("Stopped before any feed was watched.")
+        tags = {feed.name: feed.address_tag for feed in history.feeds.all()}
+        addresses = with_own_names(addresses, tags)
+        remote = _ray_workers() if options.ray else None
+        feeds = Supervisor(addresses, options, history, Learner(history, options), remote)
+        stack.callback(feeds.close)
+        _serve_metrics(options, lambda: storage.is_failing, stack)
 
         LOG.info("abn-drift %s is watching %d feed(s).", __version__, len(addresses))
-        _loop(feeds, history, fitter, options, stopping)
+        storage.until_done(feeds.open)
+        _loop(feeds, history, storage, options, stopping)
+        are_all_read = True
         if stopping.is_set():
             LOG.info("Stopping, as a signal asked.")
-
-        feeds.clear_out()
+        else:
+            are_all_read = feeds.report_unread()
+        if not storage.is_failing:
+            storage.until_done(feeds.clear_out)
+        are_all_sent = announcer.stop(is_urgent=stopping.is_set())
         if options.html:
             page.write(history, options.html, options.images)
-        text = summary.as_text(history)
-        if options.once and feeds.has_broken_feed:
-            raise OSError(f"{text}\nA feed could not be worked through.")
-        return text
+        has_failed = storage.is_failing or not (are_all_read and are_all_sent)
+        return Ending(summary.as_text(history), has_failed, feeds.is_fitting)
+
+
+def _prepare(history: History, announcer: Announcer) -> None:
+    found = history.version
+    upgrade(history)
+    if found != VERSION:
+        LOG.info("The history was migrated from version %d to %d.", found, VERSION)
+    requests.remove_abandoned(history)
+    announcer.start(history)
 
 
 def _loop(
     feeds: Supervisor,
     history: History,
-    fitter: Executor,
+    storage: StorageGuard,
     options: Options,
     stopping: threading.Event,
 ) -> None:
     """Give the feeds their turns, and between rounds answer requests, clear out and write the page."""
     next_clear_out = time.monotonic() + _CLEAR_OUT_INTERVAL
     next_page = time.monotonic() + _PAGE_INTERVAL
-    while not stopping.is_set():
-        is_busy = feeds.step(fitter, stopping)
-        requests.answer_all(history, feeds.accept)
+    is_busy = False
+
+    def one_round() -> None:
+        nonlocal is_busy
+        is_busy = feeds.step(stopping)
+        feeds.answer_requests()
+
+    while not stopping.is_set() and storage.until_done(one_round):
+        if not feeds.is_behind_storage:
+            storage.note_success()
         if time.monotonic() > next_clear_out:
             next_clear_out = time.monotonic() + _CLEAR_OUT_INTERVAL
-            feeds.clear_out()
+            storage.until_done(feeds.clear_out)
         if options.html and time.monotonic() > next_page:
             next_page = time.monotonic() + _PAGE_INTERVAL
             try:
@@ -125,7 +158,9 @@ def _ray_workers() -> Remote:
     return Workers().observe
 
 
-def _serve_metrics(options: Options, stack: ExitStack) -> None:
+def _serve_metrics(
+    options: Options, is_storage_failing: Callable[[], bool], stack: ExitStack
+) -> None:
     """Serve metrics until the stack closes. A port that is taken is an error only if the user chose it."""
     if options.metrics is None and options.once:
         return
@@ -133,7 +168,7 @@ def _serve_metrics(options: Options, stack: ExitStack) -> None:
     if port == 0:
         return
     try:
-        stack.enter_context(metrics.serving(options.state, host, port))
+        stack.enter_context(metrics.serving(options.state, host, port, is_storage_failing))
     except OSError as error:
         message = (
             f"Metrics cannot be served on {host}:{port}: {error.strerror}. Pass another --metrics."

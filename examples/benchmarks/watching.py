@@ -5,7 +5,6 @@ import pickle
 import tarfile
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -24,7 +23,7 @@ from abn_drift.store.history import History
 from abn_drift.watch.feed import FeedRunner
 from abn_drift.watch.frames import Frame, FrameReader
 from abn_drift.watch.learning import Learner
-from abn_drift.watch.options import Options, Span
+from abn_drift.watch.options import Options
 
 # A blur that grows evenly from nothing to a Gaussian of this sigma, in pixels.
 DEFOCUS_START = datetime(2016, 8, 1)
@@ -101,9 +100,6 @@ class LoopReader(FrameReader):
     def mark_read(self, frame):
         pass
 
-    def forget_removed(self):
-        pass
-
     def close(self):
         pass
 
@@ -124,7 +120,7 @@ def looping_feed(name, detector, signals, history, learner, state):
     """Start a feed that has its own copy of a detector's reference set, and replays these signals."""
     reader = LoopReader(signals)
     record = history.feeds.get_or_add(name)
-    feed = FeedRunner(record, reader, history, learner, state=state, span=Span())
+    feed = FeedRunner(record, reader, history, learner, Options(state, keep=0))
     parts = {field.name: getattr(detector.encoder, field.name) for field in fields(Encoder)}
     encoder = LoopEncoder(**parts, reader=reader)
     references = pickle.loads(pickle.dumps(detector.references))
@@ -148,7 +144,7 @@ def memory(args, scratch):
     ]
     feeds = []
     rows = []
-    with History(scratch, create=True) as history, ThreadPoolExecutor(1) as fitter:
+    with History(scratch, create=True) as history:
         learner = Learner(history, Options(scratch, keep=0))
         detector = learner.learn(learnt, None, 1)
         signals = detector.observe(later)
@@ -161,7 +157,7 @@ def memory(args, scratch):
             began = time.perf_counter()
             while images_of(feeds) < frame_count:
                 for feed in feeds:
-                    feed.step(fitter)
+                    feed.step(fitter=None)  # None of them learns.
             milliseconds = 1000 * (time.perf_counter() - began)
             disk = sum(path.stat().st_size for path in scratch.glob("history.*")) / 2**20
             figures = [

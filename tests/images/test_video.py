@@ -28,7 +28,7 @@ def path(tmp_path):
 
 def assert_starts_at(path, moment):
     first = next(iter(Video(path)))
-    assert first.filename.time == pytest.approx(times.from_path(moment.isoformat()), abs=0.01)
+    assert first.filename.time == pytest.approx(times.from_datetime(moment), abs=0.01)
 
 
 def test_a_video_gives_its_frames(spec, path):
@@ -51,7 +51,7 @@ def test_a_folder_or_a_list_of_videos_gives_all_their_frames(spec, path, tmp_pat
 
 
 def test_times_count_from_the_one_in_the_name(spec, path):
-    offsets = read_all(path, spec)["time"] - times.from_path(path.name)
+    offsets = read_all(path, spec)["time"] - times.from_datetime(datetime(2024, 5, 17, 9, 30))
     np.testing.assert_allclose(offsets, np.arange(60) / 10, atol=1e-3)
 
 

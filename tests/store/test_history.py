@@ -105,7 +105,7 @@ def test_an_old_incident_stays_until_the_present_targets_have_heard_of_it(histor
     add_incident(history, gate, start=10, end=20)
     history.incidents.forget(gate.id, ended_before=30)
     assert len(history.incidents.all()) == 1
-    history.outbox.set_targets(["another"])
+    history.outbox.set_targets([])
     history.incidents.forget(gate.id, ended_before=30)
     assert history.incidents.all() == []
     assert waiting(history) == []
@@ -123,7 +123,7 @@ def test_a_later_version_is_refused(history, tmp_path):
 
 def test_a_file_that_is_no_database_is_refused(tmp_path):
     (tmp_path / FILE).write_text("Some text that is long enough to be taken for a header.")
-    with pytest.raises(ValueError, match="Restore or remove it"):
+    with pytest.raises(ValueError, match="Restore the whole folder"):
         History(tmp_path)
 
 
@@ -141,14 +141,10 @@ def layout_of(state):
 
 
 def rows_of(state):
-    """Return the rows of each table that both versions have, but for the settings.
-
-    The values that a row lacks are left out, since version 2 adds columns.
-    """
+    """Return the rows of each table that both versions have, but for the settings."""
     others = ("settings", "frames", "lane_frames", "readings")
     names = [name for name in tables_of(state) if name not in others]
-    tables = [sql(state, f"SELECT rowid, * FROM {name}") for name in names]
-    return [[[value for value in row if value is not None] for row in table] for table in tables]
+    return [sql(state, f"SELECT rowid, * FROM {name}") for name in names]
 
 
 def test_version_1_is_read_without_a_change_to_its_file(old):
@@ -181,7 +177,9 @@ def test_a_migration_keeps_every_row_and_the_waiting_announcements(old):
     with History(old) as history:
         history.upgrade()
         assert history.outbox.count_waiting() == 1
-    assert rows_of(old) == before
+    for rows, earlier_rows in zip(rows_of(old), before, strict=True):
+        for row, earlier in zip(rows, earlier_rows, strict=True):
+            assert row[: len(earlier)] == earlier  # Version 2 adds columns.
 
 
 def test_a_migration_that_fails_changes_nothing(old, monkeypatch):

@@ -30,13 +30,14 @@ def write_days(folder, frames, first=0):
     return folder
 
 
-def write_video(path, frames, rate=10, codec="ffv1", rotation=0, **metadata):
-    """Write frames as a video, without loss unless another codec is named."""
-    with av.open(str(path), "w") as container:
+def write_video(path, frames, rate=10, codec="ffv1", rotation=0, form=None, **metadata):
+    """Write frames as a video, without loss unless another codec is named, and with a key frame in ten."""
+    with av.open(str(path), "w", form) as container:
         container.metadata.update(metadata)
         stream = container.add_stream(codec, rate)
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.pix_fmt = "bgr0" if codec == "ffv1" else "yuv420p"
+        stream.codec_context.gop_size = 10
         if rotation:
             stream.set_display_rotation(rotation)
         for frame in frames:
@@ -45,10 +46,22 @@ def write_video(path, frames, rate=10, codec="ffv1", rotation=0, **metadata):
     return path
 
 
-def as_jpeg(frame):
-    """Return a frame as the bytes of a JPEG that loses next to nothing."""
+def write_deep_video(path, frames, form):
+    """Write uint16 frames without loss, in one of FFmpeg's pixel formats."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("ffv1", 10)
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = form
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, form)))
+        container.mux(stream.encode())
+    return path
+
+
+def as_jpeg(frame, quality=100, subsampling=0):
+    """Return a frame as the bytes of a JPEG, which by default loses next to nothing."""
     file = io.BytesIO()
-    Image.fromarray(frame).save(file, "JPEG", quality=100, subsampling=0)
+    Image.fromarray(frame).save(file, "JPEG", quality=quality, subsampling=subsampling)
     return file.getvalue()
 
 
@@ -104,16 +117,19 @@ def webhook(refusals=0):
 
 
 @contextmanager
-def snapshot_camera(frames):
-    """Run a camera that answers each request with its next frame, and give its address."""
+def snapshot_camera(frames, states_length=True):
+    """Run a camera that answers each request with its next frame or bytes, and give its address."""
     frames = iter(frames)
 
     def get(self):
-        jpeg = as_jpeg(next(frames))
+        frame = next(frames)
+        content = frame if isinstance(frame, bytes) else as_jpeg(frame)
         self.send_response(200)
-        self.send_header("Content-Length", len(jpeg))
+        if states_length:
+            self.send_header("Content-Length", len(content))
         self.end_headers()
-        self.wfile.write(jpeg)
+        with suppress(ConnectionError):
+            self.wfile.write(content)
 
     with listening(do_GET=get) as address:
         yield address

@@ -1,15 +1,19 @@
 """Announcements, as a webhook gets them."""
 
 import io
+import json
 import re
+import time
+from contextlib import contextmanager, suppress
 
 import pytest
 from support.commands import incidents, is_stored
-from support.filming import wait_for, webhook
+from support.filming import free_port, listening, wait_for, webhook
 from support.histories import add_incident
 
-from abn_drift.store.history import Thumbnail
-from abn_drift.watch import alerts
+from abn_drift.store.history import HistoryUnavailable, Thumbnail
+from abn_drift.store.history.outbox import OutboxQueries
+from abn_drift.watch import alerts, recipients, summary
 from abn_drift.watch.alerts import Announcer
 
 
@@ -78,3 +82,91 @@ def test_an_announcement_that_cannot_be_sent_waits_for_the_next_run(history, gat
         wait_for(lambda: messages, seconds=20)
         announcer.stop()
     assert news(messages) == [("failure", incident)]
+
+
+@contextmanager
+def taking(answer):
+    """Run a service that answers each message as a function says, and give its address and all that came."""
+    messages = []
+
+    def post(self):
+        messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        status = answer(messages[-1])
+        with suppress(ConnectionError):
+            self.send_response(status)
+            self.end_headers()
+
+    with listening(do_POST=post) as address:
+        yield address, messages
+
+
+def announce(history, gate, url):
+    """Announce one incident with all last tries, and return whether all recipients took it."""
+    announcer = Announcer(history.folder, [url], pictures=False, out=io.StringIO())
+    announcer.start(history)
+    add_incident(history, gate, start=10)
+    return announcer.stop()
+
+
+def test_a_refused_recipient_repeats_nothing_for_another_of_its_url(history, gate, caplog):
+    with taking(lambda message: 403 if message["topic"] == "bad" else 200) as (address, messages):
+        assert not announce(history, gate, f"ntfy://user:hunter2@{address}/good/bad")
+    topics = [message["topic"] for message in messages]
+    assert topics.count("good") == 1 and topics.count("bad") > 1
+    (sentence,) = summary.undelivered(history)
+    assert "could not be sent" in sentence and "403" in sentence
+    assert "will be tried again. Failed to send" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_webhook_that_takes_long_is_told_once(history, gate):
+    with taking(lambda _: time.sleep(8) or 200) as (address, messages):
+        assert announce(history, gate, f"json://{address}")
+    assert len(messages) == 1
+
+
+def test_a_webhook_that_never_answers_is_told_once_and_that_shows(history, gate, monkeypatch):
+    monkeypatch.setattr(recipients, "_ANSWER_TIMEOUT", 0.2)
+    with taking(lambda _: time.sleep(1) or 200) as (address, messages):
+        assert not announce(history, gate, f"json://{address}")
+        assert announce(history, gate, f"json://{address}")  # The incident is open already.
+    assert len(messages) == 1
+    assert "may not have arrived" in summary.as_text(history)
+
+
+def test_a_history_that_cannot_record_an_announcement_does_not_repeat_it(
+    history, gate, monkeypatch
+):
+    mark_sent, errors = OutboxQueries.mark_sent, [HistoryUnavailable("disk is full")] * 4
+
+    def fail_at_first(outbox, announcement):
+        if errors:
+            raise errors.pop()
+        mark_sent(outbox, announcement)
+
+    monkeypatch.setattr(OutboxQueries, "mark_sent", fail_at_first)
+    with webhook() as (address, messages):
+        announcer = Announcer(history.folder, [f"json://{address}"], False, io.StringIO())
+        announcer.start(history)
+        add_incident(history, gate, start=10)
+        wait_for(lambda: not history.outbox.count_waiting(), seconds=20)
+        announcer.stop()
+    assert len(messages) == 1
+
+
+def test_what_waits_for_a_wrong_url_goes_to_the_corrected_one_alone(
+    story, watch_once, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(alerts, "_LAST_TRIES", 1)
+    with webhook() as (first, heard_first), webhook() as (second, heard_second):
+        arguments = tmp_path / "state", story.folder, "--notify", f"json://{first}", "--notify"
+        done = watch_once(*arguments, f"json://127.0.0.1:{free_port()}", status=2)
+        assert "could not be sent" in done.stdout
+        assert "could not be sent" not in watch_once(*arguments, f"json://{second}").stdout
+    assert news(heard_first) == news(heard_second) == news(story.messages)
+
+
+@pytest.mark.parametrize("password", ["hun#ter", "hun/ter", "12/hunter"])
+def test_a_password_that_would_go_elsewhere_is_refused(password):
+    with pytest.raises(ValueError, match="%23 for #"):
+        recipients.recipients_of([f"json://user:{password}@127.0.0.1/hook"])

@@ -8,10 +8,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import FIXTURES
 from support.commands import STORY, aged, feeds, incidents, invoke
 from support.feeds import blurred, days, to_bytes
-from support.filming import time_of, write_days, write_video
+from support.filming import time_of, write_days, write_deep_video, write_video
 from support.mishaps import elsewhere
 
 from abn_drift import load_detector
@@ -80,6 +81,7 @@ def test_a_feed_that_cannot_be_learnt_collects_as_many_frames_again(tmp_path, mo
     monkeypatch.setattr(Learner, "learn", fail)
     folder = aged(write_days(tmp_path / "gate", days(7, 0, 16)))
     done = watch(tmp_path / "state", folder, "--learn", 40)
+    assert [each["cause_kind"] for each in incidents(tmp_path / "state")] == ["error"]
     assert sizes == [40, 80]
     assert "learns on: The lens is covered." in done.stdout
 
@@ -199,3 +201,53 @@ def test_odd_days_are_left_out_and_named_and_their_fault_is_found_later(tmp_path
     assert feeds(tmp_path / "state")["gate"]["left_out"] in done.stderr
     latest = incidents(tmp_path / "state")[-1]
     assert (latest["start"], latest["status"]) == (time_of(16 * 12).isoformat(), "fault")
+
+
+def test_a_new_span_for_a_feed_that_has_been_learnt_is_not_passed_over(short, tmp_path):
+    state = shutil.copytree(short.state, tmp_path / "state")
+    assert "--learn does not apply" not in watch(state, short.folder, "--learn", "4d").stderr
+    assert "To learn it again" in watch(state, short.folder, "--learn", "30d").stderr
+
+
+@pytest.mark.parametrize("place", [0, 20])
+def test_a_deep_frame_and_an_emptied_one_are_left_out_and_named(tmp_path, place):
+    x = days(5, 0, 16)
+    folder = write_days(tmp_path / "gate", x[:30])
+    Image.fromarray(257 * x[place, ..., 0].astype(np.uint16)).save(sorted(folder.iterdir())[place])
+    watch(tmp_path / "state", aged(folder), "--learn", "4d")
+    (tmp_path / "state/learning/1/7.png").write_bytes(b"")
+    done = watch(tmp_path / "state", aged(write_days(folder, x[30:], 30)), "--learn", "4d")
+    assert "2 frame(s) that are damaged or have another depth" in done.stdout
+    assert feeds(tmp_path / "state")["gate"]["learnt_until"] is not None
+    assert incidents(tmp_path / "state") == []
+
+
+@pytest.mark.slow
+def test_a_tiny_grey_first_feed_does_not_blind_the_next(tmp_path):
+    grey = aged(write_days(tmp_path / "dock", days(15, 0, 8)[..., 0]))
+    watch(tmp_path / "state", grey)
+    x = days(19, 1)
+    x[16 * 12 :] = to_bytes(
+        x[16 * 12 :] * [1.3, 1 - 0.3 * 0.299 / 0.587, 1]
+    )  # Its grey is the same.
+    watch(tmp_path / "state", grey, aged(write_days(tmp_path / "gate", x[: 15 * 12])))
+    watch(tmp_path / "state", grey, aged(write_days(tmp_path / "gate", x[15 * 12 :], 15 * 12)))
+    (found,) = incidents(tmp_path / "state")
+    assert (found["feed"], found["status"]) == ("gate", "fault")
+    assert "colour" in found["cause_kind"]
+
+
+def test_half_of_a_raw_video_is_learnt(tmp_path):
+    write_video(tmp_path / "gate.h264", days(8, 0), rate=2, codec="libx264")
+    done = watch(tmp_path / "state", aged(tmp_path) / "gate.h264")
+    assert "Learning it from 48 frames" in done.stderr
+    assert "; 96 images" in done.stdout
+
+
+def test_a_thermal_video_is_learnt_at_its_depth(tmp_path):
+    x = days(8, 0)[..., 0].astype(np.uint16) + 7000
+    write_deep_video(tmp_path / "gate.mkv", x, "gray16le")
+    done = watch(tmp_path / "state", aged(tmp_path) / "gate.mkv")
+    assert "; 96 images" in done.stdout
+    form = load_detector(tmp_path / "state" / "network")._core.encoder.spec.form
+    assert form.white >= x[:48].max() and form.channels == 1

@@ -10,8 +10,8 @@ from support.commands import STORY, aged
 from support.filming import write_days
 
 from abn_drift.cautions import caution
-from abn_drift.watch.folders import FolderReader
 from abn_drift.watch.log import LOG, logging_to, logging_warnings
+from abn_drift.watch.supervisor import Supervisor
 
 LINE = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d (INFO|WARNING|ERROR) .+")
 
@@ -48,12 +48,12 @@ def test_a_drift_warning_of_any_thread_is_logged_each_time(log):
 def test_the_command_logs_our_warnings_but_not_the_libraries_logs(
     watch_once, tmp_path, monkeypatch
 ):
-    def complain(reader):
+    def complain(supervisor):
         caution("The reference is short.")
         library = logging.Logger("library")  # With no handler, it writes to standard error.
         library.error("The password is hunter2.")
 
-    monkeypatch.setattr(FolderReader, "forget_removed", complain)
+    monkeypatch.setattr(Supervisor, "clear_out", complain)
     done = watch_once(tmp_path / "state", aged(write_days(tmp_path / "gate", STORY[:2])))
     assert "WARNING The reference is short." in done.stderr
     assert "hunter2" not in done.stderr

@@ -11,7 +11,7 @@ from abn_drift.watch import metrics
 @pytest.fixture(scope="module")
 def scraped(story):
     port = free_port()
-    with metrics.serving(story.state, "127.0.0.1", port):
+    with metrics.serving(story.state, "127.0.0.1", port, is_storage_failing=lambda: False):
         return requests.get(f"http://127.0.0.1:{port}/metrics").text.splitlines()
 
 

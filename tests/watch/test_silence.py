@@ -1,23 +1,16 @@
 """The rules of silence, on hand-made times."""
 
 import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 
-from abn_drift.images.times import DAY, from_path
+from abn_drift.images.times import DAY, from_datetime
 from abn_drift.watch.silence import SilenceTracker
 
 HOUR = 3600
-SUMMER_TIME = from_path("2024-03-31T02-00-00")  # When Europe's clocks leap by an hour.
-
-
-@pytest.fixture
-def european_clock(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-        time.tzset()
-        yield
-    time.tzset()
+SUMMER_TIME = from_datetime(datetime(2024, 3, 31, 2))  # When Europe's clocks leap by an hour.
 
 
 @pytest.fixture
@@ -30,12 +23,26 @@ def each_minute(gate):
     return gate
 
 
-def test_summer_time_is_no_gap(history, each_minute, european_clock):
-    SilenceTracker(history, each_minute, fps=1).note_image(SUMMER_TIME + HOUR, is_live=False)
-    assert history.incidents.all() == []
+@pytest.mark.parametrize(
+    "zone, n_incidents", [(None, 0), (ZoneInfo("Europe/Berlin"), 0), (ZoneInfo("UTC"), 1)]
+)
+def test_summer_time_is_no_gap_unless_the_zone_has_none(history, each_minute, zone, n_incidents):
+    tracker = SilenceTracker(history, each_minute, fps=1, zone=zone)
+    tracker.note_image(SUMMER_TIME + HOUR, is_live=False)
+    assert len(history.incidents.all()) == n_incidents
 
 
-def test_gaps_that_recur_three_times_become_usual(history, each_minute, european_clock):
+def test_a_folder_that_cannot_be_read_is_silent_after_a_minute(history, each_minute, monkeypatch):
+    each_minute.learnt_until = None
+    tracker = SilenceTracker(history, each_minute, fps=1)
+    assert not tracker.is_overdue(is_live=False, problem="It is gone.")
+    later = time.time() + 61
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert tracker.is_overdue(is_live=False, problem="It is gone.")
+    assert not tracker.is_overdue(is_live=False)
+
+
+def test_gaps_that_recur_three_times_become_usual(history, each_minute):
     tracker = SilenceTracker(history, each_minute, fps=1)
     for hour in range(1, 12):
         tracker.note_image(SUMMER_TIME + hour * HOUR, is_live=False)

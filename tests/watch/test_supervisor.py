@@ -6,6 +6,7 @@ import pytest
 from support.commands import STORY, aged, feeds
 from support.filming import write_days
 
+from abn_drift.watch import supervisor
 from abn_drift.watch.folders import FolderReader
 
 
@@ -18,11 +19,12 @@ def one_broken(watch_once, tmp_path_factory):
 
     def take_or_fail(reader, count):
         frames = take(reader, count)
-        if frames and str(sources[0]) in frames[0].picture:
+        if frames and str(sources[0]) in frames[0].picture.filename:
             raise RuntimeError("No answer from rtsp://admin:hunter2@camera")
         return frames
 
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(supervisor, "_FIRST_WAIT", 0.01)
         patch.setattr(FolderReader, "take", take_or_fail)
         done = watch_once(root / "state", *sources, status=2)
     return SimpleNamespace(state=root / "state", stderr=done.stderr)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..files import is_picture
+from ..files import is_picture, name_of
+from ..held import EncodedPicture
 from ..times import Stamped
 
 MAX_CHUNK_VALUES = 64_000_000  # It bounds the memory of a chunk of large images: 256 MB as float32.
@@ -140,7 +141,7 @@ def _frame_name(image: Any) -> Stamped | None:
 def _name_or_index(image: Any, index: int) -> Any:
     if isinstance(image, Stamped):
         return image
-    if isinstance(image, (str, os.PathLike)):
-        return str(image)
+    if isinstance(image, (str, os.PathLike, EncodedPicture)):
+        return name_of(image)
     name = _frame_name(image)
     return index if name is None else name

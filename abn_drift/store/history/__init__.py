@@ -4,13 +4,16 @@ All of the project's SQL lies in this package. Other code calls the named querie
 the records of `records`.
 """
 
-from .database import FILE, HistoryError, HistoryUnavailable
+from .blobs import DamagedState
+from .database import FILE, NEW_FILE, HistoryError, HistoryUnavailable
 from .history import History
 from .records import (
+    BROKEN,
     ENDED,
     OPENED,
     PRINTED,
     SILENT,
+    UNLEARNT,
     AcceptRequest,
     Announcement,
     FeedRecord,
@@ -24,14 +27,18 @@ from .records import (
 from .tables import VERSION
 
 __all__ = [
+    "BROKEN",
     "ENDED",
     "FILE",
+    "NEW_FILE",
     "OPENED",
     "PRINTED",
     "SILENT",
+    "UNLEARNT",
     "VERSION",
     "AcceptRequest",
     "Announcement",
+    "DamagedState",
     "FeedRecord",
     "FileRecord",
     "History",

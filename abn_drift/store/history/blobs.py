@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
+import sqlite3
+import zlib
+
 from .database import Queries
 
 
+class DamagedState(ValueError):
+    """What the history holds of a feed is not what was written."""
+
+
+def checksum_of(data: bytes) -> int:
+    """Return the checksum that is stored beside a blob. SQLite checks only its own structure."""
+    return zlib.crc32(data)
+
+
 class BlobQueries(Queries):
-    """Each feed's named blobs, and the signals of its latest frames."""
+    """Each feed's named blobs, and the signals of its latest frames. A damaged one raises `DamagedState`."""
 
     def put(self, feed: int, name: str, data: bytes) -> None:
         """Store a blob, in place of any of that name."""
-        self._db.put("blobs", {"feed": feed, "name": name, "data": data})
+        self._db.put("blobs", {"feed": feed, "name": name, **_with_checksum(data)})
 
     def get(self, feed: int, name: str) -> bytes | None:
         """Return a blob, or None if there is none of that name."""
-        return self._db.value("SELECT data FROM blobs WHERE feed = ? AND name = ?", feed, name)
+        query = "SELECT data, checksum FROM blobs WHERE feed = ? AND name = ?"
+        row = self._db.execute(query, feed, name).fetchone()
+        return None if row is None else _checked(row)
 
     def remove(self, feed: int, name: str) -> None:
         """Remove a blob."""
@@ -26,7 +40,9 @@ class BlobQueries(Queries):
 
     def put_frame(self, feed: int, lane: str, clock: float, data: bytes) -> None:
         """Store the packed signals of a frame in one of a feed's lanes."""
-        self._db.put("lane_frames", {"feed": feed, "lane": lane, "clock": clock, "data": data})
+        self._db.put(
+            "lane_frames", {"feed": feed, "lane": lane, "clock": clock, **_with_checksum(data)}
+        )
 
     def remove_frame(self, feed: int, lane: str, clock: float) -> None:
         """Remove a frame from a lane."""
@@ -36,6 +52,19 @@ class BlobQueries(Queries):
 
     def frames(self, feed: int, lane: str) -> list[bytes]:
         """Return the frames of a lane, the oldest first."""
-        return self._db.column(
-            "SELECT data FROM lane_frames WHERE feed = ? AND lane = ? ORDER BY clock", feed, lane
+        query = "SELECT data, checksum FROM lane_frames WHERE feed = ? AND lane = ? ORDER BY clock"
+        return [_checked(row) for row in self._db.execute(query, feed, lane)]
+
+
+def _with_checksum(data: bytes) -> dict[str, bytes | int]:
+    return {"data": data, "checksum": checksum_of(data)}
+
+
+def _checked(row: sqlite3.Row) -> bytes:
+    """Return a row's data. Only a history of version 1, read as it is, has no checksums."""
+    if row["checksum"] not in (None, checksum_of(row["data"])):
+        raise DamagedState(
+            "Expected what was learnt of this feed to match its checksum, but it is damaged. Restore the "
+            "state folder from a backup, or learn the feed again under a new name, as NAME=SOURCE."
         )
+    return row["data"]

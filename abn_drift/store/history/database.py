@@ -10,20 +10,24 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 FILE = "history.sqlite"
+NEW_FILE = ".new-history.sqlite"  # Its name while it is being made.
 
 HistoryError = sqlite3.Error  # Any failure of the database.
 HistoryUnavailable = sqlite3.OperationalError  # One that may pass, such as a lock or a full disk.
-
-_LOCK_TIMEOUT = 60  # Seconds for which a statement waits for another connection's transaction.
 
 Record = TypeVar("Record")
 
 
 class Database:
-    """One thread's connection. A statement outside a transaction is committed at once."""
+    """One thread's connection. A statement outside a transaction is committed at once.
 
-    def __init__(self, path: Path) -> None:
-        self._connection = sqlite3.connect(path, timeout=_LOCK_TIMEOUT, isolation_level=None)
+    A statement waits `patience` seconds for another connection's transaction. A database that `is_frozen` is
+    only read, with no lock, so nobody may be writing to it.
+    """
+
+    def __init__(self, path: Path, patience: float, is_frozen: bool = False) -> None:
+        uri = path.absolute().as_uri() + ("?immutable=1" if is_frozen else "?mode=rw")
+        self._connection = sqlite3.connect(uri, timeout=patience, isolation_level=None, uri=True)
         self._connection.row_factory = sqlite3.Row
 
     def close(self) -> None:

@@ -14,6 +14,10 @@ class FeedQueries(Queries):
     def get_or_add(self, name: str) -> FeedRecord:
         """Return the feed of this name, which is added if it is new."""
         self._db.execute("INSERT OR IGNORE INTO feeds (name) VALUES (?)", name)
+        return self.named(name)
+
+    def named(self, name: str) -> FeedRecord:
+        """Return the feed that has this name."""
         return self._db.records(FeedRecord, "SELECT * FROM feeds WHERE name = ?", name)[0]
 
     def get(self, feed: int) -> FeedRecord:
@@ -33,11 +37,3 @@ class FeedQueries(Queries):
         self._db.execute("UPDATE feeds SET is_watched = 0")
         for name in names:
             self._db.execute("UPDATE feeds SET is_watched = 1 WHERE name = ?", name)
-
-    def mark_broken(self, name: str, note: str) -> None:
-        """Note why a feed is not being tested. If it was normal, its status becomes unknown."""
-        self._db.execute(
-            "UPDATE feeds SET note = ?, status = replace(status, 'normal', 'unknown') WHERE name = ?",
-            note,
-            name,
-        )

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from .database import Queries
 from .records import FileRecord
+
+_WAITING = "NOT is_done AND missing_since IS NULL"
+# A broken file counts until it is removed. One that went before it could be read goes on counting.
+_SKIPPED = "problem IS NOT NULL AND NOT (is_done AND missing_since IS NOT NULL)"
 
 
 class FileQueries(Queries):
@@ -20,14 +22,6 @@ class FileQueries(Queries):
     def put(self, file: FileRecord) -> None:
         """Add a file's record, in place of any earlier one."""
         self._db.put("files", vars(file))
-
-    def rename(self, feed: int, old: bytes, new: bytes) -> None:
-        """Let a record follow its file to a new name."""
-        self._db.execute("UPDATE files SET name = ? WHERE feed = ? AND name = ?", new, feed, old)
-
-    def remove(self, feed: int, name: bytes) -> None:
-        """Remove a file's record."""
-        self._db.execute("DELETE FROM files WHERE feed = ? AND name = ?", feed, name)
 
     def mark_done(self, feed: int, name: bytes, problem: str | None) -> None:
         """Record that a file has been read to its end, or was skipped for some `problem`."""
@@ -47,7 +41,7 @@ class FileQueries(Queries):
     def has_unread(self, feed: int) -> bool:
         """Return whether any file still waits to be read."""
         return bool(
-            self._db.value("SELECT 1 FROM files WHERE feed = ? AND NOT is_done LIMIT 1", feed)
+            self._db.value(f"SELECT 1 FROM files WHERE feed = ? AND {_WAITING} LIMIT 1", feed)
         )
 
     def unread(
@@ -66,7 +60,7 @@ class FileQueries(Queries):
         """
         return self._db.records(
             FileRecord,
-            "SELECT * FROM files WHERE feed = ? AND NOT is_done AND min(modified, seen) < ? "
+            f"SELECT * FROM files WHERE feed = ? AND {_WAITING} AND min(modified, seen) < ? "
             "AND seen <= ? ORDER BY time, rowid LIMIT ?",
             feed,
             unchanged_since,
@@ -74,57 +68,54 @@ class FileQueries(Queries):
             limit,
         )
 
-    def done_names(self, feed: int, page_size: int) -> Iterator[list[bytes]]:
-        """Yield the names of the files that are done, in pages between which records may be removed."""
-        last_rowid = -1
-        while True:
-            rows = self._db.execute(
-                "SELECT rowid, name FROM files WHERE feed = ? AND is_done AND rowid > ? "
-                "ORDER BY rowid LIMIT ?",
-                feed,
-                last_rowid,
-                page_size,
-            ).fetchall()
-            if not rows:
-                return
-            last_rowid = rows[-1]["rowid"]
-            yield [row["name"] for row in rows]
+    def first(self, feed: int, limit: int) -> list[FileRecord]:
+        """Return the first few of a feed's files, by name."""
+        query = "SELECT * FROM files WHERE feed = ? ORDER BY name LIMIT ?"
+        return self._db.records(FileRecord, query, feed, limit)
 
-    def names_with(
-        self, feed: int, *, size: int, modified: float, checksum: int, limit: int
-    ) -> list[bytes]:
-        """Return the names of some known files that have this size, time of change and checksum."""
+    def present_names(self, feed: int) -> list[bytes]:
+        """Return the names of the files that have been read, and are not known to be missing."""
         return self._db.column(
-            "SELECT name FROM files WHERE feed = ? AND size = ? AND modified = ? AND checksum = ? "
-            "LIMIT ?",
-            feed,
-            size,
-            modified,
-            checksum,
-            limit,
+            "SELECT name FROM files WHERE feed = ? AND is_done AND missing_since IS NULL", feed
         )
 
-    def count_later_than(self, feed: int, time: float, limit: int) -> int:
-        """Count the files that are dated after a feed time, but stop at `limit`."""
+    def mark_missing(self, feed: int, name: bytes, since: float) -> None:
+        """Record that a file has been gone or out of reach since a Unix time."""
+        self._db.execute(
+            "UPDATE files SET missing_since = ? WHERE feed = ? AND name = ?", since, feed, name
+        )
+
+    def forget(self, feed: int, missing_before: float) -> None:
+        """Remove the records of the files that went missing before a Unix time."""
+        self._db.execute(
+            "DELETE FROM files WHERE feed = ? AND missing_since < ?", feed, missing_before
+        )
+
+    def look_alikes(self, file: FileRecord, limit: int) -> list[FileRecord]:
+        """Return the files with this one's checksum that are nearest in time, `limit` on each side."""
+        query = "SELECT * FROM files WHERE feed = ? AND checksum = ? AND time {} ? ORDER BY time {} LIMIT ?"
+        values = file.feed, file.checksum, file.time, limit
+        return [
+            *self._db.records(FileRecord, query.format("<=", "DESC"), *values),
+            *self._db.records(FileRecord, query.format(">", "ASC"), *values),
+        ]
+
+    def count_between(self, feed: int, first: float, last: float, limit: int) -> int:
+        """Count the files that are dated between two feed times, but stop at `limit`."""
         return self._db.value(
-            "SELECT count(*) FROM (SELECT 1 FROM files WHERE feed = ? AND time > ? LIMIT ?)",
+            "SELECT count(*) FROM (SELECT 1 FROM files WHERE feed = ? AND time BETWEEN ? AND ? LIMIT ?)",
             feed,
-            time,
+            first,
+            last,
             limit,
         )
 
     def count_unreadable(self, feed: int, modified_before: float) -> int:
         """Count the skipped files that last changed before a Unix time."""
-        return self._db.value(
-            "SELECT count(*) FROM files WHERE feed = ? AND problem IS NOT NULL AND modified < ?",
-            feed,
-            modified_before,
-        )
+        query = f"SELECT count(*) FROM files WHERE feed = ? AND {_SKIPPED} AND modified < ?"
+        return self._db.value(query, feed, modified_before)
 
     def unreadable_names(self, feed: int, limit: int) -> list[bytes]:
         """Return the names of skipped files, the latest first."""
-        return self._db.column(
-            "SELECT name FROM files WHERE feed = ? AND problem IS NOT NULL ORDER BY time DESC LIMIT ?",
-            feed,
-            limit,
-        )
+        query = f"SELECT name FROM files WHERE feed = ? AND {_SKIPPED} ORDER BY time DESC LIMIT ?"
+        return self._db.column(query, feed, limit)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 from ... import __version__
+from ...atomic import PRIVATE_FILE, sync
 from . import version_1
 from .blobs import BlobQueries
-from .database import FILE, Database
+from .database import FILE, NEW_FILE, Database
 from .feeds import FeedQueries
 from .files import FileQueries
 from .incidents import IncidentQueries
@@ -33,22 +35,24 @@ class History:
         The state folder.
     create : bool, default=False
         Whether to make an empty history if the folder has none.
+    patience : float, default=60
+        The seconds for which a statement waits for another connection's transaction.
 
     Attributes
     ----------
+    folder : Path
     feeds, files, training_frames, thumbnails, blobs, readings, incidents, outbox, requests
         The named queries on each subject.
     """
 
-    def __init__(self, folder: Path, create: bool = False) -> None:
+    def __init__(self, folder: Path, create: bool = False, patience: float = 60) -> None:
+        self.folder = folder
         self._path = folder / FILE
-        if not (create or self._path.is_file()):
-            raise FileNotFoundError(
-                f"Expected the state folder of watch or of a server, got {folder}."
-            )
-        self._db = Database(self._path)
+        if create and not self._path.exists():
+            _create(self._path)
+        self._db = self._connect(patience)
         try:
-            self._prepare(create)
+            self._prepare()
         except BaseException:
             self._db.close()
             raise
@@ -65,8 +69,16 @@ class History:
     def __enter__(self) -> History:
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._db.close()
+        if _shows_damage(error):
+            raise self._damaged(error) from error
+
+    def require_whole(self) -> None:
+        """Read the whole file, and raise a `ValueError` if its structure is damaged."""
+        found = self._db.value("PRAGMA quick_check(1)")
+        if found != "ok":
+            raise self._damaged(found.splitlines()[-1])
 
     def transaction(self) -> AbstractContextManager[None]:
         """Begin a transaction. What is written in it survives a kill whole or not at all."""
@@ -117,22 +129,42 @@ class History:
     def network_option(self, option: str | None) -> None:
         self._set("network", option)
 
-    def _prepare(self, create: bool) -> None:
+    def _connect(self, patience: float) -> Database:
         try:
-            if create and not self._db.value("SELECT count(*) FROM sqlite_master"):
-                self._create_tables()
+            size = self._path.stat().st_size
+        except (FileNotFoundError, NotADirectoryError):
+            raise FileNotFoundError(
+                f"Expected the state folder of watch or of a server, got {self._path.parent}."
+            ) from None
+        except PermissionError:
+            size = None
+        if size is None or not _may(os.R_OK, self._path):
+            raise PermissionError(
+                f"Expected a history that this user may read, but {self._path} is private. Run the command "
+                "as the folder's owner."
+            )
+        if size == 0:  # SQLite would take it for a new one, and delete its log.
+            raise self._damaged("the file is empty")
+        # To read, SQLite makes a log beside the file. One is there already while anyone writes.
+        has_log = self._path.with_name(f"{FILE}-wal").exists()
+        is_frozen = not has_log and not _may(os.W_OK, self._path.parent)
+        return Database(self._path, patience, is_frozen)
+
+    def _damaged(self, cause: object) -> ValueError:
+        return ValueError(
+            f"Expected a whole history in {self._path}, but it is damaged: {cause}. Nothing has been "
+            "deleted. Restore the whole folder from a backup, or start afresh in a new state folder."
+        )
+
+    def _prepare(self) -> None:
+        try:
             self._require_known_version()
         except sqlite3.DatabaseError as error:
-            raise ValueError(
-                f"Expected a history in {self._path}, but: {error}. Restore or remove it."
-            ) from error
+            if _shows_damage(error):
+                raise self._damaged(error) from error
+            raise
         self._db.execute("PRAGMA synchronous = NORMAL")
         self._db.execute("PRAGMA temp_store = MEMORY")  # A reader may have nowhere to write.
-
-    def _create_tables(self) -> None:
-        self._db.execute("PRAGMA journal_mode = WAL")  # Readers then never hold up the writer.
-        self._db.execute_script(f"BEGIN; {TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
-        self._set("written_by", __version__)
 
     def _require_known_version(self) -> None:
         found = self.version
@@ -140,10 +172,33 @@ class History:
         if found > VERSION:
             raise ValueError(f"{mismatch} Upgrade abn-drift.")
         if found < 1:
-            raise ValueError(f"{mismatch} Run watch on it, or choose another folder.")
+            raise ValueError(f"{mismatch} Choose another folder.")
 
     def _get(self, key: str) -> str | None:
         return self._db.value("SELECT value FROM settings WHERE key = ?", key)
 
     def _set(self, key: str, value: str | None) -> None:
         self._db.put("settings", {"key": key, "value": value})
+
+
+def _create(path: Path) -> None:
+    """Make an empty history that only its owner may read. It gets its name once it is whole."""
+    new = path.with_name(NEW_FILE)
+    for leftover in path.parent.glob(f"{NEW_FILE}*"):
+        leftover.unlink()
+    new.touch(PRIVATE_FILE)
+    with closing(Database(new, patience=0)) as database:
+        database.execute_script(f"BEGIN; {TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
+        database.put("settings", {"key": "written_by", "value": __version__})
+        database.execute("PRAGMA journal_mode = WAL")  # Readers then never hold up the writer.
+    new.replace(path)
+    sync(path.parent)
+
+
+def _shows_damage(error: BaseException | None) -> bool:
+    """Python has subclasses for SQLite's other errors, and uses the base class for a malformed file."""
+    return type(error) is sqlite3.DatabaseError
+
+
+def _may(access: int, path: Path) -> bool:
+    return os.access(path, access, effective_ids=os.access in os.supports_effective_ids)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .database import Queries
-from .records import Announcement
+from .records import PRINTED, Announcement
 
 _TARGETS = "SELECT value FROM settings WHERE key LIKE 'target %'"
+_NEVER = "9e999"  # Infinity, as SQLite writes it.
+_TO_BE_SENT = f"target IN ({_TARGETS}) AND due < {_NEVER}"
 
 
 class OutboxQueries(Queries):
@@ -22,10 +24,21 @@ class OutboxQueries(Queries):
         return self._db.column(_TARGETS)
 
     def set_targets(self, names: Sequence[str]) -> None:
-        """Replace the targets. What waits for an earlier one stays, in case it is named again."""
+        """Replace the targets, and let every announcement be tried again at once.
+
+        What waits for a target that has gone passes to those that were never named before, since its address
+        may have been corrected. If there are none, it stays.
+        """
+        for name in self.targets():
+            self._db.put("settings", {"key": f"earlier target {name}", "value": name})
+        earlier = self._db.column("SELECT value FROM settings WHERE key LIKE 'earlier target %'")
         self._db.execute("DELETE FROM settings WHERE key LIKE 'target %'")
         for place, name in enumerate(names):
             self._db.put("settings", {"key": f"target {place}", "value": name})
+        new = [name for name in names if name not in (*earlier, PRINTED)]
+        if new:
+            self._pass_on_to(new)
+        self._db.execute(f"UPDATE announcements SET due = 0 WHERE due < {_NEVER}")
 
     def add(self, incident: str, event: str) -> None:
         """Add an announcement of an incident's event for each target."""
@@ -36,35 +49,49 @@ class OutboxQueries(Queries):
         """Return the announcements that wait for a target, the oldest first."""
         return self._db.records(
             Announcement,
-            "SELECT rowid AS id, * FROM announcements WHERE target = ? ORDER BY rowid",
+            f"SELECT rowid AS id, * FROM announcements WHERE target = ? AND due < {_NEVER} ORDER BY rowid",
             target,
         )
 
     def count_waiting(self) -> int:
         """Count the announcements that wait for the present targets."""
-        return self._db.value(f"SELECT count(*) FROM announcements WHERE target IN ({_TARGETS})")
+        return self._db.value(f"SELECT count(*) FROM announcements WHERE {_TO_BE_SENT}")
+
+    def failed(self) -> list[Announcement]:
+        """Return the announcements that have been tried in vain, to any target, the oldest first."""
+        query = "SELECT rowid AS id, * FROM announcements WHERE attempts > 0 ORDER BY rowid"
+        return self._db.records(Announcement, query)
 
     def mark_sent(self, announcement: Announcement) -> None:
         """Remove an announcement that its target has taken."""
         self._db.execute("DELETE FROM announcements WHERE rowid = ?", announcement.id)
 
-    def mark_failed(self, announcement: Announcement, due: float) -> None:
-        """Count a failed attempt, and set the Unix time of the next."""
+    def mark_failed(self, announcement: Announcement, due: float, reason: str) -> None:
+        """Count a failed attempt, and set the Unix time of the next, which may be infinite."""
         self._db.execute(
-            "UPDATE announcements SET attempts = attempts + 1, due = ? WHERE rowid = ?",
+            "UPDATE announcements SET attempts = attempts + 1, due = ?, reason = ? WHERE rowid = ?",
             due,
+            reason,
             announcement.id,
         )
 
-    def make_all_due(self) -> None:
-        """Let every announcement be tried again at once."""
-        self._db.execute("UPDATE announcements SET due = 0")
-
     def is_waiting(self, incident: str) -> bool:
         """Return whether one of the present targets has yet to hear of an incident."""
-        query = f"SELECT 1 FROM announcements WHERE incident = ? AND target IN ({_TARGETS})"
+        query = f"SELECT 1 FROM announcements WHERE incident = ? AND {_TO_BE_SENT}"
         return bool(self._db.value(query, incident))
 
     def discard(self, incident: str) -> None:
         """Remove all announcements of an incident."""
         self._db.execute("DELETE FROM announcements WHERE incident = ?", incident)
+
+    def _pass_on_to(self, names: Sequence[str]) -> None:
+        orphaned = f"FROM announcements WHERE target NOT IN ({_TARGETS})"
+        news = self._db.execute(
+            f"SELECT incident, event {orphaned} GROUP BY incident, event ORDER BY min(rowid)"
+        ).fetchall()
+        self._db.execute(f"DELETE {orphaned}")
+        for incident, event in news:
+            for name in names:
+                self._db.put(
+                    "announcements", {"incident": incident, "event": event, "target": name}
+                )

@@ -38,9 +38,9 @@ class ThumbnailQueries(Queries):
         self._db.put("thumbnails", vars(thumbnail))
 
     def slot_to_fill(self, feed: int, owner: str, n_slots: int) -> int:
-        """Return the first of a series' slots that is empty, or else the one with its oldest thumbnail."""
+        """Return the first of a series' slots that is empty, or else the one that was filled first."""
         slots = self._db.column(
-            "SELECT slot FROM thumbnails WHERE feed = ? AND owner = ? ORDER BY time, rowid",
+            "SELECT slot FROM thumbnails WHERE feed = ? AND owner = ? ORDER BY rowid",
             feed,
             owner,
         )

@@ -9,6 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 SILENT = "silent"  # The key and the cause of the incident of a feed that sends nothing.
+BROKEN = "error"  # The key of the incident of a feed whose steps keep failing, and its cause.
+UNLEARNT = "unlearnt"  # The key of the incident of a feed whose frames could not be learnt.
 PRINTED = "stdout"  # The target of the announcements that `watch` prints.
 OPENED = "opened"  # The event of an announcement that an incident has opened.
 ENDED = "ended"  # The event of an announcement that an incident has ended.
@@ -54,6 +56,12 @@ class FeedRecord:
         Whether the last `watch` was given this feed.
     left_out : str or None
         A sentence on the frames that were not learnt from.
+    learnt_span : str or None
+        The `--learn` under which it was learnt.
+    address_tag : str or None
+        Tells its URL from others that give the same name. See `watch.addresses.Address`.
+    has_video_snapshots : bool
+        Whether its snapshots are decoded as video, because it has learnt them so.
     """
 
     id: int
@@ -75,6 +83,9 @@ class FeedRecord:
     offset: float
     is_watched: bool
     left_out: str | None
+    learnt_span: str | None
+    address_tag: str | None
+    has_video_snapshots: bool
 
 
 @dataclass(frozen=True)
@@ -87,8 +98,7 @@ class FileRecord:
     name : bytes
         Its path within the folder, in the file system's encoding.
     size, modified, checksum : int, float, int
-        Its bytes, the Unix time of its last change and a checksum of its middle. Together they
-        recognise it after a move.
+        Its bytes, the Unix time of its last change and a checksum of its middle.
     seen : float
         The Unix time at which it was first found with this size and time of change.
     time : float
@@ -99,6 +109,12 @@ class FileRecord:
         Whether it has been read to its end, or skipped.
     problem : str or None
         Why it was skipped.
+    digest : int or None
+        A checksum of an image's whole content.
+    is_dated : bool
+        Whether its name or content states its `time`, which a copy of it then has too.
+    missing_since : float or None
+        The Unix time since which it has been gone or out of reach.
     """
 
     feed: int
@@ -111,6 +127,9 @@ class FileRecord:
     offset: float = -1.0
     is_done: bool = False
     problem: str | None = None
+    digest: int | None = None
+    is_dated: bool = True
+    missing_since: float | None = None
 
 
 @dataclass(frozen=True)
@@ -173,7 +192,7 @@ class Incident(IncidentDescription):
     feed : int
     feed_name : str
     key : str
-        Its name among the feed's open incidents: the session's number for it, or `SILENT`.
+        Its name among the feed's open incidents: the session's number for it, or a key such as `SILENT`.
     start, noticed : float
         The feed times at which it began and at which it was opened.
     end : float or None
@@ -208,7 +227,10 @@ class Announcement:
     attempts : int
         How often sending it has failed.
     due : float
-        The Unix time before which it is not tried again.
+        The Unix time before which it is not tried again. It is infinite if the target gave no answer, and
+        so may have it.
+    reason : str or None
+        Why the last attempt failed.
     """
 
     id: int
@@ -217,6 +239,7 @@ class Announcement:
     target: str
     attempts: int
     due: float
+    reason: str | None
 
 
 @dataclass(frozen=True)

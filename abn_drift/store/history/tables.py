@@ -4,17 +4,17 @@ VERSION = 2
 
 # Version 1 lacks these.
 NEW_TABLES = (
-    "CREATE TABLE lane_frames (feed INTEGER, lane TEXT, clock REAL, data BLOB, UNIQUE (feed, lane, clock))",
+    "CREATE TABLE lane_frames (\n"
+    "    feed INTEGER, lane TEXT, clock REAL, data BLOB, checksum INTEGER, UNIQUE (feed, lane, clock)\n"
+    ")",
     "CREATE TABLE readings (\n"
     "    feed INTEGER, time REAL, name TEXT, value REAL, low REAL, high REAL,\n"
     "    PRIMARY KEY (feed, time, name)\n"
     ") WITHOUT ROWID",
+    "CREATE INDEX same_content ON files (feed, checksum, time)",
 )
 
-TABLES = (
-    ";".join(NEW_TABLES)
-    + """;
-
+TABLES = """
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT);
 
 CREATE TABLE feeds (
@@ -36,7 +36,10 @@ CREATE TABLE feeds (
     stride INTEGER DEFAULT 1,
     offset REAL DEFAULT -1,
     is_watched INTEGER DEFAULT 1,
-    left_out TEXT
+    left_out TEXT,
+    learnt_span TEXT,
+    address_tag TEXT,
+    has_video_snapshots INTEGER DEFAULT 0
 );
 
 CREATE TABLE files (
@@ -50,17 +53,19 @@ CREATE TABLE files (
     offset REAL DEFAULT -1,
     is_done INTEGER DEFAULT 0,
     problem TEXT,
+    digest INTEGER,
+    is_dated INTEGER DEFAULT 1,
+    missing_since REAL,
     UNIQUE (feed, name)
 );
 CREATE INDEX waiting ON files (feed, time) WHERE NOT is_done;
-CREATE INDEX alike ON files (feed, modified, checksum);
 CREATE INDEX unreadable ON files (feed) WHERE problem IS NOT NULL;
 
 CREATE TABLE training_frames (
     feed INTEGER, number INTEGER, time REAL, file TEXT, PRIMARY KEY (feed, number)
 );
 
-CREATE TABLE blobs (feed INTEGER, name TEXT, data BLOB, UNIQUE (feed, name));
+CREATE TABLE blobs (feed INTEGER, name TEXT, data BLOB, checksum INTEGER, UNIQUE (feed, name));
 
 CREATE TABLE thumbnails (
     feed INTEGER, owner TEXT, slot INTEGER, time REAL, jpeg BLOB, UNIQUE (feed, owner, slot)
@@ -84,11 +89,11 @@ CREATE TABLE incidents (
 CREATE INDEX of_feed ON incidents (feed, start);
 
 CREATE TABLE announcements (
-    incident TEXT, event TEXT, target TEXT, attempts INTEGER DEFAULT 0, due REAL DEFAULT 0
+    incident TEXT, event TEXT, target TEXT, attempts INTEGER DEFAULT 0, due REAL DEFAULT 0,
+    reason TEXT
 );
 
 CREATE TABLE requests (
     id INTEGER PRIMARY KEY AUTOINCREMENT, feed INTEGER, asked REAL, answer TEXT, is_refused INTEGER
 );
-"""
-)
+""" + "".join(f"{statement};" for statement in NEW_TABLES)

@@ -6,10 +6,11 @@ state of each feed stays as it is, and `store.history1` turns it into a session 
 
 from __future__ import annotations
 
+from .blobs import checksum_of
 from .database import Database
 from .tables import NEW_TABLES
 
-# Both are keyed by the names of version 1.
+# These three are keyed by the names of version 1.
 _NEW_TABLE_NAMES = {
     "lessons": "training_frames",
     "parts": "blobs",
@@ -26,6 +27,22 @@ _NEW_COLUMN_NAMES = {
     },
     "files": {"sample": "checksum"},
 }
+# By table, each column that version 2 adds, with its type and its default.
+_ADDED_COLUMNS = {
+    "feeds": {
+        "left_out": ("TEXT", "NULL"),
+        "learnt_span": ("TEXT", "NULL"),
+        "address_tag": ("TEXT", "NULL"),
+        "has_video_snapshots": ("INTEGER", "0"),
+    },
+    "files": {
+        "digest": ("INTEGER", "NULL"),
+        "is_dated": ("INTEGER", "1"),
+        "missing_since": ("REAL", "NULL"),
+    },
+    "parts": {"checksum": ("INTEGER", "NULL")},
+    "announcements": {"reason": ("TEXT", "NULL")},
+}
 
 
 def migrate(database: Database) -> None:
@@ -33,9 +50,16 @@ def migrate(database: Database) -> None:
     for table, columns in _NEW_COLUMN_NAMES.items():
         for old, new in columns.items():
             database.execute(f'ALTER TABLE {table} RENAME COLUMN "{old}" TO {new}')
+    for table, added in _ADDED_COLUMNS.items():
+        for name, (kind, default) in added.items():
+            definition = kind if default == "NULL" else f"{kind} DEFAULT {default}"
+            database.execute(f"ALTER TABLE {table} ADD COLUMN {name} {definition}")
     for old, new in _NEW_TABLE_NAMES.items():
         database.execute(f"ALTER TABLE {old} RENAME TO {new}")
-    database.execute("ALTER TABLE feeds ADD COLUMN left_out TEXT")
+    database.execute("DROP INDEX alike")
+    for row in database.column("SELECT rowid FROM blobs"):
+        data = database.value("SELECT data FROM blobs WHERE rowid = ?", row)
+        database.execute("UPDATE blobs SET checksum = ? WHERE rowid = ?", checksum_of(data), row)
     # This table holds the signals of the last few frames, which lack the view's.
     database.execute("DROP TABLE frames")
     for statement in NEW_TABLES:
@@ -45,6 +69,12 @@ def migrate(database: Database) -> None:
     database.execute(
         "UPDATE settings SET value = '--detector' WHERE key = 'network' AND value LIKE '--detector %'"
     )
+    # Version 1 decoded snapshots as video, which gives other pixels. A feed that has learnt from those
+    # must go on so. One that was given a detector has learnt nothing.
+    database.execute(
+        "UPDATE feeds SET has_video_snapshots = images > 0 "
+        "WHERE NOT EXISTS (SELECT 1 FROM settings WHERE key = 'network' AND value = '--detector')"
+    )
     database.execute("PRAGMA user_version = 2")
 
 
@@ -53,10 +83,9 @@ def show_as_version_2(database: Database) -> None:
 
     The views are temporary, and hide the tables of the same name.
     """
-    for table, columns in _NEW_COLUMN_NAMES.items():
-        renamed = ", ".join(f'"{old}" AS {new}' for old, new in columns.items())
-        if table == "feeds":
-            renamed += ", NULL AS left_out"
-        database.execute(f"CREATE TEMP VIEW {table} AS SELECT *, {renamed} FROM main.{table}")
-    for old, new in _NEW_TABLE_NAMES.items():
-        database.execute(f"CREATE TEMP VIEW {new} AS SELECT * FROM main.{old}")
+    for table in {*_NEW_TABLE_NAMES, *_NEW_COLUMN_NAMES, *_ADDED_COLUMNS}:
+        renamed = [f'"{old}" AS {new}' for old, new in _NEW_COLUMN_NAMES.get(table, {}).items()]
+        added = [f"{value} AS {name}" for name, (_, value) in _ADDED_COLUMNS.get(table, {}).items()]
+        columns = ", ".join(["rowid AS rowid", "*", *renamed, *added])
+        name = _NEW_TABLE_NAMES.get(table, table)
+        database.execute(f"CREATE TEMP VIEW {name} AS SELECT {columns} FROM main.{table}")

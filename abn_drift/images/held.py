@@ -1,0 +1,56 @@
+"""Pictures that are held in memory, and that a PIL image cannot stand for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedPicture:
+    """The bytes of an image file. They are decoded exactly as the file would be.
+
+    Attributes
+    ----------
+    filename : str
+        What messages call it. It ends in the suffix of its format.
+    data : bytes
+    """
+
+    filename: str
+    data: bytes = field(repr=False)
+
+
+@dataclass(eq=False)
+class DeepFrame:
+    """A frame of a video that has more than 8 bits. `numpy.asarray` gives its pixels.
+
+    Attributes
+    ----------
+    pixels : uint16 ndarray of shape (height, width) or (height, width, 3)
+        At face value: a video of 10 bits gives numbers up to 1,023.
+    as_bytes : PIL image
+        The frame as FFmpeg converts it to 8-bit RGB, for a reference that has 8 bits.
+    filename : str
+        What messages call it.
+    """
+
+    pixels: np.ndarray = field(repr=False)
+    as_bytes: Image.Image
+    filename: str = "a video's frame"
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and height, as a PIL image has them."""
+        return self.as_bytes.size
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.pixels, dtype)
+
+
+def in_8_bits(picture: Any) -> Any:
+    """Return a deep frame as 8-bit RGB, and any other picture as it is."""
+    return picture.as_bytes if isinstance(picture, DeepFrame) else picture

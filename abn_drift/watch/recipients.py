@@ -1,0 +1,136 @@
+"""The recipients in the `--notify` URLs, and sending one message to one of them, with Apprise."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import re
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import apprise
+
+from ..text import printable
+from .addresses import ENCODE_PASSWORD, without_urls
+
+# Seconds for which a service may take to answer. Apprise waits 4, and a slower one would be told again.
+_ANSWER_TIMEOUT = 60.0
+# The attributes in which Apprise's services list their recipients,
+_RECIPIENT_LISTS = (
+    *(
+        "targets",
+        "topics",
+        "channels",
+        "channel_ids",
+        "rooms",
+        "users",
+        "dm_users",
+        "members",
+        "groups",
+    ),
+    *("devices", "target_groups", "target_phones", "target_contacts", "subreddits"),
+)
+# and those who get a copy of each mail.
+_COPY_LISTS = ("cc", "bcc")
+_SHORTEST_SECRET = 4  # Characters.
+
+
+class Failure(NamedTuple):
+    """Why a message was not taken. If the recipient gave no answer at all, it `may_have_arrived`."""
+
+    reason: str
+    may_have_arrived: bool = False
+
+
+class Recipient:
+    """One address, channel or topic of a `--notify` URL.
+
+    Attributes
+    ----------
+    name : str
+        The service's scheme and a hash. A new password leaves it as it is.
+    """
+
+    def __init__(self, name: str, service: Any, url: str) -> None:
+        self.name = name
+        self._service = service
+        words = re.split(r"[/:@?&=#,]", url.partition("://")[2])
+        secrets = {form for word in words for form in (word, unquote(word)) if word != service.host}
+        self._secrets = sorted(secrets, key=len, reverse=True)
+
+    def send(self, title: str, body: str, kind: str, attachments: list[str]) -> Failure | None:
+        """Send a message whose `kind` is "success", "warning" or "failure". Return None if it was taken."""
+        began = time.monotonic()
+        result = apprise.Apprise(self._service).notify(
+            body,
+            title,
+            apprise.NotifyType(kind),
+            body_format=apprise.NotifyFormat.TEXT,
+            attach=attachments or None,
+        )
+        if result:
+            return None
+        timeout = self._service.socket_read_timeout
+        if time.monotonic() - began >= timeout >= _ANSWER_TIMEOUT:
+            return Failure(f"It gave no answer in {timeout:.0f} s.", may_have_arrived=True)
+        said = [entry.message for entry in result.logs() if entry.level in ("WARNING", "ERROR")]
+        return Failure(self._without_secrets(" ".join(said[:2])) or "It gave no reason.")
+
+    def _without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "***")
+        return printable(without_urls(text))
+
+
+def recipients_of(urls: Sequence[str]) -> list[Recipient]:
+    """Open each Apprise URL, and return its recipients one by one, so that each can fail alone."""
+    recipients: dict[str, Recipient] = {}
+    for place, url in enumerate(urls, 1):
+        services = apprise.Apprise()
+        if _may_send_password_as_path(url) or not services.add(url):
+            raise ValueError(
+                f"Expected an Apprise URL as --notify number {place}, such as json://host/path. "
+                f"{ENCODE_PASSWORD}"
+            )
+        for service in services:
+            if "rto=" not in url:
+                service.socket_read_timeout = _ANSWER_TIMEOUT
+            for single in _for_each_recipient(service):
+                name = _name_of(single)
+                while name in recipients:
+                    name += f" ({place})"
+                recipients[name] = Recipient(name, single, url)
+    return list(recipients.values())
+
+
+def _may_send_password_as_path(url: str) -> bool:
+    """Tell "json://admin:12/ab@host", which Apprise would send to the host "admin", from a mail's address."""
+    is_mail = url.lower().startswith("mailto")
+    return not is_mail and bool(re.match(r"\w+://[^/@?]*:\d*[/#][^?]*[^/?]@", url))
+
+
+def _for_each_recipient(service: Any) -> Iterator[Any]:
+    lists = {name: value for name, value in vars(service).items() if name in _RECIPIENT_LISTS}
+    members = [
+        (name, each) for name, value in lists.items() if isinstance(value, list) for each in value
+    ]
+    if len(members) < 2:
+        yield service
+        return
+    for number, (list_name, member) in enumerate(members):
+        single = copy.copy(service)
+        for name in {name for name, _ in members}:
+            setattr(single, name, [member] if name == list_name else [])
+        if number > 0:
+            for name in vars(service).keys() & _COPY_LISTS:
+                setattr(single, name, set())
+        yield single
+
+
+def _name_of(service: Any) -> str:
+    """Name a service by its URL, less its password and its options. The history holds these names."""
+    masked_url = service.url(privacy=True).partition("?")[0]
+    return f"{masked_url.partition(':')[0]} {hashlib.sha256(masked_url.encode()).hexdigest()[:8]}"
