@@ -7,18 +7,27 @@ clear drift. Future incidents may improve, so these tests leave alone what the f
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
+from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import FIXTURES, assert_rate
-from support.commands import feeds, incidents
-from support.feeds import blurred
+from support import FIXTURES, ROOT, assert_rate
+from support.commands import feeds, incidents, invoke
+from support.feeds import blurred, to_bytes, view
+from support.filming import as_jpeg, snapshot_camera, wait_for
+from support.histories import sql
 from support.mishaps import elsewhere
 from support.released import camera_days, copy_of_state, watch
 
+from abn_drift import load_detector
 from abn_drift.store import history
+from abn_drift.store.history import History
+from abn_drift.watch.options import Options
+from abn_drift.watch.streams import StreamReader
 
 N_CLEAN_DAYS = 20
 FALSE_INCIDENTS_A_DAY = 0.02  # What `watch` promises for each period.
@@ -127,3 +136,55 @@ def test_the_tables_change_only_with_the_version(tmp_path):
     for frozen in FIXTURES.glob(f"history-{history.VERSION}/state"):
         with history.History(tmp_path, create=True):
             assert tables_of(tmp_path) == tables_of(shutil.copytree(frozen, tmp_path / "copy"))
+
+
+@pytest.mark.slow
+def test_a_snapshot_feed_of_commit_d20d694_keeps_its_name_and_its_pixels(tmp_path):
+    """That commit decoded snapshots as video. The state folder is of its own making."""
+    archive = subprocess.run(
+        ["git", "archive", "d20d694", "abn_drift"], cwd=ROOT, capture_output=True
+    )
+    if archive.returncode:
+        pytest.skip("needs the repository's history")
+    subprocess.run(["tar", "x"], cwd=tmp_path, input=archive.stdout, check=True)
+    # That commit passes an argument which PyAV has since dropped.
+    code = (
+        "import sys, av; sys.modules['tensorflow'] = None; opened = av.open\n"
+        "av.open = lambda *a, metadata_errors=None, **k: opened(*a, **k)\n"
+        "from abn_drift.cli import main; [main(sys.argv[1:]) for _ in range(5)]"
+    )
+    rng = np.random.default_rng(0)
+    frames = (to_bytes(view(48) + rng.normal(0, 4, (48, 48, 3))) for _ in count())
+    with snapshot_camera(as_jpeg(frame, 75, 2) for frame in frames) as address:
+        arguments = (
+            "watch",
+            f"http://{address}/gate/now.jpg",
+            "--state",
+            tmp_path / "state",
+            "--once",
+        )
+        arguments += "--learn", "48", "--fps", "50", "--backend", "pytorch"
+        subprocess.run([sys.executable, "-c", code, *arguments], cwd=tmp_path, check=True)
+        (name,) = feeds(tmp_path / "state")
+        assert sql(tmp_path / "state", "PRAGMA user_version") == [(1,)]
+        assert feeds(tmp_path / "state")[name]["learnt_until"] is not None
+
+        for _ in range(4):
+            invoke(*arguments)
+        assert list(feeds(tmp_path / "state")) == [name]
+        assert incidents(tmp_path / "state") == []
+
+        detector = load_detector(tmp_path / "state" / "network")
+        p_values = {}
+        for as_learnt in True, False:
+            with History(tmp_path / "state") as history:
+                record = history.feeds.named(name)
+            record.has_video_snapshots &= as_learnt
+            reader = StreamReader(arguments[1], record, Options(None, keep=0, fps=200))
+            taken = []
+            with closing(reader):
+                wait_for(lambda r=reader, t=taken: t.extend(r.take(24)) or len(t) >= 36)
+            p_values[as_learnt] = detector.predict([each.picture for each in taken])["data"][
+                "p_val"
+            ]
+    assert p_values[False] < 0.001 < p_values[True]
