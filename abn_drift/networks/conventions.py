@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from . import yolo
 from .heads import CLASSIFICATION, DETECTION, EMBEDDING, MULTILABEL, REGRESSION, SEGMENTATION
 from .named_outputs import BOX_OUTPUTS, NamedOutputs
 
@@ -52,9 +53,12 @@ def pick(outputs: NamedOutputs, task: str | None, output: Any) -> PickedOutputs:
     if len(candidates) == 1:
         return candidates[0]
     if task == DETECTION:
+        if len(outputs) == 1 and yolo.layout_of(*outputs.values()):
+            return PickedOutputs(list(outputs), DETECTION)
         raise ValueError(
-            "Expected a detector that returns 'logits' and 'pred_boxes', as in transformers, or 'boxes', "
-            f"'scores' and 'labels', as in torchvision, got {listed}. Wrap it in a model that does, before "
+            "Expected a detector that returns 'logits' and 'pred_boxes', as in transformers; 'boxes', "
+            "'scores' and 'labels', as in torchvision; or one array of (4 + classes, candidates) or "
+            f"(boxes, 6), as YOLO does; got {listed}. Wrap it in a model that does, before "
             "any export: docs/models.md has a recipe."
         )
     if task in (None, CLASSIFICATION) and _is_abn(outputs):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logit
 
 from ..images.resize import resize
-from . import finds
+from . import finds, yolo
 from .maps import shrunk
 from .named_outputs import NamedOutputs
 from .outputs import LOGITS, LOGITS_WITH_NO_OBJECT, Response
@@ -41,7 +41,7 @@ class Head:
         The names of the outputs to read. None picks them in each call: the output "logits" if there
         is one, and else the model's first outputs, as many as there are `scales`.
     scales : list of str
-        The scale of each output that is read, as one of the constants in `outputs.py`.
+        The scale of each output that is read, as one of the constants in `outputs.py`, or YOLO's layout.
     is_map : bool
         Whether the first output is a grid over the frame.
     channels_first : bool
@@ -99,6 +99,8 @@ class Head:
         return [outputs[name] for name in names[: len(self.scales)]]
 
     def _boxes(self, arrays: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
+        if len(arrays) == 1:
+            return finds.of_corners(*yolo.as_corners(arrays[0], self.scales[0]), size)
         if len(arrays) == 2:
             logits, boxes = arrays
             return finds.of_queries(logits, boxes, self.scales[0] == LOGITS_WITH_NO_OBJECT)

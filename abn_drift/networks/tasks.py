@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import conventions
+from . import conventions, yolo
 from .heads import CLASSIFICATION, DETECTION, EMBEDDING, MULTILABEL, REGRESSION, SEGMENTATION, Head
 from .named_outputs import NamedOutputs
 from .outputs import LABELS, LOGITS, LOGITS_WITH_NO_OBJECT, PROBABILITIES
@@ -90,8 +90,9 @@ def find_head(
     if task is None and not _is_vector(first):
         raise ValueError(
             f"Expected one score for each class, or a task, got an output of shape {first.shape[1:]} "
-            "for each image. Pass task='segmentation' for masks, task='regression' or "
-            "task='embedding'. A detector may need a wrapper: docs/models.md has a recipe."
+            "for each image. Pass task='segmentation' for masks, task='detection' for YOLO's boxes, "
+            "task='regression' or task='embedding'. Another detector may need a wrapper: docs/models.md "
+            "has a recipe."
         )
     head = Head(task or CLASSIFICATION, names, [LOGITS] * len(names))
     if head.task == DETECTION:
@@ -169,6 +170,15 @@ def _segmenter(head: Head, masks: np.ndarray, on_noise: np.ndarray) -> Head:
 
 def _detector(head: Head, arrays: list[np.ndarray], named_classes: int) -> Head:
     """Check a detector's scales. A wrapper's mistake would put every box in a corner, or leave none."""
+    if len(arrays) == 1:
+        (output,) = arrays
+        layout = yolo.layout_of(output)
+        assert layout is not None
+        boxes = output[:, :4] if layout == yolo.CANDIDATES else output[..., :4]
+        if _is_relative(boxes) and boxes.any():
+            raise _wrong_detector("boxes in the input's pixels, not within 0-1")
+        width = output.shape[1] - 4 if layout == yolo.CANDIDATES else 0
+        return replace(head, scales=[layout], width=width)
     if len(arrays) == 3:
         boxes, scores, _ = arrays
         _require_box_shape(boxes)

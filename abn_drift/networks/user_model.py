@@ -246,6 +246,6 @@ def _readable_shapes(traces: Traces, head: Head) -> dict[str, taps.Shape]:
     first = outputs[0]
     has_queries = len(outputs) == 2  # Each query's classes, and its box or mask.
     shapes = taps.readable(traces, queries=first.shape[1] if has_queries else 0)
-    if head.task != heads.EMBEDDING and first.ndim == 3:  # A mask's rows are not tokens.
+    if head.task != heads.EMBEDDING and first.ndim == 3:  # A mask's rows, or boxes, are not tokens.
         return {name: shape for name, shape in shapes.items() if shape != first.shape[1:]}
     return shapes

@@ -36,7 +36,10 @@ class OnnxAdapter(ModelAdapter):
     def __init__(self, model: Any, device: Any) -> None:
         self._providers = sessions.pick_device(device)
         self._data = sessions.serialised(model)
-        self.model = sessions.open_session(self._data, self._providers)
+        self._is_device_stated = bool(device)
+        self.model = self._open([])
+        self.model.names = sessions.class_names(self.model)
+        self._runs_one_by_one = sessions.is_dynamically_quantised(self._data)
         self._output_names = [output.name for output in self.model.get_outputs()]
         # A session that outputs every layer, and their names. It is kept only between traces.
         self._tracing: tuple[Any, list[str]] | None = None
@@ -61,7 +64,7 @@ class OnnxAdapter(ModelAdapter):
     def trace(self, x: np.ndarray, as_list: bool) -> tuple[NamedOutputs, list[LayerOutput]]:
         if self._tracing is None:
             names = sessions.layer_names(self._data)
-            self._tracing = sessions.open_session(self._data, self._providers, names), names
+            self._tracing = self._open(names), names
         session, names = self._tracing
         arrays = self._run(session, x, names)
         layers = []
@@ -74,7 +77,7 @@ class OnnxAdapter(ModelAdapter):
 
     def runner(self, taps: list[Tap], shape: Shape, as_list: bool) -> TappedModel:
         names = [tap.name for tap in taps]
-        session = sessions.open_session(self._data, self._providers, names)
+        session = self._open(names)
         self._tracing = None
 
         def run(x: np.ndarray) -> tuple[NamedOutputs, list[np.ndarray]]:
@@ -87,8 +90,23 @@ class OnnxAdapter(ModelAdapter):
     def portable(self) -> Archive:
         return Archive("onnx", self._data)
 
+    def _open(self, layers: list[str]) -> Any:
+        session = sessions.open_session(self._data, self._providers, layers)
+        if self._is_device_stated:
+            sessions.require_device(session, self._providers)
+        return session
+
     def _run(self, session: Any, x: np.ndarray, layers: list[str]) -> NamedOutputs:
         """Return the arrays of the model's outputs and of these layers, with floats as float32."""
+        if not self._runs_one_by_one or len(x) == 1:
+            return self._run_batch(session, x, layers)
+        size = self.fixed_batch or 1
+        each = [self._run_batch(session, image[None].repeat(size, 0), layers) for image in x]
+        with_rows = [name for name, array in each[0].items() if array.shape[:1] == (size,)]
+        joined = {name: np.stack([arrays[name][0] for arrays in each]) for name in with_rows}
+        return {**each[0], **joined}
+
+    def _run_batch(self, session: Any, x: np.ndarray, layers: list[str]) -> NamedOutputs:
         names = list(dict.fromkeys([*self._output_names, *layers]))
         x = np.ascontiguousarray(as_type(x, self.input_dtype))
         values = session.run(names, {self._input_name: x[0] if self._is_unbatched else x})
@@ -119,12 +137,12 @@ class DescribedOnnxAdapter(OnnxAdapter):
 def _is_exported_detector(session: Any) -> bool:
     """Tell whether the outputs are one image's boxes, labels and scores, as torchvision exports them."""
     outputs = session.get_outputs()[:3]
-    ranks = [len(output.shape) for output in outputs]
+    ranks = [len(output.shape or ()) for output in outputs]
     are_integers = ["int" in output.type for output in outputs]
     if ranks != [2, 1, 1] or are_integers != [False, True, False]:
         return False
     has_four_coordinates = outputs[0].shape[1] == 4
-    takes_one_image = len(session.get_inputs()[0].shape) == 3
+    takes_one_image = len(sessions.shape_of(session.get_inputs()[0])) == 3
     return has_four_coordinates or takes_one_image
 
 

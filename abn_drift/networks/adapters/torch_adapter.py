@@ -13,7 +13,7 @@ import torch
 
 from ..named_outputs import NamedOutputs, by_name, first_tensor
 from ..pytorch.compiled import Compiled, OperationRecorder
-from ..pytorch.copies import frozen_copy, named_modules
+from ..pytorch.copies import frozen_copy, moved, named_modules
 from ..pytorch.devices import pick_device, upload
 from ..pytorch.inference import moments
 from ..pytorch.precision import full_precision
@@ -34,7 +34,7 @@ class TorchAdapter(ModelAdapter):
 
     def __init__(self, model: Any, device: Any) -> None:
         self._device = pick_device(device)
-        self.model = frozen_copy(model).float().to(self._device)
+        self.model = moved(frozen_copy(model), self._device)
         self._running = threading.Lock()
 
         names: dict[Any, str] = {}

@@ -36,7 +36,7 @@ class Compiled(torch.nn.Module):
         if is_script:
             self.inner = torch.jit.load(io.BytesIO(data), "cpu").eval()
         else:
-            self.inner = torch.export.load(io.BytesIO(data)).module()
+            self.inner = _export_on(data, torch.device("cpu"))
 
     @classmethod
     def of(cls, model: Any) -> Compiled:
@@ -50,6 +50,15 @@ class Compiled(torch.nn.Module):
         else:
             torch.export.save(_exported_again(model), file)
         return cls(is_script, file.getvalue())
+
+    def move_to(self, device: torch.device) -> None:
+        """Load the model again on a device, since the constants in its graph stay behind in a move."""
+        if device.type == "cpu":
+            return
+        if self.is_script:
+            self.inner = torch.jit.load(io.BytesIO(self.data), device).float().eval()
+        else:
+            self.inner = _export_on(self.data, device).float()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiled, (self.is_script, self.data)
@@ -83,6 +92,12 @@ def is_compiled(model: Any) -> bool:
     if isinstance(model, (torch.jit.ScriptModule, torch.export.ExportedProgram)):
         return True
     return isinstance(model, torch.fx.GraphModule) and hasattr(model, "range_constraints")
+
+
+def _export_on(data: bytes, device: torch.device) -> Any:
+    from torch.export.passes import move_to_device_pass
+
+    return move_to_device_pass(torch.export.load(io.BytesIO(data)), device).module()
 
 
 def _example_input(module: Any) -> Any:
