@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -89,16 +90,16 @@ class ServedFeed(ABC):
     def take(self, signals: Signals | None, arrived: float | None = None) -> Columns:
         """Count a request's images, if it has any, and return the outputs for its response.
 
-        `arrived` is the Unix time at which the request came, by default now.
+        `arrived` is the Unix time at which the request came, by default now. If the state cannot be written,
+        it raises an `OSError`, and the images have not counted.
         """
         own = None if signals is None else self._detectors_own(signals)
-        outputs = self._test(own)
+        with self._kept_or_undone():
+            outputs = self._test(own)
+            if own is not None and self._settings.allow_accept:
+                self._recent = [_last([*self._recent, own], self._settings.accept_size)]
         if own is not None:
             self._metrics.count_images(len(own))
-            if self._settings.allow_accept:
-                self._recent = [_last([*self._recent, own], self._settings.accept_size)]
-        if self._is_checkpoint_due:
-            self._try_checkpoint()
         if self._session is None:
             return outputs
         if signals is not None:
@@ -129,11 +130,11 @@ class ServedFeed(ABC):
 
     def checkpoint(self) -> None:
         """Write the state, and the recent images' signals."""
-        self._write_state()
         if self._recent:
             windows.write_recent(self._recent, self.n_seen, self._recent_file)
         else:
             self._recent_file.unlink(missing_ok=True)
+        self._write_state()  # It comes last, since it decides which images have counted.
         self._n_saved = self.n_seen
 
     def close(self) -> None:
@@ -153,10 +154,23 @@ class ServedFeed(ABC):
     def _is_checkpoint_due(self) -> bool:
         return self.n_seen - self._n_saved >= self._settings.state_save_freq
 
+    @contextmanager
+    def _kept_or_undone(self) -> Iterator[None]:
+        """Write the state after the block if that is due. If it cannot be, go back to that from before."""
+        restore, recent = self._snapshot(), self._recent
+        yield
+        try:
+            if self._is_checkpoint_due:
+                self.checkpoint()
+        except OSError:
+            restore()
+            self._recent = recent
+            raise
+
     def _try_checkpoint(self) -> None:
         try:
             self.checkpoint()
-        except OSError:  # The images have counted, so the answer must still go out.
+        except OSError:  # No image is lost: a kill only takes the feed back to before this step.
             LOG.exception("Could not save the detector's state.")
 
     def _recent_since_change(self) -> Signals:
@@ -188,6 +202,10 @@ class ServedFeed(ABC):
     @abstractmethod
     def _forget_images(self) -> None:
         """Go back to having seen no image."""
+
+    @abstractmethod
+    def _snapshot(self) -> Callable[[], None]:
+        """Return a function that takes the tests back to where they stand now."""
 
     @abstractmethod
     def _read_state(self) -> None:

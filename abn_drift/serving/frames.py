@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +89,14 @@ class OnlineFeed(ServedFeed):
 
     def _forget_images(self) -> None:
         self._stream.reset()
+
+    def _snapshot(self) -> Callable[[], None]:
+        stream = copy.copy(self._stream)
+
+        def restore() -> None:
+            self._stream = stream
+
+        return restore
 
     def _read_state(self) -> None:
         if self._stream_file.is_file():

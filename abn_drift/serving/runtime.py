@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import time
+from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
 from mlserver import MLModel
 from mlserver.codecs import NumpyCodec, StringCodec
-from mlserver.errors import InferenceError, ModelNotReady
+from mlserver.errors import InferenceError, MLServerError, ModelNotReady
 from mlserver.types import InferenceRequest, InferenceResponse, Parameters, ResponseOutput
 from mlserver.utils import get_model_uri
 
@@ -74,6 +75,12 @@ class ABNDriftRuntime(MLModel):
             outputs = await self._slot.in_turn(self._answer, self._slot, payload, time.time())
         except (ValueError, TypeError) as error:
             raise InferenceError(str(error)) from error
+        except OSError as error:
+            raise MLServerError(
+                f"Expected a state folder that can be written, but: {error.strerror or error}. The request "
+                "has not counted. Send it again once there is room.",
+                HTTPStatus.SERVICE_UNAVAILABLE,
+            ) from error
         return InferenceResponse(
             model_name=self.name,
             model_version=self.version,
@@ -91,8 +98,7 @@ class ABNDriftRuntime(MLModel):
         # Several models may serve one batch detector, each with its own settings.
         model = quote(f"{self.name}@{version}", safe="@")
         file = state_folder / f"model-{model}" / windows.file_name(detector)
-        must_persist = bool(self._options.state_dir) or self._options.incidents
-        return await Slot.enter(self.name, file, open_feed, must_persist)
+        return await Slot.enter(self.name, file, open_feed)
 
     async def _serve_online(self, detector: Detector, stream: Stream, state_folder: Path) -> Slot:
         if self._options.max_wait is not None:
@@ -106,7 +112,7 @@ class ABNDriftRuntime(MLModel):
             return OnlineFeed(detector, stream, file, self._options, metrics)
 
         file = state_folder / streams.file_name(stream)
-        return await Slot.enter(self.name, file, open_feed, must_persist=True)
+        return await Slot.enter(self.name, file, open_feed)
 
     def _answer(self, slot: Slot, payload: InferenceRequest, arrived: float) -> Columns:
         """Act on one request, which came at the Unix time `arrived`.

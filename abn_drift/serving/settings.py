@@ -19,5 +19,5 @@ class RuntimeSettings(BaseModel):
     allow_accept: bool = False
     accept_size: PositiveInt = 200
     state_dir: str = ""
-    state_save_freq: PositiveInt = 100
+    state_save_freq: PositiveInt = 1
     allow_pickle: bool = False

@@ -7,8 +7,6 @@ both use one slot, in which the new feed takes over from the old between two req
 from __future__ import annotations
 
 import asyncio
-import shutil
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +14,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ..atomic import PRIVATE_FOLDER, make_folder
 from .feeds import ServedFeed
 from .log import LOG
 
@@ -35,34 +34,26 @@ class Slot:
         That of the model which entered last. It is None until the first has been opened.
     """
 
-    def __init__(self, name: str, file: Path, must_persist: bool) -> None:
+    def __init__(self, name: str, file: Path) -> None:
         self.feed: ServedFeed | None = None
         self._key = (name, file)
         self._n_models = 0
         self._file = file
-        self._is_temporary = False
         self._lock = FileLock(file.with_name(f".{file.stem}.lock"), timeout=0, thread_local=False)
         try:
-            file.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(file.parent, PRIVATE_FOLDER)
             self._lock.acquire()
         except OSError as error:
             cause = "another model or worker uses it" if isinstance(error, Timeout) else error
-            message = (
+            raise OSError(
                 f"Expected a state folder of its own that model {name!r} can write, got "
                 f"{file.parent}: {cause}. Set state_dir, and parallel_workers to 0."
-            )
-            if must_persist:
-                raise OSError(message) from error
-            LOG.warning("%s Until then, its state does not outlive the server.", message)
-            self._file = Path(tempfile.mkdtemp(prefix="abn-drift-"), file.name)
-            self._is_temporary = True
+            ) from error
         self._thread = ThreadPoolExecutor(1)
         self._timer = asyncio.create_task(self._keep_time())
 
     @classmethod
-    async def enter(
-        cls, name: str, file: Path, open_feed: Callable[[Path], ServedFeed], must_persist: bool
-    ) -> Slot:
+    async def enter(cls, name: str, file: Path, open_feed: Callable[[Path], ServedFeed]) -> Slot:
         """Return the slot of the model `name`, with a new feed in it.
 
         Parameters
@@ -72,12 +63,10 @@ class Slot:
             The model's state file.
         open_feed : callable
             Returns a feed that goes on from a state file. Any earlier feed has written its state by then.
-        must_persist : bool
-            Whether it is an error if `file` cannot be used. If not, a temporary file takes its place.
         """
         key = (name, file.resolve())
         if key not in _SLOTS:
-            _SLOTS[key] = cls(*key, must_persist)
+            _SLOTS[key] = cls(*key)
         slot = _SLOTS[key]
         slot._n_models += 1
         try:
@@ -140,5 +129,3 @@ class Slot:
             self._checkpoint()
         finally:
             self._lock.release()
-            if self._is_temporary:
-                shutil.rmtree(self._file.parent)

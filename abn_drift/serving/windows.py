@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,9 @@ class BatchFeed(ServedFeed):
         self._window = windows.Window()
         # These are on the disk already, in the save or in the file of accepted conditions.
         self._stored_references = detector.references
+        # Those that `update_x_ref` has changed are large, and change only when a window is tested.
+        self._updated_file = file.with_name(f"updated-{file.name}")
+        self._written_references = detector.references
         self._file_holds_result = False
         super().__init__(detector, file, settings, metrics)
 
@@ -136,18 +140,34 @@ class BatchFeed(ServedFeed):
     def _forget_images(self) -> None:
         self._window = windows.Window(unsent=self._window.unsent)
 
+    def _snapshot(self) -> Callable[[], None]:
+        window = replace(self._window, pending=list(self._window.pending))
+        references = self._detector.references
+
+        def restore() -> None:
+            self._window, self._detector.references = window, references
+
+        return restore
+
     def _read_state(self) -> None:
         if not self._file.exists():
             return
         window = windows.read(self._file)
-        if self._detector.settings.update_x_ref and window.updated:
-            self._detector.references = window.updated
+        updated = window.updated  # Up to format 2, the window's own file held them.
+        if self._updated_file.exists():
+            updated = windows.read_updated(self._updated_file, self._stored_references) or updated
+        if self._detector.settings.update_x_ref and updated:
+            self._detector.references = updated
         if window.opened is None and any(map(len, window.pending)):
             window.opened = time.time()
         self._window = replace(window, updated=None)
 
     def _write_state(self) -> None:
         references = self._detector.references
-        updated = None if references is self._stored_references else references
-        windows.write(replace(self._window, updated=updated), self._file)
+        if references is self._stored_references:
+            self._updated_file.unlink(missing_ok=True)
+        elif references is not self._written_references:
+            windows.write_updated(references, self._stored_references, self._updated_file)
+        self._written_references = references
+        windows.write(self._window, self._file)
         self._file_holds_result = bool(self._window.unsent)

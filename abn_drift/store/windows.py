@@ -26,7 +26,7 @@ class Window:
     pending : list of Signals
         The raw signals of the images that wait for their test.
     updated : ReferenceSet, optional
-        The references, if `update_x_ref` has changed them.
+        The references, if `update_x_ref` has changed them, in a file of format 2. They now have their own.
     opened : float, optional
         When the oldest pending image came, in seconds since 1970.
     unsent : list of dict
@@ -77,6 +77,22 @@ def read(path: Path) -> Window:
         updated=_REFERENCES.load(state["updated"]),
         **{key: state[key] for key in _PLAIN if key in state},
     )
+
+
+def write_updated(updated: ReferenceSet, original: ReferenceSet, path: Path) -> None:
+    """Write the references that `update_x_ref` has made of the `original` ones."""
+    state = {**HEADER, "from": _digest_of(original), "updated": dump_references(updated)}
+    write_checked(path, "updated", state)
+
+
+def read_updated(path: Path, original: ReferenceSet) -> ReferenceSet | None:
+    """Undo `write_updated`, or return None if an accept has replaced the references that were updated."""
+    state = checked.read(path, "updated")
+    return load_references(state["updated"]) if state["from"] == _digest_of(original) else None
+
+
+def _digest_of(references: ReferenceSet) -> str:
+    return checksum({"rows": [each.rows["digest"] for each in references.conditions]})
 
 
 def write_recent(recent: list[Signals], n_seen: int, path: Path) -> None:

@@ -30,13 +30,13 @@ def saved(request, cd, tmp_path_factory):
     return folder
 
 
-def open_feed(saved, state):
+def open_feed(saved, state, settings=SETTINGS):
     state.mkdir(exist_ok=True)
     detector, stream = load_core(saved)
     metrics = ModelMetrics("feed", "", is_online=stream is not None)
     if stream is None:
-        return BatchFeed(detector, state / windows.file_name(detector), SETTINGS, metrics)
-    return OnlineFeed(detector, stream, state / streams.file_name(stream), SETTINGS, metrics)
+        return BatchFeed(detector, state / windows.file_name(detector), settings, metrics)
+    return OnlineFeed(detector, stream, state / streams.file_name(stream), settings, metrics)
 
 
 def send(feed, x):
@@ -75,3 +75,27 @@ def test_an_accept_that_cannot_be_written_changes_nothing(saved, tmp_path, monke
     with pytest.raises(OSError, match="No space"):
         feed.accept(feed.observe(INVERTED[:100]))
     assert send(feed, INVERTED[100:150])["is_drift"][-1]
+
+
+def test_by_default_every_answered_image_is_kept(saved, tmp_path):
+    old = open_feed(saved, tmp_path, RuntimeSettings(batch_size=50))
+    for start, stop in (0, 60), (60, 61):
+        send(old, NEW[start:stop])
+    new = open_feed(saved, tmp_path, RuntimeSettings(batch_size=50))
+    np.testing.assert_equal(send(new, NEW[61:150]), send(old, NEW[61:150]))
+
+
+def test_images_that_cannot_be_kept_get_no_answer_and_do_not_count(saved, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError("No space left on device")
+
+    feed, undisturbed = (open_feed(saved, tmp_path / name) for name in ("full", "roomy"))
+    for each in feed, undisturbed:
+        send(each, NEW[:30])
+    with monkeypatch.context() as patch:
+        patch.setattr(windows, "write", fail)
+        patch.setattr(streams, "write", fail)
+        with pytest.raises(OSError, match="No space"):
+            send(feed, NEW[30:70])
+    np.testing.assert_equal(send(feed, NEW[30:150]), send(undisturbed, NEW[30:150]))
+    assert open_feed(saved, tmp_path / "full").n_seen == 150
