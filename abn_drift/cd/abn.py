@@ -101,6 +101,9 @@ class ABNDrift(BaseABNDrift):
         The shape of one image. Files are brought to it; arrays must have it.
     data_type : str, optional
         Copied to `meta`.
+    keep_pictures : bool, default True
+        With False, the detector and its saves hold no mean picture, no templates of a fixed view and no
+        remembered patches. It then measures neither the view, nor a move, nor novelty.
     **foreign
         Arguments of `KSDrift` or `SpotTheDiffDrift`. A value that says what this detector does anyway is
         taken; for any other, the error says what to write instead.
@@ -154,6 +157,7 @@ class ABNDrift(BaseABNDrift):
         verbose: int = 1,
         input_shape: tuple[int, ...] | None = None,
         data_type: str | None = None,
+        keep_pictures: bool = True,
         **foreign: Any,
     ) -> None:
         core = fit_detector(
@@ -186,6 +190,7 @@ class ABNDrift(BaseABNDrift):
             verbose=verbose,
             input_shape=input_shape,
             data_type=data_type,
+            keep_pictures=keep_pictures,
             **foreign,
         )
         super().__init__(core)

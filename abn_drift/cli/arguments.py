@@ -77,6 +77,11 @@ def _add_fit(commands: Any) -> None:
     )
     fit.add_argument("--epochs", type=int, help="the length of training")
     fit.add_argument("--seed", type=int, default=0)
+    fit.add_argument(
+        "--no-pictures",
+        action="store_true",
+        help="keep the mean picture, the view's templates and patches out of the detector",
+    )
     _add_fps(fit)
     add_model_options(fit)
 

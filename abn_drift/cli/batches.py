@@ -33,6 +33,7 @@ def fit(args: argparse.Namespace) -> Outcome:
         epochs=args.epochs,
         seed=args.seed,
         device=args.device,
+        keep_pictures=not args.no_pictures,
         **model,
     )
     save_detector(detector, args.out)

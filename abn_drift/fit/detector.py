@@ -63,7 +63,8 @@ def fit(
         scan = scan_reference(x_ref, given, spool, sample, settings, options)
         require_name_for_each_output(options.classes, given)
         scenes = Scenes.fit(scan.signals, len(scan.labels), seed)
-        if scenes.copy_radius is not None:  # The view of a few pictures would show each of them.
+        # The view of a few pictures would show each of them.
+        if settings.keep_pictures and scenes.copy_radius is not None:
             scan = with_sketches(scan, spool, settings)
         network_pass = NetworkPass(scan, spool, patches, settings)
         spooled_density = density * (len(spool) / spool.seen)
@@ -93,7 +94,7 @@ def fit(
         originals = scan.signals.without([families.SKETCH.name])
         simulated = [family for family in scan.measured if family != families.SKETCH]
         simulator = Simulator(sample, sampled, allowed, originals, scan.spec, simulated)
-        reference = fit_reference(scan, raw, arrangement, split, scenes, simulator, seed)
+        reference = fit_reference(scan, raw, arrangement, split, scenes, simulator, settings)
 
     reference = replace(reference, trained_here=given is None)
     encoder, reference, assumption = with_labels(encoder, reference, scan, options)

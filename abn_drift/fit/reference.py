@@ -13,6 +13,7 @@ from ..calibration.split import Split
 from ..diagnosis.fault_scores import ceiling_of
 from ..reference.reference import INDEX, Reference, as_rows, labelled_of, picture_of
 from ..reference.scaler import Scaler
+from ..reference.settings import Settings
 from ..simulate.simulator import Simulator
 from ..table import Table
 from .causes import fit_cause_classifier
@@ -28,13 +29,14 @@ def fit_reference(
     split: Split,
     scenes: Scenes,
     simulator: Simulator,
-    seed: int,
+    settings: Settings,
 ) -> Reference:
     """Simulate faults, fit a scaler for each fold of a split, and train the classifier of causes.
 
     `raw` holds all the raw signals of the images `split.measured`. Those that become rows come first and in
     order, so that each fold's are a slice and no copy.
     """
+    seed = settings.seed
     calibration = arrangement.calibration
     measured = pd.Index(split.measured)
     simulated = Simulated.run(simulator, calibration.name, seed + 1)
@@ -49,6 +51,8 @@ def fit_reference(
             fault_weights=fit_fault_weights(simulated, scaler, fold.simulated_on),
             view=fit_view(whitened_on, simulator.shape, arrangement.period_of(fold.whitened_on)),
         )
+        if not settings.keep_pictures:
+            scaler = scaler.with_blank_template()
         if len(fold.scaled):
             own = raw.take(slice(start, start + len(fold.scaled)))
             parts.append(scaler.transform(own, calibration.extra_families))
@@ -71,5 +75,5 @@ def fit_reference(
         labelled=labelled_of(rows),
         fitted_digests=np.setdiff1d(pictured, digests[split.folds[-1].scaled]),
         n_seen=len(rows),
-        picture=picture_of(scan.spec.shown(scan.mean), scenes),
+        picture=picture_of(scan.spec.shown(scan.mean), scenes) if settings.keep_pictures else None,
     )

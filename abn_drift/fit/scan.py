@@ -36,6 +36,7 @@ from ..signals.identity import identify
 from ..simulate import simulator
 from ..stats.whitening import TOLERANCE
 from ..table import Columns, Table
+from ..validation import require
 from . import targets
 from .options import TRAINING_OPTIONS, FitOptions
 
@@ -124,6 +125,12 @@ def scan_reference(
     if not _map_shows_evidence(network, codes):
         offered = offered - {families.ATTENDED.needs}
     measured = families.measurable(offered)
+    tested = families.resolve(options.signals, offered)
+    if not settings.keep_pictures:  # Novelty rests on remembered patches.
+        tested = [family for family in tested if family != families.NOVELTY]
+        require(
+            bool(tested), "signals other than novelty, with keep_pictures=False", options.signals
+        )
 
     def measure(views: Views) -> Columns:
         return {**measure_pixels(views, spec, measured), **identify(views)}
@@ -144,7 +151,7 @@ def scan_reference(
     return Scan(
         spec=for_files(spec, x_ref, options.transform, may_pickle, is_in_reference),
         measured=measured,
-        tested=families.resolve(options.signals, offered),
+        tested=tested,
         signals=signals.with_columns({**image_context.columns, "label": codes}),
         labels=labels,
         guessed_labels=is_guessing and bool(labels),

@@ -167,9 +167,14 @@ class Scaler:
 
     def registering_against(self, raw: Table) -> Scaler:
         """Return the same scaler with its template and its view, if it has those, from these raw signals."""
-        template = None if self.template is None else _template_of(raw)
+        has_template = self.template is not None and self.template.any()
+        template = _template_of(raw) if has_template else self.template
         view = None if self.view is None else self.view.refitted(raw)
         return replace(self, template=template, view=view)
+
+    def with_blank_template(self) -> Scaler:
+        """Return the same scaler with a template that shows nothing, and that no image matches."""
+        return replace(self, template=np.zeros_like(self.template))
 
     @cached_property
     def tolerances(self) -> dict[str, float]:

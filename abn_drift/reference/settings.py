@@ -24,12 +24,18 @@ class Settings:
     device: Any = None
     verbose: int = 1
     data_type: str | None = None
+    keep_pictures: bool = True
 
     def __post_init__(self) -> None:
         is_level = isinstance(self.p_val, Real) and 0 < self.p_val < 1
         require(is_level, "a p_val between 0 and 1", self.p_val)
         require(0 <= self.min_distance <= 1, "a min_distance from 0 to 1", self.min_distance)
         require(is_count(self.batch_size), "a whole batch_size of 1 or more", self.batch_size)
+        require(
+            self.keep_pictures in (True, False),
+            "keep_pictures to be True or False",
+            self.keep_pictures,
+        )
         is_seed = is_count(self.seed, 0) and self.seed < 2**32
         require(is_seed, "a whole seed from 0 to 2**32 - 1", self.seed)
 

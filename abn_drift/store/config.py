@@ -122,6 +122,7 @@ def _dump_fit(detector: Detector, stream: Stream | None, model: Any) -> State:
         "seed": settings.seed,
         "device": str(settings.device) if settings.device else settings.device,
         "data_type": settings.data_type,
+        "keep_pictures": bool(settings.keep_pictures),
         "assumption": detector.assumption,
     }
     if stream:
@@ -162,6 +163,7 @@ def load(config: Config, backend: str | None) -> tuple[Detector, dict[str, Any]]
         seed=fit["seed"],
         device=_device_if_present(fit["device"], backend),
         data_type=fit["data_type"],
+        keep_pictures=fit.get("keep_pictures", True),
     )
     functions = Preprocess(
         backends.frozen(config["preprocess_fn"], "pytorch"), config["reg_loss_fn"]

@@ -32,6 +32,7 @@ _POLL = 2.0  # The fewest seconds from one listing to the next.
 _LISTING_SHARE = 0.1  # The most of the time that listing a large folder may take.
 _GRACE = 10.0  # Seconds for which a file that is out of reach holds up the later ones.
 _HUNG = 30.0  # Seconds without an answer from the folder, after which that is its problem.
+_LOCK_PATIENCE = 20.0  # Seconds. A locked history is not to be taken for a folder that hangs.
 _TURN = 0.05  # The most seconds for which the other feeds wait for this one's files.
 _MOST_BYTES = 64 * 2**20  # Of the image files that are held at a time.
 # By default at least so many are taken from a video file, if it has them.
@@ -63,7 +64,10 @@ class FolderReader(FrameReader):
         self._closing = ExitStack()
         self._folder: Folder | None = None
         self._open_folder = lambda: Folder(
-            path, self._closing.enter_context(History(options.state)), feed, options
+            path,
+            self._closing.enter_context(History(options.state, patience=_LOCK_PATIENCE)),
+            feed,
+            options,
         )
         self._job: Future[list[Frame]] | None = None
         self._asked_at = 0.0
