@@ -15,14 +15,24 @@ from . import times
 # 2024-05-17T093000 have a time, and 2024-05-17_093000 has only a date.
 _YEAR_FIRST = r"""
     (?P<year>(?:19|20)\d\d) (?P<mark>[-_./]?) (?P<month>\d\d) (?P=mark) (?P<day>\d\d)
-    (?: (?: [T_ -] | / (?! \d\d . \d\d . (?:19|20)\d\d (?!\d) ) )      # not before 21-07-2016
-        (?P<clock> \d\d [-_:.h] \d\d (?: [-_:.m] \d\d )? )             # 09-30 or 09-30-00
-      | (?: T | (?<=\d{8}) [_ -]? ) (?P<digits>\d{6}) \d{0,6}          # 093000, and any fraction
+    (?: (?: [T_ -] | / (?! \d\d . \d\d . (?:19|20)\d\d (?!\d) ) )    # not before 21-07-2016
+        (?P<clock> \d\d h \d\d (?: m \d\d )?                         # 09h30m00
+          | \d\d (?P<colon>[-_:.]) \d\d                              # 09-30 or 09-30-00, but not 01_14-07-30
+            (?: (?P=colon) \d\d | (?! (?P<next>[-_:.]) \d\d (?P=next) \d\d (?!\d) ) )
+        )
+      | (?: T | (?<=\d{8}) [_ -]? ) (?P<digits>\d{6}) \d{0,6}        # 093000, and any fraction
     )? (?!\d)
-    (?: [_ -]? (?P<half>[AaPp]) [Mm] (?![A-Za-z]) )?"""
-# A date with its year last. Its day and month cannot be told apart, so it is not read. It is matched only
-# so that its year is not taken for the start of a date: 21-07-2016-09-15 is not in September.
-_YEAR_LAST = r"[0-3]?\d (?P<other_mark>[-_./]) [0-3]?\d (?P=other_mark) (?:19|20)\d\d (?!\d)"
+    (?: (?: [.,] \d{1,6} )? [\W_]? (?P<half>[AaPp]) \.? [Mm] (?![A-Za-z]) )?"""
+# A date with its year last. Its day and month cannot always be told apart, so it is not read. It is matched
+# only so that its year is not taken for the start of a date: 21-07-2016-09-15 is not in September.
+_MONTH_NAME = (
+    r"(?i: jan | feb | mar | apr | may | jun | jul | aug | sep | oct | nov | dec ) [A-Za-z]{0,6}"
+)
+_YEAR_LAST = rf"""
+    (?: [0-3]?\d (?P<other_mark>[-_./]) [0-3]?\d (?P=other_mark)
+      | [0-3]?\d [-_. ]? {_MONTH_NAME} [-_. ]?
+      | {_MONTH_NAME} [-_. ]? [0-3]?\d [-_., ]+
+    ) (?:19|20)\d\d (?!\d)"""
 _DATE = re.compile(rf"(?<!\d) (?: {_YEAR_FIRST} | {_YEAR_LAST} )", re.VERBOSE | re.ASCII)
 
 # What each code of a `TimeFormat` matches.

@@ -27,6 +27,7 @@ _SAFE_PART = re.compile(
 )
 # A URL whose scheme was forgotten, such as "admin:secret@camera" or "camera.local/video?key=secret".
 _URL_WITHOUT_SCHEME = re.compile(r"[@?]|\.\w+(:\d+)?/.*=")
+_STARTS_OF_PATHS = ("/", "./", "../")
 # Hexadecimal digits. They are so few that they tell next to nothing of a secret in the path.
 _TAG_LENGTH = 4
 ENCODE_PASSWORD = (
@@ -161,7 +162,7 @@ def _split_name(text: str) -> tuple[str, str]:
         return "", text
     if os.path.exists(text) or "://" in name:
         return "", text
-    is_missing_path = name.startswith(("/", "./", "../")) and not _URL.match(source)
+    is_missing_path = name.startswith(_STARTS_OF_PATHS) and not _URL.match(source)
     return ("", text) if is_missing_path and not os.path.exists(source) else (name, source)
 
 
@@ -176,7 +177,8 @@ def _require_folder_or_video(path: Path, source: str, text: str) -> None:
     if not source.strip():
         raise _no_source("an empty text")
     if not os.path.exists(path):
-        if _URL_WITHOUT_SCHEME.search(text) or "://" in text:
+        is_plainly_path = source.startswith(_STARTS_OF_PATHS)
+        if "://" in text or (_URL_WITHOUT_SCHEME.search(text) and not is_plainly_path):
             raise _no_source("an address with no scheme")
     elif not (path.is_dir() or _is_video_file(path)):
         raise _no_source(without_urls(source))

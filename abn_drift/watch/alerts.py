@@ -22,6 +22,7 @@ _POLL = 0.2  # Seconds between looks at the outbox.
 _LONGEST_WAIT = 600  # Seconds between tries, which double from one.
 _LAST_TRIES = 3  # When `watch --once` has read all.
 _PATIENCE = 8  # Tries, after which a refused announcement no longer holds up other incidents' news.
+_HURRY = 2  # Seconds for which announcements still go out after a signal.
 _LOCK_PATIENCE = 2  # Seconds for which a locked history is waited for at a time.
 
 
@@ -88,6 +89,8 @@ class Announcer:
         """
         for courier in self._couriers:
             courier.last_tries = 1 if is_urgent else _LAST_TRIES
+            if is_urgent:
+                courier.deadline = time.monotonic() + _HURRY
             courier.stopping.set()
         for courier in self._couriers:
             if self._is_started:
@@ -105,6 +108,7 @@ class _Courier:
         )
         self.stopping = threading.Event()
         self.last_tries = 1
+        self.deadline = math.inf  # By `time.monotonic`. No sending begins after it.
         self.has_failed = False
         self.notices: deque[tuple[str, str, str]] = deque()
         self._folder = folder
@@ -154,6 +158,8 @@ class _Courier:
         self._record_attempt(history)
         held_incidents = set()
         for announcement in history.outbox.waiting_for(self.target.name):
+            if time.monotonic() > self.deadline:
+                return False
             if announcement.incident in held_incidents:
                 continue
             if announcement.due <= now and self._announce(history, announcement):

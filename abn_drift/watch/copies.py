@@ -6,10 +6,19 @@ A frozen camera writes the same bytes again and again, and each of those files m
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..store.history import FileRecord
+
+
+class Original(NamedTuple):
+    """The known `file` that shows a new one's moment. If it `is_replaced`, the new one is read instead."""
+
+    file: FileRecord
+    is_replaced: bool
 
 
 def have_same_content(one: FileRecord, other: FileRecord) -> bool:
@@ -25,30 +34,40 @@ def has_come_back(file: FileRecord, known: FileRecord) -> bool:
 
 
 def original_of(
-    file: FileRecord, known: Iterable[FileRecord], has_gone: Callable[[FileRecord], bool]
-) -> FileRecord | None:
+    file: FileRecord,
+    known: Iterable[FileRecord],
+    is_rewritten: bool,
+    has_gone: Callable[[FileRecord], bool],
+) -> Original | None:
     """Return the known file that shows the same moment as a new one, or None.
 
-    It has the same content. If both state their time, that is the same too. If neither does, it has the same
-    name in another folder, or has gone and was last changed at the same time. If only one does, the other is
-    such a copy of the newest image as latest.jpg is.
+    It has the same content, and is no other member of the new one's numbered series. It is one of these:
+
+    - a file of the same name in another folder;
+    - a file that has gone, and was last changed at the same time;
+    - the newest image, of which the new file is a second name such as latest.jpg, or the reverse.
+
+    `is_rewritten` says that the new file's name has held another image, as a second name does.
     """
     same = [each for each in known if each.name != file.name and have_same_content(file, each)]
-    dated = [each for each in same if each.is_dated]
-    undated = [each for each in same if not each.is_dated]
-    if file.is_dated:
-        originals = [each for each in dated if each.time == file.time] if dated else undated
-    elif dated:
-        originals = dated
-    else:
-        originals = [
-            each
-            for each in undated
-            if os.path.basename(each.name) == os.path.basename(file.name)
-            or (each.modified == file.modified and has_gone(each))
-        ]
     # Of a file that was copied before, the copy that has yet to be read stands for all.
-    return min(originals, key=lambda each: each.is_done, default=None)
+    same.sort(key=lambda each: each.is_done)
+    others = [each for each in same if _series_of(each) != _series_of(file)]
+    for each in others:
+        has_same_name = os.path.basename(each.name) == os.path.basename(file.name)
+        if has_same_name and (each.time == file.time or not (each.is_dated and file.is_dated)):
+            return Original(each, is_replaced=True)
+    for each in same:
+        is_same_time = each.time == file.time or not file.is_dated
+        if each.modified == file.modified and is_same_time and has_gone(each):
+            return Original(each, is_replaced=True)
+    is_repeat = len(others) < len(same)  # Its series has shown this picture before.
+    for each in [] if is_repeat else others:
+        if is_rewritten or _is_second_name(file, each):
+            return Original(each, is_replaced=False)
+        if _is_second_name(each, file):
+            return Original(each, is_replaced=True)
+    return None
 
 
 def with_progress_of(file: FileRecord, original: FileRecord) -> FileRecord:
@@ -60,3 +79,20 @@ def with_progress_of(file: FileRecord, original: FileRecord) -> FileRecord:
         is_done=original.is_done,
         problem=original.problem,
     )
+
+
+def _series_of(file: FileRecord) -> bytes:
+    """Return a file's path without its numbers, which all the files of one camera share."""
+    return re.sub(rb"\d+", b"#", file.name)
+
+
+def _is_second_name(file: FileRecord, other: FileRecord) -> bool:
+    """Return whether a file's name cannot tell one moment from another, where the other file's can."""
+    if other.is_dated and not file.is_dated:
+        return True
+    return _has_number(other) and not _has_number(file)
+
+
+def _has_number(file: FileRecord) -> bool:
+    stem, _ = os.path.splitext(os.path.basename(file.name))
+    return bool(re.search(rb"\d", stem))

@@ -228,7 +228,9 @@ class Folder:
             self._failing_since = None
             n_bytes += file.size
             earlier = [frame.time for frame in frames]
-            frames.append(Frame(picture, self._time_of(file, earlier), file.name))
+            frames.append(
+                Frame(picture, self._time_of(file, earlier, silence_limit(self._feed)), file.name)
+            )
         return frames
 
     def _gives_up_on(self, file: FileRecord, error: OSError) -> bool:
@@ -248,9 +250,8 @@ class Folder:
             LOG.warning("%s: %s", self._feed.name, problem)
         return True
 
-    def _time_of(self, file: FileRecord, earlier: list[float]) -> float:
-        """Return the time that counts for an image. Its last change, or two more files, confirm a leap."""
-        usual_leap = silence_limit(self._feed)
+    def _time_of(self, file: FileRecord, earlier: list[float], usual_leap: float) -> float:
+        """Return the time that counts for a file. Its last change, or two more files, confirm a leap."""
 
         def is_confirmed(passed: float) -> bool:
             modified = times.from_timestamp(file.modified, self._options.timezone)
@@ -265,7 +266,8 @@ class Folder:
     def _frames_of_video(self, path: str, file: FileRecord) -> Iterator[Frame]:
         """Yield a video's unread frames, and then one without a picture, which finishes the file."""
         read = max(file.offset, 0)
-        start = clock.believed(file.time + read, self._feed, [], 0, lambda _: True) - read
+        resumed = replace(file, time=file.time + read)
+        start = self._time_of(resumed, [], longest_normal_gap(self._feed)) - read
         problem = None
         try:
             fps = self._fps_of(path)

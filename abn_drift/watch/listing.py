@@ -27,7 +27,7 @@ from .options import Options
 _FILES_PER_TRANSACTION = 1000  # A large folder must not hold the history's lock for long.
 _MOST_LOOK_ALIKES = 4  # Known files, before a new one and after it, of which it may be a copy.
 _CHECKSUM_BYTES = 4096
-_SWEEP_INTERVAL = 3600  # Seconds from one look for the files that have gone to the next.
+_FORGETTING_INTERVAL = 3600  # Seconds.
 # A file that comes back within so many seconds is not counted again. Then its record goes.
 _REMEMBERED_FOR = 90 * times.DAY
 _REPEATED_HOUR = 3600  # When summer time ends, a camera gives an hour's names to new images.
@@ -79,7 +79,7 @@ class FolderListing:
         self._files = history.files
         self._feed = feed
         self._options = options
-        self._next_sweep = 0.0
+        self._next_forgetting = 0.0
         # The records that are yet to be written, by name, and their names by checksum.
         self._unwritten: dict[bytes, FileRecord] = {}
         self._unwritten_names: dict[int, list[bytes]] = defaultdict(list)
@@ -89,7 +89,7 @@ class FolderListing:
         return os.path.join(self._root, os.fsdecode(name))
 
     def refresh(self) -> None:
-        """Record every new or changed image and video, and now and then those that have gone."""
+        """Record every new or changed image and video, and those that have gone."""
         errors: list[OSError] = []
         found, others = [], []
         names = [self._only_file] if self._only_file else walk(Path(self._root), errors.append)
@@ -108,8 +108,7 @@ class FolderListing:
                 self._write()
         self._write()
         self._report(errors, found, others)
-        if self.problem is None and time.monotonic() > self._next_sweep:
-            self._sweep(found)
+        self._sweep(found)
 
     def record_if_changed(self, file: FileRecord) -> bool:
         """Record a file anew if it has changed since it was listed, and return whether it has."""
@@ -149,13 +148,14 @@ class FolderListing:
 
     def _sweep(self, found: list[str]) -> None:
         """Mark the files that have gone, and forget those that went long ago."""
-        self._next_sweep = time.monotonic() + _SWEEP_INTERVAL
         gone = set(self._files.present_names(self._feed.id)) - set(map(os.fsencode, found))
-        with self._history.transaction():
-            for name in gone:
-                self._files.mark_missing(self._feed.id, name, time.time())
-            if found:  # An empty folder may only be unmounted.
-                self._files.forget(self._feed.id, missing_before=time.time() - _REMEMBERED_FOR)
+        if gone:
+            with self._history.transaction():
+                for name in gone:
+                    self._files.mark_missing(self._feed.id, name, time.time())
+        if found and time.monotonic() > self._next_forgetting:  # An empty folder may be unmounted.
+            self._next_forgetting = time.monotonic() + _FORGETTING_INTERVAL
+            self._files.forget(self._feed.id, missing_before=time.time() - _REMEMBERED_FOR)
 
     def _record(self, name: bytes) -> bool:
         """Note a file that is new, has changed or has come back, and return whether it is such."""
@@ -164,6 +164,9 @@ class FolderListing:
         is_unchanged = known and (known.size, known.modified) == (status.st_size, status.st_mtime)
         if known and is_unchanged and known.missing_since is None:
             return False
+        if known and is_unchanged and known.is_done:  # It is back, and need not be opened.
+            self._note(replace(known, missing_since=None))
+            return True
         if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
             raise OSError(0, "It is no regular file", self.path_of(name))
         file = self._describe(name, status)
@@ -173,7 +176,7 @@ class FolderListing:
             else:
                 file = self._as_changed(file, known)
         if not file.is_done and file.offset < 0:
-            file = self._as_copy(file)
+            file = self._as_copy(file, is_rewritten=bool(known and known.is_done))
         # A file that is out of reach must not lose what has been read of it.
         if not (known and file.missing_since is not None):
             self._note(file)
@@ -233,20 +236,20 @@ class FolderListing:
         is_other_picture = is_recent and not copies.have_same_content(file, before)
         return replace(file, is_done=was_read and file.time == before.time and not is_other_picture)
 
-    def _as_copy(self, file: FileRecord) -> FileRecord:
+    def _as_copy(self, file: FileRecord, is_rewritten: bool) -> FileRecord:
         """If a file shows the same moment as a known one, see that only one of the two is read."""
         stored = self._files.look_alikes(file, _MOST_LOOK_ALIKES)
         alike = {each.name: each for each in stored}
         for name in self._unwritten_names[file.checksum][-_MOST_LOOK_ALIKES:]:
             alike[name] = self._unwritten[name]
         candidates = [self._unwritten.get(name, each) for name, each in alike.items()]
-        original = copies.original_of(file, candidates, self._has_gone)
+        original = copies.original_of(file, candidates, is_rewritten, self._has_gone)
         if original is None:
             return file
-        if original.is_dated and not file.is_dated:
+        if not original.is_replaced:
             return replace(file, is_done=True)
-        self._note(replace(original, is_done=True, problem=None))
-        return copies.with_progress_of(file, original)
+        self._note(replace(original.file, is_done=True, problem=None))
+        return copies.with_progress_of(file, original.file)
 
     def _has_gone(self, file: FileRecord) -> bool:
         return not os.path.lexists(self.path_of(file.name))

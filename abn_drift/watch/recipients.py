@@ -90,7 +90,7 @@ def recipients_of(urls: Sequence[str]) -> list[Recipient]:
     recipients: dict[str, Recipient] = {}
     for place, url in enumerate(urls, 1):
         services = apprise.Apprise()
-        if _may_send_password_as_path(url) or not services.add(url):
+        if not services.add(url) or _may_send_password_elsewhere(url, services):
             raise ValueError(
                 f"Expected an Apprise URL as --notify number {place}, such as json://host/path. "
                 f"{ENCODE_PASSWORD}"
@@ -106,10 +106,22 @@ def recipients_of(urls: Sequence[str]) -> list[Recipient]:
     return list(recipients.values())
 
 
-def _may_send_password_as_path(url: str) -> bool:
-    """Tell "json://admin:12/ab@host", which Apprise would send to the host "admin", from a mail's address."""
-    is_mail = url.lower().startswith("mailto")
-    return not is_mail and bool(re.match(r"\w+://[^/@?]*:\d*[/#][^?]*[^/?]@", url))
+def _may_send_password_elsewhere(url: str, services: apprise.Apprise) -> bool:
+    """Return whether a password may go on past where Apprise ends it, as in "json://admin:12/ab@host".
+
+    An at sign is harmless in an option's value, and where a service lists addresses or users in its path.
+    """
+    for one, service in zip(re.split(r"[,\s]+(?=\w+://)", url), services):
+        authority, *_ = re.split(r"[/?#]", one.partition("://")[2])
+        later = re.sub(r"[?&][\w+:-]+=[^&]*", "", one.partition("://")[2][len(authority) :])
+        parts_of_url = " ".join(service.template_tokens)
+        if re.search("email|jid", parts_of_url):
+            continue
+        if "target" in parts_of_url:
+            later = later.replace("/@", "/")
+        if ":" in authority and "@" in later:
+            return True
+    return False
 
 
 def _for_each_recipient(service: Any) -> Iterator[Any]:

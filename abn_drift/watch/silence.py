@@ -16,6 +16,8 @@ _GAP_LEARNING = 15 * times.DAY  # For so long every gap counts as usual. It hold
 _HALF_LIFE = 60 * times.DAY
 # So many outages of about one length, within `_GAP_LEARNING`, are the new usual gap.
 _RECURRING = 3
+# A longer leap is a clock that has been set, as when a camera starts in 2000 until it is told the time.
+_LONGEST_OUTAGE = 730 * times.DAY
 
 
 class SilenceTracker:
@@ -163,6 +165,9 @@ class SilenceTracker:
         were_misdated = outage > 0 and feed.images < FILES_TO_CONFIRM_A_LEAP
         if feed.first_time is None or were_misdated:
             feed.first_time = taken
+            return 0.0
+        if elapsed > _LONGEST_OUTAGE:
+            feed.first_time += elapsed
             return 0.0
         if feed.learnt_until is None:  # Nothing is learnt during an outage.
             feed.first_time += outage

@@ -27,6 +27,11 @@ def at(text):
         ("car-2016-07-21 01:15:00 PM.jpg", "2016-07-21 13:15", True),
         ("2016-07-21_12-15-00am.jpg", "2016-07-21 00:15", True),
         ("2016-07-21_01-15-00_amber.jpg", "2016-07-21 01:15", True),
+        ("2016-07-21 01:15:00.123 PM.jpg", "2016-07-21 13:15", True),
+        ("2016-07-21 01.15.00\u202fp.m..jpg", "2016-07-21 13:15", True),
+        ("2024-05-17_09.00-10.00.mp4", "2024-05-17 09:00", True),
+        ("2024-05-17_09h30m15.jpg", "2024-05-17 09:30:15", True),
+        ("2024-05-17_01_14-07-30.jpg", "2024-05-17", False),
         ("2016-07-21T00-00-00.jpg", "2016-07-21", True),
         ("ch1_20240517093000_20240517094500.dav", "2024-05-17 09:30", True),
         ("2024-05-17-2024-05-18.mp4", "2024-05-17", False),
@@ -43,7 +48,9 @@ def test_a_path_gives_its_time(path, moment, is_exact):
 
 
 @seeded
-@given(moments, st.sampled_from("-_./"), st.sampled_from(["%d{0}%m", "%m{0}%d"]))
+@given(
+    moments, st.sampled_from("-_."), st.sampled_from(["%d{0}%m", "%m{0}%d", "%d{0}%b", "%B{0}%d"])
+)
 def test_a_date_with_its_year_last_gives_no_time(moment, mark, order):
     name = moment.strftime((order + "{0}%Y{0}%H{0}%M{0}%S.jpg").format(mark))
     assert np.isnan(time_in(name).time)

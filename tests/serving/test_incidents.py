@@ -94,9 +94,7 @@ def test_an_accept_ends_the_incident_for_good(server, model, capsys):
         server.wait_for_log(f"ended incident {incident['id']} as accepted")
 
 
-def test_a_state_folder_that_cannot_be_written_is_refused(
-    server, camera, tmp_path
-):
+def test_a_state_folder_that_cannot_be_written_is_refused(server, camera, tmp_path):
     save_detector(camera, tmp_path)
     (tmp_path / "state").touch()  # Unlike a folder's permissions, a file stops root too.
     describe(server.folder, "unwritable", str(tmp_path))

@@ -109,6 +109,13 @@ def test_a_folder_with_an_equals_sign_in_its_name_is_a_folder(tmp_path):
     assert (address.name, address.source) == ("site=north", str(folder))
 
 
+def test_a_missing_folder_is_a_feed_whatever_its_path_holds(tmp_path):
+    parsed = addresses.parse(
+        [str(tmp_path / "cam@home"), str(tmp_path)], tmp_path.with_name("state")
+    )
+    assert parsed[0].name == "cam@home"
+
+
 def test_a_file_of_arguments_may_be_as_an_editor_saves_it(tmp_path):
     (tmp_path / "feeds").write_bytes(
         b"\xef\xbb\xbfgate=/data/a \r\n\r\n  #old=/data/b\r\n/data/c #2\r\n"

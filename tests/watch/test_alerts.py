@@ -166,7 +166,47 @@ def test_what_waits_for_a_wrong_url_goes_to_the_corrected_one_alone(
     assert news(heard_first) == news(heard_second) == news(story.messages)
 
 
-@pytest.mark.parametrize("password", ["hun#ter", "hun/ter", "12/hunter"])
+@pytest.mark.parametrize(
+    "password", ["hun#ter", "hun/ter", "12/hunter", "p@ss/word", "12?ab", "1/a/"]
+)
 def test_a_password_that_would_go_elsewhere_is_refused(password):
     with pytest.raises(ValueError, match="%23 for #"):
         recipients.recipients_of([f"json://user:{password}@127.0.0.1/hook"])
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "mailto://user:secret@example.org/a@example.org?cc=b@example.org",
+        "sendgrid://key:from@example.org/to@example.org",
+        "matrix://user:secret@127.0.0.1/@other",
+        "tgram://123456789:abcdefg_hijklmnop/@channel",
+        "json://127.0.0.1:8080/hook?:to=me@example.org",
+    ],
+)
+def test_an_address_or_a_user_in_a_url_is_no_password(url):
+    assert recipients.recipients_of([url])
+
+
+def test_what_waits_for_a_typo_goes_to_the_url_from_before_it(history, gate):
+    for names in ["good"], ["typo"]:
+        history.outbox.set_targets(names)
+    add_incident(history, gate, start=10)
+    history.outbox.set_targets(["good"])
+    assert len(history.outbox.waiting_for("good")) == 1
+
+
+def test_a_signal_does_not_wait_for_the_whole_outbox(history, gate, monkeypatch):
+    monkeypatch.setattr(alerts, "_HURRY", 0)
+    with taking(lambda _: time.sleep(1) or 200) as (address, messages):
+        announcer = Announcer(history.folder, [f"json://{address}"], False, io.StringIO())
+        announcer.start(history)
+        with history.transaction():
+            for number in range(20):
+                add_incident(history, gate, start=10, key=str(number))
+        wait_for(lambda: messages, seconds=20)
+        assert not announcer.stop(is_urgent=True)
+    assert (
+        len(history.outbox.waiting_for(recipients.recipients_of([f"json://{address}"])[0].name))
+        > 10
+    )

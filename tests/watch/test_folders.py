@@ -16,6 +16,7 @@ from support.filming import time_of, write_days, write_video
 from abn_drift.images.times import iso
 from abn_drift.watch import folders, listing
 from abn_drift.watch.folders import FolderReader
+from abn_drift.watch.listing import FolderListing
 from abn_drift.watch.options import Options
 
 
@@ -220,12 +221,60 @@ def test_a_second_name_for_the_newest_image_counts_once(folder, read, make):
     assert times == [time_of(number).isoformat() for number in range(9)]
 
 
-def test_each_file_of_a_frozen_camera_counts(either_folder, read):
+def save_shot(path, frame, second, has_exif):
+    """Write a camera's file, whose EXIF time if it has one is that of its frame's first shot."""
+    exif = Image.Exif()
+    if has_exif:
+        exif[0x8769] = {0x9003: f"2024:03:05 10:00:{frame:02}"}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(STORY[50 + frame]).save(path, exif=exif)
+    os.utime(path, (0, datetime(2024, 3, 5, 10, 0, second).timestamp()))
+
+
+@pytest.mark.parametrize("has_exif", [False, True])
+@pytest.mark.parametrize("has_second_name", [False, True])
+@pytest.mark.parametrize("name", ["img{:03}.png", "2024-03-05T10-00-{:02}.png", "day/{}/shot1.png"])
+def test_each_shot_counts_once_even_from_a_frozen_camera(
+    folder, read, name, has_second_name, has_exif
+):
+    read()
+    n_read = 0
+    for second, frame in enumerate([0, 1, 2, 3, 3, 3, 3, 4]):
+        save_shot(folder / name.format(second), frame, second, has_exif)
+        if has_second_name:
+            save_shot(folder / "latest.png", frame, second, has_exif)
+        n_read += len(read())
+    assert n_read == 8
+
+
+def test_a_subfolder_that_is_copied_back_within_one_run_counts_once(
+    either_folder, history, gate, tmp_path
+):
+    listed = FolderListing(str(either_folder), history, gate, Options(tmp_path, keep=0))
+    listed.refresh()
     for path in either_folder.iterdir():
-        modified = path.stat().st_mtime
-        Image.fromarray(STORY[0]).save(path)
-        os.utime(path, (0, modified))
-    assert len(read()) == 6
+        history.files.mark_done(gate.id, os.fsencode(path.name), None)
+    away = either_folder.rename(tmp_path / "away")
+    listed.refresh()
+    for path in away.iterdir():
+        copy_file(path, either_folder / path.name)
+    listed.refresh()
+    assert not history.files.has_unread(gate.id)
+
+
+def test_a_camera_that_starts_in_2000_is_not_silent_until_now(watch_once, tmp_path):
+    folder = write_days(tmp_path / "gate", STORY[:24])
+    for hour, frame in enumerate(days(1, 8)[:5]):
+        Image.fromarray(frame).save(folder / f"2000-01-01T0{hour}-00-00.png")
+    watch_once(tmp_path / "state", aged(folder))
+    assert incidents(tmp_path / "state") == []
+
+
+def test_one_video_of_the_wrong_year_leaves_the_feeds_clock_alone(folder, read, gate):
+    gate.last_time, gate.images = read()[-1].time, 6
+    write_video(folder / "2025-03-01T12-00-00.mkv", STORY[:3])
+    os.utime(folder / "2025-03-01T12-00-00.mkv", (0, time_of(6).timestamp()))
+    assert iso(read()[0].time) == time_of(5).isoformat()
 
 
 def test_the_hour_that_summer_time_repeats_gives_new_images(folder, read, gate):

@@ -26,11 +26,14 @@ class OutboxQueries(Queries):
     def set_targets(self, names: Sequence[str]) -> None:
         """Replace the targets, and let every announcement be tried again at once.
 
-        What waits for a target that has gone passes to those that were never named before, since its address
-        may have been corrected. If there are none, it stays.
+        What waits for a target that has gone passes to those that the last recipients did not include,
+        since its address may have been corrected. If there are none, it stays.
         """
-        for name in self.targets():
-            self._db.put("settings", {"key": f"earlier target {name}", "value": name})
+        if set(self.targets()) - {PRINTED}:
+            self._db.execute("DELETE FROM settings WHERE key LIKE 'earlier target %'")
+            self._db.execute(
+                "UPDATE settings SET key = 'earlier ' || key WHERE key LIKE 'target %'"
+            )
         earlier = self._db.column("SELECT value FROM settings WHERE key LIKE 'earlier target %'")
         self._db.execute("DELETE FROM settings WHERE key LIKE 'target %'")
         for place, name in enumerate(names):
