@@ -117,4 +117,8 @@ def weights_for(has_real_answers: bool, n_lots: float | None = None) -> Mapping[
         for name, own in weights.items():
             if not own.readings and name not in _OF_NOVELTY:
                 weights[name] = replace(own, tail_degrees=min(own.tail_degrees, degrees))
+        # The fault scores then find little, so they swap shares with the picture's readings.
+        faults, picture = weights["faults"], weights["picture"]
+        weights["faults"] = replace(faults, runs=picture.readings)
+        weights["picture"] = replace(picture, readings=faults.runs)
     return weights

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from concurrent.futures import Future
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,29 +15,27 @@ from ..online.session import Session
 from ..recording.encoders import PixelEncoder, with_view_signals
 from ..reference.detector import Detector
 from ..signals.table import Signals
-from ..store.history import BROKEN, UNLEARNT, FeedRecord, History, Incident
+from ..store.history import UNLEARNT, FeedRecord, History, Incident
 from ..store.sessions import SessionStore
 from ..text import printable
 from . import failures, requests
 from .encoding import FrameEncoder, Remote
 from .frames import Frame, FrameReader
+from .intake import Intake
 from .learning import Learner
 from .log import LOG
 from .options import Options, Span
 from .recording import Recorder
 from .selection import select_frames
-from .silence import SilenceTracker
-from .summary import WRITING_TIME
 from .thumbnails import FeedThumbnails, make_thumbnail
 from .training_frames import TrainingFrames
 from .worker import Worker
 
 _FRAMES_PER_STEP = 24  # The most that a feed takes before the next feed has its turn.
 _DEFAULT_SPAN = Span(seconds=14 * DAY)
-_UNREADABLE_IN_A_ROW = 10  # So many images that cannot be read are a problem of their source.
 _TOO_SHORT = (
-    "It was learnt from too little to find every fault, so it is never called normal. Start afresh with a "
-    "longer --learn."
+    "It was learnt from too little to find every fault, so it is never called normal. Give it a new name, as "
+    "NAME=SOURCE, and a longer --learn."
 )
 
 
@@ -89,15 +85,9 @@ class FeedRunner:
         self._training_frames = TrainingFrames(options.state, history, record)
         self._thumbnails = FeedThumbnails(history, record.id)
         self._recorder = Recorder(history, record, reader)
-        self._silence = SilenceTracker(
-            history, record, reader.fps, reader.is_video_file, options.timezone
-        )
-        self._was_broken = history.incidents.open_id(record.id, BROKEN) is not None
-        self._unreadable: deque[str] = deque(maxlen=_UNREADABLE_IN_A_ROW)  # Since the last image.
-        self._logged_note: str | None = None
+        self._intake = Intake(record, reader, history, options.timezone)
         shared = learner.given.references if learner.given else None
         self._store = SessionStore(history, record.id, shared)
-        self._saved_record = replace(record)
         self._queue: deque[Frame] = deque()
         self._fit: Future[_Fitted] | None = None
         self._session = self._store.read()
@@ -129,12 +119,8 @@ class FeedRunner:
         if self._fit is not None:
             return self._finish_fit(self._fit)
         if not self._queue:
-            self._queue.extend(self.reader.take(_FRAMES_PER_STEP))
-        if self._note not in (None, self._logged_note):
-            LOG.warning("%s: %s", self.record.name, self._note)
-        self._logged_note = self._note
+            self._queue.extend(self._intake.take(_FRAMES_PER_STEP))
         if not self._queue:
-            self._idle()
             return False
         if self._encoder is not None:
             return self._test(self._encoder)
@@ -164,7 +150,7 @@ class FeedRunner:
             self._history.incidents.end(self.record.id, UNLEARNT, self.record.learnt_until)
             self._store.write(self._session)
             self._training_frames.clear()
-            self._save_record()
+            self._intake.save_record()
         self._training_frames.remove_unlisted_files()
 
     def accept(self) -> str:
@@ -178,28 +164,15 @@ class FeedRunner:
 
     def report_problem(self) -> bool:
         """Open an incident now if the source cannot be read, and return whether it can."""
-        if self._problem is not None and not self._silence.is_open:
-            with self._history.transaction():
-                self._silence.open_incident(self._problem, self.reader.is_live)
-                self._save_record()
-        return self._problem is None
+        if self._intake.problem is not None:
+            self._intake.open_silence()
+        return self._intake.problem is None
 
     @property
     def _span(self) -> Span:
         """How much of the feed is learnt. Of a video file, that is by default the first half."""
         half = Span(seconds=self.reader.video_seconds / 2) if self.reader.video_seconds else None
         return self._longer_span or self._options.learn or half or _DEFAULT_SPAN
-
-    @property
-    def _problem(self) -> str | None:
-        """Why no images come from the source at present."""
-        if self.reader.problem is None and len(self._unreadable) == _UNREADABLE_IN_A_ROW:
-            return f"Its latest images cannot be read. {self._unreadable[-1]}"
-        return self.reader.problem
-
-    @property
-    def _note(self) -> str | None:
-        return self._problem or self.reader.remark
 
     def _warn_of_new_span(self) -> None:
         asked = self._options.learn
@@ -210,21 +183,9 @@ class FeedRunner:
             "a new name, as NAME=SOURCE.",
             self.record.name,
         )
-        if (
-            self.record.learnt_span is None
-        ):  # An earlier release did not record it, so it may be the same.
+        # An earlier release did not record it. It may be the same, so this is said only once.
+        if self.record.learnt_span is None:
             self.record.learnt_span = str(asked)
-
-    def _idle(self) -> None:
-        """With no frames to take, note the source's problem, and open an incident if it is silent."""
-        is_silent = self._silence.is_overdue(self.reader.is_live, self._problem)
-        if self._note or not self.reader.is_live:  # A stream keeps its note until a frame comes.
-            self.record.note = self._note
-        if is_silent or self.record != self._saved_record:
-            with self._history.transaction():
-                if is_silent:
-                    self._silence.open_incident(self._problem, self.reader.is_live)
-                self._save_record()
 
     def _collect_training_frames(self) -> None:
         """Take frames from the queue until it is empty, or the feed's span is full."""
@@ -233,7 +194,7 @@ class FeedRunner:
                 frame = self._queue.popleft()
                 if frame.picture is not None:
                     frame = self._offer_for_training(frame)
-                self._count(frame)
+                self._intake.count(frame)
                 if frame.picture is not None:
                     self._check_view(frame)
             self._save_step()
@@ -256,12 +217,10 @@ class FeedRunner:
 
     def _check_view(self, frame: Frame) -> None:
         """Pass a frame of a feed that is being learnt to its session, which the first frame starts."""
+        if self._session is None or self._session.pace.count <= 1:
+            self._start_view_if_unlike(frame)
+        assert self._pixel_encoder is not None
         try:
-            if (
-                self._session is None or self._session.pace.count <= 1
-            ):  # The first may be an odd one.
-                self._start_view_if_unlike(frame)
-            assert self._pixel_encoder is not None
             signals = self._pixel_encoder.observe([frame.picture], batch_size=1)
         except ValueError:  # It has other bands than the first.
             return
@@ -270,13 +229,11 @@ class FeedRunner:
         self._recorder.push(self._session, frame, signals, self._pixel_encoder)
 
     def _start_view_if_unlike(self, frame: Frame) -> None:
-        """Check the view from this frame on, unless the one before it was of its depth and size."""
+        """Check the view from this frame on, unless the only one before it had its depth and size."""
         encoder = PixelEncoder.for_frames_like(frame.picture)
         before = self._pixel_encoder
-        if before and (before.shape, before.spec.given_type) == (
-            encoder.shape,
-            encoder.spec.given_type,
-        ):
+        kind = encoder.spec.given_type, encoder.shape
+        if before and (before.spec.given_type, before.shape) == kind:
             return
         self._pixel_encoder = encoder
         self._session = None
@@ -323,7 +280,7 @@ class FeedRunner:
             if self.record.left_out:
                 LOG.warning("%s: %s", self.record.name, self.record.left_out)
             LOG.info("%s: It has been learnt, and is being tested.", self.record.name)
-        self._silence.listen_afresh()
+        self._intake.listen_afresh()
         return True
 
     def _test(self, encoder: FrameEncoder) -> bool:
@@ -336,7 +293,7 @@ class FeedRunner:
         row = 0
         with self._history.transaction():
             for frame in encoded.frames:
-                self._count(frame)
+                self._intake.count(frame)
                 if frame.picture is not None:
                     assert encoded.signals is not None
                     self._recorder.push(
@@ -350,31 +307,4 @@ class FeedRunner:
         if self._session is not None:
             self._store.write(self._session)
             self.record.status = self._session.status
-        self.record.note = self._note
-        self._save_record()
-
-    def _count(self, frame: Frame) -> None:
-        """Mark a frame as read, and count its image or log its problem."""
-        self.reader.mark_read(frame)
-        if frame.picture is not None:
-            self._silence.note_image(frame.time, self.reader.is_live)
-            self.record.images += 1
-            self._unreadable.clear()
-            if self._was_broken:
-                self._history.incidents.end(self.record.id, BROKEN, frame.time)
-                self._was_broken = False
-        elif frame.problem:
-            self._unreadable.append(printable(frame.problem))
-            if self._is_finished_file(frame):
-                LOG.warning("%s: %s", self.record.name, frame.problem)
-
-    def _is_finished_file(self, frame: Frame) -> bool:
-        """Return whether a frame comes from a file that is too old to be still being written."""
-        if frame.file is None:
-            return False
-        file = self._history.files.get(self.record.id, frame.file)
-        return file is not None and file.modified <= time.time() - WRITING_TIME
-
-    def _save_record(self) -> None:
-        self._history.feeds.save(self.record)
-        self._saved_record = replace(self.record)
+        self._intake.save_record()

@@ -11,6 +11,7 @@ from lab import MAIN_KINDS, TITLES, mebibytes, open_lab, percent, unmap_large_bl
 from tables import table
 
 from abn_drift import ABNDrift, ABNDriftOnline, shifts
+from abn_drift.reference.reference import INDEX
 from abn_drift.signals.families import EMBEDDING
 from abn_drift.table import Table
 
@@ -53,7 +54,7 @@ def mean(values):
 def run_lengths(lab, name, rng):
     """The cached images are the population, from which references and streams are both drawn."""
     own = lab.reference(name)
-    population = Table.concatenate([own.rows, lab.scaled(name)])
+    population = Table.concatenate([own.rows.without([INDEX]), lab.scaled(name)])
     rows = own.sequential_test(100, 0).columns(population)
 
     def measure(m, ert, references, runs, rng):

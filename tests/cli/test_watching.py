@@ -1,5 +1,7 @@
 """Mistakes in the arguments of `abn-drift watch`, `history` and `accept`."""
 
+import os
+
 import pytest
 from support.commands import invoke
 from support.histories import sql
@@ -68,3 +70,23 @@ def test_history_refuses_a_later_version(empty_state):
 
 def test_accept_refuses_an_unknown_feed(empty_state):
     assert "name of a feed" in invoke("accept", empty_state, "gate", status=2).stderr
+
+
+def test_a_files_name_reaches_standard_error_escaped(root):
+    (root / "other" / "a\x1b[2J\nb.png").write_bytes(b"no picture")
+    (root / "other" / "\x07.dcm").touch()
+    (root / "other" / "notes.txt").unlink()
+    stderr = invoke("fit", "other", "--out", "detector", "--backend", "pytorch", status=2).stderr
+    assert r"\x07.dcm" in stderr and r"a\x1b[2J\nb.png" in stderr
+    assert all(line.isprintable() for line in stderr.splitlines())
+
+
+def test_a_file_of_arguments_in_another_encoding_is_refused(root):
+    (root / "feeds").write_text("gate\n", "utf-16")
+    assert "Save it as UTF-8" in invoke("watch", "@feeds", "--state", "state", status=2).stderr
+
+
+def test_tensorflow_takes_only_the_gpu_memory_that_it_needs(empty_state, monkeypatch):
+    monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH", raising=False)
+    invoke("history", empty_state)
+    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"

@@ -82,3 +82,17 @@ def test_dates_cameras_and_lots_are_not_classes(names):
 )
 def test_words_and_small_numbers_are_classes(names):
     assert are_classes(names.split())
+
+
+def test_a_link_to_an_image_of_the_same_folder_is_left_out(tmp_path):
+    for name in "gate/2024-05-17T09-30-00.jpg", "gate/.store/a.jpg", "elsewhere.jpg":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    links = {
+        "lastsnap.jpg": "2024-05-17T09-30-00.jpg",
+        "a.jpg": ".store/a.jpg",
+        "b.jpg": "../elsewhere.jpg",
+    }
+    for name, target in links.items():
+        (tmp_path / "gate" / name).symlink_to(target)
+    assert list_folder(tmp_path / "gate") == ["2024-05-17T09-30-00.jpg", "a.jpg", "b.jpg"]

@@ -120,3 +120,16 @@ def test_an_incident_survives_a_kill(server, capsys):
         assert server.infer(name, LOST[36:])["incident"] == cause
         assert server.infer(name, REPAIRED)["incident"] == [""]
         assert len(listed(server, name, capsys)) == 1
+
+
+def test_a_request_that_cannot_be_kept_is_refused_and_does_not_count(server, camera, tmp_path):
+    save_detector(camera, tmp_path / "detector")
+    state = tmp_path / "state"
+    describe(server.folder, "keeper", str(tmp_path / "detector"), state_dir=str(state))
+    assert server.reload("keeper").ok
+    away = state.rename(tmp_path / "away")
+    state.touch()
+    assert server.post("keeper", days(1, 1)).status_code == 503
+    state.unlink()
+    away.rename(state)
+    assert server.infer("keeper", days(1, 1))["images_seen"] == [12]

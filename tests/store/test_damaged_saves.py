@@ -1,6 +1,7 @@
 """A save that is torn, mixed, mistyped or too new is refused, and the error says why."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -77,3 +78,16 @@ def test_a_typo_in_the_config_is_named(saved, old, new, named):
 def test_alibi_detects_loader_names_an_unknown_key_too(saved):
     with pytest.raises(ValueError, match="p_value"):
         host.load_detector(edit_config(saved, "p_val = ", "p_value = 0.01\np_val = "))
+
+
+@pytest.mark.parametrize("is_saved", [True, False])
+def test_a_quoted_number_is_an_error_about_its_quotes(cd, tmp_path, is_saved):
+    if is_saved:
+        save_detector(cd, tmp_path)
+        text = re.sub(r"verbose = \d", 'verbose = "0"', (tmp_path / "config.toml").read_text())
+    else:
+        text = 'name = "ABNDrift"\nx_ref = "x.npy"\nverbose = "0"\n'
+    (tmp_path / "config.toml").write_text(text)
+    with pytest.raises(ValueError, match="quotes") as raised:
+        load_detector(tmp_path)
+    assert "pickle" not in str(raised.value)

@@ -351,3 +351,32 @@ def test_copies_that_are_named_by_unix_times_get_advice_that_works(tmp_path):
     done = invoke("watch", f"again={tmp_path / 'gate'}", *options, *stated)
     assert "again: learning; 24 images, the last at 2024-03-02 14:00:00" in done.stdout
     assert "--time-format" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    "name, codec, form",
+    [
+        ("a.dav", "libx264", "h264"),
+        ("a.264", "libx264", "h264"),
+        ("a.m2ts", "libx264", "mpegts"),
+        ("a.mxf", "mpeg2video", "mxf"),
+    ],
+)
+def test_a_recorders_own_files_are_read(folder, read, name, codec, form):
+    read()
+    write_video(folder / name, STORY[:50], rate=25, codec=codec, form=form)
+    aged(folder)
+    assert len(read()) == 20
+
+
+def test_names_with_the_day_first_open_no_silence(watch_once, tmp_path):
+    (tmp_path / "gate").mkdir()
+    for number, frame in enumerate(STORY[:48]):
+        path = tmp_path / "gate" / f"{time_of(number):%d-%m-%Y-%H}-15-00.png"
+        Image.fromarray(frame).save(path)
+        os.utime(path, (0, time_of(number).timestamp()))
+    assert (
+        "the last at 2024-03-04 17:00:00"
+        in watch_once(tmp_path / "state", tmp_path / "gate").stdout
+    )
+    assert incidents(tmp_path / "state") == []

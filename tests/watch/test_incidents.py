@@ -8,6 +8,7 @@ from support.feeds import days
 from support.filming import time_of, write_days
 from support.histories import sql
 
+from abn_drift.online import session
 from abn_drift.store.history import History
 
 
@@ -90,3 +91,9 @@ def test_the_history_holds_the_readings_of_each_day(story):
 def test_old_readings_are_forgotten(story, story_state, watch_once):
     watch_once(story_state, story.folder, "--keep", "2d")
     assert len({each.time for each in readings_of(story_state)}) == 2
+
+
+def test_a_view_beyond_the_most_is_refused_and_the_others_stay(story_state, monkeypatch):
+    monkeypatch.setattr(session, "MAX_CONDITIONS", 1)
+    assert "would be one more" in invoke("accept", story_state, "gate", status=2).stderr
+    assert feeds(story_state)["gate"]["state"] == "fault"

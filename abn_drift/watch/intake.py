@@ -1,0 +1,106 @@
+"""Counting what comes from a feed's source, and noting when that fails or falls silent."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from dataclasses import replace
+from datetime import tzinfo
+
+from ..store.history import BROKEN, FeedRecord, History
+from ..text import printable
+from .frames import Frame, FrameReader
+from .log import LOG
+from .silence import SilenceTracker
+from .summary import WRITING_TIME
+
+_UNREADABLE_IN_A_ROW = 10  # So many images that cannot be read are a problem of their source.
+
+
+class Intake:
+    """Takes a feed's frames from its reader, and keeps its record and its silences up to date.
+
+    Parameters
+    ----------
+    record : FeedRecord
+    reader : FrameReader
+    history : History
+    zone : tzinfo, optional
+        That of the camera's clock.
+    """
+
+    def __init__(
+        self, record: FeedRecord, reader: FrameReader, history: History, zone: tzinfo | None
+    ) -> None:
+        self._record = record
+        self._reader = reader
+        self._history = history
+        self._silence = SilenceTracker(history, record, reader.fps, reader.is_video_file, zone)
+        self._was_broken = history.incidents.open_id(record.id, BROKEN) is not None
+        self._unreadable: deque[str] = deque(maxlen=_UNREADABLE_IN_A_ROW)  # Since the last image.
+        self._logged_note: str | None = None
+        self._saved_record = replace(record)
+
+    @property
+    def problem(self) -> str | None:
+        """Why no images come from the source at present."""
+        if self._reader.problem is None and len(self._unreadable) == _UNREADABLE_IN_A_ROW:
+            return f"Its latest images cannot be read. {self._unreadable[-1]}"
+        return self._reader.problem
+
+    def take(self, count: int) -> list[Frame]:
+        """Return at most `count` new frames. If there are none, see whether the feed has fallen silent."""
+        frames = self._reader.take(count)
+        note = self.problem or self._reader.remark
+        if note not in (None, self._logged_note):
+            LOG.warning("%s: %s", self._record.name, note)
+        self._logged_note = note
+        if (
+            frames or note or not self._reader.is_live
+        ):  # A stream keeps its note until a frame comes.
+            self._record.note = note
+        if frames:
+            return frames
+        if self._silence.is_overdue(self._reader.is_live, self.problem):
+            self.open_silence()
+        elif self._record != self._saved_record:
+            self.save_record()
+        return []
+
+    def count(self, frame: Frame) -> None:
+        """Mark a frame as read, and count its image or log its problem, in the caller's transaction."""
+        self._reader.mark_read(frame)
+        if frame.picture is not None:
+            self._silence.note_image(frame.time, self._reader.is_live)
+            self._record.images += 1
+            self._unreadable.clear()
+            if self._was_broken:
+                self._history.incidents.end(self._record.id, BROKEN, frame.time)
+                self._was_broken = False
+        elif frame.problem:
+            self._unreadable.append(printable(frame.problem))
+            if self._is_finished_file(frame):
+                LOG.warning("%s: %s", self._record.name, frame.problem)
+
+    def open_silence(self) -> None:
+        """Open an incident of silence now, with the source's problem, unless one is open."""
+        if not self._silence.is_open:
+            with self._history.transaction():
+                self._silence.open_incident(self.problem, self._reader.is_live)
+                self.save_record()
+
+    def listen_afresh(self) -> None:
+        """Count no silence before now, since no frames were taken."""
+        self._silence.listen_afresh()
+
+    def save_record(self) -> None:
+        """Write the feed's record."""
+        self._history.feeds.save(self._record)
+        self._saved_record = replace(self._record)
+
+    def _is_finished_file(self, frame: Frame) -> bool:
+        """Return whether a frame comes from a file that is too old to be still being written."""
+        if frame.file is None:
+            return False
+        file = self._history.files.get(self._record.id, frame.file)
+        return file is not None and file.modified <= time.time() - WRITING_TIME
