@@ -12,7 +12,9 @@ from abn_drift.networks import build_abn
 def measure(lab, name, rng):
     x, y = lab.data(name).validation
     size = min(len(x) // 2, 2000)
-    old, new, labels = camera(x[:size]), x[size : size + size // 4], y[size : size + size // 4]
+    old, new = camera(x[:size]), x[size : size + size // 4]
+    # Many batches from a small pool would all share its chance differences from the reference.
+    others, labels = camera(x[size : 3 * size], 1), y[size : 3 * size]
     pool, training = np.arange(len(new)), {"epochs": lab.trials(5, 1)}
     clusters = KMeans(10, n_init=1, random_state=0).fit_predict(old.reshape(size, -1))
     tasks = {
@@ -25,7 +27,7 @@ def measure(lab, name, rng):
     rows = []
     for task, options in tasks.items():
         cd = ABNDrift(old, "pytorch", verbose=0, **options)
-        clean = cd.signals(camera(new, 1))
+        clean = cd.signals(others)
         shifted = {
             (k, s): cd.signals(camera(shifts.apply(new, k, s), 2))
             for k in MAIN_KINDS
@@ -39,7 +41,7 @@ def measure(lab, name, rng):
                 for kind, strength, share in cases
             )
             row.append(percent([cd.predict(batch)["data"]["is_drift"] for batch in batches]))
-        for kept in (np.flatnonzero(labels > 0), pool):
+        for kept in (np.flatnonzero(labels > 0), np.arange(len(others))):
             batches = (clean.take(draw.permutation(kept)[:n]) for _ in range(lab.trials(100, 5)))
             row.append(percent([cd.predict(batch)["data"]["is_drift"] for batch in batches], False))
         rows.append(row)

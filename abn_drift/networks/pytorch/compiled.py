@@ -36,7 +36,7 @@ class Compiled(torch.nn.Module):
         if is_script:
             self.inner = torch.jit.load(io.BytesIO(data), "cpu").eval()
         else:
-            self.inner = _export_on(data, torch.device("cpu"))
+            self.inner = torch.export.load(io.BytesIO(data)).module()
 
     @classmethod
     def of(cls, model: Any) -> Compiled:
@@ -58,7 +58,10 @@ class Compiled(torch.nn.Module):
         if self.is_script:
             self.inner = torch.jit.load(io.BytesIO(self.data), device).float().eval()
         else:
-            self.inner = _export_on(self.data, device).float()
+            from torch.export.passes import move_to_device_pass  # It needs PyTorch 2.5.
+
+            program = torch.export.load(io.BytesIO(self.data))
+            self.inner = move_to_device_pass(program, device).module().float()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiled, (self.is_script, self.data)
@@ -92,12 +95,6 @@ def is_compiled(model: Any) -> bool:
     if isinstance(model, (torch.jit.ScriptModule, torch.export.ExportedProgram)):
         return True
     return isinstance(model, torch.fx.GraphModule) and hasattr(model, "range_constraints")
-
-
-def _export_on(data: bytes, device: torch.device) -> Any:
-    from torch.export.passes import move_to_device_pass
-
-    return move_to_device_pass(torch.export.load(io.BytesIO(data)), device).module()
 
 
 def _example_input(module: Any) -> Any:
