@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,11 +20,6 @@ from .addresses import split_login
 _MOST_BYTES = 256 * 2**20  # Of one picture. An answer that goes on for longer is a stream.
 _CHUNK = 2**16
 _FIRST_BYTES = 16  # They show a file's format.
-
-# Cameras sign their own certificates, so those are not checked, as FFmpeg does not check them.
-warnings.filterwarnings(
-    "ignore", category=urllib3.exceptions.InsecureRequestWarning, module="urllib3"
-)
 
 
 class Answer:
@@ -97,6 +91,7 @@ class HttpCamera:
         self._session.close()
 
     def _get(self) -> requests.Response:
+        # Cameras sign their own certificates, so those are not checked, as FFmpeg does not check them.
         return self._session.get(self._url, stream=True, timeout=self._timeout, verify=False)
 
     def _auth_for(self, challenge: str) -> AuthBase:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from ..store.history import HistoryUnavailable
 from .gaps import LASTING
@@ -14,6 +15,8 @@ from .log import LOG
 
 _RETRY_WAIT = 1.0  # Seconds.
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+
+Result = TypeVar("Result")
 
 
 def is_storage_failure(error: BaseException) -> bool:
@@ -58,19 +61,17 @@ class StorageGuard:
         self._since = 0.0
         self._is_announced = False
 
-    def until_done(self, step: Callable[[], object]) -> bool:
-        """Repeat a step until the state folder takes it. Return False if `watch` is stopped first."""
+    def until_done(self, step: Callable[[], Result]) -> Result | None:
+        """Repeat a step until the state folder takes it, and return its result, or None after a signal."""
         while True:
             try:
-                step()
+                return step()
             except Exception as error:
                 if not is_storage_failure(error):
                     raise
                 self._note_failure(error)
                 if self._stopping.wait(_RETRY_WAIT):
-                    return False
-            else:
-                return True
+                    return None
 
     def note_success(self) -> None:
         """Note that all that failed has since been written."""

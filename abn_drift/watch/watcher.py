@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from .. import __version__
@@ -63,11 +64,11 @@ def watch(addresses: list[Address], options: Options, out: TextIO) -> Ending:
     with ExitStack() as stack:
         stack.enter_context(logging_warnings())
         stopping = stack.enter_context(_stop_requests())
-        history = stack.enter_context(held_history(options.state))
         storage = StorageGuard(options.state, options.once, stopping, announcer.tell)
+        history = storage.until_done(lambda: _open_history(options.state, announcer, stack))
+        if history is None:
+            return Ending("It was stopped before any feed was watched.", has_failed=True)
         stack.callback(announcer.stop, is_urgent=True)
-        if not storage.until_done(lambda: _prepare(history, announcer)):
-            return Ending("Stopped before any feed was watched.")
         tags = {feed.name: feed.address_tag for feed in history.feeds.all()}
         addresses = with_own_names(addresses, tags)
         remote = _ray_workers() if options.ray else None
@@ -92,13 +93,18 @@ def watch(addresses: list[Address], options: Options, out: TextIO) -> Ending:
         return Ending(summary.as_text(history), has_failed, feeds.is_fitting)
 
 
-def _prepare(history: History, announcer: Announcer) -> None:
-    found = history.version
-    upgrade(history)
-    if found != VERSION:
-        LOG.info("The history was migrated from version %d to %d.", found, VERSION)
-    requests.remove_abandoned(history)
-    announcer.start(history)
+def _open_history(state: Path, announcer: Announcer, stack: ExitStack) -> History:
+    """Hold the state folder until the stack closes, and begin to announce. After an error it is not held."""
+    with ExitStack() as opening:
+        history = opening.enter_context(held_history(state))
+        found = history.version
+        upgrade(history)
+        if found != VERSION:
+            LOG.info("The history was migrated from version %d to %d.", found, VERSION)
+        requests.remove_abandoned(history)
+        announcer.start(history)
+        stack.push(opening.pop_all())
+    return history
 
 
 def _loop(
@@ -111,14 +117,15 @@ def _loop(
     """Give the feeds their turns, and between rounds answer requests, clear out and write the page."""
     next_clear_out = time.monotonic() + _CLEAR_OUT_INTERVAL
     next_page = time.monotonic() + _PAGE_INTERVAL
-    is_busy = False
 
-    def one_round() -> None:
-        nonlocal is_busy
-        is_busy = feeds.step(stopping)
+    def one_round() -> bool:
         feeds.answer_requests()
+        return feeds.step(stopping)
 
-    while not stopping.is_set() and storage.until_done(one_round):
+    while True:
+        is_busy = storage.until_done(one_round)
+        if stopping.is_set():
+            return
         if not feeds.is_behind_storage:
             storage.note_success()
         if time.monotonic() > next_clear_out:

@@ -159,6 +159,16 @@ def test_a_locked_history_is_waited_for(watch_once, story, folder, in_mid_backlo
     assert incidents(state) == incidents(story.state)
 
 
+def test_a_history_that_is_locked_at_the_start_is_waited_for(
+    watch_once, story, story_state, monkeypatch
+):
+    monkeypatch.setattr(state_folder, "_HISTORY_TIMEOUT", 0.1)
+    database = sqlite3.connect(story_state / FILE, isolation_level=None, check_same_thread=False)
+    database.execute("BEGIN IMMEDIATE")
+    threading.Timer(1, database.close).start()
+    assert "can be written again" in watch_once(story_state, story.folder).stderr
+
+
 def test_a_full_disk_is_announced_and_waited_for(
     watch_once, story, folder, in_mid_backlog, monkeypatch
 ):
