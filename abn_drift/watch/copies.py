@@ -30,7 +30,10 @@ def have_same_content(one: FileRecord, other: FileRecord) -> bool:
 
 def has_come_back(file: FileRecord, known: FileRecord) -> bool:
     """Return whether a file is the one that went missing from its place, whatever its last change."""
-    return known.missing_since is not None and have_same_content(file, known)
+    if known.missing_since is None:
+        return False
+    is_unchanged = (file.size, file.modified) == (known.size, known.modified)
+    return is_unchanged or have_same_content(file, known)
 
 
 def original_of(
@@ -61,8 +64,9 @@ def original_of(
         is_same_time = each.time == file.time or not file.is_dated
         if each.modified == file.modified and is_same_time and has_gone(each):
             return Original(each, is_replaced=True)
-    is_repeat = len(others) < len(same)  # Its series has shown this picture before.
-    for each in [] if is_repeat else others:
+    if len(others) < len(same):  # Its own series has shown this picture, so the camera is frozen.
+        return None
+    for each in others:
         if is_rewritten or _is_second_name(file, each):
             return Original(each, is_replaced=False)
         if _is_second_name(each, file):
@@ -71,13 +75,17 @@ def original_of(
 
 
 def with_progress_of(file: FileRecord, original: FileRecord) -> FileRecord:
-    """Return the record of a file that takes another's place, and is read from where that was read to."""
+    """Return the record of a file that takes another's place, and is read from where that was read to.
+
+    An image has just been opened, so it is within reach. A video may yet fail where it did before.
+    """
+    is_still_a_problem = original.is_done or file.digest is None
     return replace(
         file,
         time=file.time if file.is_dated else original.time,
         offset=original.offset,
         is_done=original.is_done,
-        problem=original.problem,
+        problem=original.problem if is_still_a_problem else None,
     )
 
 

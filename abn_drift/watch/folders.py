@@ -153,6 +153,7 @@ class Folder:
         self._listed_at = 0.0
         self._next_listing = 0.0
         self._failing_since: float | None = None  # Since when files have been out of reach.
+        self._has_passed_over = False  # Whether any was given up since the last listing.
         self._video: Iterator[Frame] = iter(())  # The rest of the video that is being read.
 
     @property
@@ -164,7 +165,7 @@ class Folder:
         """Return the next images, or the next frames of one video. An image comes until it is marked."""
         frames = list(islice(self._video, count))
         if not frames:
-            is_stuck = self._failing_since is not None
+            is_stuck = self._failing_since is not None or self._has_passed_over
             if time.time() >= self._next_listing and (is_stuck or not self._settled_files(1)):
                 self._list()
             if self.listing.problem is None:
@@ -190,6 +191,7 @@ class Folder:
     def _list(self) -> None:
         began = time.time()
         self.listing.refresh()
+        self._has_passed_over = False
         self._listed_at = time.time()
         self._next_listing = began + max(_POLL, (self._listed_at - began) / _LISTING_SHARE)
         if self._options.once and self._failing_since is None:
@@ -217,6 +219,9 @@ class Folder:
             try:
                 if self.listing.record_if_changed(file):
                     continue
+                if self._has_passed_over:  # The earlier ones may be back too, and must come first.
+                    self._next_listing = 0.0
+                    break
                 if is_video(path):
                     self._video = self._frames_of_video(path, file)
                     return list(islice(self._video, count))
@@ -228,9 +233,8 @@ class Folder:
             self._failing_since = None
             n_bytes += file.size
             earlier = [frame.time for frame in frames]
-            frames.append(
-                Frame(picture, self._time_of(file, earlier, silence_limit(self._feed)), file.name)
-            )
+            taken = self._time_of(file, earlier, silence_limit(self._feed))
+            frames.append(Frame(picture, taken, file.name))
         return frames
 
     def _gives_up_on(self, file: FileRecord, error: OSError) -> bool:
@@ -247,6 +251,7 @@ class Folder:
         problem = printable(f"{self.listing.path_of(file.name)} cannot be read: {error.strerror}.")
         self.listing.put(replace(file, problem=problem, missing_since=time.time()))
         if is_first_failure:
+            self._has_passed_over = True
             LOG.warning("%s: %s", self._feed.name, problem)
         return True
 

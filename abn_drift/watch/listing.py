@@ -161,28 +161,34 @@ class FolderListing:
         """Note a file that is new, has changed or has come back, and return whether it is such."""
         status = os.stat(self.path_of(name))
         known = self._files.get(self._feed.id, name)
-        is_unchanged = known and (known.size, known.modified) == (status.st_size, status.st_mtime)
-        if known and is_unchanged and known.missing_since is None:
-            return False
-        if known and is_unchanged and known.is_done:  # It is back, and need not be opened.
-            self._note(replace(known, missing_since=None))
-            return True
+        if known and (known.size, known.modified) == (status.st_size, status.st_mtime):
+            if known.missing_since is None:
+                return False
+            if known.is_done:  # It is back, and need not be opened.
+                self._note(replace(known, missing_since=None))
+                return True
         if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
             raise OSError(0, "It is no regular file", self.path_of(name))
+
         file = self._describe(name, status)
-        if known and file.missing_since is None:
-            if is_unchanged or copies.has_come_back(file, known):
-                file = copies.with_progress_of(file, known)
-            else:
-                file = self._as_changed(file, known)
+        if file.missing_since is not None:
+            self._note_out_of_reach(file, known)
+            return True
+        if known and copies.has_come_back(file, known):
+            file = copies.with_progress_of(file, known)
+        elif known:
+            file = self._as_changed(file, known)
         if not file.is_done and file.offset < 0:
             file = self._as_copy(file, is_rewritten=bool(known and known.is_done))
-        # A file that is out of reach must not lose what has been read of it.
-        if not (known and file.missing_since is not None):
+        self._note(file)
+        return True
+
+    def _note_out_of_reach(self, file: FileRecord, known: FileRecord | None) -> None:
+        """Count a new file that cannot be opened. A known one keeps its record, with what was read of it."""
+        if known is None:
             self._note(file)
         elif known.missing_since is None:
-            raise PermissionError(0, "It is out of reach", self.path_of(name))
-        return True
+            raise OSError(0, file.problem, self.path_of(file.name))
 
     def _describe(self, name: bytes, status: os.stat_result) -> FileRecord:
         """Return the record of a file as if it were new."""

@@ -62,6 +62,27 @@ def test_a_folder_that_is_away_for_a_moment_loses_nothing(
     assert incidents(folder.with_name("state")) == incidents(story.state)
 
 
+def test_a_share_that_comes_back_while_its_files_are_given_up_keeps_their_order(
+    watch_once, story, folder, in_mid_backlog, monkeypatch
+):
+    monkeypatch.setattr(folders, "_GRACE", 0)
+    away, put = folder.with_name("away"), FolderListing.put
+
+    def unmount():
+        folder.rename(away)
+        folder.mkdir()
+
+    def put_and_mount(listing, file):
+        put(listing, file)
+        if file.name == b"2024-03-09T06-00-00.png":
+            away.replace(folder)
+
+    monkeypatch.setattr(FolderListing, "put", put_and_mount)
+    in_mid_backlog(unmount)
+    assert "unreadable" not in watch_once(folder.with_name("state"), folder).stdout
+    assert incidents(folder.with_name("state")) == incidents(story.state)
+
+
 def test_files_that_are_deleted_unread_are_counted_and_hold_up_no_others(
     watch_once, folder, in_mid_backlog, monkeypatch
 ):
