@@ -169,6 +169,16 @@ def _add_watch(commands: Any) -> None:
         help="an Apprise URL; may be repeated",
     )
     watch.add_argument(
+        "--webhook",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="an HTTP address to which each announcement is posted as JSON; may be repeated",
+    )
+    watch.add_argument(
+        "--test-alerts", action="store_true", help="send one message to each recipient, and exit"
+    )
+    watch.add_argument(
         "--notify-pictures", action="store_true", help="attach an incident's pictures"
     )
     watch.add_argument(
@@ -193,7 +203,9 @@ def _add_history(commands: Any) -> None:
     history = commands.add_parser("history", help="list the feeds and their incidents")
     history.set_defaults(run=watching.history)
     history.add_argument("state", type=Path, metavar="DIR")
-    history.add_argument("--json", action="store_true", help="print the incidents as JSON")
+    form = history.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print the incidents as JSON")
+    form.add_argument("--readings", action="store_true", help="print each period's readings as CSV")
     _add_page(history)
 
 

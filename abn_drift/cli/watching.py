@@ -42,6 +42,8 @@ def watch(args: argparse.Namespace) -> Outcome:
             raise ImportError(
                 f"watch needs {error.name}. Install abn-drift with the extra [watch]."
             ) from None
+        if args.test_alerts:
+            return _test_alerts(options)
         ending = watcher.watch(addresses, options, stdout)
         return Outcome(ending.summary, ERROR if ending.has_failed else SUCCESS, ending.is_fitting)
 
@@ -59,6 +61,8 @@ def history(args: argparse.Namespace) -> Outcome:
             page.write(stored, args.html, images=not args.no_images)
         if args.json:
             return Outcome(json.dumps(summary.as_json(stored)))
+        if args.readings:
+            return Outcome(summary.readings_as_csv(stored))
         return Outcome(summary.as_text(stored))
 
 
@@ -68,6 +72,19 @@ def accept(args: argparse.Namespace) -> Outcome:
     from ..watch.requests import ask
 
     return Outcome(ask(args.state, args.feed))
+
+
+def _test_alerts(options: Options) -> Outcome:
+    from ..watch.alerts import send_tests, targets_of
+
+    failures = send_tests(targets_of(options.notify, options.webhooks))
+    if not failures:
+        raise ValueError("Expected someone for --test-alerts to tell. Pass --notify or --webhook.")
+    lines = [
+        f"{name}: {'It took the message.' if failure is None else failure.reason}"
+        for name, failure in failures.items()
+    ]
+    return Outcome("\n".join(lines), ERROR if any(failures.values()) else SUCCESS)
 
 
 def _watch_options(args: argparse.Namespace) -> Options:
@@ -97,6 +114,7 @@ def _watch_options(args: argparse.Namespace) -> Options:
         backend=args.backend,
         device=args.device,
         notify=tuple(args.notify),
+        webhooks=tuple(args.webhook),
         notify_pictures=args.notify_pictures,
         html=args.html,
         images=not args.no_images,

@@ -10,13 +10,15 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Protocol, TextIO
+from typing import TextIO
 
 from ..store.history import OPENED, PRINTED, Announcement, History, HistoryUnavailable, Incident
 from ..text import printable
 from .log import LOG
-from .recipients import Failure, recipients_of
-from .summary import headline
+from .messages import Failure, Message, Target
+from .recipients import recipients_of
+from .summary import as_fields, headline
+from .webhooks import Webhook
 
 _POLL = 0.2  # Seconds between looks at the outbox.
 _LONGEST_WAIT = 600  # Seconds between tries, which double from one.
@@ -24,12 +26,6 @@ _LAST_TRIES = 3  # When `watch --once` has read all.
 _PATIENCE = 8  # Tries, after which a refused announcement no longer holds up other incidents' news.
 _HURRY = 2  # Seconds for which announcements still go out after a signal.
 _LOCK_PATIENCE = 2  # Seconds for which a locked history is waited for at a time.
-
-
-class _Target(Protocol):
-    name: str
-
-    def send(self, title: str, body: str, kind: str, attachments: list[str]) -> Failure | None: ...
 
 
 class _Printer:
@@ -40,30 +36,31 @@ class _Printer:
     def __init__(self, out: TextIO) -> None:
         self._out = out
 
-    def send(self, title: str, body: str, kind: str, attachments: list[str]) -> None:
+    def send(self, message: Message) -> None:
         with suppress(OSError):  # Nobody may be reading.
-            print(f"{title}. {body}", file=self._out, flush=True)
+            print(f"{message.title}. {message.text}", file=self._out, flush=True)
 
 
 class Announcer:
-    """Prints each announcement, and sends it to every recipient of the `--notify` URLs.
+    """Prints each announcement, and sends it to every target.
 
     Parameters
     ----------
     folder : Path
         The state folder.
-    urls : sequence of str
-        Apprise URLs. They may hold passwords, and are neither stored nor logged.
+    targets : sequence of Target
     pictures : bool
         Whether to attach its thumbnails to the news that an incident has opened.
     out : file
         Where announcements are printed.
     """
 
-    def __init__(self, folder: Path, urls: Sequence[str], pictures: bool, out: TextIO) -> None:
+    def __init__(
+        self, folder: Path, targets: Sequence[Target], pictures: bool, out: TextIO
+    ) -> None:
         self._couriers = [
             _Courier(folder, _Printer(out), attaches_pictures=False),
-            *(_Courier(folder, recipient, pictures) for recipient in recipients_of(urls)),
+            *(_Courier(folder, target, pictures) for target in targets),
         ]
         self._is_started = False
 
@@ -77,8 +74,9 @@ class Announcer:
 
     def tell(self, title: str, body: str, is_good_news: bool) -> None:
         """Announce something that the history cannot hold, since it cannot be written."""
+        notice = Message(title, body, "success" if is_good_news else "failure", "notice")
         for courier in self._couriers:
-            courier.notices.append((title, body, "success" if is_good_news else "failure"))
+            courier.notices.append(notice)
             if not self._is_started:
                 courier.send_notices()
 
@@ -101,7 +99,7 @@ class Announcer:
 class _Courier:
     """Gives one target its news in order, from a thread of its own, so one that is down delays no other."""
 
-    def __init__(self, folder: Path, target: _Target, attaches_pictures: bool) -> None:
+    def __init__(self, folder: Path, target: Target, attaches_pictures: bool) -> None:
         self.target = target
         self.thread = threading.Thread(
             target=self._serve, name=f"announcements to {target.name}", daemon=True
@@ -110,7 +108,7 @@ class _Courier:
         self.last_tries = 1
         self.deadline = math.inf  # By `time.monotonic`. No sending begins after it.
         self.has_failed = False
-        self.notices: deque[tuple[str, str, str]] = deque()
+        self.notices: deque[Message] = deque()
         self._folder = folder
         self._attaches_pictures = attaches_pictures
         self._notices_due = 0.0
@@ -120,7 +118,7 @@ class _Courier:
     def send_notices(self) -> None:
         """Send the notices that wait in memory, unless the last attempt has only just failed."""
         while self.notices and time.monotonic() >= self._notices_due:
-            failure = self._send(*self.notices[0], [])
+            failure = _send(self.target, self.notices[0])
             if failure is None or failure.may_have_arrived:
                 self.notices.popleft()
             else:
@@ -175,7 +173,8 @@ class _Courier:
         title, body = map(printable, headline(incident, announcement.event))
         kind = _kind_of(incident, announcement.event)
         with _thumbnails(history, incident, self._attaches_pictures and kind != "success") as paths:
-            failure = self._send(title, body, kind, paths)
+            message = Message(title, body, kind, announcement.event, as_fields(incident), paths)
+            failure = _send(self.target, message)
         self._unrecorded = announcement, failure
         if failure is not None and failure.may_have_arrived:
             self.has_failed = True
@@ -191,12 +190,6 @@ class _Courier:
         self._record_attempt(history)
         return failure is None or failure.may_have_arrived
 
-    def _send(self, title: str, body: str, kind: str, attachments: list[str]) -> Failure | None:
-        try:
-            return self.target.send(title, body, kind, attachments)
-        except Exception as error:  # Its message may hold a password.
-            return Failure(f"Sending it raised {type(error).__name__}.")
-
     def _record_attempt(self, history: History) -> None:
         if self._unrecorded is None:
             return
@@ -209,6 +202,31 @@ class _Courier:
             wait = min(2**announcement.attempts, _LONGEST_WAIT)
             history.outbox.mark_failed(announcement, time.time() + wait, failure.reason)
         self._unrecorded = None
+
+
+def targets_of(notify: Sequence[str], webhooks: Sequence[str] = ()) -> list[Target]:
+    """Check the URLs of `--notify` and `--webhook`, and return their targets. Nothing is sent."""
+    targets: list[Target] = [*recipients_of(notify)]
+    for place, url in enumerate(webhooks, 1):
+        webhook = Webhook(url)
+        if any(webhook.name == target.name for target in targets):
+            webhook.name += f" ({place})"
+        targets.append(webhook)
+    return targets
+
+
+def send_tests(targets: Sequence[Target]) -> dict[str, Failure | None]:
+    """Send each target one message, and return what came of it by the target's name."""
+    text = "This is how a camera's incidents will reach you. Nothing is wrong."
+    message = Message("watch: a test", text, "success", "test")
+    return {target.name: _send(target, message) for target in targets}
+
+
+def _send(target: Target, message: Message) -> Failure | None:
+    try:
+        return target.send(message)
+    except Exception as error:  # Its words may hold a password.
+        return Failure(f"Sending it raised {type(error).__name__}.")
 
 
 def _kind_of(incident: Incident, event: str) -> str:

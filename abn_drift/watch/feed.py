@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..images.files import common_form
 from ..images.times import DAY
 from ..online import recent
 from ..online.session import Session
@@ -27,6 +28,7 @@ from .log import LOG
 from .options import Options, Span
 from .recording import Recorder
 from .selection import select_frames
+from .summary import format_time
 from .thumbnails import FeedThumbnails, make_thumbnail
 from .training_frames import TrainingFrames
 from .worker import Worker
@@ -82,6 +84,7 @@ class FeedRunner:
         self._options = options
         self._longer_span: Span | None = None  # After a fit that has failed.
         self._remote = remote
+        self._has_greeted = False
         self._training_frames = TrainingFrames(options.state, history, record)
         self._thumbnails = FeedThumbnails(history, record.id)
         self._recorder = Recorder(history, record, reader)
@@ -122,6 +125,8 @@ class FeedRunner:
             self._queue.extend(self._intake.take(_FRAMES_PER_STEP))
         if not self._queue:
             return False
+        if not self._has_greeted:
+            self._greet()
         if self._encoder is not None:
             return self._test(self._encoder)
         self._collect_training_frames()
@@ -173,6 +178,32 @@ class FeedRunner:
         """How much of the feed is learnt. Of a video file, that is by default the first half."""
         half = Span(seconds=self.reader.video_seconds / 2) if self.reader.video_seconds else None
         return self._longer_span or self._options.learn or half or _DEFAULT_SPAN
+
+    def _greet(self) -> None:
+        """Say that the first picture has come, what is checked, and when learning ends."""
+        frame = self._queue[0]
+        if frame.picture is None:
+            return
+        try:
+            form = common_form([frame.picture])
+        except ValueError:  # It is named when it is counted.
+            return
+        self._has_greeted = True
+        if self._encoder is not None:
+            checks = "It is checked against what it has learnt."
+        else:
+            first_time = frame.time if self.record.first_time is None else self.record.first_time
+            until = format_time(first_time + self._span.seconds)
+            if self._span.images:
+                until = f"it has {self._span.images:,} images"
+            checks = f"It learns until {until}. Meanwhile a lost, moved, covered or frozen view is found."
+        LOG.info(
+            "%s: Pictures of %dx%d are coming. %s",
+            self.record.name,
+            form.width,
+            form.height,
+            checks,
+        )
 
     def _warn_of_new_span(self) -> None:
         asked = self._options.learn

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from ..store.history import History
+from ..store.history import History, Reading
 from .summary import STATES, FeedSummary, summarise_feeds
 
 
@@ -86,6 +86,7 @@ class _HistoryCollector:
     def collect(self) -> Iterator[Metric]:
         with History(self._folder) as history, history.snapshot():
             feeds = summarise_feeds(history)
+            readings = {feed.record.name: history.readings.latest(feed.record.id) for feed in feeds}
             unsent = history.outbox.count_waiting()
             unconfirmed = sum(each.due == math.inf for each in history.outbox.failed())
         for metric in _FEED_METRICS:
@@ -94,6 +95,7 @@ class _HistoryCollector:
                 family.add_metric([feed.record.name], metric.value_of(feed))
             yield family
         yield _states(feeds)
+        yield from _readings(readings)
         yield GaugeMetricFamily("abn_drift_unsent_announcements", "Those that wait", unsent)
         yield GaugeMetricFamily(
             "abn_drift_unconfirmed_announcements", "Those that got no answer", unconfirmed
@@ -103,6 +105,22 @@ class _HistoryCollector:
             "1 while the state folder cannot be written",
             float(self._is_storage_failing()),
         )
+
+
+def _readings(by_feed: dict[str, list[Reading]]) -> Iterator[Metric]:
+    for suffix, field, meaning in (
+        ("", "value", "The reading of the feed's last period"),
+        ("_low", "low", "The low end of its usual range"),
+        ("_high", "high", "The high end of its usual range"),
+    ):
+        family = GaugeMetricFamily(
+            f"abn_drift_reading{suffix}", meaning, labels=["feed", "reading"]
+        )
+        for feed, readings in by_feed.items():
+            for reading in readings:
+                if getattr(reading, field) is not None:
+                    family.add_metric([feed, reading.name], getattr(reading, field))
+        yield family
 
 
 def _states(feeds: list[FeedSummary]) -> Metric:

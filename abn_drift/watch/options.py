@@ -54,6 +54,7 @@ class Options:
     backend: str | None = None
     device: str | None = None
     notify: tuple[str, ...] = ()
+    webhooks: tuple[str, ...] = ()
     notify_pictures: bool = False
     html: Path | None = None
     images: bool = True

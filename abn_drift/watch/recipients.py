@@ -7,16 +7,16 @@ import hashlib
 import re
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 import apprise
 
 from ..text import printable
+from . import messages
 from .addresses import ENCODE_PASSWORD, without_urls
+from .messages import Failure, Message
 
-# Seconds for which a service may take to answer. Apprise waits 4, and a slower one would be told again.
-_ANSWER_TIMEOUT = 60.0
 # The attributes in which Apprise's services list their recipients,
 _RECIPIENT_LISTS = (
     *(
@@ -37,13 +37,6 @@ _COPY_LISTS = ("cc", "bcc")
 _SHORTEST_SECRET = 4  # Characters.
 
 
-class Failure(NamedTuple):
-    """Why a message was not taken. If the recipient gave no answer at all, it `may_have_arrived`."""
-
-    reason: str
-    may_have_arrived: bool = False
-
-
 class Recipient:
     """One address, channel or topic of a `--notify` URL.
 
@@ -60,21 +53,21 @@ class Recipient:
         secrets = {form for word in words for form in (word, unquote(word)) if word != service.host}
         self._secrets = sorted(secrets, key=len, reverse=True)
 
-    def send(self, title: str, body: str, kind: str, attachments: list[str]) -> Failure | None:
-        """Send a message whose `kind` is "success", "warning" or "failure". Return None if it was taken."""
+    def send(self, message: Message) -> Failure | None:
+        """Send a message, and return None if it was taken."""
         began = time.monotonic()
         result = apprise.Apprise(self._service).notify(
-            body,
-            title,
-            apprise.NotifyType(kind),
+            message.text,
+            message.title,
+            apprise.NotifyType(message.kind),
             body_format=apprise.NotifyFormat.TEXT,
-            attach=attachments or None,
+            attach=list(message.attachments) or None,
         )
         if result:
             return None
         timeout = self._service.socket_read_timeout
-        if time.monotonic() - began >= timeout >= _ANSWER_TIMEOUT:
-            return Failure(f"It gave no answer in {timeout:.0f} s.", may_have_arrived=True)
+        if time.monotonic() - began >= timeout >= messages.ANSWER_TIMEOUT:
+            return Failure.unanswered(timeout)
         said = [entry.message for entry in result.logs() if entry.level in ("WARNING", "ERROR")]
         return Failure(self._without_secrets(" ".join(said[:2])) or "It gave no reason.")
 
@@ -97,7 +90,7 @@ def recipients_of(urls: Sequence[str]) -> list[Recipient]:
             )
         for service in services:
             if "rto=" not in url:
-                service.socket_read_timeout = _ANSWER_TIMEOUT
+                service.socket_read_timeout = messages.ANSWER_TIMEOUT
             for single in _for_each_recipient(service):
                 name = _name_of(single)
                 while name in recipients:

@@ -84,7 +84,7 @@ class HttpCamera:
                     raise OSError(0, f"It answers with the HTTP status {response.status_code}")
                 yield Answer(response)
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            raise OSError(0, _reason(error)) from None
+            raise OSError(0, http_reason(error)) from None
 
     def close(self) -> None:
         """Close the connection that is kept between requests."""
@@ -101,7 +101,7 @@ class HttpCamera:
         return HTTPBasicAuth(user, password)
 
 
-def _reason(error: Any) -> str:
+def http_reason(error: Any) -> str:
     """Return the system's words for a failure, or else its kind. A library's words quote the address."""
     kind = type(error).__name__
     while error is not None:

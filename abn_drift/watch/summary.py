@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import math
 import time
 from dataclasses import dataclass, replace
@@ -11,7 +13,7 @@ from typing import Any
 
 from ..images.times import from_timestamp, iso
 from ..store.history import OPENED, SILENT, Announcement, FeedRecord, History, Incident
-from ..text import printable
+from ..text import as_cell, printable
 from .gaps import silence_limit
 
 STATES = ("fault", SILENT, "changed", "unknown", "learning", "normal")  # The worst first.
@@ -53,23 +55,40 @@ def summarise_feeds(history: History) -> list[FeedSummary]:
 
 def as_json(history: History) -> list[dict[str, Any]]:
     """Return all incidents in order of their start, as `abn-drift history --json` prints them."""
-    return [
-        {
-            "id": incident.id,
-            "feed": incident.feed_name,
-            "start": iso(incident.start),
-            "noticed": iso(incident.noticed),
-            "end": None if incident.end is None else iso(incident.end),
-            "status": incident.status,
-            "cause_kind": incident.cause_kind,
-            "cause": incident.cause,
-            "action": incident.action,
-            "harm": incident.harm,
-            "harm_level": incident.harm_level,
-            "accepted": incident.accepted,
-        }
-        for incident in history.incidents.all()
-    ]
+    return [as_fields(incident) for incident in history.incidents.all()]
+
+
+def as_fields(incident: Incident) -> dict[str, Any]:
+    """Return an incident as plain data."""
+    return {
+        "id": incident.id,
+        "feed": incident.feed_name,
+        "start": iso(incident.start),
+        "noticed": iso(incident.noticed),
+        "end": None if incident.end is None else iso(incident.end),
+        "status": incident.status,
+        "cause_kind": incident.cause_kind,
+        "cause": incident.cause,
+        "action": incident.action,
+        "harm": incident.harm,
+        "harm_level": incident.harm_level,
+        "accepted": incident.accepted,
+    }
+
+
+def readings_as_csv(history: History) -> str:
+    """Return all feeds' readings as a table, with a row for each reading of each period."""
+    table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(["feed", "time", "reading", "value", "low", "high"])
+    with history.snapshot():
+        for feed in history.feeds.all():
+            for each in history.readings.of_feed(feed.id):
+                numbers = (
+                    "" if x is None else f"{x:.6g}" for x in (each.value, each.low, each.high)
+                )
+                writer.writerow([as_cell(feed.name), iso(each.time), as_cell(each.name), *numbers])
+    return table.getvalue().removesuffix("\n")
 
 
 def as_text(history: History) -> str:

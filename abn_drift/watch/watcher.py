@@ -15,7 +15,7 @@ from ..images.decoding import pyav
 from ..store.history import VERSION, History
 from . import metrics, page, requests, summary
 from .addresses import Address, with_own_names
-from .alerts import Announcer
+from .alerts import Announcer, targets_of
 from .encoding import Remote
 from .learning import Learner
 from .log import LOG, logging_warnings
@@ -59,8 +59,9 @@ def watch(addresses: list[Address], options: Options, out: TextIO) -> Ending:
         Where announcements are printed. All else goes to the logger "abn_drift.watch".
     """
     pyav()  # If it is missing, that is said now, and not as a problem of a feed.
-    # It checks its URLs before anything is written.
-    announcer = Announcer(options.state, options.notify, options.notify_pictures, out)
+    # The URLs are checked before anything is written.
+    targets = targets_of(options.notify, options.webhooks)
+    announcer = Announcer(options.state, targets, options.notify_pictures, out)
     with ExitStack() as stack:
         stack.enter_context(logging_warnings())
         stopping = stack.enter_context(_stop_requests())

@@ -14,7 +14,7 @@ from support.histories import add_incident
 from abn_drift.store.history import HistoryUnavailable, Thumbnail
 from abn_drift.store.history.outbox import OutboxQueries
 from abn_drift.watch import alerts, recipients, summary
-from abn_drift.watch.alerts import Announcer
+from abn_drift.watch.alerts import Announcer, targets_of
 
 
 def news(messages):
@@ -28,7 +28,7 @@ def start(history, tmp_path, monkeypatch):
 
     def start_announcer(address):
         url = f"json://user:hunter2@{address}/hook"
-        announcer = Announcer(tmp_path, [url], pictures=False, out=io.StringIO())
+        announcer = Announcer(tmp_path, targets_of([url]), pictures=False, out=io.StringIO())
         announcer.start(history)
         return announcer
 
@@ -102,7 +102,7 @@ def taking(answer):
 
 def announce(history, gate, url):
     """Announce one incident with all last tries, and return whether all recipients took it."""
-    announcer = Announcer(history.folder, [url], pictures=False, out=io.StringIO())
+    announcer = Announcer(history.folder, targets_of([url]), pictures=False, out=io.StringIO())
     announcer.start(history)
     add_incident(history, gate, start=10)
     return announcer.stop()
@@ -126,7 +126,7 @@ def test_a_webhook_that_takes_long_is_told_once(history, gate):
 
 
 def test_a_webhook_that_never_answers_is_told_once_and_that_shows(history, gate, monkeypatch):
-    monkeypatch.setattr(recipients, "_ANSWER_TIMEOUT", 0.2)
+    monkeypatch.setattr("abn_drift.watch.messages.ANSWER_TIMEOUT", 0.2)
     with taking(lambda _: time.sleep(1) or 200) as (address, messages):
         assert not announce(history, gate, f"json://{address}")
         assert announce(history, gate, f"json://{address}")  # The incident is open already.
@@ -146,7 +146,9 @@ def test_a_history_that_cannot_record_an_announcement_does_not_repeat_it(
 
     monkeypatch.setattr(OutboxQueries, "mark_sent", fail_at_first)
     with webhook() as (address, messages):
-        announcer = Announcer(history.folder, [f"json://{address}"], False, io.StringIO())
+        announcer = Announcer(
+            history.folder, targets_of([f"json://{address}"]), False, io.StringIO()
+        )
         announcer.start(history)
         add_incident(history, gate, start=10)
         wait_for(lambda: not history.outbox.count_waiting(), seconds=20)
@@ -199,7 +201,9 @@ def test_what_waits_for_a_typo_goes_to_the_url_from_before_it(history, gate):
 def test_a_signal_does_not_wait_for_the_whole_outbox(history, gate, monkeypatch):
     monkeypatch.setattr(alerts, "_HURRY", 0)
     with taking(lambda _: time.sleep(1) or 200) as (address, messages):
-        announcer = Announcer(history.folder, [f"json://{address}"], False, io.StringIO())
+        announcer = Announcer(
+            history.folder, targets_of([f"json://{address}"]), False, io.StringIO()
+        )
         announcer.start(history)
         with history.transaction():
             for number in range(20):
@@ -210,3 +214,28 @@ def test_a_signal_does_not_wait_for_the_whole_outbox(history, gate, monkeypatch)
         len(history.outbox.waiting_for(recipients.recipients_of([f"json://{address}"])[0].name))
         > 10
     )
+
+
+def test_a_webhook_gets_each_incident_as_history_lists_it(story, watch_once, tmp_path):
+    with webhook(refusals=1) as (address, posts):
+        done = watch_once(
+            tmp_path / "state", story.folder, "--webhook", f"http://me:hunter2@{address}/in"
+        )
+    blur, move = incidents(tmp_path / "state")
+    assert [post["event"] for post in posts] == ["opened", "ended", "opened"]
+    assert blur.items() <= posts[1].items() and move.items() <= posts[2].items()
+    assert "HTTP status 503" in done.stderr
+    assert "hunter2" not in done.stderr and not is_stored("hunter2", tmp_path / "state")
+
+
+def test_a_test_reaches_each_recipient_once_and_names_one_that_is_down(story, watch_once, tmp_path):
+    with webhook() as (address, posts):
+        targets = "--notify", f"json://{address}", "--webhook", f"http://{address}"
+        down = "--webhook", f"http://127.0.0.1:{free_port()}/hunter2"
+        done = watch_once(
+            tmp_path / "state", story.folder, *targets, *down, "--test-alerts", status=2
+        )
+    assert [post["title"] for post in posts] == ["watch: a test"] * 2
+    outcomes = [line.partition(": ")[2] for line in done.stdout.splitlines()]
+    assert outcomes == ["It took the message."] * 2 + ["Connection refused."]
+    assert not (tmp_path / "state").exists()

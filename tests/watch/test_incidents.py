@@ -1,12 +1,14 @@
 """From a feed's frames to its incidents, through the command."""
 
+import io
 import json
 
 import numpy as np
+import pandas
 from support.commands import STORY, aged, feeds, incidents, invoke
 from support.feeds import days
 from support.filming import time_of, write_days
-from support.histories import sql
+from support.histories import copy_of_version_1, sql
 
 from abn_drift.online import session
 from abn_drift.store.history import History
@@ -97,3 +99,18 @@ def test_a_view_beyond_the_most_is_refused_and_the_others_stay(story_state, monk
     monkeypatch.setattr(session, "MAX_CONDITIONS", 1)
     assert "would be one more" in invoke("accept", story_state, "gate", status=2).stderr
     assert feeds(story_state)["gate"]["state"] == "fault"
+
+
+def test_history_exports_the_readings_and_keeps_a_name_from_being_a_formula(story_state):
+    sql(story_state, "UPDATE feeds SET name = ?", '=cmd|"a,b"')
+    table = pandas.read_csv(io.StringIO(invoke("history", story_state, "--readings").stdout))
+    assert list(table) == ["feed", "time", "reading", "value", "low", "high"]
+    assert set(table["feed"]) == {"'" + '=cmd|"a,b"'}
+    sharpness = table[table["reading"] == "sharpness"].set_index("time").sort_index()
+    while_blurred = sharpness["2024-03-06":"2024-03-08"]
+    assert len(while_blurred) and (while_blurred["value"] < while_blurred["low"]).all()
+
+
+def test_a_history_of_version_1_has_no_readings(tmp_path):
+    exported = invoke("history", copy_of_version_1(tmp_path), "--readings").stdout
+    assert exported == "feed,time,reading,value,low,high\n"

@@ -48,6 +48,13 @@ def test_a_feed_learns_until_its_span_is_full(short):
     assert "INFO gate: Learning it from 48 frames" in short.second_run.stderr
 
 
+def test_a_feed_says_what_has_come_and_until_when_it_learns(short):
+    for run in short.first_run, short.second_run:
+        assert (
+            "gate: Pictures of 16x16 are coming. It learns until 2024-03-05 06:00:00." in run.stderr
+        )
+
+
 def test_a_feed_that_is_learning_cannot_be_accepted(short):
     assert "still learning" in short.early_accept.stderr
 

@@ -36,3 +36,8 @@ def test_a_chosen_port_that_is_taken_is_an_error(story, story_state, watch_once)
     with listening() as address:
         done = watch_once(story_state, story.folder, "--metrics", address, status=2)
     assert "Pass another --metrics" in done.stderr
+
+
+@pytest.mark.parametrize("suffix", ["", "_low", "_high"])
+def test_the_latest_readings_are_metrics(scraped, suffix):
+    assert f'abn_drift_reading{suffix}{{feed="gate",reading="brightness"}} ' in str(scraped)

@@ -19,6 +19,11 @@ class ReadingQueries(Queries):
             Reading, "SELECT * FROM readings WHERE feed = ? ORDER BY time, name", feed
         )
 
+    def latest(self, feed: int) -> list[Reading]:
+        """Return the readings of a feed's last period."""
+        query = "SELECT * FROM readings WHERE feed = ? AND time = ?"
+        return self._db.records(Reading, query, feed, self.last_time(feed))
+
     def last_time(self, feed: int) -> float | None:
         """Return the feed time of a feed's latest readings, or None if it has none."""
         return self._db.value("SELECT max(time) FROM readings WHERE feed = ?", feed)

@@ -89,3 +89,4 @@ def show_as_version_2(database: Database) -> None:
         columns = ", ".join(["rowid AS rowid", "*", *renamed, *added])
         name = _NEW_TABLE_NAMES.get(table, table)
         database.execute(f"CREATE TEMP VIEW {name} AS SELECT {columns} FROM main.{table}")
+    database.execute("CREATE TEMP TABLE readings (feed, time, name, value, low, high)")

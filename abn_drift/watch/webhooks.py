@@ -1,0 +1,50 @@
+"""Posting announcements as JSON."""
+
+from __future__ import annotations
+
+import hashlib
+from http import HTTPStatus
+from urllib.parse import unquote_to_bytes, urlsplit
+
+import requests
+
+from . import messages
+from .addresses import split_login
+from .messages import Failure, Message
+from .snapshots import http_reason
+
+_CONNECT_TIMEOUT = 10.0  # Seconds.
+
+
+class Webhook:
+    """The target of one `--webhook` URL. Its name outlasts a new password or query."""
+
+    def __init__(self, url: str) -> None:
+        if not url.lower().startswith(("http://", "https://")):
+            raise ValueError(
+                "Expected --webhook to start with http:// or https://. Other URLs go to --notify."
+            )
+        self._url, login = split_login(url)
+        user, _, password = map(unquote_to_bytes, login.partition(":"))
+        self._auth = requests.auth.HTTPBasicAuth(user, password) if login else None
+        place = "".join(urlsplit(self._url)[1:3])
+        self.name = f"webhook {hashlib.sha256(ascii(place).encode()).hexdigest()[:8]}"
+
+    def send(self, message: Message) -> Failure | None:
+        """Post the message's event, title and text, beside the fields of its incident."""
+        body = {"event": message.event, "title": message.title, "text": message.text}
+        try:
+            response = requests.post(
+                self._url,
+                json={**body, **(message.incident or {})},
+                auth=self._auth,
+                timeout=(_CONNECT_TIMEOUT, messages.ANSWER_TIMEOUT),
+                allow_redirects=False,  # Most redirects turn a POST into a GET, which would pass for success.
+            )
+        except requests.ReadTimeout:
+            return Failure.unanswered(messages.ANSWER_TIMEOUT)
+        except requests.RequestException as error:
+            return Failure(f"{http_reason(error)}.")
+        if response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
+            return Failure(f"It answers with the HTTP status {response.status_code}.")
+        return None
