@@ -120,10 +120,12 @@ class Site:
             time.sleep(seconds)
 
     def usage(self):
-        """Return the resident MiB, the open files and the threads of `watch`."""
+        """Return the MiB that `watch` holds beside its libraries' code, its open files and its threads."""
         of_process = Path(f"/proc/{self.process.pid}")
-        pages = int((of_process / "statm").read_text().split()[1])
-        return pages // 256, *(len(list((of_process / name).iterdir())) for name in ("fd", "task"))
+        _, resident, shared, *_ = map(int, (of_process / "statm").read_text().split())
+        return (resident - shared) // 256, *(
+            len(list((of_process / name).iterdir())) for name in ("fd", "task")
+        )
 
 
 def main(video, root, minutes=60):
