@@ -50,7 +50,7 @@ from .classifier import CauseClassifier
 from .evidence import LIKELY, SIGNIFICANT, Evidence, UsualProbabilities
 from .facts import Facts, measure_facts
 from .fault_scores import is_plainly_faulty
-from .limits import LIMITS, Limits
+from .limits import LIMITS, OF_STATED_GROUPS, Limits
 from .novelty import Novelty, UsualNovelty
 from .result import Diagnosis
 
@@ -266,6 +266,8 @@ class Diagnoser:
 
     @property
     def _limits(self) -> Limits:
+        if self.calibration.n_stated_groups is not None:
+            return OF_STATED_GROUPS
         return LIMITS[self.calibration.name]
 
     @cached_property

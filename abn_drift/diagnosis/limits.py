@@ -67,3 +67,6 @@ LIMITS = {
         min_new_conditions=0.0,
     ),
 }
+# Stated groups are mostly lots, which have no season. So a plain rise of novelty names an alarm's
+# cause, even if its own test has not fired at its small share of `p_val`.
+OF_STATED_GROUPS = LIMITS["periods"]._replace(rise_of_novelty=6.0)
