@@ -128,10 +128,8 @@ def running_on(frames: Iterable[TimedFrame], step: float) -> Iterator[TimedFrame
                 shift = time_of_leap - leapt[0]
             yield time_of_leap, leapt[1]
             last, leapt = time_of_leap, None
-        if (
-            last is not None
-            and not -_MAX_STEP_BACK <= stamp + shift - last <= step + _MAX_STEP_BACK
-        ):
+        since_last = 0 if last is None else stamp + shift - last
+        if not -_MAX_STEP_BACK <= since_last <= step + _MAX_STEP_BACK:
             leapt = stamp, frame
             continue
         last = stamp + shift

@@ -125,10 +125,11 @@ class _Courier:
                 self._notices_due = time.monotonic() + _LONGEST_WAIT / 10
 
     def _serve(self) -> None:
+        """Send until `stopping` is set. While the history cannot be used, it is opened again and again."""
         is_clear = False
         is_last = False
         while not is_last:
-            is_last = self.stopping.wait(_POLL)
+            is_last = self.stopping.wait(_POLL)  # It then gets one more chance.
             with (
                 suppress(HistoryUnavailable),
                 History(self._folder, patience=_LOCK_PATIENCE) as history,
