@@ -109,7 +109,8 @@ def time_in(path: Any, stated: TimeFormat | None = None, zone: tzinfo | None = N
     time of day beats a date alone, and of two times, which are a range, the first counts.
     """
     if isinstance(path, times.Stamped):
-        return NamedTime(path.time, is_exact=True)
+        # Midnight cannot be told from a date alone, and an unknown time is never exact.
+        return NamedTime(path.time, is_exact=path.time % times.DAY > 0)
     if not isinstance(path, str):
         return NamedTime()
     path = path.replace("\\", "/")

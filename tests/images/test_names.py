@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from abn_drift.images.names import NamedTime, TimeFormat, fullest, time_in
-from abn_drift.images.times import from_datetime
+from abn_drift.images.times import Stamped, from_datetime
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 moments = st.datetimes(datetime(1990, 1, 1), datetime(2060, 1, 1)).map(
@@ -119,3 +119,16 @@ def test_a_format_may_pass_over_a_folder():
 def test_a_fuller_source_beats_a_bare_date(is_exact, embedded, modified, chosen):
     named = NamedTime(at("2024-05-17"), is_exact)
     assert fullest(named, at(embedded) if embedded else np.nan, at(modified)) == at(chosen)
+
+
+@pytest.mark.parametrize(
+    "name, chosen",
+    [
+        ("a.jpg", "2024-05-17T14:00"),
+        ("2024-05-17/a.jpg", "2024-05-17T14:00"),
+        ("2024-05-17T09-30-00.jpg", "2024-05-17T09:30"),
+    ],
+)
+def test_a_stamp_beats_the_embedded_time_only_with_a_time_of_day(name, chosen):
+    stamped = Stamped.of("elsewhere/image.jpg", time_in(name).time)
+    assert fullest(time_in(stamped), at("2024-05-17T14:00")) == at(chosen)
