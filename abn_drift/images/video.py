@@ -16,40 +16,13 @@ from . import times
 from .decoding import duration, frame_rate, open_container, pyav, reason, sampled
 from .names import NamedTime, fullest, time_in
 
-# The files that are taken for videos: containers, recorders' own formats, and raw streams.
-SUFFIXES = {
-    *(
-        ".3g2",
-        ".3gp",
-        ".asf",
-        ".avi",
-        ".divx",
-        ".dv",
-        ".f4v",
-        ".flv",
-        ".gxf",
-        ".ivf",
-        ".m2t",
-        ".m2ts",
-    ),
-    *(
-        ".m4v",
-        ".mj2",
-        ".mkv",
-        ".mov",
-        ".mp4",
-        ".mpeg",
-        ".mpg",
-        ".mts",
-        ".mxf",
-        ".nut",
-        ".ogv",
-        ".qt",
-    ),
-    *(".rm", ".rmvb", ".ts", ".vob", ".webm", ".wmv", ".wtv", ".y4m"),
-    *(".dav", ".ifv", ".ser", ".cine"),
-    *(".264", ".265", ".avc", ".h264", ".h265", ".hevc", ".m1v", ".m2v", ".mjpeg", ".mjpg", ".obu"),
-}
+_CONTAINERS = """
+    .3g2 .3gp .asf .avi .divx .dv .f4v .flv .gxf .ivf .m2t .m2ts .m4v .mj2 .mkv .mov .mp4 .mpeg .mpg
+    .mts .mxf .nut .ogv .qt .rm .rmvb .ts .vob .webm .wmv .wtv .y4m"""
+_RECORDERS_FORMATS = ".dav .ifv .ser .cine"
+_RAW_STREAMS = ".264 .265 .avc .h264 .h265 .hevc .m1v .m2v .mjpeg .mjpg .obu"
+# The files that are taken for videos.
+SUFFIXES = {*_CONTAINERS.split(), *_RECORDERS_FORMATS.split(), *_RAW_STREAMS.split()}
 
 # A creation time up to this year is not believed, since cameras with no clock write 1904 or 1970.
 _LAST_IMPLAUSIBLE_YEAR = 1990
@@ -124,6 +97,11 @@ class Video:
 def is_video(path: Any) -> bool:
     """Return whether a path has the suffix of a video."""
     return os.path.splitext(path)[1].lower() in SUFFIXES
+
+
+def is_video_file(path: Any) -> bool:
+    """Return whether a path has the suffix of a video, and is not a folder of such a name."""
+    return is_video(path) and not os.path.isdir(path)
 
 
 def _creation_time(container: Any, zone: tzinfo | None) -> float:

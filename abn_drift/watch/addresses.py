@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
 
 _URL = re.compile(r"[A-Za-z][\w+.-]*://")
 _HOST = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d+)?")
@@ -66,7 +67,7 @@ def parse(texts: Sequence[str], state: Path) -> list[Address]:
         The state folder, which may not lie in a watched folder.
     """
     addresses = [_parse_one(text, state) for text in texts]
-    with_own_names(addresses, {})
+    with_own_names(addresses, {})  # It refuses two feeds of one name.
     is_any_there = any(each.is_url or os.path.exists(each.source) for each in addresses)
     if not is_any_there and not any(state.glob("*.sqlite")):  # It is a typo, and no outage.
         raise _no_source(without_urls(addresses[0].source))
@@ -134,6 +135,12 @@ def split_login(url: str) -> tuple[str, str]:
     return f"{scheme}://{host}{rest[len(authority) :]}", login
 
 
+def user_and_password(login: str) -> tuple[bytes, bytes]:
+    """Split a login from `split_login` at its first colon, and undo the percent-encoding."""
+    user, _, password = login.partition(":")
+    return unquote_to_bytes(user), unquote_to_bytes(password)
+
+
 def without_urls(text: str) -> str:
     """Cut each line of a text at the first word that may be a URL or hold a password."""
     return re.sub(r"\S*(://|@).*", "(a URL, left out)", text)
@@ -142,7 +149,7 @@ def without_urls(text: str) -> str:
 def _parse_one(text: str, state: Path) -> Address:
     name, source = _split_name(text)
     if _URL.match(source):
-        split_login(source)
+        split_login(source)  # It refuses a URL that can be read in two ways.
         return Address(name, source) if name else of_url(source)
     path = Path(os.path.abspath(source))
     _require_folder_or_video(path, source, text)
@@ -167,9 +174,10 @@ def _split_name(text: str) -> tuple[str, str]:
 
 
 def _is_video_file(path: Path) -> bool:
-    from ..images.video import is_video  # The command line imports this module, and stays light.
+    # The import is here since the command line imports this module, and has to start quickly.
+    from ..images.video import is_video_file
 
-    return is_video(path) and not os.path.isdir(path)
+    return is_video_file(path)
 
 
 def _require_folder_or_video(path: Path, source: str, text: str) -> None:

@@ -181,12 +181,14 @@ class _Courier:
             self.has_failed = True
             LOG.warning(
                 "An announcement to %s may have arrived, and is not sent again. %s",
-                *(self.target.name, failure.reason),
+                self.target.name,
+                failure.reason,
             )
         elif failure is not None and failure.reason != announcement.reason:
             LOG.warning(
                 "An announcement to %s failed, and will be tried again. %s",
-                *(self.target.name, failure.reason),
+                self.target.name,
+                failure.reason,
             )
         self._record_attempt(history)
         return failure is None or failure.may_have_arrived

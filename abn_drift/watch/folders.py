@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
@@ -16,7 +15,7 @@ from pathlib import Path
 from ..images import times
 from ..images.decoding import sampled
 from ..images.held import EncodedPicture
-from ..images.video import Video, is_video
+from ..images.video import Video, is_video, is_video_file
 from ..store.history import FeedRecord, FileRecord, History
 from ..text import printable
 from . import clock
@@ -57,7 +56,7 @@ class FolderReader(FrameReader):
 
     def __init__(self, path: str, history: History, feed: FeedRecord, options: Options) -> None:
         self.fps = options.fps or DEFAULT_FPS
-        self.is_video_file = is_video(path) and not os.path.isdir(path)
+        self.is_video_file = is_video_file(path)
         self._files = history.files
         self._feed = feed
         self._worker = Worker(f"folder of {feed.name}")

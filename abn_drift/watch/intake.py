@@ -55,9 +55,8 @@ class Intake:
         if note not in (None, self._logged_note):
             LOG.warning("%s: %s", self._record.name, note)
         self._logged_note = note
-        if (
-            frames or note or not self._reader.is_live
-        ):  # A stream keeps its note until a frame comes.
+        # A live stream keeps its note until a frame comes.
+        if frames or note or not self._reader.is_live:
             self._record.note = note
         if frames:
             return frames

@@ -18,7 +18,7 @@ from ..images import times
 from ..images.folders import describe_others, is_image, walk, without_sidecars
 from ..images.formats import read_header
 from ..images.names import fullest, time_in
-from ..images.video import Video, is_video
+from ..images.video import Video, is_video, is_video_file
 from ..store.history import FeedRecord, FileRecord, History
 from ..text import printable
 from . import copies
@@ -73,7 +73,7 @@ class FolderListing:
         self.is_abandoned = False
         self._root = path
         self._only_file = None
-        if is_video(path) and not os.path.isdir(path):
+        if is_video_file(path):
             self._root, self._only_file = os.path.split(path)
         self._history = history
         self._files = history.files
@@ -219,6 +219,7 @@ class FolderListing:
             with suppress(ValueError):  # A file that cannot be decoded is dealt with in its turn.
                 file = replace(file, time=Video(path).start(named, self._options.timezone))
             return file
+        # SQLite's integers are signed, so the digest gives up one of its 64 bits.
         file = replace(file, digest=xxhash.xxh3_64_intdigest(content) >> 1)
         embedded = np.nan if named.is_exact else _time_in_header(content)
         if np.isfinite(embedded):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -88,7 +87,7 @@ class _HistoryCollector:
             feeds = summarise_feeds(history)
             readings = {feed.record.name: history.readings.latest(feed.record.id) for feed in feeds}
             unsent = history.outbox.count_waiting()
-            unconfirmed = sum(each.due == math.inf for each in history.outbox.failed())
+            unconfirmed = sum(1 for each in history.outbox.failed() if each.is_unconfirmed)
         for metric in _FEED_METRICS:
             family = metric.kind(metric.name, metric.meaning, labels=["feed"])
             for feed in feeds:

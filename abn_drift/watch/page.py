@@ -83,7 +83,7 @@ def write(history: History, path: Path, images: bool = True) -> None:
 
 
 def _title(sections: list[_FeedSection]) -> str:
-    troubled = sum(section.summary.open_incidents > 0 for section in sections)
+    troubled = sum(1 for section in sections if section.summary.open_incidents > 0)
     if troubled == 0:
         return "No incident is open"
     noun = "feed" if len(sections) == 1 else "feeds"

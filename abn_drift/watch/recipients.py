@@ -17,22 +17,24 @@ from . import messages
 from .addresses import ENCODE_PASSWORD, without_urls
 from .messages import Failure, Message
 
-# The attributes in which Apprise's services list their recipients,
+# The attributes in which Apprise's services list their recipients.
 _RECIPIENT_LISTS = (
-    *(
-        "targets",
-        "topics",
-        "channels",
-        "channel_ids",
-        "rooms",
-        "users",
-        "dm_users",
-        "members",
-        "groups",
-    ),
-    *("devices", "target_groups", "target_phones", "target_contacts", "subreddits"),
+    "targets",
+    "topics",
+    "channels",
+    "channel_ids",
+    "rooms",
+    "users",
+    "dm_users",
+    "members",
+    "groups",
+    "devices",
+    "target_groups",
+    "target_phones",
+    "target_contacts",
+    "subreddits",
 )
-# and those who get a copy of each mail.
+# The attributes that list who gets a copy of each mail.
 _COPY_LISTS = ("cc", "bcc")
 _SHORTEST_SECRET = 4  # Characters.
 

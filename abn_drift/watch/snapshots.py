@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.parse import urlsplit
 
 import requests
 import urllib3
@@ -15,7 +15,7 @@ from requests.auth import AuthBase, HTTPBasicAuth, HTTPDigestAuth
 from ..images.formats import is_image_content
 from ..images.held import EncodedPicture
 from ..images.video import is_video
-from .addresses import split_login
+from .addresses import split_login, user_and_password
 
 _MOST_BYTES = 256 * 2**20  # Of one picture. An answer that goes on for longer is a stream.
 _CHUNK = 2**16
@@ -95,7 +95,7 @@ class HttpCamera:
         return self._session.get(self._url, stream=True, timeout=self._timeout, verify=False)
 
     def _auth_for(self, challenge: str) -> AuthBase:
-        user, _, password = map(unquote_to_bytes, self._login.partition(":"))
+        user, password = user_and_password(self._login)
         if "digest" in challenge.lower():
             return HTTPDigestAuth(user.decode(errors="replace"), password.decode(errors="replace"))
         return HTTPBasicAuth(user, password)

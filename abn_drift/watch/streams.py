@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from ..images import times
-from ..images.decoding import as_picture, duration, open_container, pyav, reason, sampled
+from ..images.decoding import as_picture, duration, open_container, reason, sampled
 from ..images.files import count_values
 from ..images.held import EncodedPicture
 from ..store.history import FeedRecord
@@ -50,7 +50,6 @@ class StreamReader(FrameReader):
     def __init__(self, url: str, feed: FeedRecord, options: Options) -> None:
         self.fps = options.fps or DEFAULT_FPS
         self.is_live = True  # Until the URL turns out to be a recording.
-        pyav()  # If it is missing, that is said now, and not as a problem of the stream.
         self._url = url
         self._camera = HttpCamera(url, _TIMEOUT) if url.lower().startswith("http") else None
         self._options = options
@@ -142,7 +141,7 @@ class StreamReader(FrameReader):
 
     def _take_snapshot(self, picture: EncodedPicture) -> None:
         try:
-            count_values(picture)
+            count_values(picture)  # It raises if the picture cannot be opened.
         except ValueError as error:
             self._dropped += 1
             raise OSError(0, f"Its picture is broken, as {error.__cause__ or error}") from None

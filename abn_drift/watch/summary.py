@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import math
 import time
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -154,7 +153,7 @@ def format_time(feed_time: float) -> str:
 
 
 def _group_of(announcement: Announcement) -> tuple[str, bool]:
-    return announcement.target, announcement.due == math.inf
+    return announcement.target, announcement.is_unconfirmed
 
 
 def _summarise(history: History, record: FeedRecord) -> FeedSummary:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from http import HTTPStatus
-from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.parse import urlsplit
 
 import requests
 
 from . import messages
-from .addresses import split_login
+from .addresses import split_login, user_and_password
 from .messages import Failure, Message
 from .snapshots import http_reason
 
@@ -25,7 +25,7 @@ class Webhook:
                 "Expected --webhook to start with http:// or https://. Other URLs go to --notify."
             )
         self._url, login = split_login(url)
-        user, _, password = map(unquote_to_bytes, login.partition(":"))
+        user, password = user_and_password(login)
         self._auth = requests.auth.HTTPBasicAuth(user, password) if login else None
         place = "".join(urlsplit(self._url)[1:3])
         self.name = f"webhook {hashlib.sha256(ascii(place).encode()).hexdigest()[:8]}"

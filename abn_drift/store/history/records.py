@@ -6,6 +6,7 @@ gives it. *Unix time* is this machine's `time.time()`. A field called `feed` hol
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 SILENT = "silent"  # The key and the cause of the incident of a feed that sends nothing.
@@ -240,6 +241,11 @@ class Announcement:
     attempts: int
     due: float
     reason: str | None
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """Whether the target gave no answer, so that it may have arrived and is not sent again."""
+        return self.due == math.inf
 
 
 @dataclass(frozen=True)
