@@ -21,6 +21,7 @@ LAYERS = [
     {"cd", "recording"},
     {"distributed"},
     {"serving", "watch"},
+    {"ui"},
     {"cli", "__init__"},
 ]
 LAYER_OF = {name: layer for layer, names in enumerate(LAYERS) for name in names}

@@ -1,7 +1,8 @@
 """The `abn-drift` command.
 
-`arguments` builds the parser, and each subcommand is a function in `batches` or `watching` that takes the
-parsed arguments and returns an `Outcome`. Heavy imports wait until the arguments are known to be good.
+`arguments` builds the parser, and each subcommand is a function in `batches`, `watching` or `operating` that
+takes the parsed arguments and returns an `Outcome`. Heavy imports wait until the arguments are known to be
+good.
 """
 
 from __future__ import annotations

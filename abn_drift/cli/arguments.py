@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 
 from ..text import printable
 from ..watch.addresses import without_urls
-from . import batches, values, watching
+from ..watch.options import SENSITIVITIES
+from . import batches, operating, values, watching
 from .models import add_model_options
 
 _IMAGES_HELP = "a folder of images, a video, or a .npy or .npz file"
@@ -49,6 +50,10 @@ def make_parser() -> argparse.ArgumentParser:
     _add_watch(commands)
     _add_history(commands)
     _add_accept(commands)
+    _add_acknowledge(commands)
+    _add_feeds(commands)
+    _add_backup(commands)
+    _add_ui(commands)
     return parser
 
 
@@ -120,16 +125,20 @@ def _add_watch(commands: Any) -> None:
         "users of the machine can read a command, so keep passwords there.",
         fromfile_prefix_chars="@",
     )
-    watch.set_defaults(run=watching.watch)
+    watch.set_defaults(run=watching.watch, default_of=watch.get_default)
     watch.add_argument(
         "sources",
-        nargs="+",
+        nargs="*",
         metavar="SOURCE",
         help="a folder, a video or a stream's URL; or NAME=SOURCE",
     )
     watch.add_argument(
-        "--state", type=Path, required=True, metavar="DIR", help="the folder for the history"
+        "--config",
+        type=values.existing_path,
+        metavar="FILE",
+        help="a TOML file with the feeds and their options, whose edits are followed",
     )
+    watch.add_argument("--state", type=Path, metavar="DIR", help="the folder for the history")
     watch.add_argument(
         "--learn",
         type=values.span,
@@ -160,6 +169,17 @@ def _add_watch(commands: Any) -> None:
         metavar="ZONE",
         help="that of the cameras' clocks, such as Europe/Berlin (default: this machine's)",
     )
+    watch.add_argument(
+        "--sensitivity",
+        choices=list(SENSITIVITIES),
+        help="how faint a fault is announced (default: normal, or the p_val of a --detector)",
+    )
+    watch.add_argument(
+        "--min-duration",
+        type=values.duration,
+        metavar="SPAN",
+        help="how long a fault or a silence must last to be an incident (default: about a minute)",
+    )
     watch.add_argument("--once", action="store_true", help="work through what is there, and exit")
     watch.add_argument(
         "--notify",
@@ -184,7 +204,6 @@ def _add_watch(commands: Any) -> None:
     watch.add_argument(
         "--keep",
         type=values.duration,
-        default="730d",
         metavar="SPAN",
         help="how long ended incidents stay (default 730d)",
     )
@@ -201,7 +220,7 @@ def _add_watch(commands: Any) -> None:
 
 def _add_history(commands: Any) -> None:
     history = commands.add_parser("history", help="list the feeds and their incidents")
-    history.set_defaults(run=watching.history)
+    history.set_defaults(run=operating.history)
     history.add_argument("state", type=Path, metavar="DIR")
     form = history.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print the incidents as JSON")
@@ -211,9 +230,83 @@ def _add_history(commands: Any) -> None:
 
 def _add_accept(commands: Any) -> None:
     accept = commands.add_parser("accept", help="make a feed's present view normal")
-    accept.set_defaults(run=watching.accept)
+    accept.set_defaults(run=operating.accept)
     accept.add_argument("state", type=Path, metavar="DIR")
     accept.add_argument("feed", metavar="FEED", help="its name, as history prints it")
+    accept.add_argument("--undo", action="store_true", help="take the last accepted view back")
+
+
+def _add_acknowledge(commands: Any) -> None:
+    acknowledge = commands.add_parser("acknowledge", help="stop the daily reminders of a fault")
+    acknowledge.set_defaults(run=operating.acknowledge)
+    acknowledge.add_argument("state", type=Path, metavar="DIR")
+    acknowledge.add_argument("feed", metavar="FEED", help="its name, or the id of one incident")
+
+
+def _add_feeds(commands: Any) -> None:
+    feeds = commands.add_parser("feeds", help="list the feeds; remove, rename or learn one again")
+    feeds.set_defaults(run=operating.list_feeds)
+    feeds.add_argument("state", type=Path, metavar="DIR")
+    actions = feeds.add_subparsers(metavar="ACTION")
+
+    remove = actions.add_parser("remove", help="forget a feed, with its incidents and pictures")
+    remove.set_defaults(run=operating.remove)
+    rename = actions.add_parser("rename", help="give a feed another name")
+    rename.set_defaults(run=operating.rename)
+    relearn = actions.add_parser(
+        "relearn",
+        help="learn a feed again, from now on or from chosen dates",
+        epilog="Times are on the camera's clock, such as 2025-06-01 or '2025-06-01 08:00'. With only one of "
+        "them, the feed's --learn gives the other.",
+    )
+    relearn.set_defaults(run=operating.relearn)
+    for action in remove, rename, relearn:
+        action.add_argument("feed", metavar="NAME")
+    rename.add_argument("new_name", metavar="NEW")
+    relearn.add_argument(
+        "--since", type=values.first_moment, metavar="T", help="the first time to learn"
+    )
+    relearn.add_argument(
+        "--until", type=values.last_moment, metavar="T", help="the last time or day"
+    )
+    for action in remove, relearn:
+        action.add_argument(
+            "--yes", "-y", action="store_true", help="do not ask, even at a terminal"
+        )
+
+
+def _add_backup(commands: Any) -> None:
+    backup = commands.add_parser("backup", help="copy a state folder, even while watch runs")
+    backup.set_defaults(run=operating.backup)
+    backup.add_argument("state", type=Path, metavar="DIR")
+    backup.add_argument("target", type=Path, metavar="COPY", help="a new folder")
+
+
+def _add_ui(commands: Any) -> None:
+    ui = commands.add_parser(
+        "ui",
+        help="serve a live page of the feeds",
+        epilog="It prints its address with a new token, or with that in the variable ABN_DRIFT_TOKEN.",
+    )
+    ui.set_defaults(run=operating.ui)
+    ui.add_argument("state", type=Path, metavar="DIR")
+    ui.add_argument(
+        "--host", default="127.0.0.1", help="the address to listen on (default: this machine alone)"
+    )
+    ui.add_argument(
+        "--port",
+        type=values.port,
+        default=8765,
+        metavar="N",
+        help="0 takes a free one (default 8765)",
+    )
+    ui.add_argument(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a further name under which browsers reach it, as through a proxy; may be repeated",
+    )
 
 
 def _add_detector_and_images(command: argparse.ArgumentParser) -> None:

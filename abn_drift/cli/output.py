@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 SUCCESS = 0  # For `check`, it means no drift.
@@ -20,6 +22,31 @@ class Outcome(NamedTuple):
     text: str
     status: int = SUCCESS
     leaves_work: bool = False
+
+
+@contextmanager
+def naming_history_errors() -> Iterator[None]:
+    """Turn a history that is locked or cannot be written into an error that is shown in one line."""
+    from ..store.history import HistoryUnavailable
+
+    try:
+        yield
+    except HistoryUnavailable as error:
+        raise OSError(
+            f"Expected a history that can be used, but: {error}. Check the state folder's disk and "
+            "permissions, and that no other program holds the history."
+        ) from error
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Turn a package that cannot be imported into the advice to install the subcommand's extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"{extra} needs {error.name}. Install abn-drift with the extra [{extra}]."
+        ) from None
 
 
 def with_options(text: str) -> str:

@@ -87,11 +87,36 @@ def timezone(text: str) -> ZoneInfo:
         ) from None
 
 
+def first_moment(text: str) -> float:
+    """Convert a date or a time to a feed time."""
+    return _moment(text, is_last=False)
+
+
+def last_moment(text: str) -> float:
+    """Convert a time to a feed time, and a date to that of its last second."""
+    return _moment(text, is_last=True)
+
+
+def port(text: str) -> int:
+    """Convert the number of a port."""
+    if not text.isdecimal() or int(text) > _HIGHEST_PORT:
+        raise ArgumentTypeError(f"expected a port from 0 to {_HIGHEST_PORT}, got {text!r}")
+    return int(text)
+
+
 def host_and_port(text: str) -> tuple[str, int]:
     """Convert "PORT", "HOST:PORT" or "off", which gives port 0. The default host is this machine alone."""
-    host, _, port = text.rpartition(":")
-    if text == "off":
-        port = "0"
-    if not port.isdecimal() or int(port) > _HIGHEST_PORT:
-        raise ArgumentTypeError(f"expected PORT, HOST:PORT or off, got {text!r}")
-    return host.strip("[]") or "127.0.0.1", int(port)
+    host, _, number = text.rpartition(":")
+    try:
+        return host.strip("[]") or "127.0.0.1", 0 if text == "off" else port(number)
+    except ArgumentTypeError:
+        raise ArgumentTypeError(f"expected PORT, HOST:PORT or off, got {text!r}") from None
+
+
+def _moment(text: str, is_last: bool) -> float:
+    from ..watch.words import parse_time
+
+    try:
+        return parse_time(text, is_last)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None

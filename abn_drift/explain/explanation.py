@@ -185,6 +185,11 @@ class Explanation:
         return self._map_extent is not None
 
     @property
+    def has_answers(self) -> bool:
+        """Whether a model's answers are watched, so that a change can have a cost."""
+        return self.confidence is not None or self.effect is not None
+
+    @property
     def is_marked(self) -> bool:
         """Whether the pictures outline a place. A change of the whole frame has none."""
         return self.cause_kind == OBSTRUCTION and bool(self.where.region.any())

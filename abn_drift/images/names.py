@@ -85,6 +85,9 @@ class TimeFormat:
             )
         self._pattern = re.compile(rf"(?<!\d){''.join(map(_as_pattern, parts))}(?!\d)", re.ASCII)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TimeFormat) and vars(self) == vars(other)
+
     def read(self, path: str, zone: tzinfo | None = None) -> NamedTime:
         """Return the first time of this format in a path. `zone` is that of the camera's clock."""
         for match in self._pattern.finditer(path):

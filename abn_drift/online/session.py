@@ -21,7 +21,7 @@ from .incidents import Check, Close, IncidentTracker, Name, Open, OpenIncident, 
 from .pace import CLOCK, KEPT_WINDOWS, MIN_WINDOW, Lane, Pace, start_of
 from .recent import Learnt, RecentState
 from .stillness import Stillness
-from .window import Finding, Window
+from .window import Finding, Window, is_clearly_quiet
 
 # The feed with no incident needs so many periods for a reference of its own, and a standing fault so many.
 PERIODS_OF_NORMAL, PERIODS_OF_FAULT = 3.0, 1.5
@@ -203,12 +203,33 @@ class Session:
             if len(self.references.conditions) >= MAX_CONDITIONS:
                 raise ValueError(
                     f"Expected at most {MAX_CONDITIONS} views, and this would be one more. Learn the feed "
-                    "again under a new name, as NAME=SOURCE."
+                    "again, with abn-drift feeds DIR relearn NAME."
                 )
             condition = state.references.first if state.references else state.as_condition()
             self.references = ReferenceSet([*self.references.conditions, condition])
         self.states = [replace(state, min_periods=PERIODS_OF_NORMAL, inherited=None, lead_up=None)]
         return self.tracker.accept()
+
+    def take_back(self, incidents: list[OpenIncident]) -> list[OpenIncident]:
+        """Undo the last `accept`, which ended these incidents, and return those that are open again.
+
+        None are if the feed has since returned to an earlier view. The recent state may hold the view that
+        is taken back, so what was learnt stands in for it.
+        """
+        assert self.references is not None
+        self.references = ReferenceSet(self.references.conditions[:-1])
+        self.last_alarm = self.pace.clock
+        accepted, *later = self.states
+        self.states = [accepted.emptied(), *later]
+        window = self.latest_window()
+        if window is not None and is_clearly_quiet(window.against_learnt):
+            return []
+        self.is_tested = False
+        if incidents:
+            faulty = replace(accepted, min_periods=PERIODS_OF_FAULT)
+            self.states[1:1] = [*[faulty.emptied()] * (len(incidents) - 1), faulty]
+            self.tracker.open[:0] = incidents
+        return incidents
 
     def _take(self, frame: Signals, clock: float) -> list[Event]:
         scenes = self.references.first.scenes if self.references else None

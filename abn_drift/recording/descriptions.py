@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import cast
 
+import numpy as np
+from scipy import ndimage
+
 from ..diagnosis.result import Diagnosis
 from ..explain.cause import describe_change
 from ..explain.change import describe_move_of
@@ -14,14 +17,17 @@ from ..explain.place import describe_region
 from ..explain.report import advice
 from ..images.spec import ImageSpec
 from ..online.session import Opened, Session
+from ..online.window import Finding
 from ..reference.detector import Detector
 from ..signals.encoder import Encoder
 from ..simulate.base import Change
 from ..simulate.kinds import KINDS
-from ..store.history import IncidentDescription
+from ..store.history import Box, IncidentDescription
 from .encoders import PixelEncoder
+from .marks import Group, Marks
 
-_HARM_UNKNOWN = "The harm to a model was not estimated."
+_MOST_BOXES = 3
+_IMAGES_OF_A_GROUP = 6
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ def describe(
         action=(advice(latest) if latest else KINDS[kind].advice).action,
         harm=_describe_harm(latest, overall),
         harm_level=overall.harm_level if overall else "unclear",
+        marks=_marks(event.finding, latest, encoder.spec).to_json(),
     )
 
 
@@ -70,7 +77,7 @@ def describe_kind(event: Opened) -> IncidentDescription:
         cause_kind=kind,
         cause=kind,
         action=KINDS[kind].advice.action,
-        harm=_HARM_UNKNOWN,
+        harm="",
         harm_level="unclear",
     )
 
@@ -87,5 +94,36 @@ def _describe_harm(latest: Explanation | None, overall: Explanation | None) -> s
         sentences.append(f"Changed: {latest.focus}.")
     if overall and overall.effect:
         sentences.append(f"Effect: {overall.effect}.")
-    sentences.append(overall.harm if overall else _HARM_UNKNOWN)
+    if overall and overall.has_answers:
+        sentences.append(overall.harm)
     return " ".join(sentences)
+
+
+def _marks(finding: Finding, explanation: Explanation | None, spec: ImageSpec) -> Marks:
+    diagnosis, _, comparison = finding
+    if explanation is not None and explanation.shows_new_content:
+        assert comparison is not None
+        digests = comparison.scaled["digest"]
+        groups = [
+            Group(len(each.indices), digests[each.indices[:_IMAGES_OF_A_GROUP]].tolist())
+            for each in explanation.clusters
+        ]
+        return Marks(groups=groups)
+    if diagnosis.move is not None:
+        down, right = np.divide(diagnosis.move, spec.size).tolist()
+        return Marks(move=(down, right))
+    region = diagnosis.hidden
+    if explanation is not None and explanation.is_marked:
+        region = explanation.where.region
+    return Marks() if region is None else Marks(boxes=_boxes_around(region))
+
+
+def _boxes_around(region: np.ndarray) -> list[Box]:
+    """Return the boxes around the largest connected parts of a boolean mask of the frame."""
+    height, width = region.shape
+    parts = ndimage.find_objects(ndimage.label(region)[0])
+    parts.sort(key=lambda part: -region[part].sum())
+    return [
+        (columns.start / width, rows.start / height, columns.stop / width, rows.stop / height)
+        for rows, columns in parts[:_MOST_BOXES]
+    ]

@@ -16,6 +16,9 @@ from .encoders import PixelEncoder
 
 _LEAST_READING_GAP = 3600  # In seconds. Two years of readings then take about 7 MB.
 _NEARLY = 0.95  # A period's last frame may come a little early.
+# A feed's images have stopped coming after so many of their mean gaps, but within these limits in seconds.
+_GAPS_OF_A_PAUSE = 10
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 60, 3 * 3600
 
 
 class Recorded(NamedTuple):
@@ -39,9 +42,14 @@ class SessionRecorder:
         The feed's record. The caller counts the frames in it, and saves it.
     log : logging.Logger
         It is told of an incident that could not be explained.
+    min_duration : float, default=0
+        An incident is held until it has lasted for so many seconds.
     """
 
-    def __init__(self, history: History, feed: FeedRecord, log: logging.Logger) -> None:
+    def __init__(
+        self, history: History, feed: FeedRecord, log: logging.Logger, min_duration: float = 0
+    ) -> None:
+        self._min_duration = min_duration
         self._history = history
         self._feed = feed
         self._log = log
@@ -59,6 +67,9 @@ class SessionRecorder:
         assert now is not None
         events = session.push(signals.with_columns({"time": np.full(len(signals), now)}), is_file)
         recorded = [self._record(event, session, encoder, now) for event in events]
+        if session.tracker.open:
+            self._history.incidents.release(self._feed, now - self._min_duration, now)
+        self._record_stretch(session, now)
         if session.references is not None and isinstance(encoder, Encoder):
             self._record_readings(session, encoder, now)
         return recorded
@@ -74,7 +85,10 @@ class SessionRecorder:
             incidents.end(self._feed.id, key, event.end)
         else:
             description = self._describe(event, session, encoder)
-            incident = incidents.open(self._feed, key, description, start=event.start, noticed=now)
+            is_held = now - event.start < self._min_duration
+            incident = incidents.open(
+                self._feed, key, description, start=event.start, noticed=now, is_held=is_held
+            )
         return Recorded(event, incident, was_open)
 
     def _describe(
@@ -85,6 +99,13 @@ class SessionRecorder:
         except Exception as error:  # The incident must still open.
             self._log.error("%s: Could not describe an incident: %r", self._feed.name, error)
             return descriptions.describe_kind(event)
+
+    def _record_stretch(self, session: Session, now: float) -> None:
+        state = "tested" if session.is_tested else "untested"
+        if session.references is None:
+            state = "learning"
+        pause = min(max(_GAPS_OF_A_PAUSE * session.pace.gap, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        self._history.stretches.add_image(self._feed.id, now, state, pause)
 
     def _record_readings(self, session: Session, encoder: Encoder, now: float) -> None:
         """Store the readings of the last period, if it does not overlap that of the last ones."""

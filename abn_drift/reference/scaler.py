@@ -120,9 +120,7 @@ class Scaler:
         if TEXTURE.name in scaled:
             tone = TONE.named(TONE.of(raw), self.shape)
             scaled = scaled.with_columns({PICTURE.name: picture.readings(tone, TEXTURE.of(raw))})
-        if self.novelty_scale is not None:
-            median, spread = self.novelty_scale
-            scaled = scaled.with_columns({NOVELTY.name: (NOVELTY.of(raw) - median) / spread})
+        scaled = scaled.with_columns(self.scale_novelty(raw))
         if self.view is not None:
             scaled = scaled.with_columns(self.view.compare(raw))
         if self.template is not None:
@@ -131,6 +129,13 @@ class Scaler:
             if MOVES in extra_families:
                 scaled = scaled.with_columns({MOVES.name: displacement(registered, self.template)})
         return self.add_scores(scaled, extra_families)
+
+    def scale_novelty(self, raw: Table) -> dict[str, np.ndarray]:
+        """Return the column of scaled novelty, or no column if novelty is not measured."""
+        if self.novelty_scale is None:
+            return {}
+        median, spread = self.novelty_scale
+        return {NOVELTY.name: (NOVELTY.of(raw) - median) / spread}
 
     def whiten(self, raw: T) -> T:
         """Return the table with each whitened family that it holds replaced by its whitened values."""

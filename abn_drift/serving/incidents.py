@@ -120,7 +120,7 @@ class ServedSession:
         with self._history.transaction():
             self._record = self._read_record()
             self._recorder = SessionRecorder(self._history, self._record, LOG)
-            self._store = SessionStore(self._history, self._record.id)
+            self._store = SessionStore(self._history, self._record)
             stored = self._store.read()
             if stored is None:
                 self._session = self._new_session()
@@ -166,8 +166,7 @@ class ServedSession:
 
     def _open_incidents(self) -> list[Incident]:
         """Return the history's open incidents, in the order in which they opened."""
-        incidents = self._history.incidents.of_feed(self._record.id)
-        still_open = [incident for incident in incidents if incident.end is None]
+        still_open = self._history.incidents.still_open(self._record.id)
         return sorted(still_open, key=lambda incident: int(incident.key))
 
     def _read_open_incidents(self) -> None:

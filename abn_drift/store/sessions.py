@@ -25,12 +25,13 @@ from ..reference.settings import Settings
 from ..signals.table import Signals
 from ..state import State, pack, unpack
 from . import encoders, history1
-from .history import History
+from .history import FeedRecord, History
 from .records import added, listed, record
 from .schema import HEADER, POSITION, dump_references, dump_signals, load_references, load_signals
 
-# The reference set of a `--detector` is stored once, as the blob "normal" of an id that no feed has.
-_ALL_FEEDS = 0
+# The reference set of a `--detector` is stored once, under minus the number of its network. No feed has
+# such an id.
+_SHARED = "normal"
 _LEARNT = "normal 0"
 _LANES = ("slow", "quick")
 
@@ -62,14 +63,30 @@ _PARTS_OF_STATE = ("frames", "lead_up", "inherited")
 _LargePart = ReferenceSet | Signals
 
 
-def write_shared_references(history: History, references: ReferenceSet) -> None:
-    """Store the reference set from which every feed starts, so that no feed needs its own copy."""
-    history.blobs.put(_ALL_FEEDS, "normal", _packed(dump_references(references)))
+def write_shared_references(history: History, network: int, references: ReferenceSet) -> None:
+    """Store the reference set from which a network's feeds start, so that none needs its own copy."""
+    history.blobs.put(-network, _SHARED, _packed(dump_references(references)))
 
 
-def has_references(history: History) -> bool:
-    """Return whether any feed has been learnt, or a `--detector` stored."""
-    return history.blobs.any_named("normal", _LEARNT)
+def has_references(history: History, network: int) -> bool:
+    """Return whether any feed has ever been learnt on a network, or it came with a `--detector`."""
+    if history.networks.is_kept(network) or history.blobs.has(-network, _SHARED):
+        return True
+    feeds = [feed for feed in history.feeds.all() if feed.network == network]
+    return any(history.blobs.has(feed.id, _LEARNT) for feed in feeds)
+
+
+def forget_session(history: History, feed: FeedRecord) -> None:
+    """Remove a feed's session and encoder. The network that it was learnt on stays."""
+    if has_references(history, feed.network):
+        history.networks.keep(feed.network)
+    history.blobs.clear(feed.id)
+
+
+def forget_network(history: History, network: int) -> None:
+    """Remove what the history holds of a network that no feed uses."""
+    history.blobs.clear(-network)
+    history.networks.remove(network)
 
 
 class SessionStore:
@@ -81,16 +98,18 @@ class SessionStore:
     Parameters
     ----------
     history : History
-    feed : int
-        The feed's id.
+    feed : FeedRecord
     shared : ReferenceSet, optional
         What `write_shared_references` stored, if it is at hand. All feeds then hold this one object.
     """
 
-    def __init__(self, history: History, feed: int, shared: ReferenceSet | None = None) -> None:
+    def __init__(
+        self, history: History, feed: FeedRecord, shared: ReferenceSet | None = None
+    ) -> None:
         self._history = history
         self._blobs = history.blobs
-        self._feed = feed
+        self._feed = feed.id
+        self._network = feed.network
         self._shared = shared
         self._stored_parts: dict[str, _LargePart | None] = {}
         self._stored_clocks: dict[str, set[float]] = {lane: set() for lane in _LANES}
@@ -151,6 +170,13 @@ class SessionStore:
         self._stored_parts = _large_parts(session)
         return session
 
+    def count_accepted_views(self, session: Session) -> int:
+        """Count a session's views beyond those that it was learnt with, or that its detector brought."""
+        if session.references is None:
+            return 0
+        shared = self._read_shared()
+        return len(session.references.conditions) - (len(shared.conditions) if shared else 1)
+
     def _read_monitor(self) -> Session | None:
         """Read what a history of version 1 holds of a feed. The next `write` replaces all that."""
         monitor = self._get(history1.MONITOR)
@@ -204,12 +230,12 @@ class SessionStore:
         return None if state is None else load_references(state)
 
     def _read_learnt(self) -> ReferenceSet:
-        own = self._read_references(_LEARNT)
-        if own is not None:
-            return own
-        if self._shared is None:
-            data = self._blobs.get(_ALL_FEEDS, "normal")
-            assert data is not None
+        references = self._read_references(_LEARNT) or self._read_shared()
+        assert references is not None
+        return references
+
+    def _read_shared(self) -> ReferenceSet | None:
+        if self._shared is None and (data := self._blobs.get(-self._network, _SHARED)):
             self._shared = load_references(_unpacked(data))
         return self._shared
 

@@ -52,6 +52,11 @@ class Address(NamedTuple):
         """Whether the source is a URL."""
         return bool(_URL.match(self.source))
 
+    @property
+    def may_exist(self) -> bool:
+        """Whether the source is a URL, or a path that exists."""
+        return self.is_url or os.path.exists(self.source)
+
     def __repr__(self) -> str:
         return self.name
 
@@ -66,12 +71,32 @@ def parse(texts: Sequence[str], state: Path) -> list[Address]:
     state : Path
         The state folder, which may not lie in a watched folder.
     """
-    addresses = [_parse_one(text, state) for text in texts]
+    addresses = [of_source(*_split_name(text), state) for text in texts]
     with_own_names(addresses, {})  # It refuses two feeds of one name.
-    is_any_there = any(each.is_url or os.path.exists(each.source) for each in addresses)
-    if not is_any_there and not any(state.glob("*.sqlite")):  # It is a typo, and no outage.
-        raise _no_source(without_urls(addresses[0].source))
+    require_any(addresses, state)
     return addresses
+
+
+def of_source(name: str, source: str, state: Path, folder: Path = Path()) -> Address:
+    """Check a source, whose path is relative to `folder`. With an empty name it names its feed itself."""
+    if _URL.match(source):
+        split_login(source)  # It refuses a URL that can be read in two ways.
+        return Address(name, source) if name else of_url(source)
+    path = Path(os.path.abspath(folder / os.path.expanduser(source)))
+    _require_folder_or_video(path, source, f"{name}={source}")
+    if state.resolve().is_relative_to(path.resolve()):
+        raise ValueError(
+            f"Expected --state to lie outside the folders that are watched, got one in {path}."
+        )
+    if not name:
+        name = (path.stem if _is_video_file(path) else path.name) or str(path)
+    return Address(name.encode(errors="backslashreplace").decode(), str(path))
+
+
+def require_any(addresses: Sequence[Address], state: Path) -> None:
+    """Refuse to begin a state folder if no source exists. That is a typing mistake, and no outage."""
+    if not any(each.may_exist for each in addresses) and not any(state.glob("*.sqlite")):
+        raise _no_source(without_urls(addresses[0].source))
 
 
 def with_own_names(addresses: Sequence[Address], known: Mapping[str, str | None]) -> list[Address]:
@@ -144,22 +169,6 @@ def user_and_password(login: str) -> tuple[bytes, bytes]:
 def without_urls(text: str) -> str:
     """Cut each line of a text at the first word that may be a URL or hold a password."""
     return re.sub(r"\S*(://|@).*", "(a URL, left out)", text)
-
-
-def _parse_one(text: str, state: Path) -> Address:
-    name, source = _split_name(text)
-    if _URL.match(source):
-        split_login(source)  # It refuses a URL that can be read in two ways.
-        return Address(name, source) if name else of_url(source)
-    path = Path(os.path.abspath(source))
-    _require_folder_or_video(path, source, text)
-    if state.resolve().is_relative_to(path.resolve()):
-        raise ValueError(
-            f"Expected --state to lie outside the folders that are watched, got one in {path}."
-        )
-    if not name:
-        name = (path.stem if _is_video_file(path) else path.name) or str(path)
-    return Address(name.encode(errors="backslashreplace").decode(), str(path))
 
 
 def _split_name(text: str) -> tuple[str, str]:

@@ -2,42 +2,45 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections import deque
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..images.files import common_form
-from ..images.times import DAY
+from ..images.times import from_timestamp
 from ..online import recent
 from ..online.session import Session
 from ..recording.encoders import PixelEncoder, with_view_signals
 from ..reference.detector import Detector
+from ..reference.settings import Settings
 from ..signals.table import Signals
 from ..store.history import UNLEARNT, FeedRecord, History, Incident
 from ..store.sessions import SessionStore
 from ..text import printable
-from . import failures, requests
+from . import failures, past
 from .encoding import FrameEncoder, Remote
 from .frames import Frame, FrameReader
 from .intake import Intake
 from .learning import Learner
 from .log import LOG
-from .options import Options, Span
+from .options import DEFAULT_SPAN, SENSITIVITIES, Options, Span
 from .recording import Recorder
 from .selection import select_frames
-from .summary import format_time
-from .thumbnails import FeedThumbnails, make_thumbnail
-from .training_frames import TrainingFrames
+from .thumbnails import FeedThumbnails, hour_of, make_thumbnail, pixels_of
+from .training_frames import TrainingFrames, stride_for
+from .words import format_time
 from .worker import Worker
 
 _FRAMES_PER_STEP = 24  # The most that a feed takes before the next feed has its turn.
-_DEFAULT_SPAN = Span(seconds=14 * DAY)
 _TOO_SHORT = (
-    "It was learnt from too little to find every fault, so it is never called normal. Give it a new name, as "
-    "NAME=SOURCE, and a longer --learn."
+    "It was learnt from too little to find every fault, so it is never called normal. Set a longer --learn, "
+    "and learn it again with abn-drift feeds DIR relearn NAME."
 )
 
 
@@ -66,6 +69,12 @@ class FeedRunner:
     options : Options
     remote : callable, optional
         Computes signals on a Ray worker.
+
+    Attributes
+    ----------
+    record : FeedRecord
+    reader : FrameReader
+    intake : Intake
     """
 
     def __init__(
@@ -87,12 +96,16 @@ class FeedRunner:
         self._has_greeted = False
         self._training_frames = TrainingFrames(options.state, history, record)
         self._thumbnails = FeedThumbnails(history, record.id)
-        self._recorder = Recorder(history, record, reader)
-        self._intake = Intake(record, reader, history, options.timezone)
+        self._recorder = Recorder(history, record, reader, options.min_duration)
+        self.intake = Intake(record, reader, history, options)
         shared = learner.given.references if learner.given else None
-        self._store = SessionStore(history, record.id, shared)
+        self._store = SessionStore(history, record, shared)
         self._queue: deque[Frame] = deque()
         self._fit: Future[_Fitted] | None = None
+        self._gathering: Future[past.Gathered] | None = None
+        self._learnt_hour: int | None = (
+            None  # That of the last thumbnail of a frame that is learnt.
+        )
         self._session = self._store.read()
         spec = self._store.read_spec()
         self._pixel_encoder = PixelEncoder(spec) if spec else None
@@ -100,9 +113,9 @@ class FeedRunner:
         if self._session is not None and self._session.references is not None:
             encoder = learner.encoder(self._store.read_encoder())
             self._encoder = FrameEncoder(encoder, record.id, remote)
-            if learner.given is not None:
-                self._session.settings = learner.given.settings
-            else:
+            self._session.settings = self._settings
+            record.accepted_views = self._store.count_accepted_views(self._session)
+            if learner.given is None:
                 self._warn_of_new_span()
         elif learner.given is not None:
             self.start_testing(learner.given)
@@ -111,8 +124,13 @@ class FeedRunner:
     @property
     def is_drained(self) -> bool:
         """Whether nothing is left to do, when `watch` runs with `--once`."""
-        is_working = bool(self._queue) or self._fit is not None
+        is_working = bool(self._queue) or self.is_fitting or self._has_all_chosen_frames
         return not is_working and self.reader.is_drained
+
+    @property
+    def is_fitting(self) -> bool:
+        """Whether the fitter has a job of this feed, so that it takes no frames."""
+        return self._fit is not None or self._gathering is not None
 
     def step(self, fitter: Worker) -> bool:
         """Deal with the frames that have come, and return whether there was anything to do.
@@ -121,9 +139,18 @@ class FeedRunner:
         """
         if self._fit is not None:
             return self._finish_fit(self._fit)
+        if self._gathering is not None:
+            return self._finish_gathering(self._gathering)
+        if self._has_chosen_dates and not self.record.images_of_learning:
+            self._start_gathering(fitter)
+            return True
+        if self._has_all_chosen_frames:
+            self._start_fit(fitter)
+            return True
         if not self._queue:
-            self._queue.extend(self._intake.take(_FRAMES_PER_STEP))
+            self._queue.extend(self.intake.take(_FRAMES_PER_STEP))
         if not self._queue:
+            self._recorder.show_last_frame()
             return False
         if not self._has_greeted:
             self._greet()
@@ -145,39 +172,52 @@ class FeedRunner:
         else:
             self._session = self._session or Session.start(shape, detector.settings)
             self._session.learn(detector.references, last_frames)
+        self._session.settings = self._settings
         self._encoder = FrameEncoder(detector.encoder, self.record.id, self._remote)
-        self.record.learnt_until = self.record.last_time or 0.0
+        now = self.record.last_time or 0.0
+        self.record.learnt_until = min(now, self.record.chosen_until or math.inf)
+        self.record.chosen_since = self.record.chosen_until = None
         self.record.shortfall = _TOO_SHORT if detector.reference.shortfall else None
         with self._history.transaction():
             if detector is not self._learner.given:
                 self._store.write_encoder(self._learner.dump(detector.encoder))
                 self.record.learnt_span = str(self._options.learn or self._span)
-            self._history.incidents.end(self.record.id, UNLEARNT, self.record.learnt_until)
+            self._history.incidents.end(self.record.id, UNLEARNT, now)
             self._store.write(self._session)
             self._training_frames.clear()
-            self._intake.save_record()
+            self.intake.save_record()
         self._training_frames.remove_unlisted_files()
 
-    def accept(self) -> str:
-        """Make the present view normal, in the caller's transaction. Return the answer for the user."""
-        if self._fit is not None:  # The fit has left out the frames of the open incidents.
-            raise ValueError(
-                f"Expected a feed that can take a new view, but {self.record.name} is being fitted. "
-                "Try again in a minute."
-            )
-        return requests.accept(self._history, self.record, self._store, self._session)
+    @property
+    def _settings(self) -> Settings:
+        """Those of the feed's detector, at its sensitivity."""
+        given = self._learner.given
+        settings = given.settings if given else self._learner.settings
+        if self._options.sensitivity is None:
+            return settings
+        return replace(settings, p_val=SENSITIVITIES[self._options.sensitivity])
 
-    def report_problem(self) -> bool:
-        """Open an incident now if the source cannot be read, and return whether it can."""
-        if self._intake.problem is not None:
-            self._intake.open_silence()
-        return self._intake.problem is None
+    @property
+    def _has_chosen_dates(self) -> bool:
+        return self.record.chosen_since is not None or self.record.chosen_until is not None
+
+    @property
+    def _has_all_chosen_frames(self) -> bool:
+        """Whether the feed is learnt on dates that have passed, so that its fit needs no further frame."""
+        until = self.record.chosen_until
+        if until is None:
+            return False
+        is_over = self.reader.is_drained and until < from_timestamp(
+            time.time(), self._options.timezone
+        )
+        has_passed = is_over or until <= (self.record.last_time or 0)
+        return has_passed and self._training_frames.are_enough(self._span, math.inf)
 
     @property
     def _span(self) -> Span:
         """How much of the feed is learnt. Of a video file, that is by default the first half."""
         half = Span(seconds=self.reader.video_seconds / 2) if self.reader.video_seconds else None
-        return self._longer_span or self._options.learn or half or _DEFAULT_SPAN
+        return self._longer_span or self._options.learn or half or DEFAULT_SPAN
 
     def _greet(self) -> None:
         """Say that the first picture has come, what is checked, and when learning ends."""
@@ -193,8 +233,8 @@ class FeedRunner:
             checks = "It is checked against what it has learnt."
         else:
             first_time = frame.time if self.record.first_time is None else self.record.first_time
-            until = format_time(first_time + self._span.seconds)
-            if self._span.images:
+            until = format_time(self.record.chosen_until or first_time + self._span.seconds)
+            if self._span.images and self.record.chosen_until is None:
                 until = f"it has {self._span.images:,} images"
             checks = f"It learns until {until}. Meanwhile a lost, moved, covered or frozen view is found."
         LOG.info(
@@ -210,13 +250,61 @@ class FeedRunner:
         if asked is None or str(asked) == self.record.learnt_span:
             return
         LOG.warning(
-            "%s: It has been learnt already, so --learn does not apply to it. To learn it again, give it "
-            "a new name, as NAME=SOURCE.",
+            "%s: It has been learnt already, so --learn does not apply to it. To learn it again, run "
+            "abn-drift feeds DIR relearn NAME.",
             self.record.name,
         )
         # An earlier release did not record it. It may be the same, so this is said only once.
         if self.record.learnt_span is None:
             self.record.learnt_span = str(asked)
+
+    def _start_gathering(self, fitter: Worker) -> None:
+        """Have the earlier frames of the chosen dates read again."""
+        record, path, fps = self.record, self.reader.path, self.reader.fps
+        moments, is_complete = past.chosen(self._history, record, self._span, fps)
+        if path is None or not moments:
+            self._give_up_dates()
+            return
+        if is_complete:
+            record.chosen_until = moments[-1].time
+        record.chosen_since = moments[0].time
+        self._gathering = fitter.submit(
+            lambda: past.gather(path, record, moments, fps, self._training_frames)
+        )
+
+    def _finish_gathering(self, gathering: Future[past.Gathered]) -> bool:
+        """Go on as if the gathered frames had just come, if they have all been read. Return whether so."""
+        if not gathering.done():
+            return False
+        self._gathering = None
+        frames, thumbnails, pace = gathering.result()
+        if not frames:
+            self._give_up_dates()
+            return True
+        record = self.record
+        record.first_time = frames[0].time
+        record.images_before_learning = record.images - pace.count
+        record.stride = stride_for(pace.count)
+        with self._history.transaction():
+            for frame in frames:
+                self._history.training_frames.add(frame)
+            for taken, jpeg in thumbnails:
+                self._thumbnails.add_learnt(taken, jpeg)
+            self._start_view_if_unlike(self._training_frames.paths_and_times()[0][-1])
+            assert self._pixel_encoder is not None
+            self._session = replace(
+                Session.start(self._pixel_encoder.shape, self._settings), pace=pace
+            )
+            self._save_step()
+        return True
+
+    def _give_up_dates(self) -> None:
+        LOG.warning(
+            "%s: Its earlier images cannot be read again, so it learns from now on.",
+            self.record.name,
+        )
+        self.record.chosen_since = self.record.chosen_until = None
+        self.intake.save_record()
 
     def _collect_training_frames(self) -> None:
         """Take frames from the queue until it is empty, or the feed's span is full."""
@@ -225,7 +313,7 @@ class FeedRunner:
                 frame = self._queue.popleft()
                 if frame.picture is not None:
                     frame = self._offer_for_training(frame)
-                self._intake.count(frame)
+                self.intake.count(frame)
                 if frame.picture is not None:
                     self._check_view(frame)
             self._save_step()
@@ -240,7 +328,11 @@ class FeedRunner:
     def _offer_for_training(self, frame: Frame) -> Frame:
         """Keep a frame for the fit, and return it, without its picture if that cannot be read."""
         try:
-            self._thumbnails.add_learnt(frame.time, make_thumbnail(frame.picture))
+            if hour_of(frame.time) != self._learnt_hour:
+                self._thumbnails.add_learnt(frame.time, make_thumbnail(frame.shown))
+                self._learnt_hour = hour_of(frame.time)
+            else:
+                pixels_of(frame.picture)  # It raises if the picture cannot be decoded.
             self._training_frames.offer(frame)
         except ValueError as error:
             return frame.as_unreadable(error)
@@ -249,19 +341,19 @@ class FeedRunner:
     def _check_view(self, frame: Frame) -> None:
         """Pass a frame of a feed that is being learnt to its session, which the first frame starts."""
         if self._session is None or self._session.pace.count <= 1:
-            self._start_view_if_unlike(frame)
+            self._start_view_if_unlike(frame.picture)
         assert self._pixel_encoder is not None
         try:
             signals = self._pixel_encoder.observe([frame.picture], batch_size=1)
         except ValueError:  # It has other bands than the first.
             return
         if self._session is None:
-            self._session = Session.start(self._pixel_encoder.shape, self._learner.settings)
+            self._session = Session.start(self._pixel_encoder.shape, self._settings)
         self._recorder.push(self._session, frame, signals, self._pixel_encoder)
 
-    def _start_view_if_unlike(self, frame: Frame) -> None:
-        """Check the view from this frame on, unless the only one before it had its depth and size."""
-        encoder = PixelEncoder.for_frames_like(frame.picture)
+    def _start_view_if_unlike(self, picture: Any) -> None:
+        """Check the view from this picture on, unless the only one before it had its depth and size."""
+        encoder = PixelEncoder.for_frames_like(picture)
         before = self._pixel_encoder
         kind = encoder.spec.given_type, encoder.shape
         if before and (before.spec.given_type, before.shape) == kind:
@@ -273,7 +365,7 @@ class FeedRunner:
     def _start_fit(self, fitter: Worker) -> None:
         paths, times = self._training_frames.paths_and_times()
         LOG.info("%s: Learning it from %d frames.", self.record.name, len(paths))
-        incidents = self._history.incidents.of_feed(self.record.id)
+        incidents = self._history.incidents.of_feed(self.record.id, with_held=True)
         self._fit = fitter.submit(lambda: self._learn(paths, times, incidents))
 
     def _learn(self, paths: list[Path], times: list[float], incidents: list[Incident]) -> _Fitted:
@@ -301,17 +393,18 @@ class FeedRunner:
         except ValueError as error:
             cause = printable(f"It could not be learnt, and learns on: {error}")
             self.record.shortfall = cause
+            self.record.chosen_since = self.record.chosen_until = None
             LOG.warning("%s: %s", self.record.name, cause)
             with self._history.transaction():
                 failures.open_incident(
                     self._history, self.record, UNLEARNT, cause, self._options.timezone
                 )
-            self._longer_span = Span(images=2 * self.record.images)
+            self._longer_span = Span(images=2 * self.record.images_of_learning)
         else:
             if self.record.left_out:
                 LOG.warning("%s: %s", self.record.name, self.record.left_out)
             LOG.info("%s: It has been learnt, and is being tested.", self.record.name)
-        self._intake.listen_afresh()
+        self.intake.listen_afresh()
         return True
 
     def _test(self, encoder: FrameEncoder) -> bool:
@@ -324,7 +417,7 @@ class FeedRunner:
         row = 0
         with self._history.transaction():
             for frame in encoded.frames:
-                self._intake.count(frame)
+                self.intake.count(frame)
                 if frame.picture is not None:
                     assert encoded.signals is not None
                     self._recorder.push(
@@ -338,4 +431,5 @@ class FeedRunner:
         if self._session is not None:
             self._store.write(self._session)
             self.record.status = self._session.status
-        self._intake.save_record()
+        self._recorder.show_last_frame()
+        self.intake.save_record()

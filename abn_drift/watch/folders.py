@@ -57,6 +57,8 @@ class FolderReader(FrameReader):
     def __init__(self, path: str, history: History, feed: FeedRecord, options: Options) -> None:
         self.fps = options.fps or DEFAULT_FPS
         self.is_video_file = is_video_file(path)
+        self.is_starting = True
+        self.path = path
         self._files = history.files
         self._feed = feed
         self._worker = Worker(f"folder of {feed.name}")
@@ -91,11 +93,12 @@ class FolderReader(FrameReader):
             answered_at = self._folder.listing.looked_at if self._folder else 0.0
             self._is_hung = time.monotonic() - max(answered_at, self._asked_at) > _HUNG
             if self._is_hung:
-                self.problem = "The folder does not answer."
+                self.problem, self.is_starting = "The folder does not answer.", False
             return []
         job, self._job, self._is_hung = self._job, None, False
         frames = job.result()
         assert self._folder is not None
+        self.is_starting = False
         self.problem, self.remark = self._folder.listing.problem, self._folder.listing.remark
         self.video_seconds = self._folder.video_seconds
         return frames

@@ -22,6 +22,8 @@ class Frame(NamedTuple):
         Its seconds from the start of a recording.
     problem : str or None
         Why the file cannot be read.
+    original : picture or None
+        The picture as it came, if its feed's ignored areas have since been painted over.
     """
 
     picture: Any
@@ -29,6 +31,12 @@ class Frame(NamedTuple):
     file: bytes | None = None
     offset: float | None = None
     problem: str | None = None
+    original: Any = None
+
+    @property
+    def shown(self) -> Any:
+        """The picture as the user is to see it."""
+        return self.picture if self.original is None else self.original
 
     @property
     def is_image_file(self) -> bool:
@@ -54,6 +62,10 @@ class FrameReader(ABC):
         How many frames are taken from each second of video.
     is_live : bool
         Whether frames are dated as they arrive, and are lost if nobody takes them.
+    path : str or None
+        The folder or file, if the source is one. Only then can earlier frames be read again.
+    is_starting : bool
+        Whether the source has yet to be looked at, so that nothing is known of what it holds.
     problem : str or None
         Why the source cannot be read at present.
     remark : str or None
@@ -66,6 +78,8 @@ class FrameReader(ABC):
 
     fps: float
     is_live: bool = False
+    path: str | None = None
+    is_starting: bool = False
     problem: str | None = None
     remark: str | None = None
     is_video_file: bool = False

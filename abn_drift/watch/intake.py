@@ -5,16 +5,18 @@ from __future__ import annotations
 import time
 from collections import deque
 from dataclasses import replace
-from datetime import tzinfo
 
 from ..store.history import BROKEN, FeedRecord, History
 from ..text import printable
 from .frames import Frame, FrameReader
 from .log import LOG
+from .masks import masked
+from .options import Options
 from .silence import SilenceTracker
 from .summary import WRITING_TIME
 
 _UNREADABLE_IN_A_ROW = 10  # So many images that cannot be read are a problem of their source.
+_MOST_MASKED = 4  # Frames at a time. With ignored areas, they are held decoded at their full size.
 
 
 class Intake:
@@ -25,17 +27,25 @@ class Intake:
     record : FeedRecord
     reader : FrameReader
     history : History
-    zone : tzinfo, optional
-        That of the camera's clock.
+    options : Options
     """
 
     def __init__(
-        self, record: FeedRecord, reader: FrameReader, history: History, zone: tzinfo | None
+        self, record: FeedRecord, reader: FrameReader, history: History, options: Options
     ) -> None:
         self._record = record
         self._reader = reader
         self._history = history
-        self._silence = SilenceTracker(history, record, reader.fps, reader.is_video_file, zone)
+        self._silence = SilenceTracker(
+            history,
+            record,
+            reader.fps,
+            reader.is_video_file,
+            options.timezone,
+            options.min_duration or 0,
+        )
+        self._areas = record.ignored_areas
+        self._is_waiting = False  # Whether the reader had no frames when it was last asked.
         self._was_broken = history.incidents.open_id(record.id, BROKEN) is not None
         self._unreadable: deque[str] = deque(maxlen=_UNREADABLE_IN_A_ROW)  # Since the last image.
         self._logged_note: str | None = None
@@ -49,8 +59,9 @@ class Intake:
         return self._reader.problem
 
     def take(self, count: int) -> list[Frame]:
-        """Return at most `count` new frames. If there are none, see whether the feed has fallen silent."""
-        frames = self._reader.take(count)
+        """Return at most `count` new frames, with the feed's ignored areas painted over."""
+        frames = self._reader.take(min(count, _MOST_MASKED) if self._areas else count)
+        self._is_waiting = not frames and not self._reader.is_starting
         note = self.problem or self._reader.remark
         if note not in (None, self._logged_note):
             LOG.warning("%s: %s", self._record.name, note)
@@ -58,13 +69,15 @@ class Intake:
         # A live stream keeps its note until a frame comes.
         if frames or note or not self._reader.is_live:
             self._record.note = note
-        if frames:
-            return frames
-        if self._silence.is_overdue(self._reader.is_live, self.problem):
-            self.open_silence()
-        elif self._record != self._saved_record:
+        if not frames and self._record != self._saved_record:
             self.save_record()
-        return []
+        return [masked(frame, self._areas) for frame in frames]
+
+    def is_overdue(self, share: float = 1) -> bool:
+        """Return whether the feed has used up this share of the time after which it is silent."""
+        return self._is_waiting and self._silence.is_overdue(
+            self._reader.is_live, self.problem, share
+        )
 
     def count(self, frame: Frame) -> None:
         """Mark a frame as read, and count its image or log its problem, in the caller's transaction."""
@@ -82,14 +95,14 @@ class Intake:
                 LOG.warning("%s: %s", self._record.name, frame.problem)
 
     def open_silence(self) -> None:
-        """Open an incident of silence now, with the source's problem, unless one is open."""
+        """Open an incident of silence in the caller's transaction, unless one is open."""
         if not self._silence.is_open:
-            with self._history.transaction():
-                self._silence.open_incident(self.problem, self._reader.is_live)
-                self.save_record()
+            self._silence.open_incident(self.problem, self._reader.is_live)
+            self.save_record()
 
     def listen_afresh(self) -> None:
         """Count no silence before now, since no frames were taken."""
+        self._is_waiting = False
         self._silence.listen_afresh()
 
     def save_record(self) -> None:

@@ -27,19 +27,26 @@ from ..store import encoders
 from ..store.history import History
 from ..store.sessions import has_references, write_shared_references
 from ..table import Table
-from .options import Options
-
-# The history's `network_option` of a state folder that learns nothing.
-_FROM_DETECTOR = "--detector"
+from .options import FROM_DETECTOR, Options
+from .state_folder import folder_of_network
 
 
 class Learner:
-    """Holds the network that the feeds of a state folder share, and fits each feed's detector.
+    """Holds a network that feeds share, and fits each one's detector.
 
-    The first feed to be learnt trains the network, and its detector is saved in `network/`. With
+    The first feed to be learnt trains the network, and its detector is saved in the state folder. With
     `--detector`, that one is saved there, and nothing is learnt. From then on the state folder keeps its
     network, and options that name another are refused. A built-in network takes one size and one number of
     channels, so a feed with others trains a network of its own.
+
+    Parameters
+    ----------
+    history : History
+    options : Options
+    number : int, default=0
+        That of the network among those of the state folder.
+    option : str, optional
+        How the history is to record the network. By default that is the option that names it.
 
     Attributes
     ----------
@@ -49,18 +56,22 @@ class Learner:
         Those of the feeds that are learnt.
     """
 
-    def __init__(self, history: History, options: Options) -> None:
+    def __init__(
+        self, history: History, options: Options, number: int = 0, option: str | None = None
+    ) -> None:
         self._options = options
-        self._folder = options.state / "network"
+        self._number = number
+        self._asked = option or _network_option(options)
+        self._folder = folder_of_network(options.state, number)
         self.settings = Settings(verbose=0, device=options.device)
-        self._shared: Detector | None = None  # The detector in `network/`.
+        self._shared: Detector | None = None  # The detector that the state folder holds.
         self._user_network: Any = None  # That of `--model`, until a feed has been fitted on it.
         given = self._load(options.detector) if options.detector else None
-        if has_references(history):
+        if has_references(history, number):
             self._resume(history, given)
         else:
             self._begin(history, given)
-        self.given = self._shared if history.network_option == _FROM_DETECTOR else None
+        self.given = self._shared if history.networks.option(number) == FROM_DETECTOR else None
 
     def learn(self, paths: list[Path], times: list[float], density: float) -> Detector:
         """Fit a feed's detector. Any thread may call it, but only one at a time.
@@ -115,7 +126,7 @@ class Learner:
 
     def _resume(self, history: History, given: Detector | None) -> None:
         """Load the network of a state folder that has one, unless the options ask for another."""
-        asked = _network_option(self._options)
+        asked, before = self._asked, history.networks.option(self._number)
         try:
             self._shared = self._load(self._folder)
         except (ValueError, FileNotFoundError) as error:
@@ -126,19 +137,18 @@ class Learner:
                 "Nothing has been deleted. Restore the whole state folder from a backup, or start afresh "
                 f"in a new one. The cause: {error.__cause__ or error}"
             ) from error
-        is_other_option = asked is not None and asked != history.network_option
+        is_other_option = asked is not None and asked != before
         is_other_detector = given is not None and not is_same_detector(given, self._shared)
         if is_other_option or is_other_detector:
             raise ValueError(
                 f"Expected the network that {self._options.state} was started with "
-                f"({history.network_option or 'its own'}), got another. Leave --model and --detector out, "
+                f"({before or 'its own'}), got another. Leave --model and --detector out, "
                 "or use a new --state."
             )
 
     def _begin(self, history: History, given: Detector | None) -> None:
         """Set up a state folder in which no feed has been learnt yet."""
-        asked = _network_option(self._options)
-        before = history.network_option
+        asked, before = self._asked, history.networks.option(self._number)
         if before and not asked:
             raise ValueError(
                 f"Expected {before.split()[0]} again, until {self._options.state} has learnt a feed."
@@ -150,10 +160,12 @@ class Learner:
             self._user_network = given_network(FitOptions(**model), backend, self._options.device)
         # A network that a killed run has left may have trained on frames that will be learnt again.
         shutil.rmtree(self._folder, ignore_errors=True)
-        history.network_option = asked
         if given is not None:
             self._share(given)
-            write_shared_references(history, given.references)
+        with history.transaction():
+            history.networks.set_option(self._number, asked)
+            if given is not None:
+                write_shared_references(history, self._number, given.references)
 
     def _fit_first(self, paths: list[Path], times: list[float], density: float) -> Detector:
         """Fit the first feed, which trains the built-in network or the attention branch of a model."""
@@ -197,7 +209,7 @@ def _are_equal(one: Table, other: Table) -> bool:
 def _network_option(options: Options) -> str | None:
     """Return the option that names a network, as the history records it, or None if there is none."""
     if options.detector:
-        return _FROM_DETECTOR
+        return FROM_DETECTOR
     if options.model:
         return f"--model {options.model['model']}"
     return None

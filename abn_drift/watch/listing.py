@@ -35,8 +35,8 @@ _FILES_TO_SEEM_COPIED = 20
 _SHORTEST_REAL_GAP = 0.5  # Seconds from one of a camera's files to the next.
 _UNDATED = (
     "No time could be read in its files, and their last changes lie too close together to fill --learn. If "
-    "their names hold the time, pass --time-format (%s for Unix times), and give the feed a new name, as "
-    "NAME=SOURCE. If not, pass a number of images as --learn."
+    "their names hold the time, pass --time-format (%s for Unix times), and remove the feed with abn-drift "
+    "feeds, so that they are read again. If not, pass a number of images as --learn."
 )
 
 

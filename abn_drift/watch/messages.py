@@ -17,7 +17,7 @@ class Message(NamedTuple):
     title, text : str
     kind : "success", "warning" or "failure"
     event : str
-        "opened" or "ended" for an incident, and else "notice" or "test".
+        "opened", "reminder" or "ended" for an incident, and else "notice" or "test".
     incident : dict, optional
         As `abn-drift history --json` lists it.
     attachments : sequence of str
@@ -45,9 +45,15 @@ class Failure(NamedTuple):
 
 
 class Target(Protocol):
-    """Someone who is told. The history holds its `name`, which holds no password."""
+    """Someone who is told. The history holds its `name`, which holds no password, and never its `given_url`.
+
+    A person `takes_joint_news`: one message on all the feeds that have fallen silent together. A program gets
+    one on each incident.
+    """
 
     name: str
+    given_url: str
+    takes_joint_news: bool
 
     def send(self, message: Message) -> Failure | None:
         """Send a message, and return None if it was taken."""

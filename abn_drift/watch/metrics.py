@@ -43,7 +43,7 @@ _FEED_METRICS = (
         GaugeMetricFamily,
         "abn_drift_open_incidents",
         "Incidents that have not ended",
-        lambda feed: feed.open_incidents,
+        lambda feed: len(feed.open_incidents),
     ),
     _FeedMetric(
         GaugeMetricFamily,

@@ -1,16 +1,23 @@
-"""The options of `abn-drift watch`."""
+"""The options of `abn-drift watch`, and the feeds that they apply to."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .addresses import Address
+
 if TYPE_CHECKING:
     from ..images.names import TimeFormat
+    from ..store.history import Box
 
 DEFAULT_FPS = 1.0
+FROM_DETECTOR = "--detector"  # How the history records a network whose feeds learn nothing.
+# The `p_val` of each sensitivity. docs/figures/cameras.md shows what they find.
+SENSITIVITIES = {"low": 0.005, "normal": 0.05, "high": 0.2}
 
 
 class Span(NamedTuple):
@@ -23,14 +30,19 @@ class Span(NamedTuple):
         return f"{self.images} images" if self.images else f"{self.seconds:.0f} s"
 
 
+DEFAULT_SPAN = Span(seconds=14 * 86_400)
+
+
 @dataclass(frozen=True)
 class Options:
     """The options of `abn-drift watch`, under their names there. Its `--help` describes them.
 
     Attributes
     ----------
-    keep : float
+    keep, min_duration : float
         In seconds.
+    ignore : tuple of Box, optional
+        A config gives it. With None, each feed keeps the areas that it has.
     timezone : tzinfo, optional
         That of the cameras' clocks.
     model : dict
@@ -43,11 +55,15 @@ class Options:
 
     state: Path
     keep: float
+    config: Path | None = None
     learn: Span | None = None
     fps: float | None = None
     once: bool = False
     time_format: TimeFormat | None = None
     timezone: tzinfo | None = None
+    ignore: tuple[Box, ...] | None = None
+    sensitivity: str | None = None
+    min_duration: float | None = None
     model: dict[str, Any] = field(default_factory=dict)
     detector: Path | None = None
     allow_pickle: bool = False
@@ -60,3 +76,23 @@ class Options:
     images: bool = True
     metrics: tuple[str, int] | None = None
     ray: bool = False
+
+
+class Feed(NamedTuple):
+    """A source with its options. It `has_own_network` if it names a model or a detector itself."""
+
+    address: Address
+    options: Options
+    has_own_network: bool = False
+
+
+class Plan(NamedTuple):
+    """All that `watch` is asked to do: the `options` of the whole run, and its `feeds`."""
+
+    options: Options
+    feeds: tuple[Feed, ...]
+
+    @classmethod
+    def of(cls, addresses: Sequence[Address], options: Options) -> Plan:
+        """Return the plan in which all feeds have the same options."""
+        return cls(options, tuple(Feed(address, options) for address in addresses))

@@ -46,10 +46,14 @@ class Recipient:
     ----------
     name : str
         The service's scheme and a hash. A new password leaves it as it is.
+    given_url : str
     """
+
+    takes_joint_news = True
 
     def __init__(self, name: str, service: Any, url: str) -> None:
         self.name = name
+        self.given_url = url
         self._service = service
         words = re.split(r"[/:@?&=#,]", url.partition("://")[2])
         secrets = {form for word in words for form in (word, unquote(word)) if word != service.host}

@@ -2,35 +2,47 @@
 
 from __future__ import annotations
 
+import math
+import time
 from contextlib import suppress
 
 import numpy as np
 
+from ..diagnosis.novelty import is_unfamiliar
 from ..online.pace import SHORTEST_FAULT
 from ..online.session import Opened, Session
 from ..recording.encoders import PixelEncoder
+from ..recording.marks import Marks
 from ..recording.recorder import SessionRecorder
 from ..signals.encoder import Encoder
 from ..signals.table import Signals
 from ..store.history import FeedRecord, History
 from .frames import Frame, FrameReader
 from .log import LOG
-from .thumbnails import FeedThumbnails, make_thumbnail
+from .thumbnails import EXAMPLE_SIDE, FeedThumbnails, make_thumbnail
 
 _SHARE_OF_CLIP = 0.1  # In a short video, a fault that lasts for this share of it is long enough.
+_NEWEST_INTERVAL = 10  # Seconds for which the page may show an earlier frame than the last.
 
 
 class Recorder:
     """Passes frames to a `SessionRecorder`, and illustrates the incidents, in the caller's transaction.
 
-    The `reader` tells the duration of the feed's source, if that is one video file.
+    The `reader` tells the duration of the feed's source, if that is one video file. `min_duration` is the
+    feed's option of that name.
     """
 
-    def __init__(self, history: History, feed: FeedRecord, reader: FrameReader) -> None:
+    def __init__(
+        self, history: History, feed: FeedRecord, reader: FrameReader, min_duration: float | None
+    ) -> None:
         self._reader = reader
         self._feed = feed
-        self._recorder = SessionRecorder(history, feed, LOG)
+        self._incidents = history.incidents
+        self._shortest_fault = min(SHORTEST_FAULT, min_duration or math.inf)
+        self._recorder = SessionRecorder(history, feed, LOG, min_duration or 0)
         self._thumbnails = FeedThumbnails(history, feed.id)
+        self._unshown: Frame | None = None  # The last frame, until it has a thumbnail.
+        self._next_showing = 0.0
 
     def push(
         self, session: Session, frame: Frame, signals: Signals, encoder: Encoder | PixelEncoder
@@ -40,12 +52,40 @@ class Recorder:
         now = self._feed.last_time
         assert now is not None
         video_seconds = self._reader.video_seconds or np.inf
-        session.pace.shortest_fault = min(SHORTEST_FAULT, _SHARE_OF_CLIP * video_seconds)
+        session.pace.shortest_fault = min(self._shortest_fault, _SHARE_OF_CLIP * video_seconds)
         recorded = self._recorder.push(session, signals, encoder, frame.is_image_file)
-        if recorded or session.has_just_checked:
-            with suppress(ValueError):  # A user's function may take what cannot be shown.
-                self._thumbnails.add_latest(now, make_thumbnail(frame.picture))
+        self._unshown = frame._replace(time=now)
+        if recorded:  # The page must show what the incident is about.
+            self._next_showing = 0.0
+        with suppress(ValueError):  # A user's function may take what cannot be shown.
+            if recorded or session.has_just_checked:
+                jpeg = make_thumbnail(frame.shown)
+                self._thumbnails.add_latest(now, jpeg, is_usual=not session.tracker.open)
+            if _is_kept_and_unfamiliar(session, signals):
+                jpeg = make_thumbnail(frame.shown, EXAMPLE_SIDE)
+                self._thumbnails.add_unfamiliar(now, jpeg, int(signals["digest"][0]))
         for event, incident, _ in recorded:
             if isinstance(event, Opened):
                 assert incident is not None
-                self._thumbnails.illustrate(incident, event.start)
+                groups = Marks.from_json(self._incidents.get(incident).marks).groups
+                digests = [digest for group in groups for digest in group.digests]
+                self._thumbnails.illustrate(incident, event.start, digests)
+
+    def show_last_frame(self) -> None:
+        """Give the page the last frame, if no more are at hand or the one that it has is some seconds old."""
+        is_due = self._reader.is_drained or time.monotonic() >= self._next_showing
+        if self._unshown is None or not is_due:
+            return
+        with suppress(ValueError):
+            self._thumbnails.set_newest(self._unshown.time, make_thumbnail(self._unshown.shown))
+        self._unshown = None
+        self._next_showing = time.monotonic() + _NEWEST_INTERVAL
+
+
+def _is_kept_and_unfamiliar(session: Session, frame: Signals) -> bool:
+    """Return whether the frame that a session has just taken could be in a cluster of new content."""
+    if session.references is None or session.slow.since_kept > 0:
+        return False
+    reference = session.references.first
+    novelty = reference.scaler.scale_novelty(frame)
+    return bool(novelty) and is_unfamiliar(frame.with_columns(novelty), reference.unseen_rows)[0]

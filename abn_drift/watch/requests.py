@@ -1,7 +1,7 @@
-"""`abn-drift accept`.
+"""Having an action carried out on a feed, whether or not `watch` runs.
 
-The command leaves a request in the history. Whoever holds the state folder's lock answers it: a running
-`watch`, or else the command itself.
+A command or the page leaves a request in the history. Whoever holds the state folder's lock answers it: a
+running `watch`, or else the one who asked.
 """
 
 from __future__ import annotations
@@ -11,62 +11,80 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from filelock import Timeout
 
-from ..online.session import Session
-from ..store.history import SILENT, FeedRecord, History
-from ..store.sessions import SessionStore
+from ..store.history import ACCEPT, VERSION, FeedRecord, History, Request
+from . import actions
 from .addresses import of_url, with_own_names
 from .log import LOG
 from .state_folder import lock_of, upgrade
 
-_PATIENCE = 120  # Seconds for which the command waits for its answer.
-_POLL = 0.2  # Seconds between its looks for one.
+_PATIENCE = 120  # Seconds for which one who asks waits for the answer.
+_POLL = 0.2  # Seconds between looks for one.
 
 
-def ask(folder: Path, name: str) -> str:
-    """Have the present view of a feed accepted, given its name or URL, and return the answer for the user.
+def ask(folder: Path, name: str, action: str = ACCEPT, **arguments: Any) -> str:
+    """Have one of `actions.ACTIONS` carried out on the feed of this name or URL, and return the answer.
 
     Raises
     ------
     ValueError
-        If there is no such feed, or its view cannot be accepted.
+        If there is no such feed, or the action is refused.
     TimeoutError
         If a `watch` holds the folder and does not answer.
     """
     with History(folder) as history:
-        with history.snapshot():
-            feeds = history.feeds.all()
-        if "://" in name:
-            tags = {feed.name: feed.address_tag for feed in feeds}
-            name = with_own_names([of_url(name)], tags)[0].name
-        ids = {feed.name: feed.id for feed in feeds}
-        if name not in ids:
-            raise ValueError(
-                f"Expected the name of a feed, one of {sorted(ids)}. Pass one of those."
-            )
-        request = history.requests.add(ids[name], asked=time.time())
+        feed = find(history, name)
+        if action != ACCEPT and history.version != VERSION:
+            _upgrade_unless_watched(history)
+        request = history.requests.add(feed.id, time.time(), action, **arguments)
         try:
-            return _wait_for_answer(history, folder, request)
+            return _wait_for_answer(history, request)
         finally:  # A request that stayed could accept some later view, which nobody has seen.
             history.requests.remove(request)
 
 
-def answer_all(history: History, accept_feed: Callable[[int], str]) -> None:
-    """Answer each waiting request in a transaction of its own. The caller holds the folder's lock.
+def find(history: History, name: str) -> FeedRecord:
+    """Return the feed of this name or URL, or raise a `ValueError` that lists the names."""
+    with history.snapshot():
+        if "://" in name:
+            name = with_own_names([of_url(name)], history.feeds.tags())[0].name
+        feed = history.feeds.given_as(name)
+        if feed is None:
+            names = sorted(each.name for each in history.feeds.all())
+            raise ValueError(f"Expected the name of a feed, one of {names}. Pass one of those.")
+    return feed
 
-    `accept_feed` takes a feed's id, and returns the answer, or raises a ValueError that says why not.
+
+def carry_out(history: History, request: Request) -> str:
+    """Run a request's action in the caller's transaction, and return the answer."""
+    feed = history.feeds.get(request.feed)
+    if feed is None:
+        raise ValueError("Expected a feed, but this one has just been removed.")
+    return actions.ACTIONS[request.action](history, feed, **request.keywords)
+
+
+def answer_all(history: History, act: Callable[[Request], str]) -> list[Request]:
+    """Answer each waiting request in a transaction of its own, and return those that were carried out.
+
+    The caller holds the folder's lock. `act` does as `carry_out` does.
     """
+    done = []
     for request in history.requests.unanswered():
-        with history.transaction():
-            try:
-                answer = accept_feed(request.feed)
-            except ValueError as error:
-                history.requests.answer(request.id, str(error), is_refused=True)
-            else:
+        try:
+            with history.transaction():
+                answer = act(request)
                 history.requests.answer(request.id, answer, is_refused=False)
-                LOG.info("%s", answer)
+        except ValueError as error:
+            history.requests.answer(request.id, str(error), is_refused=True)
+        else:
+            LOG.info("%s", answer)
+            done.append(request)
+    if done:
+        actions.remove_leftovers(history)
+    return done
 
 
 def remove_abandoned(history: History) -> None:
@@ -74,47 +92,26 @@ def remove_abandoned(history: History) -> None:
     history.requests.remove_abandoned(asked_before=time.time() - _PATIENCE)
 
 
-def accept(history: History, feed: FeedRecord, store: SessionStore, session: Session | None) -> str:
-    """Make a feed's present view normal and end its incidents, in the caller's transaction.
-
-    It returns the answer for the user. A feed that is still learning starts afresh, from that view.
-    """
-    is_learning = feed.learnt_until is None
-    if session is None or (is_learning and not session.tracker.open):
+def _upgrade_unless_watched(history: History) -> None:
+    try:
+        with lock_of(history.folder).acquire(timeout=_POLL):
+            upgrade(history)
+    except Timeout:
         raise ValueError(
-            f"Expected a feed that has been learnt, but {feed.name} is still learning."
-        )
-    if history.incidents.open_id(feed.id, SILENT) is not None:
-        raise ValueError(f"Expected a view to accept, but {feed.name} is silent. Mend it first.")
-    ended = session.accept()
-    if ended is None:
-        return f"The view of {feed.name} is normal already."
-    assert feed.last_time is not None
-    if is_learning:
-        latest = history.incidents.open_id(feed.id, str(ended[0].number))
-        assert latest is not None
-        feed.first_time = history.incidents.get(latest).start
-    for incident in ended:
-        history.incidents.end(feed.id, str(incident.number), feed.last_time, accepted=True)
-    store.write(session)
-    feed.status = session.status
-    history.feeds.save(feed)
-    return f"The present view of {feed.name} is normal now. That ended {len(ended)} incident(s)."
+            f"Expected this release's watch on {history.folder}, but an earlier one runs there, which can "
+            "only accept. Restart it, and try again."
+        ) from None
 
 
-def accept_stored(history: History, feed: int) -> str:
-    """Call `accept` for the feed with this id, which is not running, on what the history holds of it."""
-    store = SessionStore(history, feed)
-    return accept(history, history.feeds.get(feed), store, store.read())
-
-
-def _wait_for_answer(history: History, folder: Path, request_id: int) -> str:
+def _wait_for_answer(history: History, request_id: int) -> str:
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
-        with suppress(Timeout), lock_of(folder).acquire(timeout=_POLL):
+        with suppress(Timeout), lock_of(history.folder).acquire(timeout=_POLL):
             upgrade(history)
-            answer_all(history, partial(accept_stored, history))
-        request = history.requests.get(request_id)
+            remove_abandoned(history)
+            answer_all(history, partial(carry_out, history))
+        with history.snapshot():
+            request = history.requests.get(request_id)
         if request is None:  # A `watch` that started at the last moment took it for abandoned.
             break
         if request.is_refused:
@@ -122,5 +119,5 @@ def _wait_for_answer(history: History, folder: Path, request_id: int) -> str:
         if request.answer is not None:
             return request.answer
     raise TimeoutError(
-        f"The watch on {folder} did not answer in {_PATIENCE} s, so nothing was accepted. Try again."
+        f"The watch on {history.folder} did not answer in {_PATIENCE} s, so nothing was changed. Try again."
     )

@@ -16,7 +16,7 @@ from ..images.times import DAY
 from ..online.screening import find_oddities
 from ..recording.encoders import PixelEncoder
 from ..store.history import Incident
-from .summary import format_time
+from .words import format_time
 
 # An incident that ended sooner may have been a night in an unlit room, which must be learnt.
 _LONGER_THAN_A_NIGHT = 0.75 * DAY
@@ -79,10 +79,10 @@ def select_frames(
 
 
 def _is_spoilt_by(incident: Incident, times: np.ndarray) -> np.ndarray:
-    if incident.status != "fault":
-        return np.zeros(len(times), bool)
-    if incident.accepted:  # The new view has taken the old one's place.
+    if incident.status == "fault" and incident.view == 0:  # Its view has taken the old one's place.
         return times < incident.start
+    if incident.status != "fault" or incident.accepted or incident.is_relearnt:
+        return np.zeros(len(times), bool)
     end = np.inf if incident.end is None else incident.end
     is_long = end - incident.start >= _LONGER_THAN_A_NIGHT
     return is_long & (times >= incident.start) & (times < end)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
-from datetime import timedelta, tzinfo
+from datetime import tzinfo
 
 from ..images import times
 from ..store.history import SILENT, FeedRecord, History, IncidentDescription
 from .clock import FILES_TO_CONFIRM_A_LEAP, is_corrected
 from .gaps import LASTING, MARGIN, longest_normal_gap, silence_limit
 from .thumbnails import FeedThumbnails
+from .words import how_long
 
 _GAP_LEARNING = 15 * times.DAY  # For so long every gap counts as usual. It holds two weekends.
 # Of a remembered gap, so that the usual one follows the night's length.
@@ -38,6 +39,8 @@ class SilenceTracker:
         Whether the source is one video file, which is never silent for want of images.
     zone : tzinfo, optional
         That of the camera's clock, if it is known.
+    shortest : float, default=0
+        A silence of fewer seconds is no incident.
     """
 
     def __init__(
@@ -47,7 +50,9 @@ class SilenceTracker:
         fps: float,
         is_video_file: bool = False,
         zone: tzinfo | None = None,
+        shortest: float = 0,
     ) -> None:
+        self._shortest = shortest
         self._incidents = history.incidents
         self._thumbnails = FeedThumbnails(history, feed.id)
         self._feed = feed
@@ -61,18 +66,19 @@ class SilenceTracker:
     def limit(self, is_live: bool) -> float:
         """Return the seconds without an image after which the feed is silent."""
         if is_live:
-            return max(LASTING, MARGIN * self._feed.usual_gap, MARGIN / self._fps)
-        return silence_limit(self._feed)
+            return max(LASTING, MARGIN * self._feed.usual_gap, MARGIN / self._fps, self._shortest)
+        return max(silence_limit(self._feed), self._shortest)
 
     @property
     def is_open(self) -> bool:
         """Whether the feed has an open incident of silence."""
         return self._is_open
 
-    def is_overdue(self, is_live: bool, problem: str | None = None) -> bool:
+    def is_overdue(self, is_live: bool, problem: str | None = None, share: float = 1) -> bool:
         """Return whether an incident is due. This machine's clock decides, since the camera's may differ.
 
         A folder that has a lasting `problem` need not be waited for. A stream's limit is short anyway.
+        The feed is given only this `share` of its time.
         """
         if problem is None:
             self._failing_since = None
@@ -80,14 +86,15 @@ class SilenceTracker:
             self._failing_since = time.time()
         if self._is_open:
             return False
-        if not is_live and self._failing_since and time.time() - self._failing_since > LASTING:
+        failing_for = time.time() - self._failing_since if self._failing_since else 0
+        if not is_live and failing_for > share * max(LASTING, self._shortest):
             return True
         if self._is_recording:
             return False
         waiting_since = self._feed.arrived_at or self._listening_since
         if is_live:  # What a stream sent while nobody listened is not known.
             waiting_since = max(waiting_since, self._listening_since)
-        return time.time() - waiting_since > self.limit(is_live)
+        return time.time() - waiting_since > share * self.limit(is_live)
 
     def open_incident(self, problem: str | None, is_live: bool) -> None:
         """Open an incident of silence from the last image on. `problem` is the source's, if it has one."""
@@ -151,9 +158,8 @@ class SilenceTracker:
     def _set_back_to(self, taken: float) -> None:
         """Move the feed's times from a wrong date to that of an image."""
         feed = self._feed
-        assert feed.first_time is not None
-        assert feed.last_time is not None
-        feed.first_time = min(feed.first_time, taken)
+        if feed.first_time is not None:
+            feed.first_time = min(feed.first_time, taken)
         if feed.learnt_until is not None:
             feed.learnt_until = min(feed.learnt_until, taken)
         feed.last_time = taken
@@ -200,6 +206,6 @@ class SilenceTracker:
             cause = f"{SILENT}: no more images come"
         else:
             cause = f"{SILENT}: no image for far longer than its usual gaps"
-            if rounded_seconds := int(float(f"{self._feed.usual_gap:.2g}")):
-                cause += f" of about {timedelta(seconds=rounded_seconds)}"
+            if self._feed.usual_gap >= 1:
+                cause += f" of about {how_long(self._feed.usual_gap)}"
         return f"{cause}. {problem.rstrip('.')}" if problem else cause

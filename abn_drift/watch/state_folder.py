@@ -13,12 +13,27 @@ from ..store.history import FILE, NEW_FILE, History
 
 _LOCK_FILE = "watch.lock"
 _LOCK_TIMEOUT = 3  # Seconds. An `accept` may be holding the lock for a moment.
+_GLANCE = 0.05  # Seconds. Another page may be asking whether the lock is free.
 _HISTORY_TIMEOUT = 2  # Seconds for which a locked history is waited for, before a signal is heeded.
 
 
 def lock_of(folder: Path) -> FileLock:
     """Return the lock that whoever changes a feed must hold. A killed process lets go of it."""
     return FileLock(folder / _LOCK_FILE)
+
+
+def is_held(folder: Path) -> bool:
+    """Return whether a `watch` runs on a state folder."""
+    try:
+        with lock_of(folder).acquire(timeout=_GLANCE):
+            return False
+    except Timeout:
+        return True
+
+
+def folder_of_network(state: Path, number: int) -> Path:
+    """Return where a state folder keeps one of its networks, as a saved detector."""
+    return state / (f"network-{number}" if number else "network")
 
 
 @contextmanager

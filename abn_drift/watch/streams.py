@@ -57,7 +57,9 @@ class StreamReader(FrameReader):
         self._frames: queue.Queue[Frame] = queue.Queue(_QUEUE_SIZE)
         self._closed = threading.Event()
         self._dropped_before = feed.dropped
-        self._recording_start = feed.first_time if feed.first_time is not None else self._now()
+        self._recording_start = self._now()
+        if feed.last_time is not None and feed.offset >= 0:
+            self._recording_start = feed.last_time - feed.offset
         # The reading thread changes these, and never changes the feed's record.
         self._has_been_live = feed.images > 0 and feed.offset < 0
         self._received = 0

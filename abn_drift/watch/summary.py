@@ -6,14 +6,14 @@ import csv
 import io
 import time
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from itertools import groupby
 from typing import Any
 
 from ..images.times import from_timestamp, iso
-from ..store.history import OPENED, SILENT, Announcement, FeedRecord, History, Incident
+from ..store.history import SILENT, Announcement, FeedRecord, History, Incident
 from ..text import as_cell, printable
 from .gaps import silence_limit
+from .words import counted, format_time
 
 STATES = ("fault", SILENT, "changed", "unknown", "learning", "normal")  # The worst first.
 # Seconds for which an unreadable file may only be unfinished, and is not reported.
@@ -33,28 +33,31 @@ class FeedSummary:
         One of `STATES`.
     notes : list of str
         Sentences on what keeps the feed from being tested in full.
-    open_incidents, unreadable_files : int
+    open_incidents : list of Incident
+    unreadable_files : int
     """
 
     record: FeedRecord
     state: str
     notes: list[str]
-    open_incidents: int
+    open_incidents: list[Incident]
     unreadable_files: int
 
 
 def summarise_feeds(history: History) -> list[FeedSummary]:
     """Return a summary of each feed, the worst first."""
     with history.snapshot():
-        feeds = [_summarise(history, record) for record in history.feeds.all()]
+        feeds = [summarise_feed(history, record) for record in history.feeds.all()]
     return sorted(
-        feeds, key=lambda feed: (STATES.index(feed.state), -feed.open_incidents, feed.record.name)
+        feeds,
+        key=lambda feed: (STATES.index(feed.state), -len(feed.open_incidents), feed.record.name),
     )
 
 
 def as_json(history: History) -> list[dict[str, Any]]:
     """Return all incidents in order of their start, as `abn-drift history --json` prints them."""
-    return [as_fields(incident) for incident in history.incidents.all()]
+    with history.snapshot():
+        return [as_fields(incident) for incident in history.incidents.all()]
 
 
 def as_fields(incident: Incident) -> dict[str, Any]:
@@ -101,9 +104,17 @@ def as_text(history: History) -> str:
                 when = format_duration(incident)
                 lines.append(f"  {incident.id}  {when}  {incident.status}  {incident.cause}")
         lines += undelivered(history)
+        if history.config_problem:
+            lines.append(history.config_problem)
     if not lines:
         return "No feed has been watched yet."
     return "\n".join(map(printable, lines))
+
+
+def feeds_as_text(history: History) -> str:
+    """Return a line on each feed and on what it has learnt, as `abn-drift feeds` prints them."""
+    lines = [f"{_feed_line(feed)}; {_learning(feed.record)}" for feed in summarise_feeds(history)]
+    return "\n".join(map(printable, lines)) or "No feed has been watched yet."
 
 
 def undelivered(history: History) -> list[str]:
@@ -123,46 +134,31 @@ def undelivered(history: History) -> list[str]:
     return sentences
 
 
-def headline(incident: Incident, event: str) -> tuple[str, str]:
-    """Return the title and the text of the announcement that an incident has opened or ended."""
-    name = incident.feed_name
-    if event == OPENED:
-        began = f"Incident {incident.id} began at {format_time(incident.start)}."
-        return f"{name}: {incident.action}", f"{began} Cause: {incident.cause}. {incident.harm}"
-    assert incident.end is not None
-    if incident.cause_kind == SILENT:
-        title = f"{name}: no longer {SILENT}"
-    else:
-        title = f"{name}: the incident is over ({incident.cause_kind})"
-    how = "was accepted as normal" if incident.accepted else "ended"
-    lasted = timedelta(seconds=round(incident.end - incident.start))
-    return title, f"Incident {incident.id} {how} at {format_time(incident.end)}, after {lasted}."
-
-
 def format_duration(incident: Incident) -> str:
     """Return when an incident lasted, as "since ..." or "... to ...", and whether it was accepted."""
     if incident.end is None:
-        return f"since {format_time(incident.start)}"
+        text = f"since {format_time(incident.start)}"
+        return f"{text}, acknowledged" if incident.is_acknowledged else text
     text = f"{format_time(incident.start)} to {format_time(incident.end)}"
     return f"{text}, accepted" if incident.accepted else text
-
-
-def format_time(feed_time: float) -> str:
-    """Return a feed time in the form "2024-03-01 06:00:00"."""
-    return iso(feed_time).replace("T", " ")
 
 
 def _group_of(announcement: Announcement) -> tuple[str, bool]:
     return announcement.target, announcement.is_unconfirmed
 
 
-def _summarise(history: History, record: FeedRecord) -> FeedSummary:
-    open_keys = history.incidents.open_keys(record.id)
+def summarise_feed(history: History, record: FeedRecord) -> FeedSummary:
+    """Return the summary of one feed."""
+    incidents = history.incidents.still_open(record.id)
+    is_silent = any(incident.key == SILENT for incident in incidents)
     note = record.note if record.is_watched else "The last watch left it out."
-    lapse = None if SILENT in open_keys or not record.is_watched else _lapse(record)
-    if SILENT in open_keys:
+    lapse = None if is_silent or not record.is_watched else _lapse(record)
+    if is_silent:
         state = SILENT
-    elif record.learnt_until is None and not open_keys:
+    elif record.status in ("fault", "changed") and not _is_shown_by(record.status, incidents):
+        state = "changed" if _is_shown_by("changed", incidents) else "unknown"
+        note = note or "Its picture has changed. That becomes an incident if it lasts."
+    elif record.learnt_until is None and not incidents:
         state = "learning"
     elif record.status == "normal" and (lapse or not record.is_watched):
         state = "unknown"
@@ -172,9 +168,14 @@ def _summarise(history: History, record: FeedRecord) -> FeedSummary:
         record=record,
         state=state,
         notes=[text for text in (lapse, note, record.shortfall, record.left_out) if text],
-        open_incidents=len(open_keys),
+        open_incidents=incidents,
         unreadable_files=history.files.count_unreadable(record.id, time.time() - WRITING_TIME),
     )
+
+
+def _is_shown_by(status: str, incidents: list[Incident]) -> bool:
+    """An incident that has yet to last for its feed's `min_duration` is not listed."""
+    return any(incident.status == status for incident in incidents)
 
 
 def _lapse(record: FeedRecord) -> str | None:
@@ -187,6 +188,19 @@ def _lapse(record: FeedRecord) -> str | None:
         return None
     since = format_time(from_timestamp(record.arrived_at))
     return f"Nothing has been tested since {since}, on this machine's clock. Is watch running?"
+
+
+def _learning(record: FeedRecord) -> str:
+    if record.learnt_until is None:
+        return f"learning, {counted(record.images_of_learning, 'image')} so far"
+    words = "from a detector"
+    if record.first_time is not None and record.learnt_until > record.first_time:
+        words = (
+            f"learnt from {format_time(record.first_time)} to {format_time(record.learnt_until)}"
+        )
+    if record.accepted_views:
+        words += f", and {counted(record.accepted_views, 'accepted view')}"
+    return words
 
 
 def _feed_line(feed: FeedSummary) -> str:

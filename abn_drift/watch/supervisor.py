@@ -1,22 +1,23 @@
-"""Letting the feeds take turns, and restarting one that breaks."""
+"""Letting the feeds take turns, restarting one that breaks, and following changes to them."""
 
 from __future__ import annotations
 
+import json
 import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..images.times import from_timestamp
-from ..store.history import BROKEN, History, HistoryError
-from . import failures, requests
-from .addresses import Address
+from ..store.history import ACCEPT, BROKEN, FeedRecord, History, HistoryError, Request
+from . import actions, failures, requests
+from .addresses import with_own_names
 from .encoding import Remote
 from .feed import FeedRunner
 from .folders import FolderReader
 from .frames import FrameReader
-from .learning import Learner
+from .learners import Learners
 from .log import LOG
-from .options import Options
+from .options import DEFAULT_FPS, DEFAULT_SPAN, Feed, Plan
 from .storage import is_storage_failure
 from .streams import StreamReader
 from .worker import Worker
@@ -25,52 +26,72 @@ from .worker import Worker
 _FIRST_WAIT = 1.0
 _LONGEST_WAIT = 60.0
 _LASTING_FAILURES = 3  # So many in a row, with no image between them, are an incident.
+# When a feed falls silent, so do those that have used up this share of their own time. One outage then makes
+# one message. A usual gap is at most half of that time.
+_NEARLY_OVERDUE = 0.75
 
 
 @dataclass
-class _Breakdown:
-    """A feed's failures in a row: its `images` by then, their `count`, and its next start."""
+class _Job:
+    """A feed that is being watched.
 
-    images: int
-    count: int = 0
-    restart_at: float = 0.0  # By `time.monotonic`.
+    Attributes
+    ----------
+    feed : Feed
+    runner : FeedRunner, optional
+        Without one, the next step makes it from what the history holds.
+    failures : int
+        How often it has broken since it had `images_at_failure` images.
+    restart_at : float
+        When it may start again, by `time.monotonic`.
+    unstored_after : int, optional
+        If the state folder has refused its last step, the images that it had before.
+    """
+
+    feed: Feed
+    runner: FeedRunner | None = None
+    failures: int = 0
+    images_at_failure: int = 0
+    restart_at: float = 0.0
+    unstored_after: int | None = None
+
+    @property
+    def is_given_up(self) -> bool:
+        return self.feed.options.once and self.failures >= _LASTING_FAILURES
+
+    def stop(self) -> None:
+        if self.runner is not None:
+            self.runner.reader.close()
+            self.runner = None
 
 
 class Supervisor:
-    """Holds a runner for each address.
+    """Holds a runner for each feed.
 
     A feed that breaks stops no other. Its runner is dropped, and after a while a new one starts from what
-    the history holds. A failure of the state folder is raised, and the next step starts that feed again.
+    the history holds. So does that of a feed whose options have changed, or on which an action was taken. A
+    failure of the state folder is raised, and the next step starts that feed again.
     """
 
-    def __init__(
-        self,
-        addresses: list[Address],
-        options: Options,
-        history: History,
-        learner: Learner,
-        remote: Remote | None,
-    ) -> None:
-        self._addresses = addresses
-        self._options = options
+    def __init__(self, history: History, learners: Learners, remote: Remote | None) -> None:
         self._history = history
-        self._learner = learner
+        self._learners = learners
         self._remote = remote
         self._fitter = Worker("fits")
-        self._runners: dict[Address, FeedRunner] = {}
-        self._breakdowns: dict[Address, _Breakdown] = {}
-        self._unstored: dict[
-            Address, int
-        ] = {}  # The images of each feed whose step was not stored.
+        self._plan: Plan | None = None
+        self._jobs: dict[int, _Job] = {}  # By the id of the feed.
+        self._removed: list[Feed] = []  # These are left out for as long as the plan has them.
+
+    @property
+    def feeds(self) -> dict[int, Feed]:
+        """The feeds that are being watched, by their ids in the history."""
+        return {feed_id: job.feed for feed_id, job in self._jobs.items()}
 
     @property
     def is_drained(self) -> bool:
         """Whether every feed has nothing left to do, or has been given up."""
         return all(
-            self._runners[address].is_drained
-            if address in self._runners
-            else self._is_given_up(address)
-            for address in self._addresses
+            job.runner.is_drained if job.runner else job.is_given_up for job in self._jobs.values()
         )
 
     @property
@@ -81,137 +102,198 @@ class Supervisor:
     @property
     def is_behind_storage(self) -> bool:
         """Whether a feed has yet to get past the step that the state folder refused."""
-        return bool(self._unstored)
+        return any(job.unstored_after is not None for job in self._jobs.values())
 
-    def open(self) -> None:
-        """Add the feeds to the history, and mark its other feeds as left out."""
+    def follow(self, plan: Plan) -> None:
+        """Watch a plan's feeds, and mark all others as left out. One that has not changed runs on."""
+        self._removed = [feed for feed in self._removed if feed in plan.feeds]
+        addresses = with_own_names(
+            [feed.address for feed in plan.feeds], self._history.feeds.tags()
+        )
+        feeds: dict[int, Feed] = {}
         with self._history.transaction():
-            for address in self._addresses:
-                record = self._history.feeds.get_or_add(address.name)
-                self._history.feeds.save(
-                    replace(record, address_tag=address.tag or record.address_tag)
-                )
-            self._history.feeds.set_watched(address.name for address in self._addresses)
+            for feed, address in zip(plan.feeds, addresses):
+                if feed in self._removed and self._history.feeds.given_as(address.name) is None:
+                    continue
+                record = self._record_of(address.name, [each.name for each in addresses])
+                record.address_tag = address.tag or record.address_tag
+                self._history.feeds.save(record)
+                feeds[record.id] = feed
+            self._history.feeds.set_watched(feeds)
+        self._plan = plan
+        unchanged = {key: job for key, job in self._jobs.items() if job.feed == feeds.get(key)}
+        for key in self._jobs.keys() - unchanged.keys():
+            self._jobs[key].stop()
+        self._jobs = {key: unchanged.get(key) or _Job(feed) for key, feed in feeds.items()}
 
     def close(self) -> None:
         """Let go of all sources."""
-        for address in list(self._runners):
-            self._drop(address)
+        for job in self._jobs.values():
+            job.stop()
         self._fitter.close()
 
     def step(self, stopping: threading.Event) -> bool:
         """Give each feed one step, and return whether any had something to do."""
         is_busy = False
-        for address in self._addresses:
+        for feed_id, job in self._jobs.items():
             if stopping.is_set():
                 break
-            breakdown = self._breakdowns.get(address)
-            if self._is_given_up(address) or (
-                breakdown and time.monotonic() < breakdown.restart_at
-            ):
+            if job.is_given_up or time.monotonic() < job.restart_at:
                 continue
             try:
-                is_busy |= self._step_one(address)
+                is_busy |= self._step_one(feed_id, job)
             except Exception as error:
-                self._drop(address)
+                job.stop()
                 if is_storage_failure(error) or isinstance(error, HistoryError):
-                    self._unstored[address] = self._stored_images(address)
+                    job.unstored_after = self._stored(feed_id).images
                     raise
-                self._note_breakdown(address, error)
+                self._note_breakdown(feed_id, job, error)
+        if any(runner.intake.is_overdue() for runner in self._runners):
+            self._open_silences(
+                [each for each in self._runners if each.intake.is_overdue(_NEARLY_OVERDUE)]
+            )
         return is_busy
 
     def report_unread(self) -> bool:
         """Open an incident for each source that cannot be read, and return whether all feeds were read."""
-        are_read = [runner.report_problem() for runner in self._runners.values()]
-        return all(are_read) and len(are_read) == len(self._addresses)
+        unread = [runner for runner in self._runners if runner.intake.problem is not None]
+        self._open_silences(unread)
+        return not unread and len(self._runners) == len(self._jobs)
 
-    def answer_requests(self) -> None:
-        """Answer those who wait for a view to be accepted."""
-        asked = {request.feed for request in self._history.requests.unanswered()}
-        try:
-            requests.answer_all(self._history, self._accept)
-        except HistoryError:  # Their runners may have accepted what the history has not.
-            for address, runner in list(self._runners.items()):
-                if runner.record.id in asked:
-                    self._drop(address)
-            raise
+    def answer_requests(self) -> bool:
+        """Carry out the actions that were asked for. Return whether other feeds may be watched now."""
+        done = requests.answer_all(self._history, self._carry_out)
+        for request in done:
+            if request.feed in self._jobs and self._history.feeds.get(request.feed) is None:
+                self._removed.append(self._jobs.pop(request.feed).feed)
+        return any(request.action in ("remove", "rename") for request in done)
 
     def clear_out(self) -> None:
-        """Remove the incidents and readings that are older than `--keep`."""
-        records = {record.id: record for record in self._history.feeds.all()}
-        for runner in self._runners.values():
-            # A runner saves its own copy of the record at each step, so that copy must be changed.
-            records[runner.record.id] = runner.record
-        for record in records.values():
-            if record.last_time is None:
+        """Remove the incidents, readings and stretches that are older than `--keep`."""
+        assert self._plan is not None
+        for record in self._history.feeds.all():
+            job = self._jobs.get(record.id)
+            if job and job.runner:  # It saves its own copy of the record, so that must be changed.
+                record = job.runner.record
+            if record.last_time is None or not (job or self._keeps_all_alike):
                 continue
+            options = job.feed.options if job else self._plan.options
             # Either clock may be wrong, so the earlier one decides.
-            now = min(record.last_time, from_timestamp(time.time(), self._options.timezone))
-            record.kept_from = now - self._options.keep
+            now = min(record.last_time, from_timestamp(time.time(), options.timezone))
+            record.kept_from = now - options.keep
             with self._history.transaction():
                 self._history.incidents.forget(record.id, ended_before=record.kept_from)
                 self._history.readings.forget(record.id, before=record.kept_from)
+                self._history.stretches.forget(record.id, before=record.kept_from)
                 self._history.feeds.save(record)
 
-    def _step_one(self, address: Address) -> bool:
-        if address not in self._runners:
-            self._runners[address] = self._new_runner(address)
-        runner = self._runners[address]
+    @property
+    def _keeps_all_alike(self) -> bool:
+        """Whether `--keep` holds for the feeds that are left out. In a config, one may have had its own."""
+        assert self._plan is not None
+        return self._plan.options.config is None
+
+    @property
+    def _runners(self) -> list[FeedRunner]:
+        return [job.runner for job in self._jobs.values() if job.runner is not None]
+
+    def _stored(self, feed_id: int) -> FeedRecord:
+        record = self._history.feeds.get(feed_id)
+        assert record is not None
+        return record
+
+    def _record_of(self, name: str, all_names: list[str]) -> FeedRecord:
+        """Return the feed that a name stands for. Once its new name is used, its old one is free."""
+        record = self._history.feeds.given_as(name)
+        if record is None or (record.name != name and record.name in all_names):
+            record = self._history.feeds.get_or_add(name)
+        if record.name == name:
+            record.given_name = None
+        return record
+
+    def _step_one(self, feed_id: int, job: _Job) -> bool:
+        if job.runner is None:
+            job.runner = self._new_runner(job.feed, self._stored(feed_id))
+        runner = job.runner
         is_busy = runner.step(self._fitter)
         has_nothing_to_store = runner.is_drained or runner.reader.problem is not None
-        if has_nothing_to_store or runner.record.images > self._unstored.get(address, 0):
-            self._unstored.pop(address, None)
+        if has_nothing_to_store or runner.record.images > (job.unstored_after or 0):
+            job.unstored_after = None
         return is_busy
 
-    def _accept(self, feed: int) -> str:
-        for runner in self._runners.values():
-            if runner.record.id == feed:
-                return runner.accept()
-        return requests.accept_stored(self._history, feed)
-
-    def _new_runner(self, address: Address) -> FeedRunner:
-        record = self._history.feeds.named(address.name)
-        reader: FrameReader
-        if address.is_url:
-            reader = StreamReader(address.source, record, self._options)
-        else:
-            reader = FolderReader(address.source, self._history, record, self._options)
+    def _open_silences(self, runners: list[FeedRunner]) -> None:
         try:
-            return FeedRunner(
-                record, reader, self._history, self._learner, self._options, self._remote
+            with self._history.transaction():
+                for runner in runners:
+                    runner.intake.open_silence()
+        except HistoryError:  # They believe in incidents that the history lacks.
+            for job in self._jobs.values():
+                if job.runner in runners:
+                    job.stop()
+            raise
+
+    def _carry_out(self, request: Request) -> str:
+        job = self._jobs.get(request.feed)
+        if job and job.runner and job.runner.is_fitting and request.action == ACCEPT:
+            # The fit has left out the frames of the open incidents.
+            raise ValueError(
+                f"Expected a feed that can take a new view, but {job.runner.record.name} is being fitted. "
+                "Try again in a minute."
             )
+        answer = requests.carry_out(self._history, request)
+        if job and request.action != actions.ACKNOWLEDGE:
+            job.stop()
+            job.restart_at = 0.0
+        return answer
+
+    def _new_runner(self, feed: Feed, record: FeedRecord) -> FeedRunner:
+        self._adapt(record, feed)
+        learner = self._learners.get(self._history, record.network)
+        reader: FrameReader
+        if feed.address.is_url:
+            reader = StreamReader(feed.address.source, record, feed.options)
+        else:
+            reader = FolderReader(feed.address.source, self._history, record, feed.options)
+        try:
+            return FeedRunner(record, reader, self._history, learner, feed.options, self._remote)
         except BaseException:
             reader.close()
             raise
 
-    def _drop(self, address: Address) -> None:
-        runner = self._runners.pop(address, None)
-        if runner is not None:
-            runner.reader.close()
+    def _adapt(self, record: FeedRecord, feed: Feed) -> None:
+        """Bring a feed's record into line with its options. It learns again if its reference cannot serve."""
+        options = feed.options
+        network = self._learners.number_for(feed, record)
+        areas = record.ignored_areas if options.ignore is None else options.ignore
+        has_other_areas = set(areas) != set(record.ignored_areas) and record.images > 0
+        has_other_network = network != record.network and record.learnt_until is not None
+        with self._history.transaction():
+            if has_other_areas or has_other_network:
+                span, fps = options.learn or DEFAULT_SPAN, options.fps or DEFAULT_FPS
+                actions.relearn_from_last_span(self._history, record, span, fps)
+            record.network, record.ignored = network, json.dumps(areas)
+            record.timezone = str(options.timezone) if options.timezone else None
+            self._history.feeds.save(record)
+        if has_other_areas or has_other_network:
+            what = "ignored areas have" if has_other_areas else "model or detector has"
+            LOG.warning("%s: Its %s changed, so it is learnt again.", record.name, what)
 
-    def _stored_images(self, address: Address) -> int:
-        return self._history.feeds.named(address.name).images
-
-    def _is_given_up(self, address: Address) -> bool:
-        breakdown = self._breakdowns.get(address)
-        return self._options.once and breakdown is not None and breakdown.count >= _LASTING_FAILURES
-
-    def _note_breakdown(self, address: Address, error: Exception) -> None:
-        self._unstored.pop(address, None)
-        record = self._history.feeds.named(address.name)
-        breakdown = self._breakdowns.get(address)
-        if breakdown is None or breakdown.images != record.images:
-            breakdown = self._breakdowns[address] = _Breakdown(record.images)
-        wait = min(_FIRST_WAIT * 2 ** min(breakdown.count, 10), _LONGEST_WAIT)
-        breakdown.restart_at = time.monotonic() + wait
-        breakdown.count += 1
+    def _note_breakdown(self, feed_id: int, job: _Job, error: Exception) -> None:
+        record = self._stored(feed_id)
+        job.unstored_after = None
+        if job.images_at_failure != record.images:
+            job.images_at_failure, job.failures = record.images, 0
+        wait = min(_FIRST_WAIT * 2 ** min(job.failures, 10), _LONGEST_WAIT)
+        job.restart_at = time.monotonic() + wait
+        job.failures += 1
 
         cause = failures.in_words(error)
         record.note = f"It is not being tested: {cause}"
-        LOG.error("%s: %s", address.name, record.note)
+        LOG.error("%s: %s", record.name, record.note)
         if record.status == "normal":
             record.status = "unknown"
         with self._history.transaction():
             self._history.feeds.save(record)
-            if breakdown.count >= _LASTING_FAILURES:
-                failures.open_incident(self._history, record, BROKEN, cause, self._options.timezone)
+            if job.failures >= _LASTING_FAILURES:
+                zone = job.feed.options.timezone
+                failures.open_incident(self._history, record, BROKEN, cause, zone)

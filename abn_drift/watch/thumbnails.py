@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import math
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -14,33 +16,55 @@ from ..images.files import common_form, name_of
 from ..images.form import as_type
 from ..images.resize import resize, working_size
 from ..images.times import DAY
-from ..store.history import History, Thumbnail
+from ..store.history import History, Incident, Thumbnail
 
-# The captions of an incident's thumbnails, by slot.
-CAPTIONS = ("As it was learnt", "Before", "After", "After")
+# The slots of an incident's thumbnails. Those of its unfamiliar images are numbered by their digests.
+AS_LEARNT, JUST_BEFORE, JUST_AFTER, WHEN_NOTICED, IN_SAME_LIGHT = range(5)
 
-# The owners of a feed's own two series. The history holds these names.
-_LATEST = "latest"
-_LEARNT = "learnt"
+# The owners of a feed's own series. The history holds these names.
+_NEWEST = "newest"  # The last frame.
+_LATEST = "latest"  # The frames at which it was last checked.
+_LEARNT = "learnt"  # One for each hour of the day, as it was learnt.
+_USUAL = "usual"  # One for each hour of the last days on which it had no incident.
+_UNFAMILIAR = "unfamiliar"  # The last frames with new content.
 
 _LATEST_SLOTS = 32  # One for each check in the time for which an incident can wait to be opened.
-_SIDE = 320  # Pixels. The page shows four thumbnails in a row.
-_JPEG_QUALITY = 80
+_USUAL_DAYS = 3  # Most faults are noticed sooner, so that some of these days lie before them.
+_UNFAMILIAR_SLOTS = 128
+_SIDE = 640  # Pixels. The page shows two in a row.
+EXAMPLE_SIDE = 160  # That of an unfamiliar image, of which it shows six.
+_JPEG_QUALITY = 75
 _HOUR = 3600
+_SAME_LIGHT = 45 * 60  # Times of day that are so many seconds apart count as the same.
 
 
-def make_thumbnail(picture: Any) -> bytes:
-    """Return a small JPEG of a picture.
+class Shot(NamedTuple):
+    """Where the history holds a thumbnail, and its feed `time`."""
+
+    feed: int
+    owner: str
+    slot: int
+    time: float
+
+
+def pixels_of(picture: Any) -> np.ndarray:
+    """Decode a picture to shape (height, width, channels), or raise a `ValueError` that names it."""
+    pixels = pictures.load(picture, common_form([picture]))[0]
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise ValueError(f"Expected finite pixels in {name_of(picture)}, got NaN or infinity.")
+    return pixels[0]
+
+
+def make_thumbnail(picture: Any, side: int = _SIDE) -> bytes:
+    """Return a JPEG of a picture, at most `side` pixels across.
 
     An image of more than 8 bits is stretched from its least value to its greatest.
     """
-    pixels = pictures.load(picture, common_form([picture]))[0]
-    if not np.isfinite(pixels).all():
-        raise ValueError(f"Expected finite pixels in {name_of(picture)}, got NaN or infinity.")
+    pixels = pixels_of(picture)[None]
     _, height, width, channels = pixels.shape
     is_colour = channels >= 3
     shown = pixels[..., :3] if is_colour else pixels[..., :1]
-    size = working_size(height, width, _SIDE)
+    size = working_size(height, width, side)
     if pixels.dtype == np.uint8:
         small = resize(shown, *size)[0]
     else:
@@ -53,8 +77,13 @@ def make_thumbnail(picture: Any) -> bytes:
     return file.getvalue()
 
 
+def hour_of(time: float) -> int:
+    """Return the number of a feed time's hour since 1970."""
+    return int(time // _HOUR)
+
+
 class FeedThumbnails:
-    """A feed's latest thumbnails, one for each hour of the day as it was learnt, and its incidents'.
+    """A feed's series of thumbnails, and those of its incidents.
 
     Times are feed times. All is written in the caller's transaction.
     """
@@ -63,44 +92,104 @@ class FeedThumbnails:
         self._stored = history.thumbnails
         self._feed = feed
 
-    def add_latest(self, time: float, jpeg: bytes) -> None:
-        """Keep the thumbnail of the feed's latest frame, in place of the oldest once there are enough."""
+    def set_newest(self, time: float, jpeg: bytes) -> None:
+        """Keep the thumbnail of the feed's last frame."""
+        self._stored.put(Thumbnail(self._feed, _NEWEST, 0, time, jpeg))
+
+    def add_latest(self, time: float, jpeg: bytes, is_usual: bool) -> None:
+        """Keep the thumbnail of a frame that was checked. It `is_usual` if no incident is open."""
         slot = self._stored.slot_to_fill(self._feed, _LATEST, _LATEST_SLOTS)
         self._stored.put(Thumbnail(self._feed, _LATEST, slot, time, jpeg))
+        slot = hour_of(time) % (24 * _USUAL_DAYS)
+        last = self._stored.times(self._feed, _USUAL).get(slot)
+        if is_usual and (last is None or hour_of(last) != hour_of(time)):
+            self._stored.put(Thumbnail(self._feed, _USUAL, slot, time, jpeg))
 
     def add_learnt(self, time: float, jpeg: bytes) -> None:
         """Keep the thumbnail of a frame that is being learnt, as the one for its hour of the day."""
-        hour = int(time % DAY // _HOUR)
-        self._stored.put(Thumbnail(self._feed, _LEARNT, hour, time, jpeg))
+        self._stored.put(Thumbnail(self._feed, _LEARNT, hour_of(time) % 24, time, jpeg))
 
-    def illustrate(self, incident: str, start: float) -> None:
-        """Give an incident up to four thumbnails, in the slots that `CAPTIONS` describes.
+    def add_unfamiliar(self, time: float, jpeg: bytes, digest: int) -> None:
+        """Keep the thumbnail of a frame with new content, in case an incident comes to show it."""
+        self._stored.put(Thumbnail(self._feed, _UNFAMILIAR, digest, time, jpeg))
+        self._stored.keep_last(self._feed, _UNFAMILIAR, _UNFAMILIAR_SLOTS)
 
-        They are the learnt one of the nearest hour, the last before the incident's `start`, and the first
-        and the last since then. A slow fault has no other "before" than the learnt one.
-        """
-        latest = self._in_order_of_time(_LATEST)
+    def forget_normal(self) -> None:
+        """Remove the thumbnails that show what the feed has taken for normal."""
+        for owner in _LEARNT, _USUAL:
+            self._stored.keep_last(self._feed, owner, 0)
+
+    def illustrate(self, incident: str, start: float, digests: Iterable[int] = ()) -> None:
+        """Give an incident that began at `start` its thumbnails, and those of these unfamiliar images."""
+        latest = self.shots(_LATEST)
         if not latest:
             return
         before = [each for each in latest if each.time < start]
         after = [each for each in latest if each.time >= start]
-        chosen = (
-            self._learnt_nearest(latest[-1].time),
-            before[-1] if before else None,
-            after[0] if len(after) > 1 else None,
-            after[-1] if after else None,
-        )
-        for slot, thumbnail in enumerate(chosen):
+        now = latest[-1].time
+        chosen = {
+            AS_LEARNT: _in_light_of(now, self.shots(_LEARNT)),
+            JUST_BEFORE: before[-1] if before else None,
+            JUST_AFTER: after[0] if len(after) > 1 else None,
+            WHEN_NOTICED: after[-1] if after else None,
+            IN_SAME_LIGHT: _in_light_of(now, self.shots(_USUAL, _LATEST), start) if after else None,
+            **{digest: Shot(self._feed, _UNFAMILIAR, digest, now) for digest in digests},
+        }
+        for slot, shot in chosen.items():
+            thumbnail = shot and self._stored.get(shot.feed, shot.owner, shot.slot)
             if thumbnail is not None:
                 self._stored.put(replace(thumbnail, owner=incident, slot=slot))
 
-    def _learnt_nearest(self, time: float) -> Thumbnail | None:
-        """Return the learnt thumbnail whose time of day is nearest to that of `time`."""
+    def newest(self) -> Shot | None:
+        """Return the feed's latest picture, or None if it has none."""
+        return max(self.shots(_NEWEST) or self.shots(_LATEST), key=_time_of, default=None)
 
-        def seconds_apart(thumbnail: Thumbnail) -> float:
-            return abs((thumbnail.time - time + DAY / 2) % DAY - DAY / 2)
+    def comparison(self, incident: Incident) -> dict[str, Shot]:
+        """Return the pictures that show an incident, by their roles, as far as there are any.
 
-        return min(self._in_order_of_time(_LEARNT), key=seconds_apart, default=None)
+        "after" is the feed's latest picture while the incident is open, and then that from when it was
+        "noticed". "before" and "learnt" are from the same time of day as "after". A slow fault may show
+        only against "learnt".
+        """
+        own = {shot.slot: shot for shot in self.shots(incident.id)}
+        earlier = [own[slot] for slot in (JUST_BEFORE, IN_SAME_LIGHT) if slot in own]
+        learnt = [own[AS_LEARNT]] if AS_LEARNT in own else []
+        after = noticed = own.get(WHEN_NOTICED)
+        newest = self.newest()
+        if incident.end is None and newest is not None and newest.time >= incident.start:
+            after = newest
+            earlier += self.shots(_USUAL)
+            learnt += self.shots(_LEARNT)
+        if after is None:
+            return {}
+        as_learnt = _in_light_of(after.time, learnt, incident.start)
+        before = _in_light_of(after.time, earlier + learnt, incident.start)
+        shots: dict[str, Shot] = {}
+        roles = {"before": before, "after": after, "noticed": noticed, "learnt": as_learnt}
+        for role, shot in roles.items():
+            if shot is not None and shot.time not in map(_time_of, shots.values()):
+                shots[role] = shot
+        return shots
 
-    def _in_order_of_time(self, owner: str) -> list[Thumbnail]:
-        return sorted(self._stored.of_owner(self._feed, owner), key=lambda each: each.time)
+    def shots(self, *owners: str) -> list[Shot]:
+        """Return the thumbnails of some incidents or series, in order of time."""
+        found = [
+            Shot(self._feed, owner, slot, time)
+            for owner in owners
+            for slot, time in self._stored.times(self._feed, owner).items()
+        ]
+        return sorted(found, key=_time_of)
+
+
+def _in_light_of(time: float, shots: list[Shot], before: float = math.inf) -> Shot | None:
+    """Return the last shot from `before` a time that has the time of day of `time`, or else the nearest."""
+
+    def rank(shot: Shot) -> tuple[float, float]:
+        seconds_apart = abs((shot.time - time + DAY / 2) % DAY - DAY / 2)
+        return max(seconds_apart, _SAME_LIGHT), -shot.time
+
+    return min((shot for shot in shots if shot.time < before), key=rank, default=None)
+
+
+def _time_of(shot: Shot) -> float:
+    return shot.time

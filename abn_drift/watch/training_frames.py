@@ -16,6 +16,20 @@ from .gaps import longest_normal_gap
 from .options import Span
 
 MAX_FRAMES = 512  # They hold a month of hourly daylight, and bound the disk and the time of a fit.
+LEARNING = "learning"  # The subfolder of the state folder.
+
+
+def folder_of_frames(state: Path, feed: int) -> Path:
+    """Return where the training frames of the feed with this id wait."""
+    return state / LEARNING / str(feed)
+
+
+def stride_for(n_frames: int) -> int:
+    """Return the power of two by which so many frames are thinned to at most `MAX_FRAMES`."""
+    stride = 1
+    while n_frames > MAX_FRAMES * stride:
+        stride *= 2
+    return stride
 
 
 class TrainingFrames:
@@ -34,14 +48,16 @@ class TrainingFrames:
     """
 
     def __init__(self, state: Path, history: History, feed: FeedRecord) -> None:
-        self._folder = state / "learning" / str(feed.id)
+        self._folder = folder_of_frames(state, feed.id)
         self._listed = history.training_frames
         self._feed = feed
 
     def are_enough(self, span: Span, next_time: float) -> bool:
         """Return whether the frames so far fill the span, given the feed time of the next one."""
         feed = self._feed
-        if feed.images < max(span.images, MIN_DISTINCT_IMAGES):
+        if feed.chosen_until is not None:
+            return next_time > feed.chosen_until and feed.images_of_learning >= MIN_DISTINCT_IMAGES
+        if feed.images_of_learning < max(span.images, MIN_DISTINCT_IMAGES):
             return False
         assert feed.first_time is not None
         assert feed.last_time is not None
@@ -55,13 +71,12 @@ class TrainingFrames:
         When the sample is full, every other frame goes, and half as many are kept from then on.
         """
         feed = self._feed
-        number = feed.images
-        if number == MAX_FRAMES * feed.stride:
+        number = feed.images_of_learning
+        if stride_for(number + 1) > feed.stride:
             feed.stride *= 2
             self._listed.thin(feed.id, feed.stride)
         if number % feed.stride == 0:
-            name = self._write_file(number, frame)
-            self._listed.add(TrainingFrame(feed.id, number, frame.time, name))
+            self._listed.add(self.write(frame, number, str(number)))
 
     def paths_and_times(self) -> tuple[list[Path], list[float]]:
         """Return the files of the sample and their feed times, in the order in which they came."""
@@ -77,14 +92,17 @@ class TrainingFrames:
         listed = {frame.file for frame in self._listed.of_feed(self._feed.id)}
         for path in self._folder.glob("*"):
             if path.name not in listed:
-                path.unlink()
+                path.unlink(missing_ok=True)
 
-    def _write_file(self, number: int, frame: Frame) -> str:
-        """Write an image file's bytes, or a decoded frame as a PNG. Return the new file's name."""
+    def write(self, frame: Frame, number: int, stem: str) -> TrainingFrame:
+        """Write an image file's bytes, or a decoded frame as a PNG, and return the record to list it by.
+
+        Any thread may call it.
+        """
         if isinstance(frame.picture, EncodedPicture):
             suffix, data = Path(frame.picture.filename).suffix, frame.picture.data
         else:
             suffix, data = ".png", bytes(imagecodecs.png_encode(np.asarray(frame.picture), level=1))
         make_folder(self._folder.parent, PRIVATE_FOLDER)
-        replace_file(self._folder / f"{number}{suffix}", data)
-        return f"{number}{suffix}"
+        replace_file(self._folder / f"{stem}{suffix}", data)
+        return TrainingFrame(self._feed.id, number, frame.time, f"{stem}{suffix}")

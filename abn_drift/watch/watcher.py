@@ -6,28 +6,35 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from .. import __version__
 from ..images.decoding import pyav
-from ..store.history import VERSION, History
-from . import metrics, page, requests, summary
-from .addresses import Address, with_own_names
-from .alerts import Announcer, targets_of
+from ..store.history import VERSION, History, HistoryUnavailable
+from . import metrics, requests, summary
+from .alerts import Announcer
+from .edits import Edits
 from .encoding import Remote
-from .learning import Learner
+from .learners import Learners
 from .log import LOG, logging_warnings
-from .options import Options
+from .options import Options, Plan
+from .pages import single_file
 from .state_folder import held_history, upgrade
 from .storage import StorageGuard
 from .supervisor import Supervisor
+from .targets import Targets
+from .worker import Worker
 
 _DEFAULT_METRICS = ("127.0.0.1", 9464)  # Only this machine can read them, unless the user says so.
 _IDLE_WAIT = 0.1  # Seconds of rest after a round in which no feed had anything to do.
 _CLEAR_OUT_INTERVAL = 3600  # Seconds.
 _PAGE_INTERVAL = 60  # Seconds.
+_REMINDING_INTERVAL = 60  # Seconds.
+_NEARLY_A_DAY = 86_400 - 600  # Seconds. A daily cron job does not end at the same second each time.
 
 
 class Ending(NamedTuple):
@@ -48,54 +55,57 @@ class Ending(NamedTuple):
     is_fitting: bool = False
 
 
-def watch(addresses: list[Address], options: Options, out: TextIO) -> Ending:
+def watch(plan: Plan, out: TextIO, read_plan: Callable[[], Plan] | None = None) -> Ending:
     """Watch feeds until SIGINT or SIGTERM comes or, with `once`, until all has been read.
 
     Parameters
     ----------
-    addresses : list of Address
-    options : Options
+    plan : Plan
     out : file
         Where announcements are printed. All else goes to the logger "abn_drift.watch".
+    read_plan : callable, optional
+        Reads the plan's config again, after an edit.
     """
+    options = plan.options
     pyav()  # If it is missing, that is said now, and not as a problem of a feed.
-    # The URLs are checked before anything is written.
-    targets = targets_of(options.notify, options.webhooks)
-    announcer = Announcer(options.state, targets, options.notify_pictures, out)
+    announcer = Announcer(options.state, Targets.of(plan), out)  # It checks the URLs first.
     with ExitStack() as stack:
         stack.enter_context(logging_warnings())
         stopping = stack.enter_context(_stop_requests())
         storage = StorageGuard(options.state, options.once, stopping, announcer.tell)
-        history = storage.until_done(lambda: _open_history(options.state, announcer, stack))
+        history = storage.until_done(lambda: _open_history(options.state, stack))
         if history is None:
             return Ending("It was stopped before any feed was watched.", has_failed=True)
         stack.callback(announcer.stop, is_urgent=True)
-        tags = {feed.name: feed.address_tag for feed in history.feeds.all()}
-        addresses = with_own_names(addresses, tags)
-        remote = _ray_workers() if options.ray else None
-        feeds = Supervisor(addresses, options, history, Learner(history, options), remote)
+        learners = Learners(history, options)
+        learners.prepare(history, plan.feeds)
+        learners.remove_unused(history)
+        feeds = Supervisor(history, learners, _ray_workers() if options.ray else None)
         stack.callback(feeds.close)
         _serve_metrics(options, lambda: storage.is_failing, stack)
+        edits = None
+        if read_plan is not None and not options.once:
+            edits = stack.enter_context(closing(Edits(plan, read_plan, learners)))
 
-        LOG.info("abn-drift %s is watching %d feed(s).", __version__, len(addresses))
-        storage.until_done(feeds.open)
-        _loop(feeds, history, storage, options, stopping)
+        LOG.info("abn-drift %s is watching %d feed(s).", __version__, len(plan.feeds))
+        run = _Run(plan, history, feeds, announcer, storage)
+        run.loop(stopping, edits)
         are_all_read = True
         if stopping.is_set():
             LOG.info("Stopping, as a signal asked.")
         else:
             are_all_read = feeds.report_unread()
+            storage.until_done(run.remind)
         if not storage.is_failing:
             storage.until_done(feeds.clear_out)
         are_all_sent = announcer.stop(is_urgent=stopping.is_set())
-        if options.html:
-            page.write(history, options.html, options.images)
+        run.write_last_page()
         has_failed = storage.is_failing or not (are_all_read and are_all_sent)
         return Ending(summary.as_text(history), has_failed, feeds.is_fitting)
 
 
-def _open_history(state: Path, announcer: Announcer, stack: ExitStack) -> History:
-    """Hold the state folder until the stack closes, and begin to announce. After an error it is not held."""
+def _open_history(state: Path, stack: ExitStack) -> History:
+    """Hold the state folder until the stack closes. After an error it is not held."""
     with ExitStack() as opening:
         history = opening.enter_context(held_history(state))
         found = history.version
@@ -103,46 +113,96 @@ def _open_history(state: Path, announcer: Announcer, stack: ExitStack) -> Histor
         if found != VERSION:
             LOG.info("The history was migrated from version %d to %d.", found, VERSION)
         requests.remove_abandoned(history)
-        announcer.start(history)
+        history.config_problem = None
         stack.push(opening.pop_all())
     return history
 
 
-def _loop(
-    feeds: Supervisor,
-    history: History,
-    storage: StorageGuard,
-    options: Options,
-    stopping: threading.Event,
-) -> None:
-    """Give the feeds their turns, and between rounds answer requests, clear out and write the page."""
-    next_clear_out = time.monotonic() + _CLEAR_OUT_INTERVAL
-    next_page = time.monotonic() + _PAGE_INTERVAL
+class _Run:
+    """The loop of one `watch`, and what it does between the feeds' turns."""
 
-    def one_round() -> bool:
-        feeds.answer_requests()
-        return feeds.step(stopping)
+    def __init__(
+        self,
+        plan: Plan,
+        history: History,
+        feeds: Supervisor,
+        announcer: Announcer,
+        storage: StorageGuard,
+    ) -> None:
+        self._plan = plan
+        self._history = history
+        self._feeds = feeds
+        self._announcer = announcer
+        self._storage = storage
+        self._followed: Plan | None = None
+        self._page_writer = Worker("page")
+        self._page: Future[None] | None = None
 
-    while True:
-        is_busy = storage.until_done(one_round)
-        if stopping.is_set():
+    def loop(self, stopping: threading.Event, edits: Edits | None) -> None:
+        """Run rounds until `stopping` is set or, with `once`, all feeds are drained."""
+        chores = {self._feeds.clear_out: _CLEAR_OUT_INTERVAL, self._start_page: _PAGE_INTERVAL}
+        if not self._plan.options.once:  # What is yet to be read may end an incident.
+            chores[self.remind] = _REMINDING_INTERVAL
+        due = {chore: time.monotonic() + interval for chore, interval in chores.items()}
+        while True:
+            is_busy = self._storage.until_done(lambda: self._round(stopping, edits))
+            if stopping.is_set():
+                return
+            if not self._feeds.is_behind_storage:
+                self._storage.note_success()
+            for chore, interval in chores.items():
+                if time.monotonic() > due[chore]:
+                    due[chore] = time.monotonic() + interval
+                    self._storage.until_done(chore)
+            if is_busy:
+                continue
+            if self._plan.options.once and self._feeds.is_drained:
+                return
+            stopping.wait(_IDLE_WAIT)
+
+    def remind(self) -> None:
+        """Recall the incidents of which nobody has heard for a day."""
+        with self._history.transaction():
+            self._history.incidents.remind(announced_before=time.time() - _NEARLY_A_DAY)
+
+    def write_last_page(self) -> None:
+        """Write the page of `--html`, after any that is under way."""
+        self._page_writer.close()
+        if self._page is not None:
+            self._page.result()
+        options = self._plan.options
+        if options.html:
+            single_file.write(self._history, options.html, options.images)
+
+    def _round(self, stopping: threading.Event, edits: Edits | None) -> bool:
+        if edits is not None:
+            self._plan = edits.latest(self._history)
+        self._follow_plan()
+        if self._feeds.answer_requests():
+            self._followed = None
+            self._follow_plan()
+        return self._feeds.step(stopping)
+
+    def _follow_plan(self) -> None:
+        if self._followed is self._plan:
             return
-        if not feeds.is_behind_storage:
-            storage.note_success()
-        if time.monotonic() > next_clear_out:
-            next_clear_out = time.monotonic() + _CLEAR_OUT_INTERVAL
-            storage.until_done(feeds.clear_out)
-        if options.html and time.monotonic() > next_page:
-            next_page = time.monotonic() + _PAGE_INTERVAL
-            try:
-                page.write(history, options.html, options.images)
-            except OSError as error:
-                LOG.warning("The page could not be written: %s", error)
-        if is_busy:
-            continue
-        if options.once and feeds.is_drained:
-            return
-        stopping.wait(_IDLE_WAIT)
+        self._feeds.follow(self._plan)
+        options = {feed_id: feed.options for feed_id, feed in self._feeds.feeds.items()}
+        self._announcer.direct(self._history, Targets.of(self._plan), options)
+        self._followed = self._plan
+
+    def _start_page(self) -> None:
+        if self._plan.options.html and not self._page_writer.is_busy:
+            self._page = self._page_writer.submit(partial(_write_page, self._plan.options))
+
+
+def _write_page(options: Options) -> None:
+    assert options.html is not None
+    try:
+        with History(options.state) as history:
+            single_file.write(history, options.html, options.images)
+    except (OSError, HistoryUnavailable) as error:
+        LOG.warning("The page could not be written: %s", error)
 
 
 @contextmanager

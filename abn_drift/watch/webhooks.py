@@ -19,11 +19,14 @@ _CONNECT_TIMEOUT = 10.0  # Seconds.
 class Webhook:
     """The target of one `--webhook` URL. Its name outlasts a new password or query."""
 
+    takes_joint_news = False
+
     def __init__(self, url: str) -> None:
         if not url.lower().startswith(("http://", "https://")):
             raise ValueError(
                 "Expected --webhook to start with http:// or https://. Other URLs go to --notify."
             )
+        self.given_url = url
         self._url, login = split_login(url)
         user, password = user_and_password(login)
         self._auth = requests.auth.HTTPBasicAuth(user, password) if login else None

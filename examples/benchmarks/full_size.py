@@ -18,7 +18,7 @@ from timing import forward, on_fresh, race
 from abn_drift import ABNDrift, ABNDriftOnline, Video, load_detector, save_detector
 from abn_drift.networks import backends
 from abn_drift.watch.addresses import parse
-from abn_drift.watch.options import Options
+from abn_drift.watch.options import Options, Plan
 from abn_drift.watch.watcher import watch
 
 SIZE, RATE = (1920, 1080), 25
@@ -124,7 +124,7 @@ def watching(path, detector, scratch):
 
     def ours():
         options = Options(next(states), keep=1e9, fps=1, once=True, detector=detector)
-        watch(parse([str(path)], options.state), options, io.StringIO())
+        watch(Plan.of(parse([str(path)], options.state), options), io.StringIO())
 
     def theirs():
         with av.open(path) as container:

@@ -53,7 +53,7 @@ def send(feed, x, arrived=None):
 
 def stored_session(history):
     (feed,) = history.feeds.all()
-    return SessionStore(history, feed.id).read()
+    return SessionStore(history, feed).read()
 
 
 def digests(references):

@@ -5,32 +5,42 @@ import json
 import re
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import pytest
-from support.commands import incidents, is_stored
-from support.filming import free_port, listening, wait_for, webhook
-from support.histories import add_incident
+from support.commands import STORY, aged, incidents, is_stored
+from support.filming import free_port, listening, wait_for, webhook, write_days
+from support.histories import BLUR, add_incident, sql
 
-from abn_drift.store.history import HistoryUnavailable, Thumbnail
+from abn_drift.store.history import SILENT, HistoryUnavailable, Thumbnail
 from abn_drift.store.history.outbox import OutboxQueries
-from abn_drift.watch import alerts, recipients, summary
-from abn_drift.watch.alerts import Announcer, targets_of
+from abn_drift.watch import courier, recipients, summary
+from abn_drift.watch.alerts import Announcer
+from abn_drift.watch.options import Options
+from abn_drift.watch.targets import Targets, targets_of
 
 
 def news(messages):
     return [(each["type"], re.search(r"Incident (\w+)", each["message"])[1]) for each in messages]
 
 
+def announcing(history, urls=(), webhooks=()):
+    """Return an announcer that tells these URLs of every feed in the history."""
+    targets = Targets(targets_of(urls, webhooks))
+    options = Options(history.folder, keep=0, notify=tuple(urls), webhooks=tuple(webhooks))
+    announcer = Announcer(history.folder, targets, io.StringIO())
+    announcer.direct(history, targets, {feed.id: options for feed in history.feeds.all()})
+    return announcer
+
+
 @pytest.fixture
 def start(history, tmp_path, monkeypatch):
     """A function that starts an announcer for a webhook. It makes only one last try."""
-    monkeypatch.setattr(alerts, "_LAST_TRIES", 1)
+    monkeypatch.setattr(courier, "_LAST_TRIES", 1)
 
     def start_announcer(address):
         url = f"json://user:hunter2@{address}/hook"
-        announcer = Announcer(tmp_path, targets_of([url]), pictures=False, out=io.StringIO())
-        announcer.start(history)
-        return announcer
+        return announcing(history, [url])
 
     return start_announcer
 
@@ -102,8 +112,7 @@ def taking(answer):
 
 def announce(history, gate, url):
     """Announce one incident with all last tries, and return whether all recipients took it."""
-    announcer = Announcer(history.folder, targets_of([url]), pictures=False, out=io.StringIO())
-    announcer.start(history)
+    announcer = announcing(history, [url])
     add_incident(history, gate, start=10)
     return announcer.stop()
 
@@ -146,10 +155,7 @@ def test_a_history_that_cannot_record_an_announcement_does_not_repeat_it(
 
     monkeypatch.setattr(OutboxQueries, "mark_sent", fail_at_first)
     with webhook() as (address, messages):
-        announcer = Announcer(
-            history.folder, targets_of([f"json://{address}"]), False, io.StringIO()
-        )
-        announcer.start(history)
+        announcer = announcing(history, [f"json://{address}"])
         add_incident(history, gate, start=10)
         wait_for(lambda: not history.outbox.count_waiting(), seconds=20)
         announcer.stop()
@@ -159,7 +165,7 @@ def test_a_history_that_cannot_record_an_announcement_does_not_repeat_it(
 def test_what_waits_for_a_wrong_url_goes_to_the_corrected_one_alone(
     story, watch_once, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(alerts, "_LAST_TRIES", 1)
+    monkeypatch.setattr(courier, "_LAST_TRIES", 1)
     with webhook() as (first, heard_first), webhook() as (second, heard_second):
         arguments = tmp_path / "state", story.folder, "--notify", f"json://{first}", "--notify"
         done = watch_once(*arguments, f"json://127.0.0.1:{free_port()}", status=2)
@@ -199,12 +205,9 @@ def test_what_waits_for_a_typo_goes_to_the_url_from_before_it(history, gate):
 
 
 def test_a_signal_does_not_wait_for_the_whole_outbox(history, gate, monkeypatch):
-    monkeypatch.setattr(alerts, "_HURRY", 0)
+    monkeypatch.setattr(courier, "_HURRY", 0)
     with taking(lambda _: time.sleep(1) or 200) as (address, messages):
-        announcer = Announcer(
-            history.folder, targets_of([f"json://{address}"]), False, io.StringIO()
-        )
-        announcer.start(history)
+        announcer = announcing(history, [f"json://{address}"])
         with history.transaction():
             for number in range(20):
                 add_incident(history, gate, start=10, key=str(number))
@@ -239,3 +242,79 @@ def test_a_test_reaches_each_recipient_once_and_names_one_that_is_down(story, wa
     outcomes = [line.partition(": ")[2] for line in done.stdout.splitlines()]
     assert outcomes == ["It took the message."] * 2 + ["Connection refused."]
     assert not (tmp_path / "state").exists()
+
+
+class TestJointSilences:
+    @pytest.fixture
+    def cameras(self, history):
+        return [history.feeds.get_or_add(f"camera {number}") for number in range(5)]
+
+    @staticmethod
+    def silence(history, feeds, start=10):
+        description = replace(BLUR, status="unknown", cause_kind=SILENT, cause=SILENT)
+        with history.transaction():
+            for feed in feeds:
+                add_incident(history, feed, start, key=SILENT, description=description)
+
+    def test_people_get_one_message_each_way_and_a_webhook_gets_all(self, history, cameras):
+        with webhook() as (person, messages), webhook() as (program, posts):
+            announcer = announcing(history, [f"json://{person}"], [f"http://{program}"])
+            self.silence(history, cameras)
+            for count, feed in enumerate(cameras, 1):  # They come back one by one.
+                history.incidents.end(feed.id, SILENT, 100)
+                wait_for(lambda: len(posts) == 5 + count, seconds=20)  # noqa: B023
+            assert announcer.stop()
+        titles = [message["title"].partition(":")[0] for message in messages]
+        assert titles == ["5 feeds have fallen silent", "5 feeds are no longer silent"]
+        assert all(feed.name in messages[0]["message"] for feed in cameras)
+
+    def test_a_feed_that_stays_away_delays_the_others_news_only_so_long(
+        self, history, cameras, start, monkeypatch
+    ):
+        monkeypatch.setattr(courier, "_GATHERING", 0.5)
+        with webhook() as (address, messages):
+            announcer = start(address)
+            self.silence(history, cameras)
+            history.incidents.end(cameras[0].id, SILENT, 100)
+            wait_for(lambda: len(messages) == 2, seconds=20)
+            announcer.stop()
+        assert messages[1]["title"] == "camera 0: no longer silent"
+
+    def test_outages_of_different_weeks_stay_apart(self, history, cameras, start):
+        with webhook(refusals=1) as (address, messages):
+            announcer = start(address)
+            self.silence(history, cameras[:2])
+            self.silence(history, cameras[2:], start=10 * 86400)
+            wait_for(lambda: len(messages) == 2, seconds=20)
+            announcer.stop()
+        assert [message["title"][0] for message in messages] == ["2", "3"]
+
+    def test_folders_that_are_nearly_overdue_join_the_one_that_is(self, watch_once, tmp_path):
+        state, names = tmp_path / "state", ["a", "b", "c", "d"]
+        folders = [aged(write_days(tmp_path / name, STORY[:60])) for name in names]
+        watch_once(state, *folders)
+        for name, hours in zip(names, [27, 25, 24, 12]):  # Their limit is 26 hours.
+            sql(
+                state,
+                "UPDATE feeds SET arrived_at = ? WHERE name = ?",
+                time.time() - 3600 * hours,
+                name,
+            )
+        with webhook() as (address, messages):
+            watch_once(state, *folders, "--notify", f"json://{address}")
+        assert [message["title"][:7] for message in messages] == ["3 feeds"]
+
+
+def test_what_waits_for_a_feeds_old_url_goes_to_no_other_feeds_new_one(history, gate):
+    dock = history.feeds.get_or_add("dock")
+    history.outbox.set_targets(["old"], {gate.id: ["old"]})
+    add_incident(history, gate, start=10)
+    history.outbox.set_targets(["of dock"], {gate.id: [], dock.id: ["of dock"]})
+    history.outbox.set_targets(["of dock", "new"], {gate.id: ["new"], dock.id: ["of dock"]})
+    assert [len(history.outbox.waiting_for(name)) for name in ("of dock", "new")] == [0, 1]
+
+
+def test_an_alert_is_in_an_operators_words(story):
+    texts = " ".join(message["message"] for message in story.messages)
+    assert "after 3 days" in texts or "after 4 days" in texts
+    assert "ccuracy" not in texts

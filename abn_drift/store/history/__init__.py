@@ -8,36 +8,42 @@ from .blobs import DamagedState
 from .database import FILE, NEW_FILE, HistoryError, HistoryUnavailable
 from .history import History
 from .records import (
+    ACCEPT,
     BROKEN,
     ENDED,
     OPENED,
     PRINTED,
+    REMINDER,
     SILENT,
     UNLEARNT,
-    AcceptRequest,
     Announcement,
+    Box,
     FeedRecord,
     FileRecord,
     Incident,
     IncidentDescription,
     Reading,
+    Request,
+    Stretch,
     Thumbnail,
     TrainingFrame,
 )
 from .tables import VERSION
 
 __all__ = [
+    "ACCEPT",
     "BROKEN",
     "ENDED",
     "FILE",
     "NEW_FILE",
     "OPENED",
     "PRINTED",
+    "REMINDER",
     "SILENT",
     "UNLEARNT",
     "VERSION",
-    "AcceptRequest",
     "Announcement",
+    "Box",
     "DamagedState",
     "FeedRecord",
     "FileRecord",
@@ -47,6 +53,8 @@ __all__ = [
     "Incident",
     "IncidentDescription",
     "Reading",
+    "Request",
+    "Stretch",
     "Thumbnail",
     "TrainingFrame",
 ]

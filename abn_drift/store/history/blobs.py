@@ -34,9 +34,14 @@ class BlobQueries(Queries):
         """Remove a blob."""
         self._db.execute("DELETE FROM blobs WHERE feed = ? AND name = ?", feed, name)
 
-    def any_named(self, *names: str) -> bool:
-        """Return whether any feed has a blob with one of these names."""
-        return any(self._db.value("SELECT 1 FROM blobs WHERE name = ?", name) for name in names)
+    def has(self, feed: int, name: str) -> bool:
+        """Return whether a feed has a blob of this name."""
+        return bool(self._db.value("SELECT 1 FROM blobs WHERE feed = ? AND name = ?", feed, name))
+
+    def clear(self, feed: int) -> None:
+        """Remove all of a feed's blobs and frames."""
+        self._db.execute("DELETE FROM blobs WHERE feed = ?", feed)
+        self._db.execute("DELETE FROM lane_frames WHERE feed = ?", feed)
 
     def put_frame(self, feed: int, lane: str, clock: float, data: bytes) -> None:
         """Store the packed signals of a frame in one of a feed's lanes."""
@@ -65,6 +70,6 @@ def _checked(row: sqlite3.Row) -> bytes:
     if row["checksum"] not in (None, checksum_of(row["data"])):
         raise DamagedState(
             "Expected what was learnt of this feed to match its checksum, but it is damaged. Restore the "
-            "state folder from a backup, or learn the feed again under a new name, as NAME=SOURCE."
+            "state folder from a backup, or learn the feed again, with abn-drift feeds DIR relearn NAME."
         )
     return row["data"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -55,6 +55,19 @@ class Database:
         finally:
             self._connection.rollback()
 
+    def copy_to(self, path: Path) -> None:
+        """Write the database, as it stands at one moment, to another file."""
+        with closing(sqlite3.connect(path)) as copy:
+            self._connection.backup(copy)
+
+    def setting(self, key: str) -> str | None:
+        """Return a value of the table "settings", or None if it has none of this key."""
+        return self.value("SELECT value FROM settings WHERE key = ?", key)
+
+    def set_setting(self, key: str, value: str | None) -> None:
+        """Store a value in that table."""
+        self.put("settings", {"key": key, "value": value})
+
     def execute(self, sql: str, *values: Any) -> sqlite3.Cursor:
         """Run one statement, with `values` in the places of its question marks."""
         return self._connection.execute(sql, values)
@@ -79,11 +92,12 @@ class Database:
         """Return the first of `records`, or None if there is none."""
         return next(iter(self.records(kind, sql, *values)), None)
 
-    def put(self, table: str, row: dict[str, Any]) -> None:
-        """Insert a row, given by column, in place of any that has the same unique key."""
+    def put(self, table: str, row: dict[str, Any]) -> int:
+        """Insert a row, given by column, in place of any that has the same unique key. Return its rowid."""
         columns = ", ".join(row)
         places = ", ".join("?" for _ in row)
-        self.execute(f"REPLACE INTO {table} ({columns}) VALUES ({places})", *row.values())
+        cursor = self.execute(f"REPLACE INTO {table} ({columns}) VALUES ({places})", *row.values())
+        return cursor.lastrowid or 0
 
     def update(self, table: str, row_id: int | str, changes: dict[str, Any]) -> None:
         """Set some columns of the row that has this `id`."""

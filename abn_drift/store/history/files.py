@@ -73,6 +73,20 @@ class FileQueries(Queries):
         query = "SELECT * FROM files WHERE feed = ? ORDER BY name LIMIT ?"
         return self._db.records(FileRecord, query, feed, limit)
 
+    def at_hand(self, feed: int, since: float, until: float) -> list[FileRecord]:
+        """Return the files that have been read and are still there, in order of time.
+
+        They are the images between two feed times, and the videos that begin before the second.
+        """
+        return self._db.records(
+            FileRecord,
+            "SELECT * FROM files WHERE feed = ? AND time <= ? AND (is_done AND time >= ? OR offset >= 0) "
+            "AND problem IS NULL AND missing_since IS NULL ORDER BY time, rowid",
+            feed,
+            until,
+            since,
+        )
+
     def present_names(self, feed: int) -> list[bytes]:
         """Return the names of the files that have been read, and are not known to be missing."""
         return self._db.column(

@@ -16,10 +16,12 @@ from .database import FILE, NEW_FILE, Database
 from .feeds import FeedQueries
 from .files import FileQueries
 from .incidents import IncidentQueries
+from .networks import NetworkQueries
 from .outbox import OutboxQueries
 from .pictures import ThumbnailQueries, TrainingFrameQueries
 from .readings import ReadingQueries
 from .requests import RequestQueries
+from .stretches import StretchQueries
 from .tables import TABLES, VERSION
 
 
@@ -41,7 +43,8 @@ class History:
     Attributes
     ----------
     folder : Path
-    feeds, files, training_frames, thumbnails, blobs, readings, incidents, outbox, requests
+    feeds, networks, files, training_frames, thumbnails, blobs, readings, stretches, incidents, outbox,
+    requests
         The named queries on each subject.
     """
 
@@ -57,11 +60,13 @@ class History:
             self._db.close()
             raise
         self.feeds = FeedQueries(self._db)
+        self.networks = NetworkQueries(self._db)
         self.files = FileQueries(self._db)
         self.training_frames = TrainingFrameQueries(self._db)
         self.thumbnails = ThumbnailQueries(self._db)
         self.blobs = BlobQueries(self._db)
         self.readings = ReadingQueries(self._db)
+        self.stretches = StretchQueries(self._db)
         self.outbox = OutboxQueries(self._db)
         self.incidents = IncidentQueries(self._db, self.outbox)
         self.requests = RequestQueries(self._db)
@@ -108,7 +113,12 @@ class History:
             self._require_known_version()
             if self.version == 1:
                 version_1.migrate(self._db)
-            self._set("written_by", __version__)
+            self._db.set_setting("written_by", __version__)
+
+    def copy_to(self, folder: Path) -> None:
+        """Write the history, as it stands at one moment, to a folder that has none."""
+        (folder / FILE).touch(PRIVATE_FILE)
+        self._db.copy_to(folder / FILE)
 
     @property
     def version(self) -> int:
@@ -118,16 +128,16 @@ class History:
     @property
     def written_by(self) -> str | None:
         """The version of abn-drift that last held the state folder. A history of version 1 has none."""
-        return self._get("written_by")
+        return self._db.setting("written_by")
 
     @property
-    def network_option(self) -> str | None:
-        """The option that gave the state folder its network: "--model NAME", "--detector" or None."""
-        return self._get("network")
+    def config_problem(self) -> str | None:
+        """Why the running `watch` has not taken up the last edit of its config, if it has not."""
+        return self._db.setting("config problem")
 
-    @network_option.setter
-    def network_option(self, option: str | None) -> None:
-        self._set("network", option)
+    @config_problem.setter
+    def config_problem(self, problem: str | None) -> None:
+        self._db.set_setting("config problem", problem)
 
     def _connect(self, patience: float) -> Database:
         try:
@@ -174,12 +184,6 @@ class History:
         if found < 1:
             raise ValueError(f"{mismatch} Choose another folder.")
 
-    def _get(self, key: str) -> str | None:
-        return self._db.value("SELECT value FROM settings WHERE key = ?", key)
-
-    def _set(self, key: str, value: str | None) -> None:
-        self._db.put("settings", {"key": key, "value": value})
-
 
 def _create(path: Path) -> None:
     """Make an empty history that only its owner may read. It gets its name once it is whole."""
@@ -189,7 +193,7 @@ def _create(path: Path) -> None:
     new.touch(PRIVATE_FILE)
     with closing(Database(new, patience=0)) as database:
         database.execute_script(f"BEGIN; {TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
-        database.put("settings", {"key": "written_by", "value": __version__})
+        database.set_setting("written_by", __version__)
         database.execute("PRAGMA journal_mode = WAL")  # Readers then never hold up the writer.
     new.replace(path)
     sync(path.parent)

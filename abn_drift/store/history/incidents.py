@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from typing import Any
 
 from .database import Database, Queries
 from .outbox import OutboxQueries
-from .records import ENDED, OPENED, FeedRecord, Incident, IncidentDescription
+from .records import ENDED, OPENED, REMINDER, FeedRecord, Incident, IncidentDescription
 
 _ID_LENGTH = 10  # Hexadecimal digits.
 
 
 class IncidentQueries(Queries):
-    """The incidents of all feeds. Opening or ending one also puts its announcements in the outbox."""
+    """The incidents of all feeds. Opening or ending one also puts its announcements in the outbox.
+
+    An incident that is *held* has yet to last for as long as its feed asks. It is neither listed nor
+    announced, and if it ends meanwhile it leaves no trace.
+    """
 
     def __init__(self, database: Database, outbox: OutboxQueries) -> None:
         super().__init__(database)
@@ -27,6 +32,7 @@ class IncidentQueries(Queries):
         *,
         start: float,
         noticed: float,
+        is_held: bool = False,
     ) -> str:
         """Open an incident, and return its id. A replay of the same images gives it the same id.
 
@@ -42,34 +48,80 @@ class IncidentQueries(Queries):
         description : IncidentDescription
         start, noticed : float
             Feed times.
+        is_held : bool, default=False
         """
         incident = self.open_id(feed.id, key)
         if incident is not None:
             self._db.update("incidents", incident, vars(description))
             return incident
-        feed.incidents += 1
-        origin = f"{feed.name} {feed.incidents} {start}"
-        incident = hashlib.sha256(origin.encode()).hexdigest()[:_ID_LENGTH]
+        incident = self._new_id(f"{feed.name} {feed.incidents + 1} {start}")
         row = {"id": incident, "feed": feed.id, "key": key, "start": start, "noticed": noticed}
-        self._db.put("incidents", {**row, **vars(description)})
-        self._outbox.add(incident, OPENED)
+        self._db.put("incidents", {**row, **vars(description), "is_held": True})
+        if not is_held:
+            self._publish(feed, incident, noticed)
         return incident
 
-    def end(self, feed: int, key: str, time: float, accepted: bool = False) -> None:
+    def release(self, feed: FeedRecord, began_by: float, now: float) -> None:
+        """Stop holding the incidents that began by a feed time. They count as noticed `now`."""
+        query = "SELECT id FROM incidents WHERE feed = ? AND end IS NULL AND is_held AND start <= ?"
+        for incident in self._db.column(query, feed.id, began_by):
+            self._publish(feed, incident, now)
+
+    def end(
+        self,
+        feed: int,
+        key: str,
+        time: float,
+        *,
+        accepted: bool = False,
+        view: int | None = None,
+        is_relearnt: bool = False,
+    ) -> None:
         """End the open incident with this key, if there is one, at a feed time.
 
-        It never ends before it was noticed, though the frames may show later that it was over by then.
+        It never ends before it was noticed, though the frames may show later that it was over by then. The
+        keywords are those of `Incident`.
         """
         incident = self.open_id(feed, key)
         if incident is None:
             return
+        if self._db.value("SELECT is_held FROM incidents WHERE id = ?", incident):
+            self._remove(feed, incident)
+            return
         self._db.execute(
-            "UPDATE incidents SET end = max(start, noticed, ?), accepted = ? WHERE id = ?",
-            time,
-            accepted,
-            incident,
+            "UPDATE incidents SET end = max(start, noticed, ?) WHERE id = ?", time, incident
         )
+        how = {"accepted": accepted, "view": view, "is_relearnt": is_relearnt}
+        self._db.update("incidents", incident, how)
         self._outbox.add(incident, ENDED)
+
+    def reopen(self, incident: str) -> None:
+        """Open an incident again whose view is no longer accepted, and announce it anew."""
+        self._outbox.discard(incident)
+        self._db.update("incidents", incident, {"end": None, "accepted": False, "view": None})
+        self._announce(incident, OPENED)
+
+    def forget_views(self, feed: int, first: int = 0) -> None:
+        """Record that a feed no longer has the accepted views from this number on."""
+        self._db.execute(
+            "UPDATE incidents SET view = NULL WHERE feed = ? AND view >= ?", feed, first
+        )
+
+    def acknowledge(self, incident: str) -> None:
+        """Record that an incident needs no reminders."""
+        self._db.update("incidents", incident, {"is_acknowledged": True})
+
+    def remind(self, announced_before: float) -> None:
+        """Recall the watched feeds' incidents that need it, and were last announced before a Unix time."""
+        # Version 1 kept no such time, so the wait of its incidents begins now.
+        self._db.execute(
+            "UPDATE incidents SET announced_at = ? WHERE end IS NULL AND announced_at IS NULL",
+            time.time(),
+        )
+        due = self._listed("end IS NULL AND is_watched AND announced_at < ?", announced_before)
+        for incident in due:
+            if incident.needs_reminders:
+                self._announce(incident.id, REMINDER)
 
     def forget(self, feed: int, ended_before: float) -> None:
         """Remove old incidents and their thumbnails, once all present targets have heard of them."""
@@ -77,11 +129,8 @@ class IncidentQueries(Queries):
             "SELECT id FROM incidents WHERE feed = ? AND end < ?", feed, ended_before
         )
         for incident in old:
-            if self._outbox.is_waiting(incident):
-                continue
-            self._outbox.discard(incident)
-            self._db.execute("DELETE FROM thumbnails WHERE feed = ? AND owner = ?", feed, incident)
-            self._db.execute("DELETE FROM incidents WHERE id = ?", incident)
+            if not self._outbox.is_waiting(incident):
+                self._remove(feed, incident)
 
     def open_id(self, feed: int, key: str) -> str | None:
         """Return the id of the feed's open incident with this key, or None."""
@@ -90,25 +139,30 @@ class IncidentQueries(Queries):
         )
 
     def get(self, incident: str) -> Incident:
-        """Return the incident that has this id."""
-        return self._select("WHERE incidents.id = ?", incident)[0]
+        """Return the incident that has this id, or raise a `LookupError`."""
+        return self._select("incidents.id = ?", incident)[0]
 
     def all(self) -> list[Incident]:
         """Return the incidents of all feeds, in order of their start."""
-        return self._select("")
+        return self._listed("1")
 
-    def of_feed(self, feed: int) -> list[Incident]:
+    def of_feed(self, feed: int, with_held: bool = False) -> list[Incident]:
         """Return a feed's incidents, in order of their start."""
-        return self._select("WHERE feed = ?", feed)
+        return self._select("feed = ?", feed) if with_held else self._listed("feed = ?", feed)
 
-    def open_keys(self, feed: int) -> list[str]:
-        """Return the keys of a feed's open incidents."""
-        return self._db.column("SELECT key FROM incidents WHERE feed = ? AND end IS NULL", feed)
+    def still_open(self, feed: int) -> list[Incident]:
+        """Return a feed's open incidents, in order of their start."""
+        return self._listed("feed = ? AND end IS NULL", feed)
+
+    def open_with_key(self, key: str) -> list[Incident]:
+        """Return the watched feeds' open incidents that have this key."""
+        return self._listed("end IS NULL AND is_watched AND key = ?", key)
 
     def newest_ids(self, limit: int) -> list[str]:
         """Return the ids of at most `limit` incidents: the open ones first, and then the latest."""
         return self._db.column(
-            "SELECT id FROM incidents ORDER BY end IS NOT NULL, start DESC LIMIT ?", limit
+            "SELECT id FROM incidents WHERE NOT is_held ORDER BY end IS NOT NULL, start DESC LIMIT ?",
+            limit,
         )
 
     def count_lasting(
@@ -125,10 +179,33 @@ class IncidentQueries(Queries):
             longest,
         )
 
+    def _new_id(self, origin: str) -> str:
+        """A feed that has been renamed may hold the id already, if another now replays its images."""
+        incident = hashlib.sha256(origin.encode()).hexdigest()[:_ID_LENGTH]
+        is_taken = self._db.value("SELECT 1 FROM incidents WHERE id = ?", incident)
+        return self._new_id(incident) if is_taken else incident
+
+    def _publish(self, feed: FeedRecord, incident: str, noticed: float) -> None:
+        feed.incidents += 1
+        self._db.update("incidents", incident, {"is_held": False, "noticed": noticed})
+        self._announce(incident, OPENED)
+
+    def _announce(self, incident: str, event: str) -> None:
+        self._db.update("incidents", incident, {"announced_at": time.time()})
+        self._outbox.add(incident, event)
+
+    def _remove(self, feed: int, incident: str) -> None:
+        self._outbox.discard(incident)
+        self._db.execute("DELETE FROM thumbnails WHERE feed = ? AND owner = ?", feed, incident)
+        self._db.execute("DELETE FROM incidents WHERE id = ?", incident)
+
+    def _listed(self, where: str, *values: Any) -> list[Incident]:
+        return self._select(f"NOT is_held AND {where}", *values)
+
     def _select(self, where: str, *values: Any) -> list[Incident]:
         return self._db.records(
             Incident,
             "SELECT incidents.*, feeds.name AS feed_name FROM incidents JOIN feeds ON feed = feeds.id "
-            f"{where} ORDER BY start, incidents.rowid",
+            f"WHERE {where} ORDER BY start, incidents.rowid",
             *values,
         )

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 
 from .database import Queries
-from .records import PRINTED, Announcement
+from .records import PRINTED, REMINDER, Announcement
 
 _TARGETS = "SELECT value FROM settings WHERE key LIKE 'target %'"
 _NEVER = "9e999"  # Infinity, as SQLite writes it.
 _TO_BE_SENT = f"target IN ({_TARGETS}) AND due < {_NEVER}"
+# SQLite gives a removed row's number to the next, so a sender checks that the row is still its own.
+_SAME_ROW = "rowid = ? AND incident = ? AND event = ? AND target = ?"
 
 
 class OutboxQueries(Queries):
@@ -23,11 +26,21 @@ class OutboxQueries(Queries):
         """Return the names of those who are told of incidents. The names hold no password."""
         return self._db.column(_TARGETS)
 
-    def set_targets(self, names: Sequence[str]) -> None:
+    def set_targets(
+        self, names: Sequence[str], by_feed: Mapping[int, Sequence[str]] | None = None
+    ) -> None:
         """Replace the targets, and let every announcement be tried again at once.
 
-        What waits for a target that has gone passes to those that the last recipients did not include,
-        since its address may have been corrected. If there are none, it stays.
+        What waits for a target that has gone passes to those of its feed that the last recipients did not
+        include, since its address may have been corrected. If there are none, it stays.
+
+        Parameters
+        ----------
+        names : sequence of str
+            All the targets.
+        by_feed : mapping, optional
+            Those that are told of each feed, by its id. Of a feed that it lacks, only `PRINTED` is.
+            By default all are told of every feed.
         """
         if set(self.targets()) - {PRINTED}:
             self._db.execute("DELETE FROM settings WHERE key LIKE 'earlier target %'")
@@ -37,16 +50,23 @@ class OutboxQueries(Queries):
         earlier = self._db.column("SELECT value FROM settings WHERE key LIKE 'earlier target %'")
         self._db.execute("DELETE FROM settings WHERE key LIKE 'target %'")
         for place, name in enumerate(names):
-            self._db.put("settings", {"key": f"target {place}", "value": name})
+            self._db.set_setting(f"target {place}", name)
+        self._db.set_setting("routes", None if by_feed is None else json.dumps(dict(by_feed)))
         new = [name for name in names if name not in (*earlier, PRINTED)]
         if new:
             self._pass_on_to(new)
         self._db.execute(f"UPDATE announcements SET due = 0 WHERE due < {_NEVER}")
 
     def add(self, incident: str, event: str) -> None:
-        """Add an announcement of an incident's event for each target."""
-        for target in self.targets():
-            self._db.put("announcements", {"incident": incident, "event": event, "target": target})
+        """Add an announcement of an incident's event for each target of its feed.
+
+        A target that has yet to take earlier news of the incident gets no reminder.
+        """
+        query = f"SELECT target FROM announcements WHERE incident = ? AND due < {_NEVER}"
+        behind = self._db.column(query, incident) if event == REMINDER else []
+        for target in self._targets_of(incident):
+            if target not in behind:
+                self._put(incident, event, target)
 
     def waiting_for(self, target: str) -> list[Announcement]:
         """Return the announcements that wait for a target, the oldest first."""
@@ -67,15 +87,15 @@ class OutboxQueries(Queries):
 
     def mark_sent(self, announcement: Announcement) -> None:
         """Remove an announcement that its target has taken."""
-        self._db.execute("DELETE FROM announcements WHERE rowid = ?", announcement.id)
+        self._db.execute(f"DELETE FROM announcements WHERE {_SAME_ROW}", *_row_of(announcement))
 
     def mark_failed(self, announcement: Announcement, due: float, reason: str) -> None:
         """Count a failed attempt, and set the Unix time of the next, which may be infinite."""
         self._db.execute(
-            "UPDATE announcements SET attempts = attempts + 1, due = ?, reason = ? WHERE rowid = ?",
+            f"UPDATE announcements SET attempts = attempts + 1, due = ?, reason = ? WHERE {_SAME_ROW}",
             due,
             reason,
-            announcement.id,
+            *_row_of(announcement),
         )
 
     def is_waiting(self, incident: str) -> bool:
@@ -92,9 +112,25 @@ class OutboxQueries(Queries):
         news = self._db.execute(
             f"SELECT incident, event {orphaned} GROUP BY incident, event ORDER BY min(rowid)"
         ).fetchall()
-        self._db.execute(f"DELETE {orphaned}")
         for incident, event in news:
-            for name in names:
-                self._db.put(
-                    "announcements", {"incident": incident, "event": event, "target": name}
+            heirs = [name for name in self._targets_of(incident) if name in names]
+            if heirs:
+                self._db.execute(
+                    f"DELETE {orphaned} AND incident = ? AND event = ?", incident, event
                 )
+            for name in heirs:
+                self._put(incident, event, name)
+
+    def _targets_of(self, incident: str) -> list[str]:
+        routes = self._db.setting("routes")
+        if routes is None:
+            return self.targets()
+        feed = self._db.value("SELECT feed FROM incidents WHERE id = ?", incident)
+        return json.loads(routes).get(str(feed), [PRINTED])
+
+    def _put(self, incident: str, event: str, target: str) -> None:
+        self._db.put("announcements", {"incident": incident, "event": event, "target": target})
+
+
+def _row_of(announcement: Announcement) -> tuple[int, str, str, str]:
+    return announcement.id, announcement.incident, announcement.event, announcement.target

@@ -46,6 +46,26 @@ class ThumbnailQueries(Queries):
         )
         return min(set(range(n_slots)) - set(slots), default=slots[0] if slots else 0)
 
+    def times(self, feed: int, owner: str) -> dict[int, float]:
+        """Return the feed time of each of an owner's thumbnails, by its slot."""
+        query = "SELECT slot, time FROM thumbnails WHERE feed = ? AND owner = ?"
+        return dict(self._db.execute(query, feed, owner).fetchall())
+
+    def get(self, feed: int, owner: str, slot: int) -> Thumbnail | None:
+        """Return the thumbnail in a slot, or None if that is empty."""
+        query = "SELECT * FROM thumbnails WHERE feed = ? AND owner = ? AND slot = ?"
+        return self._db.record(Thumbnail, query, feed, owner, slot)
+
+    def keep_last(self, feed: int, owner: str, count: int) -> None:
+        """Remove all of a series' thumbnails but the `count` that were added last."""
+        self._db.execute(
+            "DELETE FROM thumbnails WHERE rowid IN (SELECT rowid FROM thumbnails "
+            "WHERE feed = ? AND owner = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+            feed,
+            owner,
+            count,
+        )
+
     def of_owner(self, feed: int, owner: str) -> list[Thumbnail]:
         """Return the thumbnails of an incident or of a series, in the order of their slots."""
         return self._db.records(

@@ -19,6 +19,19 @@ class ReadingQueries(Queries):
             Reading, "SELECT * FROM readings WHERE feed = ? ORDER BY time, name", feed
         )
 
+    def averaged(self, feed: int, since: float, step: float) -> list[Reading]:
+        """Return a feed's readings from a feed time on, with those of each `step` seconds as their mean."""
+        return self._db.records(
+            Reading,
+            "SELECT feed, avg(time) AS time, name, avg(value) AS value, avg(low) AS low, avg(high) AS high "
+            "FROM readings WHERE feed = ? AND time >= ? AND value IS NOT NULL "
+            "GROUP BY CAST((readings.time - ?) / ? AS INTEGER), name",
+            feed,
+            since,
+            since,
+            step,
+        )
+
     def latest(self, feed: int) -> list[Reading]:
         """Return the readings of a feed's last period."""
         query = "SELECT * FROM readings WHERE feed = ? AND time = ?"

@@ -6,8 +6,12 @@ gives it. *Unix time* is this machine's `time.time()`. A field called `feed` hol
 
 from __future__ import annotations
 
+import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+
+Box = tuple[float, float, float, float]  # Left, top, right and bottom, as fractions of the frame.
 
 SILENT = "silent"  # The key and the cause of the incident of a feed that sends nothing.
 BROKEN = "error"  # The key of the incident of a feed whose steps keep failing, and its cause.
@@ -15,6 +19,8 @@ UNLEARNT = "unlearnt"  # The key of the incident of a feed whose frames could no
 PRINTED = "stdout"  # The target of the announcements that `watch` prints.
 OPENED = "opened"  # The event of an announcement that an incident has opened.
 ENDED = "ended"  # The event of an announcement that an incident has ended.
+REMINDER = "reminder"  # The event of an announcement that an incident is still open.
+ACCEPT = "accept"  # The action of a request that names none.
 
 
 @dataclass
@@ -38,7 +44,7 @@ class FeedRecord:
         How many images were ever taken, frames dropped and incidents opened.
     first_time : float or None
         The feed time from which the span of learning counts: that of the first image, moved on by
-        any outage while the feed was being learnt.
+        any outage while the feed was being learnt. It starts afresh when the feed is learnt again.
     learnt_until : float or None
         The feed time of the last image that was learnt. It is None while the feed is being learnt.
     last_time : float or None
@@ -63,6 +69,20 @@ class FeedRecord:
         Tells its URL from others that give the same name. See `watch.addresses.Address`.
     has_video_snapshots : bool
         Whether its snapshots are decoded as video, because it has learnt them so.
+    given_name : str or None
+        The name under which `watch` is given the feed's source, if the feed has since been renamed.
+    timezone : str or None
+        The zone of the camera's clock, if that is stated.
+    network : int
+        The number of its network among those of the state folder.
+    ignored : str
+        The `ignored_areas`, as JSON.
+    accepted_views : int
+        How many views have been accepted since it was learnt.
+    images_before_learning : int
+        How many of its `images` are no part of its latest learning.
+    chosen_since, chosen_until : float or None
+        The feed times between which it is being learnt again, as far as they were chosen.
     """
 
     id: int
@@ -87,6 +107,24 @@ class FeedRecord:
     learnt_span: str | None
     address_tag: str | None
     has_video_snapshots: bool
+    given_name: str | None
+    timezone: str | None
+    network: int
+    ignored: str
+    accepted_views: int
+    images_before_learning: int
+    chosen_since: float | None
+    chosen_until: float | None
+
+    @property
+    def ignored_areas(self) -> tuple[Box, ...]:
+        """The parts of the frame that the feed is learnt and tested without."""
+        return tuple(map(tuple, json.loads(self.ignored)))  # type: ignore[arg-type]
+
+    @property
+    def images_of_learning(self) -> int:
+        """While the feed is being learnt, how many images that has taken in so far."""
+        return self.images - self.images_before_learning
 
 
 @dataclass(frozen=True)
@@ -171,8 +209,24 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Stretch:
+    """The feed times between which a feed's images kept coming, and what was done with them.
+
+    Its `state` is "learning", "tested" or "untested".
+    """
+
+    feed: int
+    start: float
+    end: float
+    state: str
+
+
+@dataclass(frozen=True)
 class IncidentDescription:
-    """What the user is told of an incident. The fields are those of `abn-drift history --json`."""
+    """What the user is told of an incident. The fields are those of `abn-drift history --json`.
+
+    `marks` says what to show on its pictures. It is the JSON of a `recording.marks.Marks`.
+    """
 
     status: str
     cause_kind: str
@@ -180,6 +234,7 @@ class IncidentDescription:
     action: str
     harm: str
     harm_level: str
+    marks: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -200,6 +255,13 @@ class Incident(IncidentDescription):
         The feed time at which it ended. It is None while the incident is open.
     accepted : bool
         Whether it ended because the user accepted the view.
+    view : int or None
+        The number of the view that was then accepted, from 1, or 0 for one that took the place of what the
+        feed was learning. It is None once the feed has been learnt again.
+    is_relearnt : bool
+        Whether it ended because the feed is learnt again.
+    is_acknowledged : bool
+        Whether the user has said that no reminders are needed.
     """
 
     id: str
@@ -210,6 +272,19 @@ class Incident(IncidentDescription):
     noticed: float
     end: float | None
     accepted: bool
+    view: int | None
+    is_relearnt: bool
+    is_acknowledged: bool
+
+    @property
+    def is_of_picture(self) -> bool:
+        """Whether the feed's session opened it, for what the images show."""
+        return self.key.isdecimal()
+
+    @property
+    def needs_reminders(self) -> bool:
+        """Whether it is recalled once a day. A change that is no fault can wait."""
+        return self.end is None and self.status != "changed" and not self.is_acknowledged
 
 
 @dataclass(frozen=True)
@@ -222,7 +297,7 @@ class Announcement:
     incident : str
         The incident's id.
     event : str
-        `OPENED` or `ENDED`.
+        `OPENED`, `REMINDER` or `ENDED`.
     target : str
         `PRINTED`, or a name for a `--notify` URL that holds no password.
     attempts : int
@@ -249,13 +324,20 @@ class Announcement:
 
 
 @dataclass(frozen=True)
-class AcceptRequest:
-    """A request to accept a feed's present view.
+class Request:
+    """A request for an `action` on a feed, such as `ACCEPT`, with its `arguments` as JSON.
 
     Its `answer` is None while it waits. If it `is_refused`, the answer says why.
     """
 
     id: int
     feed: int
+    action: str
+    arguments: str
     answer: str | None
     is_refused: bool
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The arguments, by name."""
+        return json.loads(self.arguments)

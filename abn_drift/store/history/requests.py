@@ -1,30 +1,34 @@
-"""The queries by which `abn-drift accept` talks to a running `watch`."""
+"""The queries by which a command or the page talks to a running `watch`."""
 
 from __future__ import annotations
 
+import json
+from typing import Any
+
 from .database import Queries
-from .records import AcceptRequest
+from .records import ACCEPT, Request
 
 
 class RequestQueries(Queries):
-    """Requests to accept a feed's view, and their answers.
+    """Requests to change a feed, and their answers.
 
-    The table is the same in every version of the history, so a `watch` of an earlier release answers too.
+    A request to accept fills only the columns that version 1 has, so a `watch` of that release answers too.
     """
 
-    def add(self, feed: int, asked: float) -> int:
+    def add(self, feed: int, asked: float, action: str = ACCEPT, **arguments: Any) -> int:
         """Add a request that was made at a Unix time, and return its id."""
-        cursor = self._db.execute("INSERT INTO requests (feed, asked) VALUES (?, ?)", feed, asked)
-        assert cursor.lastrowid is not None
-        return cursor.lastrowid
+        row: dict[str, Any] = {"feed": feed, "asked": asked}
+        if action != ACCEPT:
+            row |= {"action": action, "arguments": json.dumps(arguments)}
+        return self._db.put("requests", row)
 
-    def get(self, request: int) -> AcceptRequest | None:
+    def get(self, request: int) -> Request | None:
         """Return the request that has this id, or None if it has been removed."""
-        return self._db.record(AcceptRequest, "SELECT * FROM requests WHERE id = ?", request)
+        return self._db.record(Request, "SELECT * FROM requests WHERE id = ?", request)
 
-    def unanswered(self) -> list[AcceptRequest]:
+    def unanswered(self) -> list[Request]:
         """Return the requests that wait for an answer."""
-        return self._db.records(AcceptRequest, "SELECT * FROM requests WHERE answer IS NULL")
+        return self._db.records(Request, "SELECT * FROM requests WHERE answer IS NULL")
 
     def answer(self, request: int, answer: str, is_refused: bool) -> None:
         """Store the answer to a request."""

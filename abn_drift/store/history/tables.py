@@ -11,6 +11,9 @@ NEW_TABLES = (
     "    feed INTEGER, time REAL, name TEXT, value REAL, low REAL, high REAL,\n"
     "    PRIMARY KEY (feed, time, name)\n"
     ") WITHOUT ROWID",
+    "CREATE TABLE stretches (feed INTEGER, start REAL, end REAL, state TEXT)",
+    "CREATE INDEX stretches_of_feed ON stretches (feed)",
+    "CREATE INDEX still_open ON incidents (feed) WHERE end IS NULL",
     "CREATE INDEX same_content ON files (feed, checksum, time)",
 )
 
@@ -39,7 +42,15 @@ CREATE TABLE feeds (
     left_out TEXT,
     learnt_span TEXT,
     address_tag TEXT,
-    has_video_snapshots INTEGER DEFAULT 0
+    has_video_snapshots INTEGER DEFAULT 0,
+    given_name TEXT,
+    timezone TEXT,
+    network INTEGER DEFAULT 0,
+    ignored TEXT DEFAULT '[]',
+    accepted_views INTEGER DEFAULT 0,
+    images_before_learning INTEGER DEFAULT 0,
+    chosen_since REAL,
+    chosen_until REAL
 );
 
 CREATE TABLE files (
@@ -84,7 +95,13 @@ CREATE TABLE incidents (
     action TEXT,
     harm TEXT,
     harm_level TEXT,
-    accepted INTEGER DEFAULT 0
+    accepted INTEGER DEFAULT 0,
+    marks TEXT,
+    view INTEGER,
+    is_relearnt INTEGER DEFAULT 0,
+    is_held INTEGER DEFAULT 0,
+    is_acknowledged INTEGER DEFAULT 0,
+    announced_at REAL
 );
 CREATE INDEX of_feed ON incidents (feed, start);
 
@@ -94,6 +111,7 @@ CREATE TABLE announcements (
 );
 
 CREATE TABLE requests (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, feed INTEGER, asked REAL, answer TEXT, is_refused INTEGER
+    id INTEGER PRIMARY KEY AUTOINCREMENT, feed INTEGER, asked REAL, answer TEXT, is_refused INTEGER,
+    action TEXT DEFAULT 'accept', arguments TEXT DEFAULT '{}'
 );
 """ + "".join(f"{statement};" for statement in NEW_TABLES)

@@ -34,7 +34,24 @@ _ADDED_COLUMNS = {
         "learnt_span": ("TEXT", "NULL"),
         "address_tag": ("TEXT", "NULL"),
         "has_video_snapshots": ("INTEGER", "0"),
+        "given_name": ("TEXT", "NULL"),
+        "timezone": ("TEXT", "NULL"),
+        "network": ("INTEGER", "0"),
+        "ignored": ("TEXT", "'[]'"),
+        "accepted_views": ("INTEGER", "0"),
+        "images_before_learning": ("INTEGER", "0"),
+        "chosen_since": ("REAL", "NULL"),
+        "chosen_until": ("REAL", "NULL"),
     },
+    "incidents": {
+        "marks": ("TEXT", "NULL"),
+        "view": ("INTEGER", "NULL"),
+        "is_relearnt": ("INTEGER", "0"),
+        "is_held": ("INTEGER", "0"),
+        "is_acknowledged": ("INTEGER", "0"),
+        "announced_at": ("REAL", "NULL"),
+    },
+    "requests": {"action": ("TEXT", "'accept'"), "arguments": ("TEXT", "'{}'")},
     "files": {
         "digest": ("INTEGER", "NULL"),
         "is_dated": ("INTEGER", "1"),
@@ -90,3 +107,4 @@ def show_as_version_2(database: Database) -> None:
         name = _NEW_TABLE_NAMES.get(table, table)
         database.execute(f"CREATE TEMP VIEW {name} AS SELECT {columns} FROM main.{table}")
     database.execute("CREATE TEMP TABLE readings (feed, time, name, value, low, high)")
+    database.execute("CREATE TEMP TABLE stretches (feed, start, end, state)")

@@ -1,0 +1,246 @@
+"""Sending one target the announcements that wait in the history's outbox, until it has taken each."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ..store.history import ENDED, SILENT, Announcement, History, HistoryUnavailable, Incident
+from .log import LOG
+from .messages import Failure, Message, Target
+from .news import are_joint_silences, message_of
+from .targets import send
+from .thumbnails import WHEN_NOTICED
+
+_POLL = 0.2  # Seconds between looks at the outbox.
+_LONGEST_WAIT = 600  # Seconds between tries, which double from one.
+_WAIT_OF_NOTICES = 60  # Seconds between tries of what the history cannot hold.
+_LAST_TRIES = 3  # When `watch --once` has read all.
+_PATIENCE = 8  # Tries, after which a refused announcement no longer holds up other incidents' news.
+_HURRY = 2  # Seconds for which announcements still go out after a signal.
+_LOCK_PATIENCE = 2  # Seconds for which a locked history is waited for at a time.
+# Seconds for which the end of a silence waits for those of the same outage. Streams connect again within 30.
+_GATHERING = 45
+
+
+class _News(NamedTuple):
+    """An announcement that waits, with its incident."""
+
+    announcement: Announcement
+    incident: Incident
+
+
+class Courier:
+    """Gives one target its news in order, from a thread of its own, so one that is down delays no other.
+
+    Attributes
+    ----------
+    target : Target
+    illustrated_feeds : collection of int
+        The ids of the feeds whose thumbnails are attached to the news of an open incident.
+    is_resting : bool
+        Whether its target is no longer to be told anything.
+    has_failed : bool
+        Whether anything may not have arrived.
+    """
+
+    def __init__(self, folder: Path, target: Target) -> None:
+        self.target = target
+        self.illustrated_feeds: Collection[int] = ()
+        self.is_resting = False
+        self.has_failed = False
+        self._folder = folder
+        self._thread: threading.Thread | None = None
+        self._stopping = threading.Event()
+        self._deadline = math.inf  # By `time.monotonic`. No sending begins after it.
+        self._notices: deque[Message] = deque()
+        self._notices_due = 0.0
+        self._gathering_since: float | None = None
+        # What has come of the last attempt, until the history has taken that. So a full disk repeats nothing.
+        self._unrecorded: tuple[list[Announcement], Failure | None] | None = None
+
+    def start(self) -> None:
+        """Begin to send, unless it has begun."""
+        if self._thread is None:
+            name = f"announcements to {self.target.name}"
+            self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
+            self._thread.start()
+
+    def add_notice(self, notice: Message) -> None:
+        """Send a message that is not in the outbox. Before `start`, this thread sends it."""
+        self._notices.append(notice)
+        if self._thread is None:
+            self._send_notices()
+
+    def ask_to_stop(self, is_urgent: bool) -> None:
+        """Have it make its last tries."""
+        if is_urgent:
+            self._deadline = time.monotonic() + _HURRY
+        self._stopping.set()
+
+    def join(self) -> None:
+        """Wait until it has stopped."""
+        if self._thread is not None:
+            self._thread.join()
+
+    def _send_notices(self) -> None:
+        while self._notices and time.monotonic() >= self._notices_due:
+            failure = send(self.target, self._notices[0])
+            if failure is None or failure.may_have_arrived:
+                self._notices.popleft()
+            else:
+                self._notices_due = time.monotonic() + _WAIT_OF_NOTICES
+
+    def _serve(self) -> None:
+        """Send until asked to stop. While the history cannot be used, it is opened again and again."""
+        is_clear = False
+        is_last = False
+        while not is_last:
+            is_last = self._stopping.wait(_POLL)  # It then gets one more chance.
+            with (
+                suppress(HistoryUnavailable),
+                History(self._folder, patience=_LOCK_PATIENCE) as history,
+            ):
+                while not self._stopping.wait(_POLL):
+                    self._send_notices()
+                    self._send_due(history, time.time())
+                is_last = True
+                is_clear = self._send_last(history)
+            self._send_notices()
+        if not is_clear:
+            self.has_failed = True
+            LOG.warning("Announcements to %s wait for the next run.", self.target.name)
+
+    def _send_last(self, history: History) -> bool:
+        if self._deadline < math.inf:  # In a hurry, what has just failed is not tried again.
+            return self._send_due(history, time.time())
+        for attempt in range(_LAST_TRIES):
+            time.sleep(attempt)
+            if self._send_due(history, math.inf):
+                return True
+        return False
+
+    def _send_due(self, history: History, now: float) -> bool:
+        """Send what is due at the Unix time `now`, and return whether nothing is left."""
+        self._record_attempt(history)
+        with history.snapshot():
+            announcements = history.outbox.waiting_for(self.target.name)
+            waiting = [_News(each, history.incidents.get(each.incident)) for each in announcements]
+        is_clear = True
+        while waiting and not self.is_resting:
+            if time.monotonic() > self._deadline:
+                return False
+            first = waiting[0].announcement
+            batch = self._next_batch(waiting)
+            if self._waits_for_more(history, batch):
+                is_sent, holds_up_all = False, False
+            else:
+                is_sent = first.due <= now and self._announce(history, batch)
+                holds_up_all = first.attempts < _PATIENCE
+            if is_sent:
+                waiting = [each for each in waiting if each not in batch]
+            elif holds_up_all:
+                return False
+            else:
+                is_clear = False
+                held = {each.incident.id for each in batch}
+                waiting = [each for each in waiting if each.incident.id not in held]
+        return is_clear
+
+    def _next_batch(self, waiting: list[_News]) -> list[_News]:
+        """Return the first news, and with a silence the like news of the other feeds of its outage."""
+        first = waiting[0]
+        if not self.target.takes_joint_news or first.incident.key != SILENT:
+            return [first]
+        next_of_feed: dict[int, _News] = {}
+        for each in waiting:
+            if each.incident.key == SILENT:
+                next_of_feed.setdefault(each.incident.feed, each)
+        return [
+            each
+            for each in next_of_feed.values()
+            if each.announcement.event == first.announcement.event
+            and are_joint_silences(first.incident, each.incident)
+        ]
+
+    def _waits_for_more(self, history: History, batch: list[_News]) -> bool:
+        """Return whether the end of a silence should wait a moment, as other feeds may be coming back."""
+        announcement, incident = batch[0]
+        if announcement.event != ENDED or incident.key != SILENT:
+            return False
+        if not self.target.takes_joint_news or self._stopping.is_set():
+            return False
+        still_silent = history.incidents.open_with_key(SILENT)
+        if not any(are_joint_silences(incident, other) for other in still_silent):
+            return False
+        if self._gathering_since is None:
+            self._gathering_since = time.monotonic()
+        return time.monotonic() < self._gathering_since + _GATHERING
+
+    def _announce(self, history: History, batch: list[_News]) -> bool:
+        """Send one message or put it off, and return whether it is over and done with."""
+        announcement, incident = batch[0]
+        message = message_of([each.incident for each in batch], announcement.event)
+        is_illustrated = (
+            incident.feed in self.illustrated_feeds
+            and announcement.event != ENDED
+            and len(batch) == 1
+        )
+        with _thumbnails(history, incident, is_illustrated) as paths:
+            failure = send(self.target, message._replace(attachments=paths))
+        self._unrecorded = [each.announcement for each in batch], failure
+        if failure is not None and failure.may_have_arrived:
+            self.has_failed = True
+            LOG.warning(
+                "An announcement to %s may have arrived, and is not sent again. %s",
+                self.target.name,
+                failure.reason,
+            )
+        elif failure is not None and failure.reason != announcement.reason:
+            LOG.warning(
+                "An announcement to %s failed, and will be tried again. %s",
+                self.target.name,
+                failure.reason,
+            )
+        if failure is None and announcement.event == ENDED and incident.key == SILENT:
+            self._gathering_since = None
+        self._record_attempt(history)
+        return failure is None or failure.may_have_arrived
+
+    def _record_attempt(self, history: History) -> None:
+        if self._unrecorded is None:
+            return
+        announcements, failure = self._unrecorded
+        with history.transaction():
+            for announcement in announcements:
+                if failure is None:
+                    history.outbox.mark_sent(announcement)
+                elif failure.may_have_arrived:
+                    history.outbox.mark_failed(announcement, math.inf, failure.reason)
+                else:
+                    wait = min(2**announcement.attempts, _LONGEST_WAIT)
+                    history.outbox.mark_failed(announcement, time.time() + wait, failure.reason)
+        self._unrecorded = None
+
+
+@contextmanager
+def _thumbnails(history: History, incident: Incident, are_wanted: bool) -> Iterator[list[str]]:
+    """Give the paths of an incident's thumbnails, as temporary files. With a full disk there are none."""
+    paths = []
+    with ExitStack() as stack:
+        if are_wanted:
+            with suppress(OSError):
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                for thumbnail in history.thumbnails.of_owner(incident.feed, incident.id):
+                    if thumbnail.slot <= WHEN_NOTICED:
+                        path = folder / f"{incident.id}-{thumbnail.slot}.jpg"
+                        path.write_bytes(thumbnail.jpeg)
+                        paths.append(str(path))
+        yield paths

@@ -1,0 +1,94 @@
+"""Painting over the areas of a frame that its feed ignores.
+
+An area takes on the blurred colours around it. A plain patch would have edges that never move, and would
+make a covered or turned camera look as if a part of its view were still in place.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import Image
+from scipy import ndimage
+
+from ..images.files import name_of
+from ..images.form import as_type
+from ..images.held import EncodedPicture
+from ..store.history import Box
+from .frames import Frame
+from .thumbnails import pixels_of
+
+_SAMPLES = 64  # The colours are sampled at about so many places along the frame's longer side.
+# The widths of the blurs, in samples. A wider one counts only where the narrower ones find nothing.
+_BLURS = (1.5, 6, 24)
+_WEIGHT_OF_WIDER_BLUR = 0.01
+
+
+def masked(frame: Frame, areas: Sequence[Box]) -> Frame:
+    """Return a frame with these areas painted over, and its picture as it came as the `original`."""
+    if frame.picture is None or not areas:
+        return frame
+    try:
+        pixels = np.array(pixels_of(frame.picture))
+    except ValueError as error:
+        return frame.as_unreadable(error)
+    paint_over(pixels, areas)
+    return frame._replace(picture=_as_picture(pixels, frame.picture), original=frame.picture)
+
+
+def paint_over(pixels: np.ndarray, areas: Sequence[Box]) -> None:
+    """Change an image of shape (height, width, channels) in place. Nothing of the areas' pixels is left."""
+    height, width, _ = pixels.shape
+    is_kept = np.ones((height, width), bool)
+    windows = [_window(area, height, width) for area in areas]
+    for window in windows:
+        is_kept[window] = False
+    step = max(max(height, width) // _SAMPLES, 1)
+    colours = _spread(pixels[::step, ::step], is_kept[::step, ::step])
+    for rows, columns in windows:
+        patch = _interpolated(_interpolated(colours, columns, step, 1), rows, step, 0)
+        pixels[rows, columns] = as_type(patch, pixels.dtype)
+
+
+def _window(area: Box, height: int, width: int) -> tuple[slice, slice]:
+    left, top, right, bottom = area
+    return (
+        slice(math.floor(top * height), math.ceil(bottom * height)),
+        slice(math.floor(left * width), math.ceil(right * width)),
+    )
+
+
+def _spread(samples: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+    """Return at each place a weighted mean of the kept samples, in which the nearest count most."""
+    weights = is_kept[..., None].astype(np.float32)
+    weighted = np.concatenate([samples * weights, weights], axis=2, dtype=np.float32)
+    total = np.zeros_like(weighted)
+    for rank, blur in enumerate(_BLURS):
+        total += _WEIGHT_OF_WIDER_BLUR**rank * ndimage.gaussian_filter(weighted, (blur, blur, 0))
+    return total[..., :-1] / np.maximum(total[..., -1:], np.finfo(np.float32).tiny)
+
+
+def _interpolated(samples: np.ndarray, part: slice, step: int, axis: int) -> np.ndarray:
+    """Return the values at some pixels along an axis, given those of every `step`th pixel."""
+    places = np.arange(part.start, part.stop, dtype=np.float32) / step
+    before = samples.take(places.astype(int), axis, mode="clip")
+    after = samples.take(places.astype(int) + 1, axis, mode="clip")
+    shares = np.expand_dims(places % 1, (1 - axis, 2))
+    return before + shares * (after - before)
+
+
+def _as_picture(pixels: np.ndarray, original: Any) -> Any:
+    """Return a PIL image where one can hold the pixels, and else a TIFF."""
+    channels = pixels.shape[2]
+    image = pixels[..., 0] if channels == 1 else pixels
+    if pixels.dtype == np.uint8 and channels in (1, 3):
+        return Image.fromarray(image)
+    file = io.BytesIO()
+    photometric = "rgb" if channels == 3 else "minisblack"
+    tifffile.imwrite(file, image, photometric=photometric, planarconfig="contig")
+    return EncodedPicture(f"{name_of(original)}.tif", file.getvalue())

@@ -1,0 +1,131 @@
+"""The frames that a folder has given earlier, from which its feed can be learnt again."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..calibration.infer import MIN_DISTINCT_IMAGES
+from ..images.decoding import sampled
+from ..images.held import EncodedPicture
+from ..images.video import Video, is_video_file
+from ..online.pace import Pace
+from ..store.history import FeedRecord, History, TrainingFrame
+from .frames import Frame
+from .masks import masked
+from .options import Span
+from .thumbnails import hour_of, make_thumbnail
+from .training_frames import TrainingFrames, stride_for
+
+
+class Moment(NamedTuple):
+    """A frame's feed `time`, the name of its `file`, and in a video its `offset` in seconds."""
+
+    time: float
+    file: bytes
+    offset: float | None = None
+
+
+class Gathered(NamedTuple):
+    """What `gather` has read.
+
+    Attributes
+    ----------
+    frames : list of TrainingFrame
+        Their files have been written.
+    thumbnails : list of (float, bytes)
+        The time and the JPEG of one frame for each hour of the day.
+    pace : Pace
+        That of a feed which has just given all the chosen frames.
+    """
+
+    frames: list[TrainingFrame]
+    thumbnails: list[tuple[float, bytes]]
+    pace: Pace
+
+
+def moments(
+    history: History, feed: int, since: float | None, until: float | None, fps: float
+) -> list[Moment]:
+    """Return the frames between two feed times whose files are still there, in order of time.
+
+    A time that is None sets no limit. Of a video it takes `fps` frames a second.
+    """
+    first = -math.inf if since is None else since
+    last = math.inf if until is None else until
+    # A file and its copies were read once.
+    files = {(file.time, file.checksum): file for file in history.files.at_hand(feed, first, last)}
+    found = []
+    for file in files.values():
+        if file.offset < 0:
+            found.append(Moment(file.time, file.name))
+        else:
+            offsets = np.arange(0, file.offset, 1 / fps).tolist()
+            found += [Moment(file.time + offset, file.name, offset) for offset in offsets]
+    return sorted(
+        (each for each in found if first <= each.time <= last), key=lambda each: each.time
+    )
+
+
+def count_filling(span: Span, in_order: Sequence[Moment]) -> int:
+    """Return how many moments from the first on fill a span. Their order may run back in time."""
+    within = sum(abs(each.time - in_order[0].time) < span.seconds for each in in_order)
+    return max(within, span.images, MIN_DISTINCT_IMAGES)
+
+
+def chosen(history: History, feed: FeedRecord, span: Span, fps: float) -> tuple[list[Moment], bool]:
+    """Return the earlier frames of a feed's chosen dates, and whether no later ones are to be learnt.
+
+    With only one date, the `span` gives the other.
+    """
+    since, until = feed.chosen_since, feed.chosen_until
+    found = moments(history, feed.id, since, until, fps)
+    if until is None:
+        n_needed = count_filling(span, found)
+        return found[:n_needed], n_needed < len(found)
+    if since is None:
+        found = [each for each in found if span.images or each.time > until - span.seconds]
+        found = found[-span.images :] if span.images else found
+    return found, until <= (feed.last_time or 0)
+
+
+def gather(
+    source: str, feed: FeedRecord, in_order: Sequence[Moment], fps: float, sample: TrainingFrames
+) -> Gathered:
+    """Write an even sample of earlier frames as training frames, less any that cannot be read any more."""
+    frames = []
+    thumbnails = {}
+    for number in range(0, len(in_order), stride_for(len(in_order))):
+        try:
+            frame = masked(_read(source, in_order[number], fps), feed.ignored_areas)
+        except (OSError, ValueError):
+            continue
+        if frame.picture is None:
+            continue
+        frames.append(sample.write(frame, number, f"earlier-{number}"))
+        hour = hour_of(frame.time) % 24
+        if hour not in thumbnails:
+            with suppress(ValueError):
+                thumbnails[hour] = frame.time, make_thumbnail(frame.shown)
+    pace = Pace()
+    for moment in in_order:
+        pace.advance(moment.time, is_file=moment.offset is None)
+    return Gathered(frames, list(thumbnails.values()), pace)
+
+
+def _read(source: str, moment: Moment, fps: float) -> Frame:
+    """Read a moment's frame from a folder or a video file. It raises an `OSError` or a `ValueError`."""
+    folder = os.path.dirname(source) if is_video_file(source) else source
+    path = os.path.join(folder, os.fsdecode(moment.file))
+    if moment.offset is None:
+        return Frame(EncodedPicture(path, Path(path).read_bytes()), moment.time)
+    with Video(path).opened() as container:
+        for _, picture in sampled(container, fps, moment.offset - 1 / fps, skip_broken=True):
+            return Frame(picture, moment.time)
+    raise ValueError(f"Expected a frame at {moment.offset:.0f} s in {path}, got none.")
