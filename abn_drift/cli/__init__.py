@@ -8,6 +8,7 @@ good.
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
 import traceback
@@ -25,6 +26,8 @@ _COLLECTION_THRESHOLD = 200_000
 def run() -> int:
     """Run the installed command, in a process that ends with it. Return the exit status."""
     gc.set_threshold(_COLLECTION_THRESHOLD)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a letter of a feed's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return main()
     finally:

@@ -87,8 +87,8 @@ def _parsed(path: Path) -> dict[str, Any]:
         ) from None
     except tomli.TOMLDecodeError as error:
         raise ValueError(
-            f"Expected TOML in {path}, but: {error}. Mend that line. A text needs straight quotes, and one "
-            "with a backslash needs single ones."
+            f"Expected TOML in {path}, but: {error}. Mend that line. Use plain spaces and straight quotes, "
+            "and single quotes around a backslash."
         ) from None
 
 

@@ -21,7 +21,7 @@ from ..online.window import Finding
 from ..reference.detector import Detector
 from ..signals.encoder import Encoder
 from ..simulate.base import Change
-from ..simulate.kinds import KINDS
+from ..simulate.kinds import GEOMETRY, KINDS
 from ..store.history import Box, IncidentDescription
 from .encoders import PixelEncoder
 from .marks import Group, Marks
@@ -109,11 +109,11 @@ def _marks(finding: Finding, explanation: Explanation | None, spec: ImageSpec) -
             for each in explanation.clusters
         ]
         return Marks(groups=groups)
-    if diagnosis.move is not None:
+    if diagnosis.kind == GEOMETRY and diagnosis.move is not None:
         down, right = np.divide(diagnosis.move, spec.size).tolist()
         return Marks(move=(down, right))
     region = diagnosis.hidden
-    if explanation is not None and explanation.is_marked:
+    if explanation is not None and (explanation.is_marked or explanation.where.is_local):
         region = explanation.where.region
     return Marks() if region is None else Marks(boxes=_boxes_around(region))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from contextlib import suppress
+from functools import cache, partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from ..signals.table import Signals
 from ..store.history import FeedRecord, History
 from .frames import Frame, FrameReader
 from .log import LOG
-from .thumbnails import EXAMPLE_SIDE, FeedThumbnails, make_thumbnail
+from .thumbnails import EXAMPLE_SIDE, FeedThumbnails, hour_of, make_thumbnail
 
 _SHARE_OF_CLIP = 0.1  # In a short video, a fault that lasts for this share of it is long enough.
 _NEWEST_INTERVAL = 10  # Seconds for which the page may show an earlier frame than the last.
@@ -43,6 +44,7 @@ class Recorder:
         self._thumbnails = FeedThumbnails(history, feed.id)
         self._unshown: Frame | None = None  # The last frame, until it has a thumbnail.
         self._next_showing = 0.0
+        self._hour: int | None = None  # That of the last frame.
 
     def push(
         self, session: Session, frame: Frame, signals: Signals, encoder: Encoder | PixelEncoder
@@ -57,10 +59,13 @@ class Recorder:
         self._unshown = frame._replace(time=now)
         if recorded:  # The page must show what the incident is about.
             self._next_showing = 0.0
+        is_new_hour, self._hour = hour_of(now) != self._hour, hour_of(now)
         with suppress(ValueError):  # A user's function may take what cannot be shown.
+            thumbnail = cache(partial(make_thumbnail, frame.shown))
             if recorded or session.has_just_checked:
-                jpeg = make_thumbnail(frame.shown)
-                self._thumbnails.add_latest(now, jpeg, is_usual=not session.tracker.open)
+                self._thumbnails.add_latest(now, thumbnail())
+            if is_new_hour and not session.tracker.open and self._thumbnails.lacks_usual(now):
+                self._thumbnails.add_usual(now, thumbnail())
             if _is_kept_and_unfamiliar(session, signals):
                 jpeg = make_thumbnail(frame.shown, EXAMPLE_SIDE)
                 self._thumbnails.add_unfamiliar(now, jpeg, int(signals["digest"][0]))

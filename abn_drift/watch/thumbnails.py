@@ -25,11 +25,12 @@ AS_LEARNT, JUST_BEFORE, JUST_AFTER, WHEN_NOTICED, IN_SAME_LIGHT = range(5)
 _NEWEST = "newest"  # The last frame.
 _LATEST = "latest"  # The frames at which it was last checked.
 _LEARNT = "learnt"  # One for each hour of the day, as it was learnt.
-_USUAL = "usual"  # One for each hour of the last days on which it had no incident.
+_USUAL = "usual"  # Two for each hour of the day, from its last days without an incident.
 _UNFAMILIAR = "unfamiliar"  # The last frames with new content.
 
 _LATEST_SLOTS = 32  # One for each check in the time for which an incident can wait to be opened.
-_USUAL_DAYS = 3  # Most faults are noticed sooner, so that some of these days lie before them.
+# Seconds between an hour's two thumbnails. Most faults are noticed sooner, so the older lies before them.
+_USUAL_FOR = 4 * DAY
 _UNFAMILIAR_SLOTS = 128
 _SIDE = 640  # Pixels. The page shows two in a row.
 EXAMPLE_SIDE = 160  # That of an unfamiliar image, of which it shows six.
@@ -96,14 +97,23 @@ class FeedThumbnails:
         """Keep the thumbnail of the feed's last frame."""
         self._stored.put(Thumbnail(self._feed, _NEWEST, 0, time, jpeg))
 
-    def add_latest(self, time: float, jpeg: bytes, is_usual: bool) -> None:
-        """Keep the thumbnail of a frame that was checked. It `is_usual` if no incident is open."""
+    def add_latest(self, time: float, jpeg: bytes) -> None:
+        """Keep the thumbnail of a frame that was checked, in place of the oldest once there are enough."""
         slot = self._stored.slot_to_fill(self._feed, _LATEST, _LATEST_SLOTS)
         self._stored.put(Thumbnail(self._feed, _LATEST, slot, time, jpeg))
-        slot = hour_of(time) % (24 * _USUAL_DAYS)
-        last = self._stored.times(self._feed, _USUAL).get(slot)
-        if is_usual and (last is None or hour_of(last) != hour_of(time)):
-            self._stored.put(Thumbnail(self._feed, _USUAL, slot, time, jpeg))
+
+    def lacks_usual(self, time: float) -> bool:
+        """Return whether the feed has no recent thumbnail, without an incident, of this hour of the day."""
+        times = self._stored.times(self._feed, _USUAL)
+        return all(
+            abs(time - times.get(slot, -math.inf)) > _USUAL_FOR for slot in _usual_slots(time)
+        )
+
+    def add_usual(self, time: float, jpeg: bytes) -> None:
+        """Keep a thumbnail without an incident, in place of the older of its hour's two."""
+        times = self._stored.times(self._feed, _USUAL)
+        slot = min(_usual_slots(time), key=lambda slot: times.get(slot, -math.inf))
+        self._stored.put(Thumbnail(self._feed, _USUAL, slot, time, jpeg))
 
     def add_learnt(self, time: float, jpeg: bytes) -> None:
         """Keep the thumbnail of a frame that is being learnt, as the one for its hour of the day."""
@@ -121,7 +131,7 @@ class FeedThumbnails:
 
     def illustrate(self, incident: str, start: float, digests: Iterable[int] = ()) -> None:
         """Give an incident that began at `start` its thumbnails, and those of these unfamiliar images."""
-        latest = self.shots(_LATEST)
+        latest = list({each.time: each for each in self.shots(_LATEST, _NEWEST)}.values())
         if not latest:
             return
         before = [each for each in latest if each.time < start]
@@ -189,6 +199,11 @@ def _in_light_of(time: float, shots: list[Shot], before: float = math.inf) -> Sh
         return max(seconds_apart, _SAME_LIGHT), -shot.time
 
     return min((shot for shot in shots if shot.time < before), key=rank, default=None)
+
+
+def _usual_slots(time: float) -> tuple[int, int]:
+    hour = hour_of(time) % 24
+    return hour, hour + 24
 
 
 def _time_of(shot: Shot) -> float:

@@ -17,6 +17,7 @@ import mishaps
 import numpy as np
 from held_out_mishaps import HELD_OUT
 from PIL import Image
+from scipy import ndimage
 from tables import table
 
 from abn_drift import ABNDrift
@@ -48,6 +49,9 @@ DAY = timedelta(days=1)
 DEADLINE = timedelta(hours=30)
 LEARNT_DAYS, MISHAP_DAYS, LATER_DAYS = 14, 5, 2
 LOST_OR_MOVED = (*mishaps.NINE[:4], *mishaps.SMALL_MOVES)
+# Among the options of a replay, the first stands for the second as the key `ignore`: a clock, and a road.
+IGNORING, IGNORED = "ignoring", [[0, 0, 0.4, 0.08], [0.5, 0.65, 1, 1]]
+FAINT_BLURS = (0.4, 0.5, 0.6)  # Their σ in pixels.
 
 
 class Camera(NamedTuple):
@@ -95,8 +99,12 @@ def write_frames(folder, frames, mishap=None):
 
 def watch(source, state, *options):
     """Run `watch --once`, and return all the incidents so far, less those of silence."""
+    config = state.with_name("watch.toml")
+    areas = IGNORED if IGNORING in options else []
+    config.write_text(f"[feeds.camera]\nsource = '{source.resolve()}'\nignore = {areas}")
+    arguments = ["--config", str(config), "--state", str(state), "--once", *options]
     with contextlib.redirect_stdout(io.StringIO()):
-        status = command(["watch", f"camera={source}", "--state", str(state), "--once", *options])
+        status = command(["watch", *(each for each in arguments if each != IGNORING)])
     assert status == 0
     with History(state) as history:
         return [each for each in summary.as_json(history) if each["cause_kind"] != "silent"]
@@ -322,6 +330,46 @@ def real_part(cameras, args):
     table("Their incidents", ["camera", "began", "noticed", "ended", "status", "cause"], listed)
 
 
+def options_part(cameras, args):
+    """Replay the cameras that played no part in the design with each sensitivity, and with ignored areas."""
+    settings = {
+        "the defaults": (),
+        "sensitivity low": ("--sensitivity", "low"),
+        "sensitivity high": ("--sensitivity", "high"),
+        "a fifth of the frame ignored": (IGNORING,),
+    }
+    rows = []
+    for title, options in settings.items():
+        false, changes, gross, faint = 0, 0, [], []
+        for camera in (each for each in cameras if each.name not in DESIGN):
+
+            def replay(folder, camera=camera, options=options):
+                return watch(next(iter(camera.frames.values())).parent, folder / "state", *options)
+
+            def outcomes(kinds, camera=camera, options=options):
+                return [
+                    outcome_of(camera, kind, *staged(camera, kind, LEARNT_DAYS, 1, *options))
+                    for kind in mishaps_for(camera, kinds)
+                ]
+
+            incidents = cached(camera.folder / "-".join(["real", *options]), replay)
+            false += len(false_faults(camera, incidents, args))
+            changes += sum(each["status"] == "changed" for each in incidents)
+            gross += [each.is_held for each in outcomes(mishaps.NINE)]
+            faint += [each.is_announced for each in outcomes(map(faint_blur, FAINT_BLURS))]
+        rows.append([title, false, changes, *(f"{sum(x)} of {len(x)}" for x in (gross, faint))])
+    header = ["with", "false faults", "changes", "gross mishaps held", "faint blurs announced"]
+    table("A feed's options", header, rows)
+
+
+def faint_blur(sigma):
+    def apply(pixels, hour, rng):
+        return ndimage.gaussian_filter(pixels, (sigma, sigma, 0))
+
+    apply.__name__ = f"blur_{round(100 * sigma)}"
+    return mishaps.Mishap(apply, ("blur",))
+
+
 def interleaved_part(cameras, args):
     """Deal each camera's healthy days at random into a reference and a test half, and test each day."""
     rows = []
@@ -362,6 +410,7 @@ if __name__ == "__main__":
         "real": real_part,
         "mishaps": mishaps_part,
         "first-day": first_day_part,
+        "options": options_part,
         "interleaved": interleaved_part,
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -21,9 +21,10 @@ def needs(tool):
 
 
 @needs("systemd-analyze")
-def test_systemd_finds_nothing_wrong_with_the_unit(tmp_path):
-    text = (DEPLOY / "abn-drift.service").read_text()
-    unit = tmp_path / "abn-drift.service"
+@pytest.mark.parametrize("name", ["abn-drift.service", "abn-drift-ui.service"])
+def test_systemd_finds_nothing_wrong_with_a_unit(name, tmp_path):
+    text = (DEPLOY / name).read_text()
+    unit = tmp_path / name
     unit.write_text(text.replace("/opt/abn-drift/bin", str(Path(sys.executable).parent)))
     done = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert done.returncode == 0 and "abn-drift" not in done.stderr, done.stderr

@@ -1,91 +1,172 @@
-"""The page of all feeds."""
+"""What the pages show, and the single file of `--html`."""
 
-import json
-import os
+import html
 import re
-import shutil
-import subprocess
+import shlex
+import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
-from support.commands import incidents, invoke
+from support import parts, write_folder
+from support.browsing import browsing, needs_chromium, overflow_of
+from support.commands import STORY, aged, feeds, incidents, invoke
+from support.feeds import days
+from support.filming import write_days
 from support.histories import add_incident
 
-from abn_drift.store.history import SILENT, History
-from abn_drift.watch import page
-
-# Shows the page at a phone's width and at a desktop's, and prints what it measures of each.
-MEASURING_PAGE = """
-<iframe src="page.html" width="360"></iframe><iframe src="page.html" width="1200"></iframe>
-<script>
-const measure = ({contentDocument: page}) => {
-  const all = query => [...page.querySelectorAll(query)];
-  return {
-    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    scripts: page.scripts.length,
-    states: all(".feed .state").map(e => e.textContent),
-    pictures: all("img").filter(e => e.naturalWidth).length,
-    bars: all(".timeline a").filter(e => e.offsetWidth && page.querySelector(e.hash)).length,
-  };
-};
-const pages = [...document.querySelectorAll("iframe")];
-onload = () => document.body.textContent = JSON.stringify(pages.map(measure));
-</script>
-"""
-CHROMIUM_FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
-)
+from abn_drift import save_detector
+from abn_drift.images.times import DAY
+from abn_drift.store.history import SILENT, History, Reading, Stretch
+from abn_drift.watch.pages import single_file, wall
+from abn_drift.watch.pages.charts import charts
+from abn_drift.watch.pages.feed import feed_page
+from abn_drift.watch.pages.incident import incident_page
+from abn_drift.watch.pages.timeline import Axis, timeline
+from abn_drift.watch.words import how_long
 
 
-def page_of(history, folder):
-    page.write(history, folder / "page.html")
+def file_of(history, folder):
+    single_file.write(history, folder / "page.html")
     return (folder / "page.html").read_text()
+
+
+def pages_of(state):
+    """Return the page of the only feed, and those of its incidents in order of their start."""
+    with History(state) as history:
+        (tile,) = wall.wall(history, is_running=True).tiles
+        found = [incident_page(history, each, tile) for each in history.incidents.all()]
+        return feed_page(history, tile), found
 
 
 def test_the_title_counts_the_feeds_in_trouble(story):
     assert "<title>1 of 1 feed needs a look</title>" in story.page
 
 
-def test_each_incident_has_pictures_from_before_and_after(story):
-    cards = re.findall(r"<article.*?</article>", story.page, re.DOTALL)
-    captions = [set(re.findall(r'<img [^>]*alt="(.*?)"', card)) for card in cards]
-    assert captions == [{"Before", "After"}] * len(incidents(story.state))
+def test_an_incident_compares_pictures_from_the_same_time_of_day(story):
+    blur, move = pages_of(story.state)[1]
+    for page, caption in (blur, "During"), (move, "Now"):
+        before, after = page.pictures["Before"], page.pictures[caption]
+        assert before.time < page.incident.start <= after.time
+        assert (after.time - before.time) % DAY == 0
+    assert move.pictures["Now"].time == move.tile.record.last_time
+
+
+def test_an_ended_incident_reads_in_the_past_tense(story):
+    blur, move = pages_of(story.state)[1]
+    assert re.fullmatch("gate had a fault for [34] days", blur.title)
+    assert move.title == "gate: Check the camera's mount"
+
+
+def test_a_move_and_a_cover_are_marked_where_they_are(story, watch_once, tmp_path):
+    assert pages_of(story.state)[1][1].marks.move == pytest.approx([0, 2 / 32], abs=0.01)
+    frames = days(7, 1)
+    frames[48:, :16, :14] = 250
+    watch_once(tmp_path / "state", aged(write_days(tmp_path / "gate", frames)))
+    (box,) = pages_of(tmp_path / "state")[1][0].marks.boxes
+    assert box == pytest.approx([0, 0, 14 / 32, 16 / 32], abs=0.15)
+
+
+def test_new_content_shows_its_clusters_and_the_models_readings(tmp_path):
+    x, _ = parts.parts(500, seed=1)
+    x[250::4], _ = parts.flawed(x[250::4], seed=0)
+    reference, labels = parts.parts(600, seed=0)
+    cd = parts.fit(
+        write_folder(tmp_path / "reference", reference[..., 0]), labels, transform=np.float32
+    )
+    save_detector(cd, tmp_path / "detector")
+    folder, state = aged(write_days(tmp_path / "line", x[..., 0])), tmp_path / "state"
+    options = (
+        "--detector",
+        tmp_path / "detector",
+        "--allow-pickle",
+        "--html",
+        tmp_path / "page.html",
+    )
+    invoke("watch", folder, "--state", state, "--once", *options)
+    feed, (page,) = pages_of(state)
+    titles = {chart.title for chart in feed.charts.shown}
+    assert {"Share of “defect”", "Unfamiliar pictures", "Estimated accuracy"} <= titles
+    first = page.tile.record.first_time
+    shown = [shot.time - first for cluster in page.clusters for shot in cluster.pictures]
+    numbers = np.array([12 * (each // DAY) + each % DAY // 3600 for each in shown])
+    assert len(numbers) >= 6 and ((numbers >= 250) & (numbers % 4 == 2)).mean() > 0.7
+    assert (tmp_path / "page.html").read_text().count("An unfamiliar picture") == len(numbers)
+
+
+def test_the_timeline_is_green_only_on_days_with_tested_images(watch_once, tmp_path):
+    write_days(tmp_path / "gate", STORY[:48])
+    write_days(tmp_path / "gate", days(8, 5), first=12 * 5)
+    watch_once(tmp_path / "state", aged(tmp_path / "gate"))
+    line = pages_of(tmp_path / "state")[0].timeline
+    midnight = line.axis.first // DAY * DAY
+    states = [(each.state, int((each.start - midnight) // DAY)) for each in line.stretches]
+    assert states == [("untested", 0), ("tested", 1), ("none", 4), ("tested", 5)]
+
+
+def test_the_timeline_runs_on_empty_while_nothing_comes(gate):
+    gate.first_time, gate.last_time, gate.arrived_at = 0, 10 * DAY, time.time() - 7 * DAY
+    line = timeline(gate, [Stretch(gate.id, 0, 10 * DAY, "tested")], [], seconds=9 * DAY)
+    ends = [(each.state, round(each.end / DAY)) for each in line.stretches]
+    assert (round(line.axis.first / DAY), ends) == (8, [("tested", 11), ("none", 17)])
+
+
+def test_only_incidents_that_overlap_lie_in_different_lanes(history, gate):
+    gate.last_time = 100
+    for start, end in ((10, 30), (20, 40), (30, 50)):
+        add_incident(history, gate, start, end)
+    assert [bar.lane for bar in timeline(gate, [], history.incidents.all()).bars] == [0, 1, 0]
+
+
+def test_a_chart_breaks_at_a_gap_and_marks_what_is_unusual(history, gate):
+    for day, value in (1, 100), (2, 104), (3, 96), (8, 100), (9, 60):
+        history.readings.add(Reading(gate.id, day * DAY, "brightness", value, 90, 110))
+    (chart,) = charts(history, gate.id, Axis(0, 10 * DAY)).shown
+    assert re.findall(r"M(\d+),", chart.line) == ["100", "800"]
+    assert re.findall(r"M(\d+),", chart.outliers) == ["900"]
+    assert (chart.latest, chart.departure, chart.usual) == ("60", "below", "90 to 110")
+
+
+def test_no_feed_is_normal_while_watch_is_not_running(watch_once, tmp_path):
+    watch_once(tmp_path / "state", aged(write_days(tmp_path / "gate", STORY[:24])))
+    with History(tmp_path / "state") as history:
+        labels = [wall.wall(history, is_running).tiles[0].label for is_running in (True, False)]
+    assert labels == ["Normal", "Not watched"]
+
+
+@pytest.mark.parametrize(
+    "seconds, words",
+    [(45, "45 seconds"), (50_800, "14 hours"), (47 * 3600, "1 day and 23 hours"), (9e5, "10 days")],
+)
+def test_a_duration_is_in_round_words(seconds, words):
+    assert how_long(seconds) == words
 
 
 def test_no_images_leaves_the_pictures_out(story, tmp_path):
     invoke("history", story.state, "--html", tmp_path / "page.html", "--no-images")
-    assert "<img" not in (tmp_path / "page.html").read_text()
+    assert "data:image" not in (tmp_path / "page.html").read_text()
 
 
-def test_a_feeds_name_is_escaped(history, tmp_path):
-    history.feeds.get_or_add("<gate>")
-    assert "&lt;gate&gt;" in page_of(history, tmp_path)
+@pytest.mark.parametrize("name", ["gate", "-f $(a) <b> 'c'"])
+def test_the_files_commands_work_as_they_are_copied(name, story_state, tmp_path):
+    invoke("feeds", story_state, "rename", "--", "gate", name)
 
+    def copy_and_run(word):
+        with History(story_state) as history:
+            page = file_of(history, tmp_path)
+        assert "<b> " not in page and "<form" not in page
+        commands = map(html.unescape, re.findall("<code>(.*?)</code>", page))
+        invoke(*next(words for words in map(shlex.split, commands) if word in words)[1:])
+        return feeds(story_state)[name]["state"]
 
-def test_only_incidents_that_overlap_lie_in_different_lanes(history, gate, tmp_path):
-    gate.first_time = 0
-    gate.last_time = 100
-    for start, end in ((10, 30), (20, 40), (30, 50)):
-        add_incident(history, gate, start, end)
-    bars = re.findall(r"left: min\((\d+)\.00%.*?top: (\d+)\.0%", page_of(history, tmp_path))
-    assert sorted(bars) == [("10", "0"), ("20", "50"), ("30", "0")]
-
-
-def measured_in_chromium(folder):
-    (folder / "outer.html").write_text(MEASURING_PAGE)
-    command = ["chromium", *CHROMIUM_FLAGS.split(), f"--user-data-dir={folder / 'profile'}"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium does not start as root otherwise.
-        command.append("--no-sandbox")
-    command.append((folder / "outer.html").as_uri())
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    return json.loads(re.search(r"\[\{.*\}\]", dom)[0])
+    states = [copy_and_run(word) for word in ("acknowledge", "accept", "--undo", "relearn")]
+    assert states == ["fault", "normal", "fault", "learning"]
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@needs_chromium
 @pytest.mark.parametrize("normal, silent", [(0, 0), (90, 9)])
-def test_the_page_in_a_browser(normal, silent, story_state, tmp_path):
+def test_the_file_in_a_browser(normal, silent, story_state, tmp_path):
     with History(story_state) as history:
         gate = history.feeds.get_or_add("gate")
         for number in range(normal + silent):
@@ -94,12 +175,18 @@ def test_the_page_in_a_browser(normal, silent, story_state, tmp_path):
             history.feeds.save(feed)
             if number < silent:
                 add_incident(history, feed, gate.last_time, key=SILENT)
-        html = page_of(history, tmp_path)
-    expected = {
-        "overflow": 0,
-        "scripts": 0,
-        "states": ["fault", *["silent"] * silent, *["normal"] * normal],
-        "pictures": html.count("<img"),
-        "bars": len(incidents(story_state)),
-    }
-    assert measured_in_chromium(tmp_path) == [expected] * 2
+        file_of(history, tmp_path)
+    with browsing(width=360) as tab:
+        tab.clock.install()
+        tab.goto((tmp_path / "page.html").as_uri())
+        assert overflow_of(tab) == 0
+        states = tab.locator(".tile .state").all_inner_texts()
+        assert states == ["Fault", *["Silent"] * silent, *["Normal"] * normal]
+        assert tab.evaluate("[...document.images].every(image => image.naturalWidth)")
+        bars = (
+            "[...document.querySelectorAll('.track a')].filter(a => document.querySelector(a.hash))"
+        )
+        assert tab.evaluate(f"{bars}.length") == len(incidents(story_state))
+        assert not tab.is_visible("#stale")
+        tab.clock.fast_forward(7 * DAY * 1000)
+        assert "made 7 days ago" in tab.inner_text("#stale") and tab.is_visible("#stale")

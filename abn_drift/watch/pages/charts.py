@@ -56,7 +56,7 @@ class Chart:
     latest, usual : str
         Its last value, and the usual range then.
     departure : "above", "below" or None
-        Where that value lies, if it is outside the range.
+        Where that value lies, if it is outside the range by enough to show in the numbers.
     top, bottom : str
         The highest and the lowest value that is drawn.
     band, line, outliers : str
@@ -114,11 +114,12 @@ def _chart(readings: list[Reading], latest: Reading, axis: Axis) -> Chart:
         highs = [point(each.time, each.high) for each in reversed(run)]
         band += f"M{' '.join(lows + highs)}Z"
         line += f"M{' '.join(point(each.time, each.value) for each in run)}h0"
+    is_at_edge = number(latest.value) in (number(latest.low), number(latest.high))
     return Chart(
         title=kind.title.format(class_name),
         latest=number(latest.value),
         usual=f"{number(latest.low)} to {number(latest.high)}",
-        departure=_departure(latest),
+        departure=None if is_at_edge else _departure(latest),
         top=number(top),
         bottom=number(bottom),
         band=band,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 
 from ...images.times import iso
+from ...simulate.kinds import GEOMETRY, UNSURE
 from ...store.history import SILENT, Incident
 
 UNWATCHED = "unwatched"
@@ -18,6 +19,8 @@ LABELS = {
     "normal": "Normal",
     UNWATCHED: "Not watched",
 }
+# The names of these kinds tell an operator nothing that their descriptions do not.
+_UNSPOKEN_KINDS = (SILENT, GEOMETRY, UNSURE)
 
 
 def state_of(incident: Incident) -> str:
@@ -36,7 +39,10 @@ def outcome(incident: Incident) -> str:
 
 def what_is_seen(incident: Incident) -> str:
     """Return an incident's cause as a sentence."""
-    return f"{capitalised(incident.cause.rstrip('.'))}."
+    cause = incident.cause.rstrip(".")
+    if incident.cause_kind in _UNSPOKEN_KINDS:
+        cause = cause.removeprefix(f"{incident.cause_kind}: ")
+    return f"{capitalised(cause)}."
 
 
 def capitalised(text: str) -> str:
