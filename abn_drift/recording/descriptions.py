@@ -17,12 +17,13 @@ from ..explain.place import describe_region
 from ..explain.report import advice
 from ..images.spec import ImageSpec
 from ..online.session import Opened, Session
-from ..online.window import Finding
 from ..reference.detector import Detector
 from ..signals.encoder import Encoder
 from ..simulate.base import Change
-from ..simulate.kinds import GEOMETRY, KINDS
+from ..simulate.kinds import GEOMETRY, KINDS, UNSURE
 from ..store.history import Box, IncidentDescription
+from ..table import Table
+from ..view.model import CHANGED_CELLS
 from .encoders import PixelEncoder
 from .marks import Group, Marks
 
@@ -65,7 +66,7 @@ def describe(
         action=(advice(latest) if latest else KINDS[kind].advice).action,
         harm=_describe_harm(latest, overall),
         harm_level=overall.harm_level if overall else "unclear",
-        marks=_marks(event.finding, latest, encoder.spec).to_json(),
+        marks=_marks(event, latest, encoder.spec).to_json(),
     )
 
 
@@ -99,8 +100,8 @@ def _describe_harm(latest: Explanation | None, overall: Explanation | None) -> s
     return " ".join(sentences)
 
 
-def _marks(finding: Finding, explanation: Explanation | None, spec: ImageSpec) -> Marks:
-    diagnosis, _, comparison = finding
+def _marks(event: Opened, explanation: Explanation | None, spec: ImageSpec) -> Marks:
+    diagnosis, _, comparison = event.finding
     if explanation is not None and explanation.shows_new_content:
         assert comparison is not None
         digests = comparison.scaled["digest"]
@@ -113,9 +114,19 @@ def _marks(finding: Finding, explanation: Explanation | None, spec: ImageSpec) -
         down, right = np.divide(diagnosis.move, spec.size).tolist()
         return Marks(move=(down, right))
     region = diagnosis.hidden
-    if explanation is not None and (explanation.is_marked or explanation.where.is_local):
+    if explanation is not None and explanation.is_marked:
         region = explanation.where.region
+    elif diagnosis.kind == UNSURE and comparison is not None:
+        region = _steadily_changed(comparison.scaled, event.start)
     return Marks() if region is None else Marks(boxes=_boxes_around(region))
+
+
+def _steadily_changed(scaled: Table, since: float) -> np.ndarray | None:
+    """Return the cells of a fixed view that most frames since a time show changed, unless most cells are."""
+    if CHANGED_CELLS not in scaled or scaled["time"].max() < since:
+        return None
+    region = scaled[CHANGED_CELLS][scaled["time"] >= since].mean(0) > 0.5
+    return region if region.mean() < 0.5 else None
 
 
 def _boxes_around(region: np.ndarray) -> list[Box]:
