@@ -19,7 +19,7 @@ LAYERS = [
     {"fit", "online"},
     {"explain", "store"},
     {"cd", "recording"},
-    {"distributed"},
+    {"distributed", "saves"},
     {"serving", "watch"},
     {"ui"},
     {"cli", "__init__"},

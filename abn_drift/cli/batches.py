@@ -100,23 +100,11 @@ def _images_at(path: Path, fps: float | None) -> Any:
 
 
 def _load(path: Path, allow_pickle: bool) -> Detector:
-    """Load a batch detector. A save that holds only data spares the slow import of alibi-detect."""
-    from ..store.folder import ONLINE
-    from ..store.loading import is_plain, load_plain, opened
+    from .. import saves
 
     if allow_pickle:  # A pickle names the user's modules, which `python` would find here.
         sys.path.append(os.getcwd())
-    with opened(path) as (config, folder):
-        if config["name"] == ONLINE:
-            raise TypeError(
-                f"Expected a batch detector, but {path} is an online one. Make one with fit."
-            )
-        if is_plain(config):
-            os.environ.setdefault("USE_TF", "0")  # Or `transformers` would import TensorFlow too.
-            return load_plain(config, folder, allow_pickle)
-        from ..cd.loading import load_with_host
-
-        return load_with_host(config, folder, allow_pickle)._core
+    return saves.load(path, allow_pickle, may_be_online=False)
 
 
 def _signals_on_ray(detector: Detector, images: Path) -> Any:

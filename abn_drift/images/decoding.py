@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from .held import DeepFrame
+from .key_frames import KeyFrame, KeyPackets, TimedPacket, decode_alone
 
 # From this version on, which needs Python 3.11, PyAV takes any metadata, and refuses `metadata_errors`.
 _FIRST_LENIENT_PYAV = 19
@@ -22,6 +23,9 @@ _DEFAULT_FRAME_RATE = 25  # Frames a second, as FFmpeg assumes where a stream st
 _MAX_STEP_BACK = 1
 _ROUNDING = 1e-6  # It keeps a frame at the very start of an interval out of the one before.
 _DEPTHS = (9, 10, 12, 14, 16)  # Those over 8 bits that FFmpeg converts to.
+# One key frame that gives no picture is broken. So many in a row only begin a gradual refresh.
+_FAILURES_OF_KEY_FRAMES = 2
+_KEY_FRAME = "key_frame"  # Its key in a PIL image's `info`.
 
 TimedFrame = tuple[float, Any]  # Some seconds, and a frame.
 
@@ -66,6 +70,7 @@ def sampled(
     after: float = -1.0,
     skip_broken: bool = False,
     patience: float | None = None,
+    longest_key_gap: float | None = None,
 ) -> Iterator[TimedFrame]:
     """Yield the first frame of each interval of 1 / `fps` seconds.
 
@@ -82,6 +87,8 @@ def sampled(
         For a live stream, the seconds without a picture after which it raises a `TimeoutError`, even if
         sound still comes. Its intervals also keep up with this machine's clock, since Motion JPEG has no
         timestamps, and FFmpeg assumes 25 frames a second for it.
+    longest_key_gap : float, optional
+        If it is given, only key frames are decoded. Once they lie more seconds apart, all frames are.
 
     Yields
     ------
@@ -90,20 +97,74 @@ def sampled(
     picture : PIL image or DeepFrame
         The frame, upright.
     """
-
-    def interval_of(seconds: float) -> float:
-        return math.floor(seconds * fps + _ROUNDING) if fps else seconds
-
     stream = container.streams.video[0]
-    stream.codec_context.thread_type = "AUTO"
-    stamped = _stamped_frames(container, stream, after, skip_broken, patience)
-    last_taken = interval_of(after)
-    began = time.monotonic()
-    for offset, frame in running_on(stamped, 1 / frame_rate(stream)):
-        elapsed = max(offset, time.monotonic() - began) if patience else offset
-        if interval_of(elapsed) > last_taken:
-            last_taken = interval_of(elapsed)
-            yield offset, as_picture(frame)
+    # Threads on whole frames would each hold their own, for every one of many cameras.
+    stream.codec_context.thread_type = "SLICE" if patience and longest_key_gap else "AUTO"
+    intervals = _Intervals(fps, after, is_live=patience is not None)
+    packets = _stamped_packets(container, stream, after, patience)
+    shift = 0.0
+    if longest_key_gap:
+        keys = KeyPackets(packets, longest_key_gap)
+        shift = yield from _sampled_key_frames(keys, longest_key_gap, intervals)
+        packets = keys.rest()
+    for offset, frame in running_on(_frames(packets, stream, skip_broken), 1 / frame_rate(stream)):
+        if intervals.takes(offset + shift):
+            yield offset + shift, as_picture(frame)
+
+
+def key_frame_of(picture: Any) -> KeyFrame | None:
+    """Return the key frame that gives a picture of `sampled` again, or None if there is none."""
+    return picture.info.get(_KEY_FRAME) if isinstance(picture, Image.Image) else None
+
+
+class _Intervals:
+    """Picks the first frame of each interval of 1 / `fps` seconds, from the offset `after` on."""
+
+    def __init__(self, fps: float | None, after: float, is_live: bool) -> None:
+        self._fps = fps
+        self._last = self._number(after)
+        self._began = time.monotonic() if is_live else math.inf
+
+    def takes(self, offset: float) -> bool:
+        number = self._number(max(offset, time.monotonic() - self._began))
+        is_first = number > self._last
+        self._last = max(number, self._last)
+        return is_first
+
+    def _number(self, seconds: float) -> float:
+        return math.floor(seconds * self._fps + _ROUNDING) if self._fps else seconds
+
+
+def _sampled_key_frames(
+    keys: KeyPackets, longest_gap: float, intervals: _Intervals
+) -> Generator[TimedFrame, None, float]:
+    """Yield key frames until they end, or prove to need other frames. Return the last one's shift in time."""
+    shift = 0.0
+    n_failures = 0
+    can_stand_alone: bool | None = None
+    for offset, (stamp, packet) in running_on(((each[0], each) for each in keys), longest_gap):
+        shift = offset - stamp
+        if not intervals.takes(offset):
+            continue
+        frame = decode_alone(packet.stream.codec_context, packet)
+        n_failures = n_failures + 1 if frame is None else 0
+        if n_failures == _FAILURES_OF_KEY_FRAMES:
+            break
+        if frame is None:
+            continue
+        key_frame = KeyFrame.of(packet)
+        if can_stand_alone is None:
+            can_stand_alone = _gives_same_picture(key_frame, frame)
+        yield offset, as_picture(frame, key_frame if can_stand_alone else None)
+    return shift
+
+
+def _gives_same_picture(key_frame: KeyFrame, frame: Any) -> bool:
+    """It does not if only the container, or an earlier packet, says how to decode, colour or turn it."""
+    try:
+        return as_picture(key_frame.decode()) == as_picture(frame)
+    except ValueError:
+        return False
 
 
 def running_on(frames: Iterable[TimedFrame], step: float) -> Iterator[TimedFrame]:
@@ -139,13 +200,15 @@ def running_on(frames: Iterable[TimedFrame], step: float) -> Iterator[TimedFrame
         yield max(leapt[0] + shift, last + step), leapt[1]
 
 
-def as_picture(frame: Any) -> Image.Image | DeepFrame:
-    """Convert a frame of PyAV's to an upright picture."""
+def as_picture(frame: Any, key_frame: KeyFrame | None = None) -> Image.Image | DeepFrame:
+    """Convert a frame of PyAV's to an upright picture, which remembers the `key_frame` that it came from."""
     # PyAV's `to_image` gives the same pixels, but more slowly.
     image = Image.fromarray(_upright(frame.to_ndarray(format="rgb24"), frame))
     components = frame.format.components
     bits = components[0].bits
     if bits <= 8:
+        if key_frame is not None:
+            image.info[_KEY_FRAME] = key_frame  # type: ignore[assignment]
         return image
     colours = "gray" if len(components) <= 2 and not frame.format.is_bayer else "gbrp"
     depth = bits if bits in _DEPTHS else _DEPTHS[-1]
@@ -174,19 +237,30 @@ def _upright(pixels: np.ndarray, frame: Any) -> np.ndarray:
     return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
 
 
-def _stamped_frames(
-    container: Any, stream: Any, after: float, skip_broken: bool, patience: float | None
-) -> Iterator[TimedFrame]:
-    """Yield the frames from the last key frame up to `after`, with their timestamps from the start."""
-    rate = frame_rate(stream)
-    origin = float((stream.start_time or 0) * stream.time_base)
-    index = 0
+def _stamped_packets(
+    container: Any, stream: Any, after: float, patience: float | None
+) -> Iterator[TimedPacket]:
+    """Yield the packets from the last key frame up to `after`. Those with no timestamp are counted."""
+    rate, origin = frame_rate(stream), _origin(stream)
+    first = 0
     if stream.start_time is not None and 0 < after <= duration(container):
         _seek(container, stream, origin + after)
     packets = _packets(container, stream, patience)
     if stream.start_time is None and after > 0:
-        index, packets = _from_key_frame(packets, int(after * rate))
-    for packet in packets:
+        first, packets = _from_key_frame(packets, int(after * rate))
+    for index, packet in enumerate(packets, first):
+        stamp = (
+            index / rate if packet.pts is None else float(packet.pts * stream.time_base) - origin
+        )
+        yield stamp, packet
+
+
+def _frames(packets: Iterator[TimedPacket], stream: Any, skip_broken: bool) -> Iterator[TimedFrame]:
+    """Decode all packets. Frames with no timestamp are counted, from the time of the first packet."""
+    rate, origin = frame_rate(stream), _origin(stream)
+    index = None
+    for stamp, packet in packets:
+        index = round(stamp * rate) if index is None else index
         try:
             frames = packet.decode()
         except pyav().InvalidDataError:
@@ -196,6 +270,10 @@ def _stamped_frames(
         for frame in frames:
             yield (index / rate if frame.time is None else frame.time - origin), frame
             index += 1
+
+
+def _origin(stream: Any) -> float:
+    return float((stream.start_time or 0) * stream.time_base)
 
 
 def _seek(container: Any, stream: Any, seconds: float) -> None:

@@ -17,7 +17,7 @@ from .channels import convert_channels, full_scale, opacity_of
 from .form import MAX_PIXELS, Form
 from .formats import read_header
 from .headers import Header, pillow_header
-from .held import DeepFrame, EncodedPicture
+from .held import DeepFrame, EncodedPicture, LazyPicture
 
 # These bound the cost of finding a reference's form. Sizes and bands need only headers, but what
 # an alpha band holds shows only in the pixels.
@@ -74,7 +74,7 @@ class FileReader:
 
 def is_picture(item: Any) -> bool:
     """Return whether `item` is a path, or a picture in memory that is no array."""
-    return isinstance(item, (str, os.PathLike, Image.Image, EncodedPicture, DeepFrame))
+    return isinstance(item, (str, os.PathLike, Image.Image, EncodedPicture, DeepFrame, LazyPicture))
 
 
 def content_of(file: Any) -> bytes:
@@ -155,6 +155,9 @@ def _header_of(picture: Any) -> Header:
     if isinstance(picture, DeepFrame):
         pixels = np.atleast_3d(picture.pixels)
         return Header(*pixels.shape, has_alpha=False, load=lambda: pixels)  # type: ignore[misc]
+    if isinstance(picture, LazyPicture):
+        height, width, bands = picture.shape()
+        return Header(height, width, bands, has_alpha=False, load=picture.load)
     if not isinstance(picture, Image.Image):
         return read_header(content_of(picture))
     if picture.format == "TIFF" and picture.width * picture.height <= MAX_PIXELS:

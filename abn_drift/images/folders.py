@@ -63,10 +63,10 @@ def walk(folder: Path, on_error: Callable[[OSError], Any] | None = None) -> Iter
             folders.clear()
             continue
         visited.add(real_path)
-        folders[:] = sorted(filter(_is_content, folders))
+        folders[:] = sorted(filter(is_content, folders))
         prefix = "".join(f"{part}/" for part in Path(root).relative_to(folder).parts)
-        for name in sorted(filter(_is_content, files), key=_natural_order):
-            if not _is_second_name(os.path.join(root, name), top):
+        for name in sorted(filter(is_content, files), key=_natural_order):
+            if not is_second_name(os.path.join(root, name), top):
                 yield prefix + name
 
 
@@ -156,18 +156,19 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def _is_content(name: str) -> bool:
+def is_content(name: str) -> bool:
+    """Return whether a file or a folder is neither hidden nor an operating system's clutter."""
     return not name.startswith(".") and name.lower() not in _CLUTTER
 
 
-def _is_second_name(path: str, top: Path) -> bool:
+def is_second_name(path: str, top: Path) -> bool:
     """Return whether a path is a link to a file that `walk` finds under `top` by itself."""
     if not os.path.islink(path):
         return False
     target = Path(os.path.realpath(path))
     if not target.is_relative_to(top) or not target.suffix:
         return False
-    return all(map(_is_content, target.relative_to(top).parts))
+    return all(map(is_content, target.relative_to(top).parts))
 
 
 def _natural_order(name: str) -> tuple[list[Any], str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,6 +50,25 @@ class DeepFrame:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(self.pixels, dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class LazyPicture:
+    """A picture whose pixels are made anew whenever it is read, so that many can be listed at once.
+
+    Attributes
+    ----------
+    filename : str
+        What messages call it.
+    shape : callable
+        Returns its height, width and channels, without much work.
+    load : callable
+        Returns its pixels, with that shape.
+    """
+
+    filename: str
+    shape: Callable[[], tuple[int, ...]]
+    load: Callable[[], np.ndarray]
 
 
 def in_8_bits(picture: Any) -> Any:

@@ -113,6 +113,12 @@ class Session:
         return self.tracker.status or ("normal" if self.is_tested else "unknown")
 
     @property
+    def normal_until(self) -> float | None:
+        """The time of the last frame that no check has objected to, if there is one."""
+        frames = self.states[0].frames
+        return float(frames["time"][-1]) if frames else None
+
+    @property
     def period(self) -> float:
         """The length of a window, in seconds."""
         return self.pace.period(self.references.first.calibration if self.references else None)
@@ -207,7 +213,7 @@ class Session:
                 )
             condition = state.references.first if state.references else state.as_condition()
             self.references = ReferenceSet([*self.references.conditions, condition])
-        self.states = [replace(state, min_periods=PERIODS_OF_NORMAL, inherited=None, lead_up=None)]
+        self.states = [replace(state, min_periods=PERIODS_OF_NORMAL, inherited=None)]
         return self.tracker.accept()
 
     def take_back(self, incidents: list[OpenIncident]) -> list[OpenIncident]:
@@ -265,7 +271,11 @@ class Session:
         state = self.states[-1]
         kept = self.quick.since(max(state.start, self.pace.clock - KEPT_WINDOWS * seconds))
         lead_up = kept.take(kept[CLOCK] < window.frames[CLOCK][0])
-        if state.lead_up and abrupt.is_mended(window, state.lead_up, lead_up, state.learnt):
+        if (
+            self.tracker.open
+            and state.lead_up
+            and abrupt.is_mended(window, state.lead_up, lead_up, state.learnt)
+        ):
             return self._end_at_once([len(self.tracker.open) - 1], _Moment.of(window.frames, 0))
 
         finding = abrupt.abrupt_fault(window, lead_up, state.learnt)

@@ -44,11 +44,18 @@ class SessionRecorder:
         It is told of an incident that could not be explained.
     min_duration : float, default=0
         An incident is held until it has lasted for so many seconds.
+
+    Attributes
+    ----------
+    stretch_interval : float
+        The seconds for which the record of when images came may lag behind. At first it is 0.
     """
 
     def __init__(
         self, history: History, feed: FeedRecord, log: logging.Logger, min_duration: float = 0
     ) -> None:
+        self.stretch_interval = 0.0
+        self._last_stretch: tuple[float, str] | None = None  # The time and the state last written.
         self._min_duration = min_duration
         self._history = history
         self._feed = feed
@@ -105,7 +112,12 @@ class SessionRecorder:
         if session.references is None:
             state = "learning"
         pause = min(max(_GAPS_OF_A_PAUSE * session.pace.gap, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-        self._history.stretches.add_image(self._feed.id, now, state, pause)
+        written_at, written_state = self._last_stretch or (now, None)
+        if state != written_state or abs(now - written_at) >= self.stretch_interval:
+            self._history.stretches.add_image(
+                self._feed.id, now, state, pause + self.stretch_interval
+            )
+            self._last_stretch = now, state
 
     def _record_readings(self, session: Session, encoder: Encoder, now: float) -> None:
         """Store the readings of the last period, if it does not overlap that of the last ones."""

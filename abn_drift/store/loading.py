@@ -1,16 +1,20 @@
-"""Reading one whole save, even while another is written."""
+"""Reading one whole save, even while another is written, and the saves that need no alibi-detect."""
 
 from __future__ import annotations
 
+import io
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import toml
 
+from ..atomic import replace_file
 from ..reference.detector import Detector
 from .allowed import require_data_only
 from .config import (
@@ -19,6 +23,7 @@ from .config import (
     MODEL_FILE_FIELD,
     PACKED_FIELDS,
     Config,
+    dump,
     is_handwritten,
     load,
     validated,
@@ -72,7 +77,7 @@ def is_plain(config: Config) -> bool:
     """
     if is_handwritten(config):
         return False
-    return not any(config[key] for key in CODE_FIELDS)
+    return all(config[key] is None for key in CODE_FIELDS)
 
 
 def load_plain(config: Config, folder: Path, allow_pickle: bool) -> Detector:
@@ -83,6 +88,23 @@ def load_plain(config: Config, folder: Path, allow_pickle: bool) -> Detector:
         files[MODEL_FILE_FIELD] = folder / config[MODEL_FILE_FIELD]
     detector, _ = load({**config, **files}, backend=None)
     return detector
+
+
+def save_plain(detector: Detector, folder: Path) -> bool:
+    """Write a detector to a new folder as alibi-detect would, if it is only data. Return whether it is."""
+    config = dump(detector, None)
+    if not is_plain(config) or config[MODEL_FILE_FIELD] is not None:
+        return False
+    for key in PACKED_FIELDS:
+        file = io.BytesIO()
+        np.save(file, config[key])
+        config[key] = f"{key}.npy"
+        replace_file(folder / config[key], file.getvalue())
+    meta = {"version": version("alibi-detect"), "version_warning": False}
+    fields = {"name": "ABNDrift", **config, "meta": meta}
+    text = toml.dumps({key: "None" if value is None else value for key, value in fields.items()})
+    replace_file(folder / CONFIG, text.encode())  # It comes last, and makes the folder a save.
+    return True
 
 
 def _copy_save(folder: Path, copy: Path) -> Config | None:

@@ -111,6 +111,8 @@ class SessionStore:
         self._feed = feed.id
         self._network = feed.network
         self._shared = shared
+        self._n_written = 0
+        self._stored_session: Session | None = None
         self._stored_parts: dict[str, _LargePart | None] = {}
         self._stored_clocks: dict[str, set[float]] = {lane: set() for lane in _LANES}
 
@@ -131,8 +133,9 @@ class SessionStore:
         state = self._get("spec")
         return None if state is None else encoders.load_spec(state, Preprocess(), None)
 
-    def write(self, session: Session) -> None:
-        """Store a session, in the caller's transaction."""
+    def write(self, session: Session) -> int:
+        """Store a session, in the caller's transaction, and return how many bytes that took."""
+        self._n_written = 0
         counters = {
             **HEADER,
             **_SESSION.dump(session),
@@ -143,10 +146,12 @@ class SessionStore:
         self._put("session", counters)
         # With new references, the frames that stay in a lane may have another encoder's signals.
         is_relearnt = session.references is not self._stored_parts.get(_LEARNT)
-        is_afresh = is_relearnt or session.pace.count <= 2  # An odd first frame starts it again.
+        is_afresh = is_relearnt or session is not self._stored_session
+        self._stored_session = session
         self._write_large_parts(_large_parts(session))
         for name in _LANES:
             self._write_lane(name, getattr(session, name), is_afresh)
+        return self._n_written
 
     def read(self) -> Session | None:
         """Return the stored session, or None if the feed has none yet."""
@@ -168,6 +173,7 @@ class SessionStore:
             lane.frames = Signals.concatenate(rows) if rows else None
             self._stored_clocks[name] = _clocks(lane)
         self._stored_parts = _large_parts(session)
+        self._stored_session = session
         return session
 
     def count_accepted_views(self, session: Session) -> int:
@@ -208,7 +214,7 @@ class SessionStore:
             self._blobs.remove_frame(self._feed, name, clock)
         for clock in clocks - unchanged:
             frame = lane.since(clock).take(slice(1))
-            self._blobs.put_frame(self._feed, name, clock, _packed(dump_signals([frame])))
+            self._blobs.put_frame(self._feed, name, clock, self._counted(dump_signals([frame])))
         self._stored_clocks[name] = clocks
 
     def _read_state(self, counters: State, depth: int, learnt: Learnt) -> RecentState:
@@ -240,7 +246,12 @@ class SessionStore:
         return self._shared
 
     def _put(self, name: str, state: State) -> None:
-        self._blobs.put(self._feed, name, _packed(state))
+        self._blobs.put(self._feed, name, self._counted(state))
+
+    def _counted(self, state: State) -> bytes:
+        data = _packed(state)
+        self._n_written += len(data)
+        return data
 
     def _get(self, name: str) -> State | None:
         data = self._blobs.get(self._feed, name)

@@ -30,7 +30,7 @@ from ..watch.pages import wall
 from ..watch.pages.feed import feed_page
 from ..watch.pages.incident import incident_page
 from ..watch.pages.rendering import render
-from ..watch.state_folder import is_held
+from ..watch.state_folder import is_held, note_viewed
 from ..watch.thumbnails import Shot
 from ..watch.words import parse_time
 from .access import Access
@@ -170,6 +170,7 @@ def _reading() -> Iterator[History]:
         history = History(current_app.config["STATE"])
     except (OSError, ValueError, HistoryUnavailable) as error:
         raise ServiceUnavailable(str(error)) from error
+    note_viewed(history.folder)
     with history, history.snapshot():
         yield history
 

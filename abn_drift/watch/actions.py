@@ -6,15 +6,16 @@ state folder's lock. It returns the answer for the user, or raises a `ValueError
 
 from __future__ import annotations
 
+import math
 import shutil
 from collections.abc import Callable
 
 from ..calibration.infer import MIN_DISTINCT_IMAGES
 from ..online.incidents import OpenIncident
-from ..store.history import ACCEPT, SILENT, UNLEARNT, FeedRecord, History
+from ..store.history import ACCEPT, SILENT, UNLEARNT, FeedRecord, History, Incident
 from ..store.sessions import SessionStore, forget_session
 from . import past
-from .options import DEFAULT_FPS, FROM_DETECTOR, Span
+from .options import FROM_DETECTOR, Span
 from .thumbnails import FeedThumbnails
 from .training_frames import LEARNING, folder_of_frames
 from .words import counted, format_time
@@ -46,6 +47,7 @@ def accept(history: History, feed: FeedRecord) -> str:
         feed.first_time = history.incidents.get(latest).start
         feed.chosen_until = None
     feed.accepted_views = store.count_accepted_views(session)
+    feed.normal_until = feed.last_time
     for incident in ended:
         history.incidents.end(
             feed.id, str(incident.number), feed.last_time, accepted=True, view=feed.accepted_views
@@ -83,6 +85,7 @@ def undo(history: History, feed: FeedRecord) -> str:
     history.incidents.forget_views(feed.id, view)
     store.write(session)
     feed.accepted_views = view - 1
+    feed.normal_until = min((each.start for each in ended.values()), default=None)
     feed.status = session.status
     history.feeds.save(feed)
     return (
@@ -119,7 +122,7 @@ def relearn(
         _require_frames(history, feed, since, until)
     _start_afresh(history, feed, since, until)
     if has_detector:
-        return f"{feed.name} starts again from its detector."
+        return f"{feed.name} starts afresh."
     if not has_dates:
         return f"{feed.name} is learnt again, from its next images on."
     limits = {"from": since, "up to": until}
@@ -127,20 +130,33 @@ def relearn(
     return f"{feed.name} is learnt again, on its images {dates}."
 
 
-def relearn_from_last_span(history: History, feed: FeedRecord, span: Span, fps: float) -> None:
-    """Learn a feed again on the last frames of its present normal view, as far as their files are at hand."""
-    incidents = [each for each in history.incidents.of_feed(feed.id) if each.is_of_picture]
-    since = max((each.start for each in incidents if each.view is not None), default=None)
-    first_open = min((each.start for each in incidents if each.end is None), default=None)
-    moments = past.moments(history, feed.id, since, first_open, fps)
-    moments = [each for each in moments if each.time != first_open]
+def relearn_as_it_was(history: History, feed: FeedRecord, span: Span, fps: float | None) -> bool:
+    """Learn a feed again on the last frames that are known to be normal, or else on its next ones.
+
+    It returns False, and does nothing, if it would then have to learn an incident that still stands.
+    """
+    if feed.chosen_since is not None or feed.chosen_until is not None:
+        _start_afresh(history, feed, feed.chosen_since, feed.chosen_until)
+        return True
+    incidents = history.incidents.of_feed(feed.id, with_held=True)
+    since, until, is_faulty = _normal_times(
+        feed, [each for each in incidents if each.is_of_picture]
+    )
+    moments = [] if since is None else past.moments(history, feed.id, since, until, fps)
     if len(moments) < MIN_DISTINCT_IMAGES:
-        _start_afresh(history, feed, None, None)
-        return
+        if not is_faulty:
+            _start_afresh(history, feed, None, None)
+        return not is_faulty
     n_needed = past.count_filling(span, moments[::-1])
-    can_go_on = first_open is None and n_needed >= len(moments)
-    until = None if can_go_on else moments[-1].time
-    _start_afresh(history, feed, moments[-n_needed:][0].time, until)
+    can_go_on = (
+        not is_faulty
+        and n_needed >= len(moments)
+        and (feed.learnt_until is None or feed.accepted_views > 0)
+    )
+    _start_afresh(
+        history, feed, moments[-n_needed:][0].time, None if can_go_on else moments[-1].time
+    )
+    return True
 
 
 def rename(history: History, feed: FeedRecord, to: str) -> str:
@@ -156,7 +172,7 @@ def rename(history: History, feed: FeedRecord, to: str) -> str:
     old = feed.name
     feed.name, feed.given_name = to, feed.given_name or old
     history.feeds.save(feed)
-    return f"{old} is now called {to}. The command or the config of watch may use either name."
+    return f"{old} is now called {to}. The command or the config of watch may call it that, or {feed.given_name}."
 
 
 def remove(history: History, feed: FeedRecord) -> str:
@@ -186,10 +202,24 @@ ACTIONS: dict[str, Callable[..., str]] = {
 }
 
 
+def _normal_times(feed: FeedRecord, incidents: list[Incident]) -> tuple[float | None, float, bool]:
+    """Return from and until when a feed has shown its present normal view, and whether it has left that."""
+    until = feed.normal_until or feed.learnt_until or math.inf
+    starts_of_view = [] if feed.first_time is None else [feed.first_time]
+    is_faulty = False
+    for incident in incidents:
+        # One that was only closed stands until the feed has been seen to be normal again.
+        if incident.end is None or (incident.is_relearnt and incident.end > until):
+            until, is_faulty = min(until, incident.start - 1e-3), True
+        elif incident.view is not None:
+            starts_of_view.append(incident.start)
+    return max(starts_of_view, default=None), until, is_faulty
+
+
 def _require_frames(
     history: History, feed: FeedRecord, since: float | None, until: float | None
 ) -> None:
-    n_frames = len(past.moments(history, feed.id, since, until, DEFAULT_FPS))
+    n_frames = len(past.moments(history, feed.id, since, until, None))
     may_get_more = until is None or until > (feed.last_time or 0)
     needed = 1 if may_get_more else MIN_DISTINCT_IMAGES
     if n_frames < needed:
@@ -212,7 +242,7 @@ def _start_afresh(
     forget_session(history, feed)
     FeedThumbnails(history, feed.id).forget_normal()
     feed.status = "unknown"
-    feed.first_time = feed.learnt_until = None
+    feed.first_time = feed.learnt_until = feed.normal_until = None
     feed.shortfall = feed.left_out = feed.learnt_span = None
     feed.images_before_learning, feed.stride, feed.accepted_views = feed.images, 1, 0
     feed.has_video_snapshots = False

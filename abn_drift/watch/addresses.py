@@ -53,6 +53,12 @@ class Address(NamedTuple):
         return bool(_URL.match(self.source))
 
     @property
+    def source_tag(self) -> str:
+        """A short hash of the source, less any login."""
+        source = split_login(self.source)[0] if self.is_url else self.source
+        return hashlib.sha256(ascii(source).encode()).hexdigest()[:_TAG_LENGTH]
+
+    @property
     def may_exist(self) -> bool:
         """Whether the source is a URL, or a path that exists."""
         return self.is_url or os.path.exists(self.source)

@@ -7,7 +7,6 @@ import time
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +33,7 @@ from .recording import Recorder
 from .selection import select_frames
 from .thumbnails import FeedThumbnails, hour_of, make_thumbnail, pixels_of
 from .training_frames import TrainingFrames, stride_for
+from .wear import WritingPace
 from .words import format_time
 from .worker import Worker
 
@@ -56,8 +56,9 @@ class FeedRunner:
     """Takes one feed's frames step by step, first to learn from them and then to test them.
 
     A feed collects training frames until they fill its span, and meanwhile only its view is checked. It then
-    waits for its detector to be fitted. Each step is one transaction, so after a kill each image counts
-    once. After an error the runner may be ahead of the history, and must be replaced by a new one.
+    waits for its detector to be fitted. Each step is one transaction, so after a kill each file counts
+    once. A live feed is written more seldom, as `wear` says, and `save` writes the rest. After an error the
+    runner may be ahead of the history, and must be replaced by a new one.
 
     Parameters
     ----------
@@ -96,16 +97,18 @@ class FeedRunner:
         self._has_greeted = False
         self._training_frames = TrainingFrames(options.state, history, record)
         self._thumbnails = FeedThumbnails(history, record.id)
-        self._recorder = Recorder(history, record, reader, options.min_duration)
-        self.intake = Intake(record, reader, history, options)
+        self._pace = WritingPace(options.state)
+        self._must_save = False  # Whether the step under way has changed an incident, or the spec.
+        self._is_saved = True
+        self._recorder = Recorder(history, record, reader, options.min_duration, self._pace)
+        self.intake = Intake(record, reader, history, options, self._pace)
         shared = learner.given.references if learner.given else None
         self._store = SessionStore(history, record, shared)
         self._queue: deque[Frame] = deque()
         self._fit: Future[_Fitted] | None = None
         self._gathering: Future[past.Gathered] | None = None
-        self._learnt_hour: int | None = (
-            None  # That of the last thumbnail of a frame that is learnt.
-        )
+        # The hour of the last thumbnail of a frame that is learnt.
+        self._learnt_hour: int | None = None
         self._session = self._store.read()
         spec = self._store.read_spec()
         self._pixel_encoder = PixelEncoder(spec) if spec else None
@@ -129,7 +132,7 @@ class FeedRunner:
 
     @property
     def is_fitting(self) -> bool:
-        """Whether the fitter has a job of this feed, so that it takes no frames."""
+        """Whether the fitter has a job of this feed."""
         return self._fit is not None or self._gathering is not None
 
     def step(self, fitter: Worker) -> bool:
@@ -138,13 +141,17 @@ class FeedRunner:
         It never waits: a fit runs on the `fitter`, and a later step collects the result.
         """
         if self._fit is not None:
-            return self._finish_fit(self._fit)
+            if self._fit.done():
+                self._finish_fit(self._fit)
+                return True
+            if not self.reader.is_live or self._options.once:  # Its frames can wait.
+                return False
         if self._gathering is not None:
             return self._finish_gathering(self._gathering)
         if self._has_chosen_dates and not self.record.images_of_learning:
             self._start_gathering(fitter)
             return True
-        if self._has_all_chosen_frames:
+        if self._has_all_chosen_frames and self._fit is None:
             self._start_fit(fitter)
             return True
         if not self._queue:
@@ -161,6 +168,12 @@ class FeedRunner:
             self._start_fit(fitter)
         return True
 
+    def save(self) -> None:
+        """Write all that a live feed has put off writing."""
+        if not self._is_saved:
+            with self._history.transaction():
+                self._save_step(in_full=True)
+
     def start_testing(self, detector: Detector, last_frames: Signals | None = None) -> None:
         """End the feed's learning, and test its frames with this detector from now on.
 
@@ -176,6 +189,7 @@ class FeedRunner:
         self._encoder = FrameEncoder(detector.encoder, self.record.id, self._remote)
         now = self.record.last_time or 0.0
         self.record.learnt_until = min(now, self.record.chosen_until or math.inf)
+        self.record.normal_until = self._session.normal_until
         self.record.chosen_since = self.record.chosen_until = None
         self.record.shortfall = _TOO_SHORT if detector.reference.shortfall else None
         with self._history.transaction():
@@ -260,7 +274,7 @@ class FeedRunner:
 
     def _start_gathering(self, fitter: Worker) -> None:
         """Have the earlier frames of the chosen dates read again."""
-        record, path, fps = self.record, self.reader.path, self.reader.fps
+        record, path, fps = self.record, self.reader.path, self._options.fps
         moments, is_complete = past.chosen(self._history, record, self._span, fps)
         if path is None or not moments:
             self._give_up_dates()
@@ -269,7 +283,7 @@ class FeedRunner:
             record.chosen_until = moments[-1].time
         record.chosen_since = moments[0].time
         self._gathering = fitter.submit(
-            lambda: past.gather(path, record, moments, fps, self._training_frames)
+            lambda: past.gather(path, moments, fps, self._training_frames)
         )
 
     def _finish_gathering(self, gathering: Future[past.Gathered]) -> bool:
@@ -290,7 +304,7 @@ class FeedRunner:
                 self._history.training_frames.add(frame)
             for taken, jpeg in thumbnails:
                 self._thumbnails.add_learnt(taken, jpeg)
-            self._start_view_if_unlike(self._training_frames.paths_and_times()[0][-1])
+            self._start_view_if_unlike(self._training_frames.pictures_and_times()[0][-1])
             assert self._pixel_encoder is not None
             self._session = replace(
                 Session.start(self._pixel_encoder.shape, self._settings), pace=pace
@@ -307,11 +321,14 @@ class FeedRunner:
         self.intake.save_record()
 
     def _collect_training_frames(self) -> None:
-        """Take frames from the queue until it is empty, or the feed's span is full."""
+        """Take frames from the queue until it is empty, or the feed's span is full.
+
+        While the fit runs, only their view is checked.
+        """
         with self._history.transaction():
-            while self._queue and not self._is_beyond_span(self._queue[0]):
+            while self._queue and (self.is_fitting or not self._is_beyond_span(self._queue[0])):
                 frame = self._queue.popleft()
-                if frame.picture is not None:
+                if frame.picture is not None and not self.is_fitting:
                     frame = self._offer_for_training(frame)
                 self.intake.count(frame)
                 if frame.picture is not None:
@@ -333,10 +350,18 @@ class FeedRunner:
                 self._learnt_hour = hour_of(frame.time)
             else:
                 pixels_of(frame.picture)  # It raises if the picture cannot be decoded.
-            self._training_frames.offer(frame)
+            self._training_frames.offer(frame, self._expected_frames(frame.time))
         except ValueError as error:
             return frame.as_unreadable(error)
         return frame
+
+    def _expected_frames(self, now: float) -> float:
+        """Return how many frames a live feed will give in its span, at its rate so far. Others may pause."""
+        record, span = self.record, self._span
+        if not self.reader.is_live or record.first_time is None or now <= record.first_time:
+            return 0
+        rate = min(record.images_of_learning / (now - record.first_time), self.reader.fps)
+        return max(span.images, rate * span.seconds)
 
     def _check_view(self, frame: Frame) -> None:
         """Pass a frame of a feed that is being learnt to its session, which the first frame starts."""
@@ -349,7 +374,7 @@ class FeedRunner:
             return
         if self._session is None:
             self._session = Session.start(self._pixel_encoder.shape, self._settings)
-        self._recorder.push(self._session, frame, signals, self._pixel_encoder)
+        self._must_save |= self._recorder.push(self._session, frame, signals, self._pixel_encoder)
 
     def _start_view_if_unlike(self, picture: Any) -> None:
         """Check the view from this picture on, unless the only one before it had its depth and size."""
@@ -361,31 +386,31 @@ class FeedRunner:
         self._pixel_encoder = encoder
         self._session = None
         self._store.write_spec(encoder.spec)
+        self._must_save = True
 
     def _start_fit(self, fitter: Worker) -> None:
-        paths, times = self._training_frames.paths_and_times()
-        LOG.info("%s: Learning it from %d frames.", self.record.name, len(paths))
+        self.save()
+        pictures, times = self._training_frames.pictures_and_times()
+        LOG.info("%s: Learning it from %d frames.", self.record.name, len(pictures))
         incidents = self._history.incidents.of_feed(self.record.id, with_held=True)
-        self._fit = fitter.submit(lambda: self._learn(paths, times, incidents))
+        self._fit = fitter.submit(lambda: self._learn(pictures, times, incidents))
 
-    def _learn(self, paths: list[Path], times: list[float], incidents: list[Incident]) -> _Fitted:
+    def _learn(self, pictures: list[Any], times: list[float], incidents: list[Incident]) -> _Fitted:
         """Fit the feed's detector to those of its frames that are sound. It runs in the fitter's thread."""
-        paths, times, left_out = select_frames(paths, times, incidents, self._pixel_encoder)
-        detector = self._learner.learn(paths, times, 1 / self.record.stride)
+        pictures, times, left_out = select_frames(pictures, times, incidents, self._pixel_encoder)
+        detector = self._learner.learn(pictures, times, 1 / self.record.stride)
         last = slice(-recent.MAX_FRAMES, None)
         signals = with_view_signals(detector.encoder).observe(
-            paths[last], detector.settings.batch_size
+            pictures[last], detector.settings.batch_size
         )
         return _Fitted(detector, signals.with_columns({"time": np.array(times[last])}), left_out)
 
-    def _finish_fit(self, fit: Future[_Fitted]) -> bool:
-        """Start to test the feed if the fit has ended, and return whether it has.
+    def _finish_fit(self, fit: Future[_Fitted]) -> None:
+        """Start to test the feed, now that its fit has ended.
 
         If the frames could not be learnt, as when the lens was covered all along, the feed collects as
         many again.
         """
-        if not fit.done():
-            return False
         self._fit = None
         try:
             detector, last_frames, self.record.left_out = fit.result()
@@ -405,7 +430,6 @@ class FeedRunner:
                 LOG.warning("%s: %s", self.record.name, self.record.left_out)
             LOG.info("%s: It has been learnt, and is being tested.", self.record.name)
         self.intake.listen_afresh()
-        return True
 
     def _test(self, encoder: FrameEncoder) -> bool:
         """Pass the queue's frames to the session. Return False if a worker is still encoding them."""
@@ -420,16 +444,24 @@ class FeedRunner:
                 self.intake.count(frame)
                 if frame.picture is not None:
                     assert encoded.signals is not None
-                    self._recorder.push(
+                    self._must_save |= self._recorder.push(
                         self._session, frame, encoded.signals.take([row]), encoder.encoder
                     )
                     row += 1
             self._save_step()
         return True
 
-    def _save_step(self) -> None:
+    def _save_step(self, in_full: bool = False) -> None:
+        in_full = in_full or self._must_save
+        self._must_save = False
+        self._is_saved = in_full or not self.reader.is_live or self._pace.is_session_due
         if self._session is not None:
-            self._store.write(self._session)
             self.record.status = self._session.status
-        self._recorder.show_last_frame()
-        self.intake.save_record()
+            self.record.normal_until = self._session.normal_until or self.record.normal_until
+            if self._is_saved:
+                self._pace.note_session(self._store.write(self._session))
+        self._recorder.show_last_frame(is_urgent=in_full)
+        if self._is_saved:
+            self.intake.save_record()
+        else:
+            self.intake.save_record_if_due()

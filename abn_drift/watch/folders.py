@@ -24,18 +24,20 @@ from .gaps import longest_normal_gap, silence_limit
 from .listing import FolderListing
 from .log import LOG
 from .options import DEFAULT_FPS, Options
+from .sampling import Sampling
 from .worker import Worker
 
 SETTLED = 2.0  # Seconds for which a file must stand unchanged, since it may still be being written.
 _POLL = 2.0  # The fewest seconds from one listing to the next.
 _LISTING_SHARE = 0.1  # The most of the time that listing a large folder may take.
+_WHOLE_LISTING_SHARE = (
+    0.005  # The same for whole listings, as long as glances find all that is new.
+)
 _GRACE = 10.0  # Seconds for which a file that is out of reach holds up the later ones.
 _HUNG = 30.0  # Seconds without an answer from the folder, after which that is its problem.
 _LOCK_PATIENCE = 20.0  # Seconds. A locked history is not to be taken for a folder that hangs.
 _TURN = 0.05  # The most seconds for which the other feeds wait for this one's files.
 _MOST_BYTES = 64 * 2**20  # Of the image files that are held at a time.
-# By default at least so many are taken from a video file, if it has them.
-_FRAMES_OF_A_VIDEO = 1000
 
 
 class FolderReader(FrameReader):
@@ -154,6 +156,8 @@ class Folder:
         self._has_unread = False
         self._listed_at = 0.0
         self._next_listing = 0.0
+        self._whole_listing_at = 0.0
+        self._whole_listing_took = 0.0
         self._failing_since: float | None = None  # Since when files have been out of reach.
         self._has_passed_over = False  # Whether any was given up since the last listing.
         self._video: Iterator[Frame] = iter(())  # The rest of the video that is being read.
@@ -190,9 +194,22 @@ class Folder:
     def _is_in_grace(self) -> bool:
         return self._failing_since is not None and time.monotonic() < self._failing_since + _GRACE
 
+    @property
+    def _needs_whole_listing(self) -> bool:
+        """A glance can miss a file, so the whole folder is listed now and then, and before it is silent."""
+        if self._failing_since is not None or self._has_passed_over:
+            return True
+        is_due = (
+            time.time() - self._whole_listing_at >= self._whole_listing_took / _WHOLE_LISTING_SHARE
+        )
+        doubtful_from = (self._feed.arrived_at or math.inf) + silence_limit(self._feed) / 2
+        return is_due or self._whole_listing_at < doubtful_from <= time.time()
+
     def _list(self) -> None:
         began = time.time()
-        self.listing.refresh()
+        if self._needs_whole_listing or not self.listing.glance():
+            self.listing.refresh()
+            self._whole_listing_at, self._whole_listing_took = began, time.time() - began
         self._has_passed_over = False
         self._listed_at = time.time()
         self._next_listing = began + max(_POLL, (self._listed_at - began) / _LISTING_SHARE)
@@ -277,9 +294,15 @@ class Folder:
         start = self._time_of(resumed, [], longest_normal_gap(self._feed)) - read
         problem = None
         try:
-            fps = self._fps_of(path)
+            is_whole_feed = path == self._path
+            seconds = Video(path).duration()
+            if is_whole_feed:
+                self.video_seconds = seconds
+            fps, key_gap = Sampling.of_recording(self._options.fps, seconds, is_whole_feed)
             with Video(path).opened() as container:
-                for offset, image in sampled(container, fps, file.offset, skip_broken=True):
+                for offset, image in sampled(
+                    container, fps, file.offset, True, longest_key_gap=key_gap
+                ):
                     self._failing_since = None
                     self.listing.looked_at = time.monotonic()
                     yield Frame(image, start + offset, file.name, offset)
@@ -289,12 +312,3 @@ class Folder:
                 return
             problem = str(error)
         yield Frame(None, start, file.name, problem=problem)
-
-    def _fps_of(self, path: str) -> float:
-        if path == self._path:
-            self.video_seconds = Video(path).duration()
-        if self._options.fps:
-            return self._options.fps
-        if self.video_seconds:
-            return max(DEFAULT_FPS, _FRAMES_OF_A_VIDEO / self.video_seconds)
-        return DEFAULT_FPS

@@ -14,9 +14,20 @@ from .masks import masked
 from .options import Options
 from .silence import SilenceTracker
 from .summary import WRITING_TIME
+from .wear import WritingPace
 
 _UNREADABLE_IN_A_ROW = 10  # So many images that cannot be read are a problem of their source.
 _MOST_MASKED = 4  # Frames at a time. With ignored areas, they are held decoded at their full size.
+# The fields of a feed's record that change with each frame.
+_COUNTS = (
+    "images",
+    "dropped",
+    "last_time",
+    "arrived_at",
+    "usual_gap",
+    "longest_gap",
+    "normal_until",
+)
 
 
 class Intake:
@@ -28,11 +39,19 @@ class Intake:
     reader : FrameReader
     history : History
     options : Options
+    pace : WritingPace
+        It says when to write, if the feed is live.
     """
 
     def __init__(
-        self, record: FeedRecord, reader: FrameReader, history: History, options: Options
+        self,
+        record: FeedRecord,
+        reader: FrameReader,
+        history: History,
+        options: Options,
+        pace: WritingPace,
     ) -> None:
+        self._pace = pace
         self._record = record
         self._reader = reader
         self._history = history
@@ -69,8 +88,8 @@ class Intake:
         # A live stream keeps its note until a frame comes.
         if frames or note or not self._reader.is_live:
             self._record.note = note
-        if not frames and self._record != self._saved_record:
-            self.save_record()
+        if not frames:
+            self.save_record_if_due()
         return [masked(frame, self._areas) for frame in frames]
 
     def is_overdue(self, share: float = 1) -> bool:
@@ -109,6 +128,15 @@ class Intake:
         """Write the feed's record."""
         self._history.feeds.save(self._record)
         self._saved_record = replace(self._record)
+        self._pace.note_counts()
+
+    def save_record_if_due(self) -> None:
+        """Write the feed's record if it has changed. A live feed's counts and times alone can wait."""
+        saved = self._saved_record
+        if self._reader.is_live and not self._pace.are_counts_due:
+            saved = replace(saved, **{name: getattr(self._record, name) for name in _COUNTS})
+        if self._record != saved:
+            self.save_record()
 
     def _is_finished_file(self, frame: Frame) -> bool:
         """Return whether a frame comes from a file that is too old to be still being written."""

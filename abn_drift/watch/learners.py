@@ -10,7 +10,7 @@ from pathlib import Path
 
 import xxhash
 
-from ..cd.loading import load_core
+from .. import saves
 from ..networks import OnnxModel
 from ..store.history import FeedRecord, History
 from ..store.sessions import forget_network
@@ -78,7 +78,7 @@ class Learners:
         numbers = history.networks.numbers()
         if options.detector:
             option = FROM_DETECTOR
-            given, _ = load_core(options.detector, allow_pickle=options.allow_pickle)
+            given = saves.load(options.detector, options.allow_pickle)
             for number in numbers:
                 if history.networks.option(number) == option:
                     known = self._open(history, options, number).given

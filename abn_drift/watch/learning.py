@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..cd import ABNDrift, save_detector
-from ..cd.loading import load_core
+from .. import saves
 from ..fit.detector import fit
 from ..fit.encoder import given_network
 from ..fit.options import FitOptions
@@ -73,12 +72,12 @@ class Learner:
             self._begin(history, given)
         self.given = self._shared if history.networks.option(number) == FROM_DETECTOR else None
 
-    def learn(self, paths: list[Path], times: list[float], density: float) -> Detector:
+    def learn(self, frames: list[Any], times: list[float], density: float) -> Detector:
         """Fit a feed's detector. Any thread may call it, but only one at a time.
 
         Parameters
         ----------
-        paths : list of Path
+        frames : list of pictures
             The feed's training frames.
         times : list of float
             Their feed times.
@@ -86,14 +85,14 @@ class Learner:
             The share of the feed's frames that they are.
         """
         if self._shared is None:
-            detector = self._fit_first(paths, times, density)
+            detector = self._fit_first(frames, times, density)
             self._share(detector)
             return detector
         network = self._shared.encoder.network
-        if not self._suits(common_form(paths)):
-            return fit(paths, network.backend, self.settings, FitOptions(times=times), density)
+        if not self._suits(common_form(frames)):
+            return fit(frames, network.backend, self.settings, FitOptions(times=times), density)
         options = FitOptions(model=network, times=times)
-        detector = fit(paths, network.backend, self.settings, options, density)
+        detector = fit(frames, network.backend, self.settings, options, density)
         if not self._shared.encoder.classes:  # The network's outputs stand for no classes.
             detector.encoder = replace(detector.encoder, classes=())
         return detector
@@ -167,20 +166,19 @@ class Learner:
             if given is not None:
                 write_shared_references(history, self._number, given.references)
 
-    def _fit_first(self, paths: list[Path], times: list[float], density: float) -> Detector:
+    def _fit_first(self, frames: list[Any], times: list[float], density: float) -> Detector:
         """Fit the first feed, which trains the built-in network or the attention branch of a model."""
         network = self._user_network
         backend = network.backend if network else backends.choose(self._options.backend)
         options = FitOptions(**{**self._options.model, "model": network}, times=times)
-        return fit(paths, backend, self.settings, options, density)
+        return fit(frames, backend, self.settings, options, density)
 
     def _share(self, detector: Detector) -> None:
-        save_detector(ABNDrift(detector), self._folder)
+        saves.save(detector, self._folder)
         self._shared = detector
 
     def _load(self, folder: Path) -> Detector:
-        detector, _ = load_core(folder, allow_pickle=self._options.allow_pickle)
-        return detector
+        return saves.load(folder, self._options.allow_pickle)
 
 
 def is_same_detector(one: Detector, other: Detector) -> bool:

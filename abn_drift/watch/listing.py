@@ -22,6 +22,7 @@ from ..images.video import Video, is_video, is_video_file
 from ..store.history import FeedRecord, FileRecord, History
 from ..text import printable
 from . import copies
+from .activity import Activity, Stamp, stamp_of
 from .options import Options
 
 _FILES_PER_TRANSACTION = 1000  # A large folder must not hold the history's lock for long.
@@ -30,6 +31,9 @@ _CHECKSUM_BYTES = 4096
 _FORGETTING_INTERVAL = 3600  # Seconds.
 # A file that comes back within so many seconds is not counted again. Then its record goes.
 _REMEMBERED_FOR = 90 * times.DAY
+# Seconds for which only whole listings are made after a glance has missed a file. Some shares give a folder
+# no time of change, and some cameras overwrite their oldest files.
+_DISTRUST = 3600
 _REPEATED_HOUR = 3600  # When summer time ends, a camera gives an hour's names to new images.
 _FILES_TO_SEEM_COPIED = 20
 _SHORTEST_REAL_GAP = 0.5  # Seconds from one of a camera's files to the next.
@@ -80,6 +84,11 @@ class FolderListing:
         self._feed = feed
         self._options = options
         self._next_forgetting = 0.0
+        self._activity: Activity | None = (
+            None  # That of the last whole listing, if glances will do.
+        )
+        self._glanced_at = 0.0
+        self._distrusts_glances_until = 0.0
         # The records that are yet to be written, by name, and their names by checksum.
         self._unwritten: dict[bytes, FileRecord] = {}
         self._unwritten_names: dict[int, list[bytes]] = defaultdict(list)
@@ -90,16 +99,24 @@ class FolderListing:
 
     def refresh(self) -> None:
         """Record every new or changed image and video, and those that have gone."""
+        began = time.time()
         errors: list[OSError] = []
         found, others = [], []
+        stamps: dict[str, Stamp | None] = {}
+        known = self._files.stamps(self._feed.id)
         names = [self._only_file] if self._only_file else walk(Path(self._root), errors.append)
         for name in names:
             self.looked_at = time.monotonic()
             if not (is_image(name) or is_video(name)):
                 others.append(name)
+                stamps[name] = None
                 continue
             try:
-                self._record(os.fsencode(name))
+                stamps[name] = stamp_of(os.stat(os.path.join(self._root, name)))
+                if stamps[name] != known.get(os.fsencode(name)):
+                    self._record(os.fsencode(name))
+                    if self._activity is not None and self._was_missed(name):
+                        self._distrusts_glances_until = began + _DISTRUST
                 found.append(name)
             except OSError as error:
                 if self._only_file or not isinstance(error, FileNotFoundError):
@@ -109,6 +126,28 @@ class FolderListing:
         self._write()
         self._report(errors, found, others)
         self._sweep(found)
+        can_glance = not (self._only_file or self.problem or began < self._distrusts_glances_until)
+        self._activity = Activity(self._root, stamps) if can_glance else None
+        self._glanced_at = began
+
+    def glance(self) -> bool:
+        """Record what is new where the folder has lately changed. Return False if `refresh` is needed."""
+        if self._activity is None:
+            return False
+        began = time.time()
+        try:
+            for name in self._activity.changes(began):
+                self.looked_at = time.monotonic()
+                if is_image(name) or is_video(name):
+                    with suppress(FileNotFoundError):
+                        self._record(os.fsencode(name))
+                if len(self._unwritten) >= _FILES_PER_TRANSACTION:
+                    self._write()
+        except OSError:
+            return False
+        self._write()
+        self._glanced_at = began
+        return True
 
     def record_if_changed(self, file: FileRecord) -> bool:
         """Record a file anew if it has changed since it was listed, and return whether it has."""
@@ -121,6 +160,10 @@ class FolderListing:
         """Write a file's record."""
         self._note(file)
         self._write()
+
+    def _was_missed(self, name: str) -> bool:
+        """Return whether a file that has only now been found changed before the last glance."""
+        return os.stat(os.path.join(self._root, name)).st_ctime < self._glanced_at
 
     def _report(self, errors: list[OSError], found: list[str], others: list[str]) -> None:
         sentences = []

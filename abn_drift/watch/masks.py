@@ -16,9 +16,9 @@ import tifffile
 from PIL import Image
 from scipy import ndimage
 
-from ..images.files import name_of
+from ..images.files import common_form, name_of
 from ..images.form import as_type
-from ..images.held import EncodedPicture
+from ..images.held import EncodedPicture, LazyPicture
 from ..store.history import Box
 from .frames import Frame
 from .thumbnails import pixels_of
@@ -34,11 +34,19 @@ def masked(frame: Frame, areas: Sequence[Box]) -> Frame:
     if frame.picture is None or not areas:
         return frame
     try:
-        pixels = np.array(pixels_of(frame.picture))
+        pixels = _painted(frame.picture, areas)
     except ValueError as error:
         return frame.as_unreadable(error)
-    paint_over(pixels, areas)
     return frame._replace(picture=_as_picture(pixels, frame.picture), original=frame.picture)
+
+
+def lazily_masked(picture: Any, areas: Sequence[Box]) -> Any:
+    """Return a picture in which these areas are painted over whenever it is read."""
+    if not areas:
+        return picture
+    return LazyPicture(
+        name_of(picture), lambda: common_form([picture]).shape, lambda: _painted(picture, areas)
+    )
 
 
 def paint_over(pixels: np.ndarray, areas: Sequence[Box]) -> None:
@@ -53,6 +61,12 @@ def paint_over(pixels: np.ndarray, areas: Sequence[Box]) -> None:
     for rows, columns in windows:
         patch = _interpolated(_interpolated(colours, columns, step, 1), rows, step, 0)
         pixels[rows, columns] = as_type(patch, pixels.dtype)
+
+
+def _painted(picture: Any, areas: Sequence[Box]) -> np.ndarray:
+    pixels = np.array(pixels_of(picture))
+    paint_over(pixels, areas)
+    return pixels
 
 
 def _window(area: Box, height: int, width: int) -> tuple[slice, slice]:

@@ -18,8 +18,8 @@ from ..images.video import Video, is_video_file
 from ..online.pace import Pace
 from ..store.history import FeedRecord, History, TrainingFrame
 from .frames import Frame
-from .masks import masked
 from .options import Span
+from .sampling import Sampling
 from .thumbnails import hour_of, make_thumbnail
 from .training_frames import TrainingFrames, stride_for
 
@@ -51,11 +51,11 @@ class Gathered(NamedTuple):
 
 
 def moments(
-    history: History, feed: int, since: float | None, until: float | None, fps: float
+    history: History, feed: int, since: float | None, until: float | None, fps: float | None
 ) -> list[Moment]:
     """Return the frames between two feed times whose files are still there, in order of time.
 
-    A time that is None sets no limit. Of a video it takes `fps` frames a second.
+    A time that is None sets no limit. `fps` is the user's option.
     """
     first = -math.inf if since is None else since
     last = math.inf if until is None else until
@@ -66,7 +66,8 @@ def moments(
         if file.offset < 0:
             found.append(Moment(file.time, file.name))
         else:
-            offsets = np.arange(0, file.offset, 1 / fps).tolist()
+            rate = Sampling.of_recording(fps, file.offset, is_whole_feed=len(files) == 1).fps
+            offsets = np.arange(0, file.offset, 1 / rate).tolist()
             found += [Moment(file.time + offset, file.name, offset) for offset in offsets]
     return sorted(
         (each for each in found if first <= each.time <= last), key=lambda each: each.time
@@ -79,7 +80,9 @@ def count_filling(span: Span, in_order: Sequence[Moment]) -> int:
     return max(within, span.images, MIN_DISTINCT_IMAGES)
 
 
-def chosen(history: History, feed: FeedRecord, span: Span, fps: float) -> tuple[list[Moment], bool]:
+def chosen(
+    history: History, feed: FeedRecord, span: Span, fps: float | None
+) -> tuple[list[Moment], bool]:
     """Return the earlier frames of a feed's chosen dates, and whether no later ones are to be learnt.
 
     With only one date, the `span` gives the other.
@@ -90,24 +93,27 @@ def chosen(history: History, feed: FeedRecord, span: Span, fps: float) -> tuple[
         n_needed = count_filling(span, found)
         return found[:n_needed], n_needed < len(found)
     if since is None:
-        found = [each for each in found if span.images or each.time > until - span.seconds]
-        found = found[-span.images :] if span.images else found
+        found = found[-count_filling(span, found[::-1]) :]
     return found, until <= (feed.last_time or 0)
 
 
 def gather(
-    source: str, feed: FeedRecord, in_order: Sequence[Moment], fps: float, sample: TrainingFrames
+    source: str, in_order: Sequence[Moment], fps: float | None, sample: TrainingFrames
 ) -> Gathered:
-    """Write an even sample of earlier frames as training frames, less any that cannot be read any more."""
-    frames = []
+    """Write an even sample of earlier frames as training frames, less any that cannot be read any more.
+
+    `fps` is the user's option.
+    """
+    in_order = in_order[:: _moments_per_frame(source, in_order, fps)]
+    frames: list[TrainingFrame] = []
     thumbnails = {}
     for number in range(0, len(in_order), stride_for(len(in_order))):
         try:
-            frame = masked(_read(source, in_order[number], fps), feed.ignored_areas)
+            frame = _read(source, in_order[number], fps)
         except (OSError, ValueError):
             continue
-        if frame.picture is None:
-            continue
+        if frame.offset is not None and frames and frame.time <= frames[-1].time:
+            continue  # Key frames come unevenly, so this one was the nearest to the last moment too.
         frames.append(sample.write(frame, number, f"earlier-{number}"))
         hour = hour_of(frame.time) % 24
         if hour not in thumbnails:
@@ -119,13 +125,31 @@ def gather(
     return Gathered(frames, list(thumbnails.values()), pace)
 
 
-def _read(source: str, moment: Moment, fps: float) -> Frame:
-    """Read a moment's frame from a folder or a video file. It raises an `OSError` or a `ValueError`."""
-    folder = os.path.dirname(source) if is_video_file(source) else source
-    path = os.path.join(folder, os.fsdecode(moment.file))
+def _moments_per_frame(source: str, in_order: Sequence[Moment], fps: float | None) -> int:
+    """Return how many moments lie between two frames that are taken. Key frames may be seconds apart."""
+    first = in_order[0]
+    if first.offset is None or len(in_order) == 1:
+        return 1
+    with suppress(OSError, ValueError):
+        one = _read(source, first, fps)
+        assert one.offset is not None
+        step = max(in_order[1].time - first.time, 1e-3)
+        other = _read(source, Moment(one.time + step, first.file, one.offset + step), fps)
+        return max(round((other.time - one.time) / step), 1)
+    return 1
+
+
+def _read(source: str, moment: Moment, fps: float | None) -> Frame:
+    """Read the frame at a moment, or a video's next. It raises an `OSError` or a `ValueError`."""
+    is_whole_feed = is_video_file(source)
+    path = os.path.join(
+        os.path.dirname(source) if is_whole_feed else source, os.fsdecode(moment.file)
+    )
     if moment.offset is None:
         return Frame(EncodedPicture(path, Path(path).read_bytes()), moment.time)
+    rate, key_gap = Sampling.of_recording(fps, Video(path).duration(), is_whole_feed)
     with Video(path).opened() as container:
-        for _, picture in sampled(container, fps, moment.offset - 1 / fps, skip_broken=True):
-            return Frame(picture, moment.time)
+        after = moment.offset - 1 / rate
+        for offset, picture in sampled(container, rate, after, True, longest_key_gap=key_gap):
+            return Frame(picture, moment.time + offset - moment.offset, offset=offset)
     raise ValueError(f"Expected a frame at {moment.offset:.0f} s in {path}, got none.")

@@ -86,7 +86,7 @@ class Recipient:
 
 def recipients_of(urls: Sequence[str]) -> list[Recipient]:
     """Open each Apprise URL, and return its recipients one by one, so that each can fail alone."""
-    recipients: dict[str, Recipient] = {}
+    recipients = []
     for place, url in enumerate(urls, 1):
         services = apprise.Apprise()
         if not services.add(url) or _may_send_password_elsewhere(url, services):
@@ -97,12 +97,10 @@ def recipients_of(urls: Sequence[str]) -> list[Recipient]:
         for service in services:
             if "rto=" not in url:
                 service.socket_read_timeout = messages.ANSWER_TIMEOUT
-            for single in _for_each_recipient(service):
-                name = _name_of(single)
-                while name in recipients:
-                    name += f" ({place})"
-                recipients[name] = Recipient(name, single, url)
-    return list(recipients.values())
+            recipients += [
+                Recipient(_name_of(each), each, url) for each in _for_each_recipient(service)
+            ]
+    return recipients
 
 
 def _may_send_password_elsewhere(url: str, services: apprise.Apprise) -> bool:

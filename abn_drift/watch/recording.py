@@ -21,21 +21,28 @@ from ..store.history import FeedRecord, History
 from .frames import Frame, FrameReader
 from .log import LOG
 from .thumbnails import EXAMPLE_SIDE, FeedThumbnails, hour_of, make_thumbnail
+from .wear import STRETCH_INTERVAL, WritingPace
 
 _SHARE_OF_CLIP = 0.1  # In a short video, a fault that lasts for this share of it is long enough.
-_NEWEST_INTERVAL = 10  # Seconds for which the page may show an earlier frame than the last.
+_NEWEST_INTERVAL = 10  # Seconds for which the page may show an earlier file than the last.
 
 
 class Recorder:
     """Passes frames to a `SessionRecorder`, and illustrates the incidents, in the caller's transaction.
 
     The `reader` tells the duration of the feed's source, if that is one video file. `min_duration` is the
-    feed's option of that name.
+    feed's option of that name. `pace` says when to write, if the feed is live.
     """
 
     def __init__(
-        self, history: History, feed: FeedRecord, reader: FrameReader, min_duration: float | None
+        self,
+        history: History,
+        feed: FeedRecord,
+        reader: FrameReader,
+        min_duration: float | None,
+        pace: WritingPace,
     ) -> None:
+        self._pace = pace
         self._reader = reader
         self._feed = feed
         self._incidents = history.incidents
@@ -48,8 +55,14 @@ class Recorder:
 
     def push(
         self, session: Session, frame: Frame, signals: Signals, encoder: Encoder | PixelEncoder
-    ) -> None:
-        """Take a frame that has just been counted, with the signals that `encoder` gave for it."""
+    ) -> bool:
+        """Take a frame that has just been counted, with the signals that `encoder` gave for it.
+
+        It returns whether an incident has opened, changed or ended.
+        """
+        if self._reader.is_live:
+            self._thumbnails.hold_passing_in_memory()
+            self._recorder.stretch_interval = STRETCH_INTERVAL
         # A file that comes late is tested when it comes, so that the session's time never runs backwards.
         now = self._feed.last_time
         assert now is not None
@@ -57,8 +70,6 @@ class Recorder:
         session.pace.shortest_fault = min(self._shortest_fault, _SHARE_OF_CLIP * video_seconds)
         recorded = self._recorder.push(session, signals, encoder, frame.is_image_file)
         self._unshown = frame._replace(time=now)
-        if recorded:  # The page must show what the incident is about.
-            self._next_showing = 0.0
         is_new_hour, self._hour = hour_of(now) != self._hour, hour_of(now)
         with suppress(ValueError):  # A user's function may take what cannot be shown.
             thumbnail = cache(partial(make_thumbnail, frame.shown))
@@ -75,16 +86,25 @@ class Recorder:
                 groups = Marks.from_json(self._incidents.get(incident).marks).groups
                 digests = [digest for group in groups for digest in group.digests]
                 self._thumbnails.illustrate(incident, event.start, digests)
+        return bool(recorded)
 
-    def show_last_frame(self) -> None:
-        """Give the page the last frame, if no more are at hand or the one that it has is some seconds old."""
-        is_due = self._reader.is_drained or time.monotonic() >= self._next_showing
-        if self._unshown is None or not is_due:
+    def show_last_frame(self, is_urgent: bool = False) -> None:
+        """Give the page the last frame, if that `is_urgent`, no more are at hand, or it is due."""
+        if self._unshown is None or not (is_urgent or self._is_picture_due):
             return
         with suppress(ValueError):
             self._thumbnails.set_newest(self._unshown.time, make_thumbnail(self._unshown.shown))
         self._unshown = None
         self._next_showing = time.monotonic() + _NEWEST_INTERVAL
+        self._pace.note_picture()
+
+    @property
+    def _is_picture_due(self) -> bool:
+        if self._reader.is_drained:
+            return True
+        if self._reader.is_live:
+            return self._reader.problem is not None or self._pace.is_picture_due
+        return time.monotonic() >= self._next_showing
 
 
 def _is_kept_and_unfamiliar(session: Session, frame: Signals) -> bool:

@@ -66,13 +66,15 @@ def carry_out(history: History, request: Request) -> str:
     return actions.ACTIONS[request.action](history, feed, **request.keywords)
 
 
-def answer_all(history: History, act: Callable[[Request], str]) -> list[Request]:
-    """Answer each waiting request in a transaction of its own, and return those that were carried out.
+def answer_all(
+    history: History, waiting: list[Request], act: Callable[[Request], str]
+) -> list[Request]:
+    """Answer each request in a transaction of its own, and return those that were carried out.
 
     The caller holds the folder's lock. `act` does as `carry_out` does.
     """
     done = []
-    for request in history.requests.unanswered():
+    for request in waiting:
         try:
             with history.transaction():
                 answer = act(request)
@@ -109,7 +111,7 @@ def _wait_for_answer(history: History, request_id: int) -> str:
         with suppress(Timeout), lock_of(history.folder).acquire(timeout=_POLL):
             upgrade(history)
             remove_abandoned(history)
-            answer_all(history, partial(carry_out, history))
+            answer_all(history, history.requests.unanswered(), partial(carry_out, history))
         with history.snapshot():
             request = history.requests.get(request_id)
         if request is None:  # A `watch` that started at the last moment took it for abandoned.

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..calibration.infer import MIN_DISTINCT_IMAGES
-from ..images import pictures
-from ..images.files import common_form
 from ..images.times import DAY
 from ..online.screening import find_oddities
 from ..recording.encoders import PixelEncoder
 from ..store.history import Incident
+from .thumbnails import pixels_of
 from .words import format_time
 
 # An incident that ended sooner may have been a night in an unlit room, which must be learnt.
@@ -27,13 +25,13 @@ _BATCH_SIZE = 32
 class Selection(NamedTuple):
     """The frames to learn from, and a sentence on those that were `left_out`, if any were."""
 
-    paths: list[Path]
+    frames: list[Any]
     times: list[float]
     left_out: str | None
 
 
 def select_frames(
-    paths: list[Path],
+    frames: list[Any],
     times: list[float],
     incidents: Sequence[Incident],
     encoder: PixelEncoder | None,
@@ -43,7 +41,7 @@ def select_frames(
     Raises a `ValueError` if too few are left.
     """
     when = np.array(times)
-    kinds = [_kind_of(path) for path in paths]
+    kinds = [_kind_of(frame) for frame in frames]
     counts = Counter(filter(None, kinds))
     usual_kinds = [kind for kind, _ in counts.most_common(1)]
     is_kept = np.array([kind in usual_kinds for kind in kinds])
@@ -65,7 +63,7 @@ def select_frames(
 
     if encoder is not None:
         kept = np.flatnonzero(is_kept)
-        signals = encoder.observe([paths[index] for index in kept], _BATCH_SIZE)
+        signals = encoder.observe([frames[index] for index in kept], _BATCH_SIZE)
         odd = find_oddities(signals.with_columns({"time": when[kept]}), encoder.shape)
         is_kept[kept[odd.is_odd]] = False
         reasons += [f"{format_time(day).split()[0]} ({kind})" for day, kind in odd.days.items()]
@@ -74,7 +72,7 @@ def select_frames(
 
     left_out = f"Learning left out {'; '.join(reasons)}." if reasons else None
     return Selection(
-        [paths[index] for index in np.flatnonzero(is_kept)], when[is_kept].tolist(), left_out
+        [frames[index] for index in np.flatnonzero(is_kept)], when[is_kept].tolist(), left_out
     )
 
 
@@ -88,13 +86,13 @@ def _is_spoilt_by(incident: Incident, times: np.ndarray) -> np.ndarray:
     return is_long & (times >= incident.start) & (times < end)
 
 
-def _kind_of(path: Path) -> tuple[np.dtype, int] | None:
+def _kind_of(picture: Any) -> tuple[np.dtype, int] | None:
     """Return what a reference's frames must share, which is their type and any further bands, or None."""
     try:
-        pixels, _ = pictures.load(path, common_form([path]))
+        pixels = pixels_of(picture)
     except ValueError:
         return None
-    return pixels.dtype, max(pixels.shape[3], 3)
+    return pixels.dtype, max(pixels.shape[2], 3)
 
 
 def _describe_frames(times: np.ndarray, fault: str) -> str:

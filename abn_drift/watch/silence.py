@@ -87,14 +87,14 @@ class SilenceTracker:
         if self._is_open:
             return False
         failing_for = time.time() - self._failing_since if self._failing_since else 0
-        if not is_live and failing_for > share * max(LASTING, self._shortest):
+        if not is_live and failing_for > max(share * LASTING, self._shortest):
             return True
         if self._is_recording:
             return False
         waiting_since = self._feed.arrived_at or self._listening_since
         if is_live:  # What a stream sent while nobody listened is not known.
             waiting_since = max(waiting_since, self._listening_since)
-        return time.time() - waiting_since > share * self.limit(is_live)
+        return time.time() - waiting_since > max(share * self.limit(is_live), self._shortest)
 
     def open_incident(self, problem: str | None, is_live: bool) -> None:
         """Open an incident of silence from the last image on. `problem` is the source's, if it has one."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +14,8 @@ from ..atomic import PRIVATE_FILE, PRIVATE_FOLDER, make_folder
 from ..store.history import FILE, NEW_FILE, History
 
 _LOCK_FILE = "watch.lock"
+_VIEWED_FILE = "viewed"
+_VIEWED_INTERVAL = 10  # Seconds.
 _LOCK_TIMEOUT = 3  # Seconds. An `accept` may be holding the lock for a moment.
 _GLANCE = 0.05  # Seconds. Another page may be asking whether the lock is free.
 _HISTORY_TIMEOUT = 2  # Seconds for which a locked history is waited for, before a signal is heeded.
@@ -29,6 +33,21 @@ def is_held(folder: Path) -> bool:
             return False
     except Timeout:
         return True
+
+
+def note_viewed(folder: Path) -> None:
+    """Let `watch` know that a page is open, so that it keeps its pictures fresh."""
+    if seconds_since_viewed(folder) > _VIEWED_INTERVAL:
+        with suppress(OSError):
+            (folder / _VIEWED_FILE).touch()
+
+
+def seconds_since_viewed(folder: Path) -> float:
+    """Return about how long ago a page was last shown, which may be infinite."""
+    try:
+        return time.time() - (folder / _VIEWED_FILE).stat().st_mtime
+    except OSError:
+        return math.inf
 
 
 def folder_of_network(state: Path, number: int) -> Path:

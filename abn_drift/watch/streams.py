@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import queue
 import threading
 import time
 from typing import Any
@@ -13,8 +12,10 @@ from ..images.decoding import as_picture, duration, open_container, reason, samp
 from ..images.files import count_values
 from ..images.held import EncodedPicture
 from ..store.history import FeedRecord
+from .frame_queue import FrameQueue
 from .frames import Frame, FrameReader
 from .options import DEFAULT_FPS, Options
+from .sampling import Sampling
 from .snapshots import HttpCamera
 
 _TIMEOUT = 15.0  # Seconds without a picture, after which a connection counts as lost.
@@ -23,7 +24,6 @@ _FIRST_WAIT = 1.0
 _LONGEST_WAIT = 30.0
 _TRIES_OF_ONE_LOOK = 3  # With `--once`, so many connections may fail.
 _SHORTEST_RECORDING = 0.1  # Seconds. FFmpeg gives a single picture the length of one frame.
-_QUEUE_SIZE = 4  # Decoded frames are held at their full size, so only a few may wait.
 # Seconds for which a live frame waits for room, since a camera does not wait.
 _QUEUE_PATIENCE = 1.0
 _FRAMES_OF_ONE_LOOK = 12  # With `--once`, so many are taken from a live stream.
@@ -54,7 +54,7 @@ class StreamReader(FrameReader):
         self._camera = HttpCamera(url, _TIMEOUT) if url.lower().startswith("http") else None
         self._options = options
         self._feed = feed
-        self._frames: queue.Queue[Frame] = queue.Queue(_QUEUE_SIZE)
+        self._frames = FrameQueue()
         self._closed = threading.Event()
         self._dropped_before = feed.dropped
         self._recording_start = self._now()
@@ -73,12 +73,12 @@ class StreamReader(FrameReader):
     @property
     def is_drained(self) -> bool:
         """Whether reading has ended, and every frame has been taken."""
-        return not self._thread.is_alive() and self._frames.empty()
+        return not self._thread.is_alive() and not self._frames
 
     def take(self, count: int) -> list[Frame]:
         """Return the frames that have come, and count those that were dropped."""
         self._feed.dropped = self._dropped_before + self._dropped
-        return [self._frames.get() for _ in range(min(count, self._frames.qsize()))]
+        return self._frames.take(count)
 
     def mark_read(self, frame: Frame) -> None:
         """Record how far a recording has been read, and count a picture that was of no use."""
@@ -156,7 +156,8 @@ class StreamReader(FrameReader):
     def _read_video(self, container: Any) -> bool:
         length = duration(container)
         if length < _SHORTEST_RECORDING:
-            for _, picture in sampled(container, self.fps, skip_broken=True, patience=_TIMEOUT):
+            sampling = Sampling.of_stream(self._options.fps)._asdict()
+            for _, picture in sampled(container, skip_broken=True, patience=_TIMEOUT, **sampling):
                 self._take_live(picture)
                 if self._is_done:
                     break
@@ -170,26 +171,23 @@ class StreamReader(FrameReader):
     def _read_recording(self, container: Any, length: float) -> bool:
         self.is_live = False
         self.problem = None
-        for offset, picture in sampled(container, self.fps, self._offset, skip_broken=True):
+        fps, key_gap = Sampling.of_recording(self._options.fps, length)
+        for offset, picture in sampled(container, fps, self._offset, True, longest_key_gap=key_gap):
             self._put(Frame(picture, self._recording_start + offset, offset=offset), may_drop=False)
             self._offset = offset
             if self._is_done:
                 break
         # The last frame that is sampled lies a little before the end. Further off, the download was cut.
-        return self._offset >= length - max(2 / self.fps, 1)
+        return self._offset >= length - max(2 / fps, 1) - (key_gap or 0)
 
     def _put(self, frame: Frame, may_drop: bool) -> None:
         """Queue a frame. If there is no room, wait for it, or drop the frame and count that."""
         self.problem = None
         self._received += 1
-        while not self._closed.is_set():
-            try:
-                self._frames.put(frame, timeout=_QUEUE_PATIENCE)
+        while not self._closed.is_set() and not self._frames.put(frame, _QUEUE_PATIENCE):
+            if may_drop:
+                self._dropped += 1
                 return
-            except queue.Full:
-                if may_drop:
-                    self._dropped += 1
-                    return
 
     def _now(self) -> float:
         return times.from_timestamp(time.time(), self._options.timezone)

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import json
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..images.times import from_timestamp
 from ..store.history import ACCEPT, BROKEN, FeedRecord, History, HistoryError, Request
-from . import actions, failures, requests
-from .addresses import with_own_names
+from . import actions, failures, matching, requests
+from .addresses import Address, with_own_names
 from .encoding import Remote
 from .feed import FeedRunner
 from .folders import FolderReader
 from .frames import FrameReader
 from .learners import Learners
 from .log import LOG
-from .options import DEFAULT_FPS, DEFAULT_SPAN, Feed, Plan
+from .options import Feed, Plan
 from .storage import is_storage_failure
 from .streams import StreamReader
 from .worker import Worker
@@ -29,6 +29,7 @@ _LASTING_FAILURES = 3  # So many in a row, with no image between them, are an in
 # When a feed falls silent, so do those that have used up this share of their own time. One outage then makes
 # one message. A usual gap is at most half of that time.
 _NEARLY_OVERDUE = 0.75
+_PATIENCE_OF_LIVE_FEEDS = 0.5  # Seconds for which they wait for feeds whose files can wait longer.
 
 
 @dataclass
@@ -46,6 +47,10 @@ class _Job:
         When it may start again, by `time.monotonic`.
     unstored_after : int, optional
         If the state folder has refused its last step, the images that it had before.
+    is_adapted : bool
+        Whether it has the ignored areas and the network that its options ask for.
+    normal_until : float, optional
+        Its record's, when that was last tried. It is worth another try once later frames are normal.
     """
 
     feed: Feed
@@ -54,10 +59,22 @@ class _Job:
     images_at_failure: int = 0
     restart_at: float = 0.0
     unstored_after: int | None = None
+    is_adapted: bool = True
+    normal_until: float | None = None
 
     @property
     def is_given_up(self) -> bool:
         return self.feed.options.once and self.failures >= _LASTING_FAILURES
+
+    @property
+    def is_live(self) -> bool:
+        return self.runner is not None and self.runner.reader.is_live
+
+    @property
+    def may_adapt_now(self) -> bool:
+        if self.is_adapted or self.runner is None:
+            return False
+        return self.runner.record.normal_until != self.normal_until
 
     def stop(self) -> None:
         if self.runner is not None:
@@ -80,7 +97,7 @@ class Supervisor:
         self._fitter = Worker("fits")
         self._plan: Plan | None = None
         self._jobs: dict[int, _Job] = {}  # By the id of the feed.
-        self._removed: list[Feed] = []  # These are left out for as long as the plan has them.
+        self._removed: list[Address] = []  # These are left out for as long as the plan has them.
 
     @property
     def feeds(self) -> dict[int, Feed]:
@@ -106,16 +123,19 @@ class Supervisor:
 
     def follow(self, plan: Plan) -> None:
         """Watch a plan's feeds, and mark all others as left out. One that has not changed runs on."""
-        self._removed = [feed for feed in self._removed if feed in plan.feeds]
         addresses = with_own_names(
             [feed.address for feed in plan.feeds], self._history.feeds.tags()
         )
+        self.save(key for key, job in self._jobs.items() if job.feed not in plan.feeds)
+        self._removed = [feed.address for feed in plan.feeds if feed.address in self._removed]
         feeds: dict[int, Feed] = {}
         with self._history.transaction():
             for feed, address in zip(plan.feeds, addresses):
-                if feed in self._removed and self._history.feeds.given_as(address.name) is None:
+                may_add = feed.address not in self._removed
+                record = matching.record_of(self._history, address, addresses, may_add)
+                if record is None:
                     continue
-                record = self._record_of(address.name, [each.name for each in addresses])
+                record.source_tag = address.source_tag
                 record.address_tag = address.tag or record.address_tag
                 self._history.feeds.save(record)
                 feeds[record.id] = feed
@@ -126,6 +146,18 @@ class Supervisor:
             self._jobs[key].stop()
         self._jobs = {key: unchanged.get(key) or _Job(feed) for key, feed in feeds.items()}
 
+    def save(self, feeds: Iterable[int] | None = None) -> None:
+        """Write all that the feeds with these ids, or all feeds, have put off writing."""
+        for feed_id in self._jobs if feeds is None else feeds:
+            job = self._jobs.get(feed_id)
+            if job is None or job.runner is None:
+                continue
+            try:
+                job.runner.save()
+            except HistoryError:  # It believes that it has been saved.
+                job.stop()
+                raise
+
     def close(self) -> None:
         """Let go of all sources."""
         for job in self._jobs.values():
@@ -135,7 +167,7 @@ class Supervisor:
     def step(self, stopping: threading.Event) -> bool:
         """Give each feed one step, and return whether any had something to do."""
         is_busy = False
-        for feed_id, job in self._jobs.items():
+        for feed_id, job in self._turns():
             if stopping.is_set():
                 break
             if job.is_given_up or time.monotonic() < job.restart_at:
@@ -162,10 +194,12 @@ class Supervisor:
 
     def answer_requests(self) -> bool:
         """Carry out the actions that were asked for. Return whether other feeds may be watched now."""
-        done = requests.answer_all(self._history, self._carry_out)
+        waiting = self._history.requests.unanswered()
+        self.save(request.feed for request in waiting)  # An action works on what is stored.
+        done = requests.answer_all(self._history, waiting, self._carry_out)
         for request in done:
             if request.feed in self._jobs and self._history.feeds.get(request.feed) is None:
-                self._removed.append(self._jobs.pop(request.feed).feed)
+                self._removed.append(self._jobs.pop(request.feed).feed.address)
         return any(request.action in ("remove", "rename") for request in done)
 
     def clear_out(self) -> None:
@@ -197,23 +231,29 @@ class Supervisor:
     def _runners(self) -> list[FeedRunner]:
         return [job.runner for job in self._jobs.values() if job.runner is not None]
 
+    def _turns(self) -> Iterator[tuple[int, _Job]]:
+        """Yield each feed once, and the live ones again whenever the others have taken long."""
+        last_of_live = time.monotonic()
+        for feed_id, job in self._jobs.items():
+            yield feed_id, job
+            if not job.is_live and time.monotonic() - last_of_live > _PATIENCE_OF_LIVE_FEEDS:
+                yield from ((key, each) for key, each in self._jobs.items() if each.is_live)
+                last_of_live = time.monotonic()
+
     def _stored(self, feed_id: int) -> FeedRecord:
         record = self._history.feeds.get(feed_id)
         assert record is not None
         return record
 
-    def _record_of(self, name: str, all_names: list[str]) -> FeedRecord:
-        """Return the feed that a name stands for. Once its new name is used, its old one is free."""
-        record = self._history.feeds.given_as(name)
-        if record is None or (record.name != name and record.name in all_names):
-            record = self._history.feeds.get_or_add(name)
-        if record.name == name:
-            record.given_name = None
-        return record
-
     def _step_one(self, feed_id: int, job: _Job) -> bool:
+        if job.may_adapt_now:
+            self.save([feed_id])
+            job.stop()
         if job.runner is None:
-            job.runner = self._new_runner(job.feed, self._stored(feed_id))
+            record = self._stored(feed_id)
+            job.is_adapted = matching.adapt(self._history, record, job.feed, self._learners)
+            job.normal_until = record.normal_until
+            job.runner = self._new_runner(job.feed, record)
         runner = job.runner
         is_busy = runner.step(self._fitter)
         has_nothing_to_store = runner.is_drained or runner.reader.problem is not None
@@ -247,7 +287,6 @@ class Supervisor:
         return answer
 
     def _new_runner(self, feed: Feed, record: FeedRecord) -> FeedRunner:
-        self._adapt(record, feed)
         learner = self._learners.get(self._history, record.network)
         reader: FrameReader
         if feed.address.is_url:
@@ -259,24 +298,6 @@ class Supervisor:
         except BaseException:
             reader.close()
             raise
-
-    def _adapt(self, record: FeedRecord, feed: Feed) -> None:
-        """Bring a feed's record into line with its options. It learns again if its reference cannot serve."""
-        options = feed.options
-        network = self._learners.number_for(feed, record)
-        areas = record.ignored_areas if options.ignore is None else options.ignore
-        has_other_areas = set(areas) != set(record.ignored_areas) and record.images > 0
-        has_other_network = network != record.network and record.learnt_until is not None
-        with self._history.transaction():
-            if has_other_areas or has_other_network:
-                span, fps = options.learn or DEFAULT_SPAN, options.fps or DEFAULT_FPS
-                actions.relearn_from_last_span(self._history, record, span, fps)
-            record.network, record.ignored = network, json.dumps(areas)
-            record.timezone = str(options.timezone) if options.timezone else None
-            self._history.feeds.save(record)
-        if has_other_areas or has_other_network:
-            what = "ignored areas have" if has_other_areas else "model or detector has"
-            LOG.warning("%s: Its %s changed, so it is learnt again.", record.name, what)
 
     def _note_breakdown(self, feed_id: int, job: _Job, error: Exception) -> None:
         record = self._stored(feed_id)

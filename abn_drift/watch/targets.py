@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +11,8 @@ from .messages import Failure, Message, Target
 from .options import Options, Plan
 from .recipients import recipients_of
 from .webhooks import Webhook
+
+_TAG_LENGTH = 6  # Hexadecimal digits. They are so few that they tell little of a secret in the URL.
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,15 @@ class Targets:
 
 def targets_of(notify: Sequence[str], webhooks: Sequence[str] = ()) -> list[Target]:
     """Check the URLs of `--notify` and `--webhook`, and return their targets."""
-    targets: list[Target] = [*recipients_of(notify)]
-    for place, url in enumerate(webhooks, 1):
-        webhook = Webhook(url)
-        if any(webhook.name == target.name for target in targets):
-            webhook.name += f" ({place})"
-        targets.append(webhook)
+    targets: list[Target] = [*recipients_of(notify), *map(Webhook, webhooks)]
+    # Announcements wait under a target's name, so that must not depend on the order of the URLs.
+    counts = Counter(target.name for target in targets)
+    seen: Counter[str] = Counter()
+    for target in targets:
+        if counts[target.name] > 1:
+            seen[target.given_url] += 1
+            origin = ascii([target.given_url, seen[target.given_url]])
+            target.name += f" ({hashlib.sha256(origin.encode()).hexdigest()[:_TAG_LENGTH]})"
     return targets
 
 

@@ -17,6 +17,7 @@ from ..images.form import as_type
 from ..images.resize import resize, working_size
 from ..images.times import DAY
 from ..store.history import History, Incident, Thumbnail
+from ..store.history.pictures import ThumbnailQueries
 
 # The slots of an incident's thumbnails. Those of its unfamiliar images are numbered by their digests.
 AS_LEARNT, JUST_BEFORE, JUST_AFTER, WHEN_NOTICED, IN_SAME_LIGHT = range(5)
@@ -90,8 +91,13 @@ class FeedThumbnails:
     """
 
     def __init__(self, history: History, feed: int) -> None:
-        self._stored = history.thumbnails
+        self._stored = self._passing = history.thumbnails
         self._feed = feed
+
+    def hold_passing_in_memory(self) -> None:
+        """Write no more of the thumbnails that serve only until later ones come or an incident takes them."""
+        if self._passing is self._stored:
+            self._passing = self._stored.in_memory()
 
     def set_newest(self, time: float, jpeg: bytes) -> None:
         """Keep the thumbnail of the feed's last frame."""
@@ -99,8 +105,8 @@ class FeedThumbnails:
 
     def add_latest(self, time: float, jpeg: bytes) -> None:
         """Keep the thumbnail of a frame that was checked, in place of the oldest once there are enough."""
-        slot = self._stored.slot_to_fill(self._feed, _LATEST, _LATEST_SLOTS)
-        self._stored.put(Thumbnail(self._feed, _LATEST, slot, time, jpeg))
+        slot = self._passing.slot_to_fill(self._feed, _LATEST, _LATEST_SLOTS)
+        self._passing.put(Thumbnail(self._feed, _LATEST, slot, time, jpeg))
 
     def lacks_usual(self, time: float) -> bool:
         """Return whether the feed has no recent thumbnail, without an incident, of this hour of the day."""
@@ -121,8 +127,8 @@ class FeedThumbnails:
 
     def add_unfamiliar(self, time: float, jpeg: bytes, digest: int) -> None:
         """Keep the thumbnail of a frame with new content, in case an incident comes to show it."""
-        self._stored.put(Thumbnail(self._feed, _UNFAMILIAR, digest, time, jpeg))
-        self._stored.keep_last(self._feed, _UNFAMILIAR, _UNFAMILIAR_SLOTS)
+        self._passing.put(Thumbnail(self._feed, _UNFAMILIAR, digest, time, jpeg))
+        self._passing.keep_last(self._feed, _UNFAMILIAR, _UNFAMILIAR_SLOTS)
 
     def forget_normal(self) -> None:
         """Remove the thumbnails that show what the feed has taken for normal."""
@@ -146,7 +152,7 @@ class FeedThumbnails:
             **{digest: Shot(self._feed, _UNFAMILIAR, digest, now) for digest in digests},
         }
         for slot, shot in chosen.items():
-            thumbnail = shot and self._stored.get(shot.feed, shot.owner, shot.slot)
+            thumbnail = shot and self._holder_of(shot.owner).get(shot.feed, shot.owner, shot.slot)
             if thumbnail is not None:
                 self._stored.put(replace(thumbnail, owner=incident, slot=slot))
 
@@ -186,9 +192,12 @@ class FeedThumbnails:
         found = [
             Shot(self._feed, owner, slot, time)
             for owner in owners
-            for slot, time in self._stored.times(self._feed, owner).items()
+            for slot, time in self._holder_of(owner).times(self._feed, owner).items()
         ]
         return sorted(found, key=_time_of)
+
+    def _holder_of(self, owner: str) -> ThumbnailQueries:
+        return self._passing if owner in (_LATEST, _UNFAMILIAR) else self._stored
 
 
 def _in_light_of(time: float, shots: list[Shot], before: float = math.inf) -> Shot | None:

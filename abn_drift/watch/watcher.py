@@ -97,6 +97,7 @@ def watch(plan: Plan, out: TextIO, read_plan: Callable[[], Plan] | None = None) 
             are_all_read = feeds.report_unread()
             storage.until_done(run.remind)
         if not storage.is_failing:
+            storage.until_done(feeds.save)
             storage.until_done(feeds.clear_out)
         are_all_sent = announcer.stop(is_urgent=stopping.is_set())
         run.write_last_page()

@@ -1,54 +1,29 @@
 """The races of `speed.py` on a camera's own frames."""
 
-import io
 import shutil
 import subprocess
 import sys
 import tempfile
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 
 import av
 import cameras
 import cv2
+import footage
 import numpy as np
 from PIL import Image
 from timing import forward, on_fresh, race
 
-from abn_drift import ABNDrift, ABNDriftOnline, Video, load_detector, save_detector
+from abn_drift import ABNDrift, ABNDriftOnline, load_detector, save_detector
 from abn_drift.networks import backends
-from abn_drift.watch.addresses import parse
-from abn_drift.watch.options import Options, Plan
-from abn_drift.watch.watcher import watch
 
-SIZE, RATE = (1920, 1080), 25
 BATCH = 64
 FILES = "a 1080p JPEG in a folder / Pillow's decoding, the resize and the pass"
-WATCH = "`watch` on a second of 1080p H.264 / PyAV's decoding"
-CAMERAS = {"H.264, 25 frames a second": WATCH, "a JPEG a second, to `predict`": FILES}
-
-
-def video(lab):
-    """A fixed camera's clip, enlarged, with sensor noise, as H.264 at 4 Mbit/s."""
-    path, rng = lab.out / "1080p" / "camera.mp4", np.random.default_rng(0)
-    if not path.exists():
-        path.parent.mkdir(exist_ok=True)
-        clip = Video(lab.args.data / "videos" / "one-by-one-person-detection.mp4")
-        noise = rng.normal(0, 2, (SIZE[1] + 256, SIZE[0], 3)).round().astype(np.int16)
-        with av.open(path.with_suffix(".partial"), "w", "mp4") as container:
-            stream = container.add_stream("h264", RATE, options={"preset": "veryfast"})
-            stream.width, stream.height, stream.bit_rate = *SIZE, 4_000_000
-            for image in islice(clip, lab.trials(None, 320)):
-                frame = cv2.resize(np.asarray(image), SIZE, interpolation=cv2.INTER_CUBIC)
-                frame = cv2.add(frame, noise[rng.integers(256) :][: SIZE[1]], dtype=cv2.CV_8U)
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
-            container.mux(stream.encode())
-        path.with_suffix(".partial").replace(path)
-    return path
 
 
 def frames(lab, first, step):
-    with av.open(video(lab)) as container:
+    with av.open(footage.clip(lab)) as container:
         for frame in islice(container.decode(video=0), first, None, step):
             yield frame.to_ndarray(format="rgb24")
 
@@ -97,7 +72,6 @@ def races(lab, backend):
         found[FILES] = files, decoding + resizing + passing
         shutil.copytree(folder, few, ignore=lambda _, names: sorted(names)[3:])
         found["`check` on three files / importing the framework"] = checking(path, few, backend)
-        found[WATCH] = watching(video(lab), path, Path(scratch))
     found["a verdict on a year of days / the forward pass of its 100 images"] = judging(
         lab, backend
     )
@@ -116,22 +90,6 @@ def checking(detector, images, backend):
         run(Path(sys.executable).with_name("abn-drift"), "check", detector, images),
         run(sys.executable, "-c", f"import {backends.FRAMEWORKS[backend]}"),
     )
-
-
-def watching(path, detector, scratch):
-    """The whole command, from a new state folder, but for its imports."""
-    states = (scratch / f"state-{i}" for i in count())
-
-    def ours():
-        options = Options(next(states), keep=1e9, fps=1, once=True, detector=detector)
-        watch(Plan.of(parse([str(path)], options.state), options), io.StringIO())
-
-    def theirs():
-        with av.open(path) as container:
-            container.streams.video[0].thread_type = "AUTO"
-            return sum(1 for _ in container.decode(video=0))
-
-    return race(ours, theirs, rounds=3) / (theirs() / RATE)
 
 
 def year(lab, backend):

@@ -10,6 +10,7 @@ import full_size
 import numpy as np
 import tensorflow as tf
 import torch
+import watch_cost
 from alibi_detect.cd import ClassifierDrift, KSDrift, SpotTheDiffDrift
 from lab import mebibytes, open_lab
 from PIL import Image
@@ -184,17 +185,14 @@ def small(lab, name):
 def frames(lab, _):
     results = {each: full_size.races(lab, each) for each in lab.args.backends}
     ratios("Full-size frames", results)
-    rows = [
-        [camera, *(int(1 / found[row][0]) for found in results.values())]
-        for camera, row in full_size.CAMERAS.items()
-    ]
-    table("1080p cameras that are watched at a frame a second", ["each sends", *results], rows)
 
 
 def main():
     logging.getLogger("alibi_detect").setLevel(logging.ERROR)
     warnings.simplefilter("ignore", DriftWarning)
-    parts = {part.__name__: part for part in (frames, small, tests_alone, growth)}
+    parts = {
+        part.__name__: part for part in (frames, small, tests_alone, growth, *watch_cost.PARTS)
+    }
     lab = open_lab(
         __doc__,
         ("--backends", {"nargs": "+", "default": backends.installed()}),

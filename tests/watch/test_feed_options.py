@@ -10,10 +10,12 @@ from support import FIXTURES
 from support.classifiers import small_resnet
 from support.commands import STORY, aged, feeds, incidents, invoke, watching
 from support.feeds import blurred, days
-from support.filming import wait_for, webhook, write_days
+from support.filming import wait_for, webhook, write_days, write_video
+from support.histories import add_incident
 
 from abn_drift.store.history import History
 from abn_drift.store.sessions import SessionStore
+from abn_drift.watch.targets import targets_of
 
 
 def write_config(folder, top="", **tables):
@@ -181,3 +183,104 @@ def test_edits_add_alter_and_stop_feeds_and_a_bad_one_changes_nothing(saved_came
     assert feeds(state)["gate"]["images"] == 48
     assert "Altered: dock. Stopped: gate." in stderr
     assert "has no effect" not in stdout
+
+
+class TestAnEditLearnsOnlyWhatWasNormal:
+    TOP = 'learn = "9d"\nbackend = "pytorch"'
+
+    @pytest.fixture(scope="class")
+    def learnt(self, tmp_path_factory):
+        root = tmp_path_factory.mktemp("learnt")
+        write_days(root / "gate", days(14, 1))
+        run(root, self.TOP, gate={})
+        return root
+
+    @pytest.fixture
+    def root(self, learnt, tmp_path):
+        return shutil.copytree(learnt, tmp_path / "root")
+
+    def go_on(self, root, n_moved_days=0, edit=0, **keys):
+        """Add days of a moved camera, watch with some area ignored, and return the feed's state and log."""
+        first = feeds(root / "state")["gate"]["images"]
+        if n_moved_days:
+            write_days(root / "gate", np.roll(days(n_moved_days, first), 2, 2), first)
+        areas = [[0, 0, 0.1 * edit, 0.1]] if edit else []
+        done = run(root, self.TOP, gate={"ignore": areas, **keys})
+        return feeds(root / "state")["gate"]["state"], done.stderr
+
+    def test_after_two_edits_a_fault_is_found_again(self, root):
+        self.go_on(root, 10)
+        self.go_on(root, edit=1)
+        self.go_on(root, edit=2)
+        assert self.go_on(root, 2, edit=2)[0] == "fault"
+
+    def test_a_fault_that_has_yet_to_last_is_not_learnt(self, root):
+        self.go_on(root, 7, min_duration="12d")
+        self.go_on(root, edit=1, min_duration="12d")
+        assert self.go_on(root, 2, edit=1)[0] == "fault"
+
+    def test_without_earlier_files_it_waits_for_an_accept(self, root):
+        self.go_on(root, 2)
+        for path in sorted(root.glob("gate/*"))[:-12]:
+            path.unlink()
+        self.go_on(root)
+        state, log = self.go_on(root, 2, edit=1)
+        assert state == "fault" and "wait until its incident is over" in log
+        invoke("accept", root / "state", "gate")
+        assert self.go_on(root, 1, edit=1)[0] == "learning"
+
+    def test_a_view_that_was_dropped_is_not_learnt_again(self, root):
+        self.go_on(root, 2)
+        invoke("feeds", root / "state", "relearn", "gate")
+        self.go_on(root, 1)
+        self.go_on(root, edit=1)
+        assert self.go_on(root, 11, edit=1)[0] == "normal"
+
+
+def test_a_feed_that_swaps_its_detector_for_ignored_areas_learns(saved_camera, tmp_path):
+    write_days(tmp_path / "gate", days(2, 1))
+    run(tmp_path, gate={"detector": saved_camera})
+    run(tmp_path, gate={"ignore": [[0, 0, 0.5, 0.5]]})
+    feed = feeds(tmp_path / "state")["gate"]
+    assert (feed["state"], feed["network"]) == ("learning", 0)
+
+
+def test_a_video_file_is_learnt_again_from_itself(tmp_path):
+    write_video(tmp_path / "clip.mkv", days(20, 1))
+    for areas in [], [[0, 0, 0.2, 0.2]]:
+        table = f'[feeds.clip]\nsource = "clip.mkv"\nignore = {areas}'
+        assert "It has been learnt" in run(tmp_path, f'backend = "pytorch"\n{table}').stderr
+
+
+@pytest.mark.parametrize("later", [["yard", "gate"], ["gate"], ["dock", "gate"]])
+def test_a_waiting_alert_keeps_its_team_whatever_the_order_of_the_tables(later, history):
+    def direct(names):
+        urls = {name: f"http://127.0.0.1/hook?team={name}" for name in names}
+        targets = targets_of([], list(urls.values()))
+        ids = [history.feeds.get_or_add(name).id for name in names]
+        routes = {feed: [target.name] for feed, target in zip(ids, targets)}
+        history.outbox.set_targets([target.name for target in targets], routes)
+        return targets
+
+    direct(["gate", "yard"])
+    add_incident(history, history.feeds.named("gate"), start=10)
+    told = [each.given_url for each in direct(later) if history.outbox.waiting_for(each.name)]
+    assert told == ["http://127.0.0.1/hook?team=gate"]
+
+
+def test_a_waiting_alert_follows_its_feed_to_a_recipient_that_others_have(history, gate):
+    history.outbox.set_targets(["typo", "shared"], {gate.id: ["typo"]})
+    add_incident(history, gate, start=10)
+    history.outbox.set_targets(["shared"], {gate.id: ["shared"]})
+    assert len(history.outbox.waiting_for("shared")) == 1
+
+
+def test_a_camera_that_takes_a_removed_ones_name_keeps_its_own_source(saved_camera, tmp_path):
+    write_days(tmp_path / "gate", STORY[:96])
+    write_days(tmp_path / "gate2", STORY[:24])
+    top, state = f'detector = "{saved_camera}"', tmp_path / "state"
+    run(tmp_path, top, gate={}, gate2={})
+    invoke("feeds", state, "remove", "gate")
+    invoke("feeds", state, "rename", "gate2", "gate")
+    assert "left out" in run(tmp_path, top, gate={}, gate2={}).stderr
+    assert {name: feed["images"] for name, feed in feeds(state).items()} == {"gate": 24}

@@ -25,7 +25,7 @@ from support.filming import (
 )
 from support.rtsp import needs_mediamtx, publishing, rtsp_server
 
-from abn_drift.watch import streams
+from abn_drift.watch import frame_queue, streams
 from abn_drift.watch.options import Options
 from abn_drift.watch.streams import StreamReader
 
@@ -128,6 +128,7 @@ def test_a_stream_that_drops_is_connected_to_again(reading):
 
 
 def test_live_frames_that_find_no_room_are_dropped_and_counted(reading, gate, monkeypatch):
+    monkeypatch.setattr(frame_queue, "_MOST_FRAMES", 4)
     monkeypatch.setattr(streams, "_QUEUE_PATIENCE", 0.001)
     camera = streaming_camera(X[:12], per_connection=12)
     with camera as (address, _), reading(f"http://{address}/video", fps=1e9) as reader:

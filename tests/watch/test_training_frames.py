@@ -23,7 +23,7 @@ def test_a_full_sample_is_thinned_evenly_and_its_other_files_go(
         sample.offer(Frame(Image.new("RGB", (2, 2)), time=number))
         gate.images += 1
     sample.remove_unlisted_files()
-    paths, times = sample.paths_and_times()
+    paths, times = sample.pictures_and_times()
     assert times == [0, 4, 8]
     assert sorted(tmp_path.glob("learning/*/*")) == paths
 

@@ -25,10 +25,19 @@ class Database:
     only read, with no lock, so nobody may be writing to it.
     """
 
-    def __init__(self, path: Path, patience: float, is_frozen: bool = False) -> None:
-        uri = path.absolute().as_uri() + ("?immutable=1" if is_frozen else "?mode=rw")
+    def __init__(self, path: Path | None, patience: float, is_frozen: bool = False) -> None:
+        uri = "file::memory:"
+        if path is not None:
+            uri = path.absolute().as_uri() + ("?immutable=1" if is_frozen else "?mode=rw")
         self._connection = sqlite3.connect(uri, timeout=patience, isolation_level=None, uri=True)
         self._connection.row_factory = sqlite3.Row
+
+    @classmethod
+    def in_memory(cls, tables: str) -> Database:
+        """Return a database with these tables, which is never written to a disk."""
+        database = cls(None, patience=0)
+        database.execute_script(tables)
+        return database
 
     def close(self) -> None:
         """Close the connection."""

@@ -87,6 +87,11 @@ class FileQueries(Queries):
             since,
         )
 
+    def stamps(self, feed: int) -> dict[bytes, tuple[int, float]]:
+        """Return the size and the time of change of each file that is not known to be missing."""
+        query = "SELECT name, size, modified FROM files WHERE feed = ? AND missing_since IS NULL"
+        return {name: (size, modified) for name, size, modified in self._db.execute(query, feed)}
+
     def present_names(self, feed: int) -> list[bytes]:
         """Return the names of the files that have been read, and are not known to be missing."""
         return self._db.column(

@@ -101,7 +101,7 @@ class IncidentQueries(Queries):
         self._db.update("incidents", incident, {"end": None, "accepted": False, "view": None})
         self._announce(incident, OPENED)
 
-    def forget_views(self, feed: int, first: int = 0) -> None:
+    def forget_views(self, feed: int, first: int = -1) -> None:
         """Record that a feed no longer has the accepted views from this number on."""
         self._db.execute(
             "UPDATE incidents SET view = NULL WHERE feed = ? AND view >= ?", feed, first

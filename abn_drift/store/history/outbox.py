@@ -42,19 +42,18 @@ class OutboxQueries(Queries):
             Those that are told of each feed, by its id. Of a feed that it lacks, only `PRINTED` is.
             By default all are told of every feed.
         """
-        if set(self.targets()) - {PRINTED}:
-            self._db.execute("DELETE FROM settings WHERE key LIKE 'earlier target %'")
-            self._db.execute(
-                "UPDATE settings SET key = 'earlier ' || key WHERE key LIKE 'target %'"
-            )
-        earlier = self._db.column("SELECT value FROM settings WHERE key LIKE 'earlier target %'")
+        feeds = self._db.column("SELECT id FROM feeds")
+        earlier = json.loads(self._db.setting("earlier routes") or "{}")
+        for feed in feeds:
+            if set(route := self._route(feed)) - {PRINTED}:
+                earlier[str(feed)] = route
+        self._db.set_setting("earlier routes", json.dumps(earlier))
         self._db.execute("DELETE FROM settings WHERE key LIKE 'target %'")
         for place, name in enumerate(names):
             self._db.set_setting(f"target {place}", name)
         self._db.set_setting("routes", None if by_feed is None else json.dumps(dict(by_feed)))
-        new = [name for name in names if name not in (*earlier, PRINTED)]
-        if new:
-            self._pass_on_to(new)
+        for feed in feeds if by_feed is None else by_feed:
+            self._pass_on(feed, earlier.get(str(feed), []))
         self._db.execute(f"UPDATE announcements SET due = 0 WHERE due < {_NEVER}")
 
     def add(self, incident: str, event: str) -> None:
@@ -64,7 +63,8 @@ class OutboxQueries(Queries):
         """
         query = f"SELECT target FROM announcements WHERE incident = ? AND due < {_NEVER}"
         behind = self._db.column(query, incident) if event == REMINDER else []
-        for target in self._targets_of(incident):
+        feed = self._db.value("SELECT feed FROM incidents WHERE id = ?", incident)
+        for target in self._route(feed):
             if target not in behind:
                 self._put(incident, event, target)
 
@@ -107,26 +107,30 @@ class OutboxQueries(Queries):
         """Remove all announcements of an incident."""
         self._db.execute("DELETE FROM announcements WHERE incident = ?", incident)
 
-    def _pass_on_to(self, names: Sequence[str]) -> None:
-        orphaned = f"FROM announcements WHERE target NOT IN ({_TARGETS})"
-        news = self._db.execute(
-            f"SELECT incident, event {orphaned} GROUP BY incident, event ORDER BY min(rowid)"
-        ).fetchall()
-        for incident, event in news:
-            heirs = [name for name in self._targets_of(incident) if name in names]
+    def _pass_on(self, feed: int, earlier_route: Sequence[str]) -> None:
+        """Give a feed's new targets what waits for those that it no longer has."""
+        route = self._route(feed)
+        heirs = [name for name in route if name not in (*earlier_route, PRINTED)]
+        query = (
+            "SELECT announcements.rowid AS id, announcements.* FROM announcements "
+            "JOIN incidents ON incident = incidents.id WHERE feed = ? ORDER BY announcements.rowid"
+        )
+        orphans = [x for x in self._db.records(Announcement, query, feed) if x.target not in route]
+        for orphan in orphans:
             if heirs:
+                self._db.execute("DELETE FROM announcements WHERE rowid = ?", orphan.id)
+            elif orphan.target in self.targets():  # That name is now another feed's alone.
+                former = f"{orphan.target} (former)"
                 self._db.execute(
-                    f"DELETE {orphaned} AND incident = ? AND event = ?", incident, event
+                    "UPDATE announcements SET target = ? WHERE rowid = ?", former, orphan.id
                 )
+        for incident, event in dict.fromkeys((each.incident, each.event) for each in orphans):
             for name in heirs:
                 self._put(incident, event, name)
 
-    def _targets_of(self, incident: str) -> list[str]:
+    def _route(self, feed: int) -> list[str]:
         routes = self._db.setting("routes")
-        if routes is None:
-            return self.targets()
-        feed = self._db.value("SELECT feed FROM incidents WHERE id = ?", incident)
-        return json.loads(routes).get(str(feed), [PRINTED])
+        return self.targets() if routes is None else json.loads(routes).get(str(feed), [PRINTED])
 
     def _put(self, incident: str, event: str, target: str) -> None:
         self._db.put("announcements", {"incident": incident, "event": event, "target": target})

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .database import Queries
+from .database import Database, Queries
 from .records import Thumbnail, TrainingFrame
+from .tables import THUMBNAILS
 
 
 class TrainingFrameQueries(Queries):
@@ -32,6 +33,11 @@ class TrainingFrameQueries(Queries):
 
 class ThumbnailQueries(Queries):
     """The thumbnails of feeds and of their incidents."""
+
+    @classmethod
+    def in_memory(cls) -> ThumbnailQueries:
+        """Return the queries on thumbnails that last only as long as the result does."""
+        return cls(Database.in_memory(THUMBNAILS))
 
     def put(self, thumbnail: Thumbnail) -> None:
         """Add a thumbnail, in place of the one that its slot held."""

@@ -71,6 +71,10 @@ class FeedRecord:
         Whether its snapshots are decoded as video, because it has learnt them so.
     given_name : str or None
         The name under which `watch` is given the feed's source, if the feed has since been renamed.
+    source_tag : str or None
+        A short hash of the source that it last had.
+    normal_until : float or None
+        The feed time of the last frame that has been taken for normal, by its tests or by the user.
     timezone : str or None
         The zone of the camera's clock, if that is stated.
     network : int
@@ -108,6 +112,8 @@ class FeedRecord:
     address_tag: str | None
     has_video_snapshots: bool
     given_name: str | None
+    source_tag: str | None
+    normal_until: float | None
     timezone: str | None
     network: int
     ignored: str
@@ -257,7 +263,8 @@ class Incident(IncidentDescription):
         Whether it ended because the user accepted the view.
     view : int or None
         The number of the view that was then accepted, from 1, or 0 for one that took the place of what the
-        feed was learning. It is None once the feed has been learnt again.
+        feed was learning. It is -1 if version 1 did not count it, and None once the feed has been learnt
+        again.
     is_relearnt : bool
         Whether it ended because the feed is learnt again.
     is_acknowledged : bool

@@ -17,7 +17,11 @@ NEW_TABLES = (
     "CREATE INDEX same_content ON files (feed, checksum, time)",
 )
 
-TABLES = """
+THUMBNAILS = """CREATE TABLE thumbnails (
+    feed INTEGER, owner TEXT, slot INTEGER, time REAL, jpeg BLOB, UNIQUE (feed, owner, slot)
+);"""
+
+TABLES = f"""
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT);
 
 CREATE TABLE feeds (
@@ -44,6 +48,8 @@ CREATE TABLE feeds (
     address_tag TEXT,
     has_video_snapshots INTEGER DEFAULT 0,
     given_name TEXT,
+    source_tag TEXT,
+    normal_until REAL,
     timezone TEXT,
     network INTEGER DEFAULT 0,
     ignored TEXT DEFAULT '[]',
@@ -78,9 +84,7 @@ CREATE TABLE training_frames (
 
 CREATE TABLE blobs (feed INTEGER, name TEXT, data BLOB, checksum INTEGER, UNIQUE (feed, name));
 
-CREATE TABLE thumbnails (
-    feed INTEGER, owner TEXT, slot INTEGER, time REAL, jpeg BLOB, UNIQUE (feed, owner, slot)
-);
+{THUMBNAILS}
 
 CREATE TABLE incidents (
     id TEXT PRIMARY KEY,
@@ -112,6 +116,6 @@ CREATE TABLE announcements (
 
 CREATE TABLE requests (
     id INTEGER PRIMARY KEY AUTOINCREMENT, feed INTEGER, asked REAL, answer TEXT, is_refused INTEGER,
-    action TEXT DEFAULT 'accept', arguments TEXT DEFAULT '{}'
+    action TEXT DEFAULT 'accept', arguments TEXT DEFAULT '{{}}'
 );
 """ + "".join(f"{statement};" for statement in NEW_TABLES)

@@ -35,6 +35,8 @@ _ADDED_COLUMNS = {
         "address_tag": ("TEXT", "NULL"),
         "has_video_snapshots": ("INTEGER", "0"),
         "given_name": ("TEXT", "NULL"),
+        "source_tag": ("TEXT", "NULL"),
+        "normal_until": ("REAL", "NULL"),
         "timezone": ("TEXT", "NULL"),
         "network": ("INTEGER", "0"),
         "ignored": ("TEXT", "'[]'"),
@@ -92,6 +94,7 @@ def migrate(database: Database) -> None:
         "UPDATE feeds SET has_video_snapshots = images > 0 "
         "WHERE NOT EXISTS (SELECT 1 FROM settings WHERE key = 'network' AND value = '--detector')"
     )
+    database.execute("UPDATE incidents SET view = -1 WHERE accepted")
     database.execute("PRAGMA user_version = 2")
 
 

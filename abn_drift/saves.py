@@ -1,0 +1,36 @@
+"""Loading and saving a detector for a command, which should import no framework that it does not use.
+
+alibi-detect imports every one that is installed. So it is left out wherever a save holds only data.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from .reference.detector import Detector
+from .store.folder import ONLINE
+from .store.loading import is_plain, load_plain, opened, save_plain
+
+
+def load(path: Path, allow_pickle: bool, may_be_online: bool = True) -> Detector:
+    """Return the detector that is saved in a folder. Of an online one, it leaves out the stream."""
+    with opened(path) as (config, folder):
+        if config["name"] == ONLINE and not may_be_online:
+            raise TypeError(
+                f"Expected a batch detector, but {path} is an online one. Make one with fit."
+            )
+        if is_plain(config):
+            os.environ.setdefault("USE_TF", "0")  # Or `transformers` would import TensorFlow too.
+            return load_plain(config, folder, allow_pickle)
+        from .cd.loading import load_with_host
+
+        return load_with_host(config, folder, allow_pickle)._core
+
+
+def save(detector: Detector, folder: Path) -> None:
+    """Save a detector to a folder that holds none."""
+    if not save_plain(detector, folder):
+        from .cd import ABNDrift, save_detector
+
+        save_detector(ABNDrift(detector), folder)

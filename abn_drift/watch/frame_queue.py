@@ -1,0 +1,68 @@
+"""The frames of a stream that wait for their turn."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+
+import numpy as np
+
+from ..images.decoding import as_picture, key_frame_of
+from ..images.held import EncodedPicture
+from ..images.key_frames import KeyFrame
+from .frames import Frame
+
+_MOST_BYTES = 25 * 2**20  # Four decoded frames of 1080p, or some minutes of its key frames.
+_MOST_FRAMES = 120
+_MOST_DECODED = 2  # Beyond so many, a key frame waits as it came, and is decoded again.
+
+
+class FrameQueue:
+    """Passes frames from one thread to another, and bounds their memory."""
+
+    def __init__(self) -> None:
+        self._frames: deque[tuple[Frame, int]] = deque()  # Each with its bytes.
+        self._changed = threading.Condition()
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def put(self, frame: Frame, patience: float) -> bool:
+        """Add a frame if there is room for it within so many seconds, and return whether there was."""
+        if len(self) >= _MOST_DECODED:
+            frame = frame._replace(picture=key_frame_of(frame.picture) or frame.picture)
+        with self._changed:
+            has_room = self._changed.wait_for(self._has_room, patience)
+            if has_room:
+                self._frames.append((frame, _n_bytes(frame.picture)))
+        return has_room
+
+    def take(self, count: int) -> list[Frame]:
+        """Return at most `count` of the frames, and no more than fit the queue's memory once decoded."""
+        frames: list[Frame] = []
+        n_bytes = 0
+        while self._frames and len(frames) < count and n_bytes < _MOST_BYTES:
+            with self._changed:
+                frame, _ = self._frames.popleft()
+                self._changed.notify()
+            frames.append(_decoded(frame))
+            n_bytes += _n_bytes(frames[-1].picture)
+        return frames
+
+    def _has_room(self) -> bool:
+        return len(self) < _MOST_FRAMES and sum(size for _, size in self._frames) < _MOST_BYTES
+
+
+def _decoded(frame: Frame) -> Frame:
+    if not isinstance(frame.picture, KeyFrame):
+        return frame
+    try:
+        return frame._replace(picture=as_picture(frame.picture.decode(), frame.picture))
+    except ValueError as error:
+        return frame.as_unreadable(error)
+
+
+def _n_bytes(picture: object) -> int:
+    if isinstance(picture, (EncodedPicture, KeyFrame)):
+        return len(picture.data)
+    return 3 * int(np.prod(getattr(picture, "size", 0)))

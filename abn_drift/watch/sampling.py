@@ -1,0 +1,39 @@
+"""Which of a video's or a stream's frames are taken."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .options import DEFAULT_FPS
+
+_LONGEST_KEY_GAP = 10.0  # Seconds. With rarer key frames, a fault would be found too late.
+_SHORT_RECORDING = 180  # Seconds. Up to this length all frames are decoded.
+# From one video file, which is all that its feed has, so many frames are taken if it is short, and at least
+# so many key frames if it is not. Half of those are just enough to learn from.
+_FRAMES_OF_A_VIDEO = 1000
+_KEY_FRAMES_OF_A_VIDEO = 90
+
+
+class Sampling(NamedTuple):
+    """The arguments of `images.decoding.sampled` of the same names."""
+
+    fps: float
+    longest_key_gap: float | None = None
+
+    @classmethod
+    def of_stream(cls, fps: float | None) -> Sampling:
+        """Return the sampling of a live stream, given the user's `--fps`."""
+        return cls(fps) if fps else cls(DEFAULT_FPS, _LONGEST_KEY_GAP)
+
+    @classmethod
+    def of_recording(
+        cls, fps: float | None, seconds: float, is_whole_feed: bool = False
+    ) -> Sampling:
+        """Return the sampling of a recording that lasts so many seconds."""
+        if fps:
+            return cls(fps)
+        if not is_whole_feed:
+            return cls(DEFAULT_FPS, _LONGEST_KEY_GAP if seconds > _SHORT_RECORDING else None)
+        if seconds > _SHORT_RECORDING:
+            return cls(DEFAULT_FPS, min(_LONGEST_KEY_GAP, seconds / _KEY_FRAMES_OF_A_VIDEO))
+        return cls(_FRAMES_OF_A_VIDEO / seconds if seconds else DEFAULT_FPS)
