@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import colormaps
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
@@ -42,6 +41,8 @@ def with_attention(
 
     `extent` is the part of the frame that a map covers, in fractions: [[top, bottom], [left, right]].
     """
+    from matplotlib import colormaps  # It is slow to import, and `watch` draws nothing.
+
     low, high = np.quantile(np.stack(maps), _COLOUR_QUANTILES)
     colour_range = max(high - low, _MIN_COLOUR_RANGE)
     overlays = []

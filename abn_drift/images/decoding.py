@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .held import DeepFrame
+from .held import DecodedFrame, DeepFrame
 from .key_frames import KeyFrame, KeyPackets, TimedPacket, decode_alone
 
 # From this version on, which needs Python 3.11, PyAV takes any metadata, and refuses `metadata_errors`.
@@ -25,7 +25,6 @@ _ROUNDING = 1e-6  # It keeps a frame at the very start of an interval out of the
 _DEPTHS = (9, 10, 12, 14, 16)  # Those over 8 bits that FFmpeg converts to.
 # One key frame that gives no picture is broken. So many in a row only begin a gradual refresh.
 _FAILURES_OF_KEY_FRAMES = 2
-_KEY_FRAME = "key_frame"  # Its key in a PIL image's `info`.
 
 TimedFrame = tuple[float, Any]  # Some seconds, and a frame.
 
@@ -94,7 +93,7 @@ def sampled(
     ------
     offset : float
         Seconds from the start of the video.
-    picture : PIL image or DeepFrame
+    picture : DecodedFrame or DeepFrame
         The frame, upright.
     """
     stream = container.streams.video[0]
@@ -114,7 +113,7 @@ def sampled(
 
 def key_frame_of(picture: Any) -> KeyFrame | None:
     """Return the key frame that gives a picture of `sampled` again, or None if there is none."""
-    return picture.info.get(_KEY_FRAME) if isinstance(picture, Image.Image) else None
+    return picture.key_frame if isinstance(picture, DecodedFrame) else None
 
 
 class _Intervals:
@@ -162,7 +161,7 @@ def _sampled_key_frames(
 def _gives_same_picture(key_frame: KeyFrame, frame: Any) -> bool:
     """It does not if only the container, or an earlier packet, says how to decode, colour or turn it."""
     try:
-        return as_picture(key_frame.decode()) == as_picture(frame)
+        return np.array_equal(as_picture(key_frame.decode()), as_picture(frame))
     except ValueError:
         return False
 
@@ -200,16 +199,14 @@ def running_on(frames: Iterable[TimedFrame], step: float) -> Iterator[TimedFrame
         yield max(leapt[0] + shift, last + step), leapt[1]
 
 
-def as_picture(frame: Any, key_frame: KeyFrame | None = None) -> Image.Image | DeepFrame:
+def as_picture(frame: Any, key_frame: KeyFrame | None = None) -> DecodedFrame | DeepFrame:
     """Convert a frame of PyAV's to an upright picture, which remembers the `key_frame` that it came from."""
-    # PyAV's `to_image` gives the same pixels, but more slowly.
-    image = Image.fromarray(_upright(frame.to_ndarray(format="rgb24"), frame))
+    pixels = np.ascontiguousarray(_upright(frame.to_ndarray(format="rgb24"), frame))
     components = frame.format.components
     bits = components[0].bits
     if bits <= 8:
-        if key_frame is not None:
-            image.info[_KEY_FRAME] = key_frame  # type: ignore[assignment]
-        return image
+        return DecodedFrame(pixels, key_frame)
+    image = Image.fromarray(pixels)
     colours = "gray" if len(components) <= 2 and not frame.format.is_bayer else "gbrp"
     depth = bits if bits in _DEPTHS else _DEPTHS[-1]
     deep = frame.reformat(format=f"{colours}{depth}le")

@@ -17,7 +17,7 @@ from .channels import convert_channels, full_scale, opacity_of
 from .form import MAX_PIXELS, Form
 from .formats import read_header
 from .headers import Header, pillow_header
-from .held import DeepFrame, EncodedPicture, LazyPicture
+from .held import DecodedFrame, DeepFrame, EncodedPicture, LazyPicture
 
 # These bound the cost of finding a reference's form. Sizes and bands need only headers, but what
 # an alpha band holds shows only in the pixels.
@@ -74,7 +74,8 @@ class FileReader:
 
 def is_picture(item: Any) -> bool:
     """Return whether `item` is a path, or a picture in memory that is no array."""
-    return isinstance(item, (str, os.PathLike, Image.Image, EncodedPicture, DeepFrame, LazyPicture))
+    held = EncodedPicture, DecodedFrame, DeepFrame, LazyPicture
+    return isinstance(item, (str, os.PathLike, Image.Image, *held))
 
 
 def content_of(file: Any) -> bytes:
@@ -152,7 +153,7 @@ def _ink_level(pixels: np.ndarray) -> float | None:
 
 
 def _header_of(picture: Any) -> Header:
-    if isinstance(picture, DeepFrame):
+    if isinstance(picture, (DecodedFrame, DeepFrame)):
         pixels = np.atleast_3d(picture.pixels)
         return Header(*pixels.shape, has_alpha=False, load=lambda: pixels)  # type: ignore[misc]
     if isinstance(picture, LazyPicture):

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from .key_frames import KeyFrame
+
 
 @dataclass(frozen=True, eq=False)
 class EncodedPicture:
@@ -23,6 +25,28 @@ class EncodedPicture:
 
     filename: str
     data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class DecodedFrame:
+    """Pixels that are read as a file's would be. Going through a PIL image would copy them twice.
+
+    Attributes
+    ----------
+    pixels : ndarray of shape (height, width, channels)
+        `numpy.asarray` gives them too.
+    key_frame : KeyFrame, optional
+        It decodes to the same pixels.
+    filename : str
+        What messages call it.
+    """
+
+    pixels: np.ndarray = field(repr=False)
+    key_frame: KeyFrame | None = field(default=None, repr=False)
+    filename: str = "a video's frame"
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.pixels, dtype)
 
 
 @dataclass(eq=False)
@@ -69,6 +93,13 @@ class LazyPicture:
     filename: str
     shape: Callable[[], tuple[int, ...]]
     load: Callable[[], np.ndarray]
+
+
+def as_pil_image(picture: Any) -> Any:
+    """Return a video's frame as a PIL image of 8-bit RGB, and any other picture as it is."""
+    return (
+        Image.fromarray(picture.pixels) if isinstance(picture, DecodedFrame) else in_8_bits(picture)
+    )
 
 
 def in_8_bits(picture: Any) -> Any:

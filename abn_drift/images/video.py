@@ -14,6 +14,7 @@ import numpy as np
 
 from . import times
 from .decoding import duration, frame_rate, open_container, pyav, reason, sampled
+from .held import DeepFrame, as_pil_image
 from .names import NamedTime, fullest, time_in
 
 _CONTAINERS = """
@@ -57,7 +58,8 @@ class Video:
         file_name = os.path.basename(self.path)
         start = self.start(time_in(os.fspath(self.path)))
         with self.opened() as container:
-            for offset, image in sampled(container, self.fps):
+            for offset, frame in sampled(container, self.fps):
+                image = frame if isinstance(frame, DeepFrame) else as_pil_image(frame)
                 image.filename = times.Stamped.of(f"{file_name} at {offset:.2f} s", start + offset)
                 yield image
 

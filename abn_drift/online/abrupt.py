@@ -9,7 +9,7 @@ from ..diagnosis.facts import measure_facts
 from ..signals.table import Signals
 from ..simulate.kinds import OBSTRUCTION, UNSURE
 from .recent import Learnt, tamper_check_of
-from .window import Finding, Window
+from .window import Finding, Window, is_clearly_quiet
 
 
 def abrupt_fault(window: Window, lead_up: Signals, learnt: Learnt) -> Finding | None:
@@ -58,8 +58,8 @@ def _is_unheard_of(window: Window) -> bool:
     if window.is_accepted_view:
         return False
     known = window.sighting
-    if known is None:
-        return True
+    if known is None:  # The recent state has no view yet, so what was learnt stands in for it.
+        return not is_clearly_quiet(window.against_learnt)
     return (
         bool((known.is_missing | (known.is_unknown & ~known.is_sound)).mean() > 0.5)
         or window.is_tampered

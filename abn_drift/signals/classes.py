@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.stats import binom
+from scipy.special import bdtr, bdtrc
 
 from ..cautions import caution
 from ..images.labels import UNKNOWN
@@ -31,7 +30,7 @@ def beats_chance(labels: np.ndarray, predicted: np.ndarray) -> bool:
     Both are class numbers of shape (n,). It is a one-sided binomial test.
     """
     n_right = np.count_nonzero(labels == predicted)
-    p_val = binom.sf(n_right - 1, len(labels), _agreement_by_chance(labels, predicted))
+    p_val = bdtrc(n_right - 1, len(labels), _agreement_by_chance(labels, predicted))
     return bool(p_val < _AGREEMENT_LEVEL)
 
 
@@ -44,7 +43,7 @@ def require_fitting_order(labels: np.ndarray, predicted: np.ndarray, is_guessed:
     if not len(labels) or beats_chance(labels, predicted):
         return
     n_right = np.count_nonzero(labels == predicted)
-    p_val = binom.cdf(n_right, len(labels), _agreement_by_chance(labels, predicted))
+    p_val = bdtr(n_right, len(labels), _agreement_by_chance(labels, predicted))
     if p_val < _DISAGREEMENT_LEVEL or (is_guessed and _fits_in_another_order(labels, predicted)):
         raise ValueError(
             f"Expected labels that fit the model's predictions, got {n_right / len(labels):.0%} that do, "
@@ -69,6 +68,8 @@ def _fits_in_another_order(labels: np.ndarray, predicted: np.ndarray) -> bool:
     n_classes = max(labels.max(), predicted.max()) + 1
     confusion = np.zeros((n_classes, n_classes))
     np.add.at(confusion, (labels[::2], predicted[::2]), 1)
+    from scipy.optimize import linear_sum_assignment  # It is slow to import, and seldom needed.
+
     _, best_output = linear_sum_assignment(confusion, maximize=True)
     return beats_chance(best_output[labels[1::2]], predicted[1::2])
 

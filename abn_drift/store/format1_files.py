@@ -20,7 +20,7 @@ from ..images.files import FileReader, content_of
 from ..images.form import Form, as_type
 from ..images.formats import read_header
 from ..images.headers import Header
-from ..images.held import in_8_bits
+from ..images.held import as_pil_image
 from ..images.pictures import conform
 from ..images.spec import ImageSpec, Processor
 
@@ -74,7 +74,7 @@ class Format1FileReader(FileReader):
 
     def header_of(self, picture: Any) -> Header:
         """Read a TIFF with Pillow wherever Pillow can open it, whether or not it reads it rightly."""
-        picture = in_8_bits(picture)
+        picture = as_pil_image(picture)
         if isinstance(picture, Image.Image):
             return super().header_of(picture)
         data = content_of(picture)

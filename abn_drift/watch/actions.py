@@ -172,7 +172,7 @@ def rename(history: History, feed: FeedRecord, to: str) -> str:
     old = feed.name
     feed.name, feed.given_name = to, feed.given_name or old
     history.feeds.save(feed)
-    return f"{old} is now called {to}. The command or the config of watch may call it that, or {feed.given_name}."
+    return f"{old} is now called {to}. The command or config of watch may call it that, or {feed.given_name}."
 
 
 def remove(history: History, feed: FeedRecord) -> str:

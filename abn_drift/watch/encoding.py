@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from ..images.held import EncodedPicture, in_8_bits
+from ..images.held import EncodedPicture, as_pil_image
 from ..recording.encoders import with_view_signals
 from ..signals.encoder import Encoder
 from ..signals.table import Signals
@@ -79,7 +79,7 @@ class FrameEncoder:
 
 def _as_item(frame: Frame) -> Any:
     if not isinstance(frame.picture, EncodedPicture):
-        return in_8_bits(frame.picture)
+        return as_pil_image(frame.picture)
     if frame.is_image_file:
         return frame.picture.filename
     return Image.open(io.BytesIO(frame.picture.data)).convert("RGB")

@@ -19,7 +19,7 @@ from ..images.video import Video, is_video, is_video_file
 from ..store.history import FeedRecord, FileRecord, History
 from ..text import printable
 from . import clock
-from .frames import Frame, FrameReader
+from .frames import Frame, FrameReader, n_bytes_of
 from .gaps import longest_normal_gap, silence_limit
 from .listing import FolderListing
 from .log import LOG
@@ -37,7 +37,7 @@ _GRACE = 10.0  # Seconds for which a file that is out of reach holds up the late
 _HUNG = 30.0  # Seconds without an answer from the folder, after which that is its problem.
 _LOCK_PATIENCE = 20.0  # Seconds. A locked history is not to be taken for a folder that hangs.
 _TURN = 0.05  # The most seconds for which the other feeds wait for this one's files.
-_MOST_BYTES = 64 * 2**20  # Of the image files that are held at a time.
+_MOST_BYTES = 64 * 2**20  # Of the image files, or the decoded frames, that are held at a time.
 
 
 class FolderReader(FrameReader):
@@ -169,7 +169,7 @@ class Folder:
 
     def next_frames(self, count: int) -> list[Frame]:
         """Return the next images, or the next frames of one video. An image comes until it is marked."""
-        frames = list(islice(self._video, count))
+        frames = self._next_of_video(count)
         if not frames:
             is_stuck = self._failing_since is not None or self._has_passed_over
             if time.time() >= self._next_listing and (is_stuck or not self._settled_files(1)):
@@ -243,7 +243,7 @@ class Folder:
                     break
                 if is_video(path):
                     self._video = self._frames_of_video(path, file)
-                    return list(islice(self._video, count))
+                    return self._next_of_video(count)
                 picture = EncodedPicture(path, Path(path).read_bytes())
             except OSError as error:
                 if self._gives_up_on(file, error):
@@ -254,6 +254,16 @@ class Folder:
             earlier = [frame.time for frame in frames]
             taken = self._time_of(file, earlier, silence_limit(self._feed))
             frames.append(Frame(picture, taken, file.name))
+        return frames
+
+    def _next_of_video(self, count: int) -> list[Frame]:
+        frames = []
+        n_bytes = 0
+        for frame in islice(self._video, count):
+            frames.append(frame)
+            n_bytes += n_bytes_of(frame.picture)
+            if n_bytes > _MOST_BYTES:
+                break
         return frames
 
     def _gives_up_on(self, file: FileRecord, error: OSError) -> bool:

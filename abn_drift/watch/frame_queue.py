@@ -5,12 +5,9 @@ from __future__ import annotations
 import threading
 from collections import deque
 
-import numpy as np
-
 from ..images.decoding import as_picture, key_frame_of
-from ..images.held import EncodedPicture
 from ..images.key_frames import KeyFrame
-from .frames import Frame
+from .frames import Frame, n_bytes_of
 
 _MOST_BYTES = 25 * 2**20  # Four decoded frames of 1080p, or some minutes of its key frames.
 _MOST_FRAMES = 120
@@ -34,7 +31,7 @@ class FrameQueue:
         with self._changed:
             has_room = self._changed.wait_for(self._has_room, patience)
             if has_room:
-                self._frames.append((frame, _n_bytes(frame.picture)))
+                self._frames.append((frame, n_bytes_of(frame.picture)))
         return has_room
 
     def take(self, count: int) -> list[Frame]:
@@ -46,7 +43,7 @@ class FrameQueue:
                 frame, _ = self._frames.popleft()
                 self._changed.notify()
             frames.append(_decoded(frame))
-            n_bytes += _n_bytes(frames[-1].picture)
+            n_bytes += n_bytes_of(frames[-1].picture)
         return frames
 
     def _has_room(self) -> bool:
@@ -60,9 +57,3 @@ def _decoded(frame: Frame) -> Frame:
         return frame._replace(picture=as_picture(frame.picture.decode(), frame.picture))
     except ValueError as error:
         return frame.as_unreadable(error)
-
-
-def _n_bytes(picture: object) -> int:
-    if isinstance(picture, (EncodedPicture, KeyFrame)):
-        return len(picture.data)
-    return 3 * int(np.prod(getattr(picture, "size", 0)))

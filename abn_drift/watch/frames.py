@@ -12,7 +12,7 @@ class Frame(NamedTuple):
 
     Attributes
     ----------
-    picture : EncodedPicture or PIL.Image.Image or DeepFrame or None
+    picture : EncodedPicture or DecodedFrame or DeepFrame or None
         The bytes of an image file, or a video's decoded frame. It is None where there is no image.
     time : float
         Its feed time: seconds since 1970 on the camera's clock.
@@ -46,6 +46,13 @@ class Frame(NamedTuple):
     def as_unreadable(self, error: Exception) -> Frame:
         """Return this frame without its picture, and with the error as its problem."""
         return self._replace(picture=None, problem=str(error))
+
+
+def n_bytes_of(picture: Any) -> int:
+    """Return about how much memory a frame's picture takes."""
+    if picture is None:
+        return 0
+    return len(picture.data) if hasattr(picture, "data") else picture.pixels.nbytes
 
 
 def pictures_of(frames: Iterable[Frame]) -> list[Any]:

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 
 from .. import saves
-from ..fit.detector import fit
-from ..fit.encoder import given_network
 from ..fit.options import FitOptions
 from ..images.files import common_form
 from ..images.form import Form
@@ -84,6 +82,8 @@ class Learner:
         density : float
             The share of the feed's frames that they are.
         """
+        from ..fit.detector import fit  # It is slow to import, and most runs fit nothing.
+
         if self._shared is None:
             detector = self._fit_first(frames, times, density)
             self._share(detector)
@@ -154,6 +154,8 @@ class Learner:
             )
         # The model is opened now, so that a wrong name is not found in two weeks.
         if given is None:
+            from ..fit.encoder import given_network
+
             model = self._options.model
             backend = backends.choose(self._options.backend, model.get("model"))
             self._user_network = given_network(FitOptions(**model), backend, self._options.device)
@@ -168,6 +170,8 @@ class Learner:
 
     def _fit_first(self, frames: list[Any], times: list[float], density: float) -> Detector:
         """Fit the first feed, which trains the built-in network or the attention branch of a model."""
+        from ..fit.detector import fit
+
         network = self._user_network
         backend = network.backend if network else backends.choose(self._options.backend)
         options = FitOptions(**{**self._options.model, "model": network}, times=times)

@@ -6,19 +6,16 @@ make a covered or turned camera look as if a part of its view were still in plac
 
 from __future__ import annotations
 
-import io
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tifffile
-from PIL import Image
 from scipy import ndimage
 
 from ..images.files import common_form, name_of
 from ..images.form import as_type
-from ..images.held import EncodedPicture, LazyPicture
+from ..images.held import DecodedFrame, LazyPicture
 from ..store.history import Box
 from .frames import Frame
 from .thumbnails import pixels_of
@@ -37,7 +34,9 @@ def masked(frame: Frame, areas: Sequence[Box]) -> Frame:
         pixels = _painted(frame.picture, areas)
     except ValueError as error:
         return frame.as_unreadable(error)
-    return frame._replace(picture=_as_picture(pixels, frame.picture), original=frame.picture)
+    return frame._replace(
+        picture=DecodedFrame(pixels, filename=name_of(frame.picture)), original=frame.picture
+    )
 
 
 def lazily_masked(picture: Any, areas: Sequence[Box]) -> Any:
@@ -94,15 +93,3 @@ def _interpolated(samples: np.ndarray, part: slice, step: int, axis: int) -> np.
     after = samples.take(places.astype(int) + 1, axis, mode="clip")
     shares = np.expand_dims(places % 1, (1 - axis, 2))
     return before + shares * (after - before)
-
-
-def _as_picture(pixels: np.ndarray, original: Any) -> Any:
-    """Return a PIL image where one can hold the pixels, and else a TIFF."""
-    channels = pixels.shape[2]
-    image = pixels[..., 0] if channels == 1 else pixels
-    if pixels.dtype == np.uint8 and channels in (1, 3):
-        return Image.fromarray(image)
-    file = io.BytesIO()
-    photometric = "rgb" if channels == 3 else "minisblack"
-    tifffile.imwrite(file, image, photometric=photometric, planarconfig="contig")
-    return EncodedPicture(f"{name_of(original)}.tif", file.getvalue())

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from .messages import Failure, Message, Target
 from .options import Options, Plan
-from .recipients import recipients_of
 from .webhooks import Webhook
 
 _TAG_LENGTH = 6  # Hexadecimal digits. They are so few that they tell little of a secret in the URL.
@@ -43,7 +42,12 @@ class Targets:
 
 def targets_of(notify: Sequence[str], webhooks: Sequence[str] = ()) -> list[Target]:
     """Check the URLs of `--notify` and `--webhook`, and return their targets."""
-    targets: list[Target] = [*recipients_of(notify), *map(Webhook, webhooks)]
+    targets: list[Target] = []
+    if notify:
+        from .recipients import recipients_of  # Apprise is slow to import.
+
+        targets += recipients_of(notify)
+    targets += map(Webhook, webhooks)
     # Announcements wait under a target's name, so that must not depend on the order of the URLs.
     counts = Counter(target.name for target in targets)
     seen: Counter[str] = Counter()

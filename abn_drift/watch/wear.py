@@ -17,7 +17,7 @@ _COUNTS_INTERVAL = 20  # Seconds between two records of its counts and times.
 # A session is large, so its next save waits for as long as this many bytes a day allow. SQLite writes all
 # twice.
 _SESSION_BYTES_A_DAY = 12e6
-_SHORTEST_SESSION_INTERVAL = 300  # Seconds.
+_SHORTEST_SESSION_INTERVAL = 3600  # Seconds.
 # Seconds between two of its latest pictures: while a page is open, and while none is.
 _PICTURE_INTERVALS = 30, 600
 _VIEWER_PATIENCE = 30  # Seconds after its last refresh, for which a page counts as open.

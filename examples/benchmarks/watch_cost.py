@@ -29,7 +29,11 @@ from abn_drift.watch.options import Options, Plan
 from abn_drift.watch.watcher import watch
 
 COMMAND = Path(sys.executable).with_name("abn-drift")
-DECODER = "import av, sys\nfor _ in av.open(sys.argv[1], options={'rtsp_transport': 'tcp'}).decode(video=0): 0"
+DECODER = """
+import av, sys
+for _ in av.open(sys.argv[1], options={"rtsp_transport": "tcp"}).decode(video=0):
+    pass
+"""
 WARM_UP = 60  # Seconds of a stream that are not measured.
 DAY = 86400
 

@@ -30,11 +30,13 @@ def write_days(folder, frames, first=0):
     return folder
 
 
-def write_video(path, frames, rate=10, codec="ffv1", rotation=0, form=None, **metadata):
+def write_video(
+    path, frames, rate=10, codec="ffv1", rotation=0, form=None, options=None, **metadata
+):
     """Write frames as a video, without loss unless another codec is named, and with a key frame in ten."""
     with av.open(str(path), "w", form) as container:
         container.metadata.update(metadata)
-        stream = container.add_stream(codec, rate)
+        stream = container.add_stream(codec, rate, options)
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.pix_fmt = "bgr0" if codec == "ffv1" else "yuv420p"
         stream.codec_context.gop_size = 10

@@ -206,7 +206,7 @@ def test_an_rtsp_camera_is_read_over_what_it_offers_and_after_its_restart(readin
     with reading(url) as reader:
         for _ in range(2):
             with rtsp_server(port, transport), publishing(url, cycle(X), transport=transport):
-                assert next_frames(reader, 10)[-1].picture.size == (32, 32)
+                assert next_frames(reader, 10)[-1].picture.pixels.shape == (32, 32, 3)
             wait_for(lambda: reader.take(24) == [] and reader.problem, seconds=40)
 
 
