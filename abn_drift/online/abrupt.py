@@ -5,11 +5,15 @@ Dusk and fog come slowly, so a view that differs grossly from that of a moment a
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..diagnosis.facts import measure_facts
 from ..signals.table import Signals
 from ..simulate.kinds import OBSTRUCTION, UNSURE
+from .pace import MIN_WINDOW
 from .recent import Learnt, tamper_check_of
-from .window import Finding, Window, is_clearly_quiet
+from .repairs import has_earlier_view
+from .window import Finding, Window
 
 
 def abrupt_fault(window: Window, lead_up: Signals, learnt: Learnt) -> Finding | None:
@@ -55,15 +59,29 @@ def _is_like(window: Window, earlier: Signals, learnt: Learnt) -> bool:
 
 def _is_unheard_of(window: Window) -> bool:
     """Return whether the feed's recent state has never looked like this at this time of day."""
-    if window.is_accepted_view:
+    if window.is_accepted_view or _is_back(window):
         return False
     known = window.sighting
-    if known is None:  # The recent state has no view yet, so what was learnt stands in for it.
-        return not is_clearly_quiet(window.against_learnt)
+    if known is None:
+        return True
     return (
         bool((known.is_missing | (known.is_unknown & ~known.is_sound)).mean() > 0.5)
         or window.is_tampered
     )
+
+
+def _is_back(window: Window) -> bool:
+    """Return whether the view is one from before an open incident. Then the jump to it is a repair."""
+    if not window.incidents or window.sighting is None:
+        return False
+    if has_earlier_view(window, len(window.incidents)):
+        return True
+    # Where the recent state from before is not at hand, what was learnt stands in for it.
+    changed = replace(window, frames=window.frames.take(window.sighting.is_missing))
+    if window.states[0].tamper_check is not None or len(changed.frames) < MIN_WINDOW:
+        return False
+    tested = changed.against_learnt
+    return tested is not None and tested.verdict.status == "normal"
 
 
 def _fault_of_whole_picture(window: Window) -> Finding | None:

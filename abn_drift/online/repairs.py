@@ -53,7 +53,7 @@ def may_be_repair(window: Window, sudden: Finding, found_mended: list[int]) -> b
     if sudden.diagnosis.kind not in _OF_VIEW:
         return bool(gone)
     n_open = len(window.incidents)  # An earlier fault that is mended does not explain another view.
-    return n_open - 1 in gone or _has_earlier_view(since, n_open)
+    return n_open - 1 in gone or has_earlier_view(since, n_open)
 
 
 def is_tested(index: int, n_open: int) -> bool:
@@ -83,7 +83,7 @@ def is_same_fault(window: Window, kind: str) -> bool:
     return False
 
 
-def _has_earlier_view(window: Window, n_states: int) -> bool:
+def has_earlier_view(window: Window, n_states: int) -> bool:
     """Return whether the view is in its place in any of the first so many states."""
     sightings = map(window.look, window.states[:n_states])
     return any(sighting is not None and sighting.is_in_place for sighting in sightings)
@@ -124,7 +124,7 @@ def _is_mended_alone(window: Window, index: int) -> bool:
     """
     incident, later = window.incidents[index], window.incidents[index + 1 :]
     if incident.kind in _OF_VIEW:
-        return _has_earlier_view(window, index + 1) and _has_left(window, index)
+        return has_earlier_view(window, index + 1) and _has_left(window, index)
     if not later or window.references is None or incident.kind in _faults_against_learnt(window):
         return False
     way = _way(window, index)

@@ -6,6 +6,7 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
+import features
 import full_size
 import numpy as np
 import tensorflow as tf
@@ -191,7 +192,8 @@ def main():
     logging.getLogger("alibi_detect").setLevel(logging.ERROR)
     warnings.simplefilter("ignore", DriftWarning)
     parts = {
-        part.__name__: part for part in (frames, small, tests_alone, growth, *watch_cost.PARTS)
+        part.__name__: part
+        for part in (frames, small, tests_alone, growth, *features.PARTS, *watch_cost.PARTS)
     }
     lab = open_lab(
         __doc__,

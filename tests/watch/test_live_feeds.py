@@ -130,8 +130,9 @@ def test_its_view_is_checked_during_its_own_fit(camera_and_steps, history, monke
     assert history.incidents.still_open(runner.record.id) == [incident]
 
 
-def test_an_undone_move_that_is_mended_ends_and_is_no_new_fault(
-    camera_and_steps, history, tmp_path
+@pytest.mark.parametrize("is_undone", [False, True])
+def test_a_move_that_is_mended_ends_and_is_no_new_fault(
+    is_undone, camera_and_steps, history, tmp_path
 ):
     camera, runner, take = camera_and_steps(learn=Span(seconds=1200))
     wait_for(lambda: take(50) and runner.is_fitting)
@@ -140,8 +141,9 @@ def test_an_undone_move_that_is_mended_ends_and_is_no_new_fault(
     camera.shift = 6
     take(100)
     runner.save()
-    invoke("accept", tmp_path, "gate")
-    invoke("accept", tmp_path, "gate", "--undo")
+    if is_undone:
+        invoke("accept", tmp_path, "gate")
+        invoke("accept", tmp_path, "gate", "--undo")
     camera.shift = 0
     again = FeedRunner(
         history.feeds.named("gate"), camera, history, runner._learner, runner._options

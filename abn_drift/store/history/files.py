@@ -5,6 +5,7 @@ from __future__ import annotations
 from .database import Queries
 from .records import FileRecord
 
+_UNREAD = "files INDEXED BY waiting"  # SQLite would go through all of a feed's files.
 _WAITING = "NOT is_done AND missing_since IS NULL"
 # A broken file counts until it is removed. One that went before it could be read goes on counting.
 _SKIPPED = "problem IS NOT NULL AND NOT (is_done AND missing_since IS NOT NULL)"
@@ -41,7 +42,7 @@ class FileQueries(Queries):
     def has_unread(self, feed: int) -> bool:
         """Return whether any file still waits to be read."""
         return bool(
-            self._db.value(f"SELECT 1 FROM files WHERE feed = ? AND {_WAITING} LIMIT 1", feed)
+            self._db.value(f"SELECT 1 FROM {_UNREAD} WHERE feed = ? AND {_WAITING} LIMIT 1", feed)
         )
 
     def unread(
@@ -60,7 +61,7 @@ class FileQueries(Queries):
         """
         return self._db.records(
             FileRecord,
-            f"SELECT * FROM files WHERE feed = ? AND {_WAITING} AND min(modified, seen) < ? "
+            f"SELECT * FROM {_UNREAD} WHERE feed = ? AND {_WAITING} AND min(modified, seen) < ? "
             "AND seen <= ? ORDER BY time, rowid LIMIT ?",
             feed,
             unchanged_since,
