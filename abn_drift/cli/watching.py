@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from functools import partial
 
@@ -17,6 +18,8 @@ from .watch_options import options_of
 def watch(args: argparse.Namespace) -> Outcome:
     """Watch feeds. Announcements are printed as they come, and the summary of all feeds at the end."""
     stdout = sys.stdout
+    # Between two frames, a framework's idle threads would spin for longer than a frame takes.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with showing_log():
         if bool(args.sources) == bool(args.config):
             raise ValueError("Expected either sources or --config. Pass one of the two.")

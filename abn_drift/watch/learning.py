@@ -24,7 +24,7 @@ from ..store import encoders
 from ..store.history import History
 from ..store.sessions import has_references, write_shared_references
 from ..table import Table
-from .options import FROM_DETECTOR, Options
+from .options import FROM_DETECTOR, SENSITIVITIES, Options
 from .state_folder import folder_of_network
 
 
@@ -69,6 +69,13 @@ class Learner:
         else:
             self._begin(history, given)
         self.given = self._shared if history.networks.option(number) == FROM_DETECTOR else None
+
+    def settings_for(self, options: Options) -> Settings:
+        """Return the settings of a feed that has these options."""
+        settings = self.given.settings if self.given else self.settings
+        if options.sensitivity is None:
+            return settings
+        return replace(settings, p_val=SENSITIVITIES[options.sensitivity])
 
     def learn(self, frames: list[Any], times: list[float], density: float) -> Detector:
         """Fit a feed's detector. Any thread may call it, but only one at a time.

@@ -133,8 +133,11 @@ def thirty_streams(lab, _):
     saved = detector(lab)
     with tempfile.TemporaryDirectory() as state, footage.streams(schedule) as urls:
         sources = [f"{name}={url}" for name, url in zip(names, urls)]
-        with watching(state, *sources, "--detector", saved) as process:
-            ((cpu, written),) = rates([process], seconds)
+        with (
+            watching(state, *sources, "--detector", saved) as process,
+            running(sys.executable, "-c", DECODER, urls[-1]) as decoder,
+        ):
+            (cpu, written), (theirs, _) = rates([process, decoder], seconds)
             memory = process.memory_info().rss
         feeds, incidents = records(Path(state))
     rows = [
@@ -143,6 +146,7 @@ def thirty_streams(lab, _):
             f"{sum(x.images for x in feeds):,}; {sum(x.dropped for x in feeds)}",
         ],
         ["cores used; cameras for each core", f"{cpu:.2f}; {len(urls) / cpu:.0f}"],
+        ["CPU for a second of each / decoding it", in_ms(cpu / len(urls), theirs)],
         ["memory", f"{memory / 2**20:,.0f} MiB"],
         ["written, for each stream and day", f"{written * DAY / len(urls) / 1e6:.0f} MB"],
         ["incidents", "; ".join(f"{each['feed']}: {each['cause_kind']}" for each in incidents)],

@@ -136,7 +136,7 @@ def test_a_move_that_is_mended_ends_and_is_no_new_fault(
 ):
     camera, runner, take = camera_and_steps(learn=Span(seconds=1200))
     wait_for(lambda: take(50) and runner.is_fitting)
-    runner._fit.result()
+    runner._training._fit.result()
     take(200)
     camera.shift = 6
     take(100)
