@@ -113,6 +113,11 @@ class Session:
         return self.tracker.status or ("normal" if self.is_tested else "unknown")
 
     @property
+    def has_doubts(self) -> bool:
+        """Whether it has no incident, and the last check has shown something that may become one."""
+        return not self.tracker.open and bool(self.tracker.seen_since)
+
+    @property
     def normal_until(self) -> float | None:
         """The time of the last frame that no check has objected to, if there is one."""
         frames = self.states[0].frames
@@ -215,6 +220,12 @@ class Session:
             self.references = ReferenceSet([*self.references.conditions, condition])
         self.states = [replace(state, min_periods=PERIODS_OF_NORMAL, inherited=None)]
         return self.tracker.accept()
+
+    def forget_windows(self) -> None:
+        """Drop the frames that the checks look at, and what they have shown. The next come in another way."""
+        self.slow.frames = self.quick.frames = None
+        self.tracker.seen_since = {}
+        self.is_tested = False
 
     def take_back(self, incidents: list[OpenIncident]) -> list[OpenIncident]:
         """Undo the last `accept`, which ended these incidents, and return those that are open again.

@@ -245,6 +245,7 @@ def _start_afresh(
     feed.first_time = feed.learnt_until = feed.normal_until = None
     feed.shortfall = feed.left_out = feed.learnt_span = None
     feed.images_before_learning, feed.stride, feed.accepted_views = feed.images, 1, 0
-    feed.has_video_snapshots = False
+    feed.has_video_snapshots = feed.takes_all_frames = False
+    feed.key_frames_since = None
     feed.chosen_since, feed.chosen_until = since, until
     history.feeds.save(feed)

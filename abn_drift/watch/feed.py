@@ -11,6 +11,7 @@ from ..reference.detector import Detector
 from ..signals.table import Signals
 from ..store.history import UNLEARNT, FeedRecord, History
 from ..store.sessions import SessionStore
+from . import sampling
 from .encoding import FrameEncoder, Remote
 from .frames import Frame, FrameReader
 from .keeping import SessionKeeper
@@ -50,6 +51,8 @@ class FeedRunner:
     record : FeedRecord
     reader : FrameReader
     intake : Intake
+    needs_new_reader : bool
+        Whether its source is to be sampled in another way from now on, which takes a new runner.
     """
 
     def __init__(
@@ -73,6 +76,7 @@ class FeedRunner:
         self._keeper = SessionKeeper(record, reader, history, self._store, options)
         self._training = Training(record, reader, history, learner, options, self._keeper)
         self.intake = self._keeper.intake
+        self.needs_new_reader = False
         self._queue: deque[Frame] = deque()
         self._has_greeted = False
         self._encoder: FrameEncoder | None = None  # It is None while the feed is being learnt.
@@ -138,6 +142,7 @@ class FeedRunner:
         with self._history.transaction():
             if detector is not self._learner.given:
                 self._store.write_encoder(self._learner.dump(detector.encoder))
+                record.key_frames_since = None if self._options.fps else 0.0
                 record.learnt_span = str(self._options.learn or self._training.span)
             self._history.incidents.end(record.id, UNLEARNT, now)
             self._training.frames.clear()
@@ -198,6 +203,8 @@ class FeedRunner:
         encoded = encoder.poll(list(self._queue))
         if encoded is None:
             return False
+        session = self._keeper.session
+        assert session is not None
         self._queue.clear()
         row = 0
         with self._history.transaction():
@@ -207,5 +214,17 @@ class FeedRunner:
                     assert encoded.signals is not None
                     self._keeper.push(frame, encoded.signals.take([row]), encoder.encoder)
                     row += 1
+                    if sampling.fails_trial(self.record, session, frame):
+                        self._give_up_key_frames(session)
+                        break
             self._keeper.end_step()
         return True
+
+    def _give_up_key_frames(self, session: Session) -> None:
+        LOG.info(
+            "%s: Its key frames differ from its reference, so all frames are decoded from now on.",
+            self.record.name,
+        )
+        self.record.takes_all_frames = self.needs_new_reader = True
+        session.forget_windows()
+        self._keeper.begin(session)

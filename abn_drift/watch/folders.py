@@ -24,7 +24,7 @@ from .gaps import longest_normal_gap, silence_limit
 from .listing import FolderListing
 from .log import LOG
 from .options import DEFAULT_FPS, Options
-from .sampling import Sampling
+from .sampling import Sampling, asked_fps
 from .worker import Worker
 
 SETTLED = 2.0  # Seconds for which a file must stand unchanged, since it may still be being written.
@@ -308,7 +308,9 @@ class Folder:
             seconds = Video(path).duration()
             if is_whole_feed:
                 self.video_seconds = seconds
-            fps, key_gap = Sampling.of_recording(self._options.fps, seconds, is_whole_feed)
+            fps, key_gap = Sampling.of_recording(
+                asked_fps(self._feed, self._options), seconds, is_whole_feed
+            )
             with Video(path).opened() as container:
                 for offset, image in sampled(
                     container, fps, file.offset, True, longest_key_gap=key_gap

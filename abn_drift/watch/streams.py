@@ -15,7 +15,7 @@ from ..store.history import FeedRecord
 from .frame_queue import FrameQueue
 from .frames import Frame, FrameReader
 from .options import DEFAULT_FPS, Options
-from .sampling import Sampling
+from .sampling import Sampling, asked_fps
 from .snapshots import HttpCamera
 
 _TIMEOUT = 15.0  # Seconds without a picture, after which a connection counts as lost.
@@ -156,7 +156,7 @@ class StreamReader(FrameReader):
     def _read_video(self, container: Any) -> bool:
         length = duration(container)
         if length < _SHORTEST_RECORDING:
-            sampling = Sampling.of_stream(self._options.fps)._asdict()
+            sampling = Sampling.of_stream(asked_fps(self._feed, self._options))._asdict()
             for _, picture in sampled(container, skip_broken=True, patience=_TIMEOUT, **sampling):
                 self._take_live(picture)
                 if self._is_done:
@@ -171,7 +171,7 @@ class StreamReader(FrameReader):
     def _read_recording(self, container: Any, length: float) -> bool:
         self.is_live = False
         self.problem = None
-        fps, key_gap = Sampling.of_recording(self._options.fps, length)
+        fps, key_gap = Sampling.of_recording(asked_fps(self._feed, self._options), length)
         for offset, picture in sampled(container, fps, self._offset, True, longest_key_gap=key_gap):
             self._put(Frame(picture, self._recording_start + offset, offset=offset), may_drop=False)
             self._offset = offset

@@ -246,7 +246,7 @@ class Supervisor:
         return record
 
     def _step_one(self, feed_id: int, job: _Job) -> bool:
-        if job.may_adapt_now:
+        if job.may_adapt_now or (job.runner and job.runner.needs_new_reader):
             self.save([feed_id])
             job.stop()
         if job.runner is None:

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from itertools import chain, cycle
+from itertools import chain, cycle, islice
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from support.commands import feeds, incidents, invoke, watching
 from support.feeds import days
 from support.filming import snapshot_camera, wait_for, write_video
 
-from abn_drift import Video
+from abn_drift import ABNDrift, Video, save_detector
 from abn_drift.images.decoding import sampled
 from abn_drift.images.held import DecodedFrame
 from abn_drift.images.times import DAY
@@ -204,3 +204,24 @@ def test_a_signal_stores_all_that_a_stream_has_put_off(tmp_path):
             watch.send_signal(signal.SIGTERM)
             watch.communicate(timeout=60)
     assert feeds(state)["gate"]["images"] >= len(asked) - 3
+
+
+@pytest.mark.parametrize(
+    "first, n_images", [(0, 300), (3, 500)], ids=["of key frames", "of others"]
+)
+def test_key_frames_that_are_unlike_a_detectors_reference_raise_no_alarm(first, n_images, tmp_path):
+    def film(name, seed, options):
+        frames = [noisy(seed + number) for number in range(3000)]
+        options = {"x264-params": f"keyint=10:scenecut=0:bframes=0:{options}"}
+        return write_video(tmp_path / name, frames, rate=5, codec="libx264", options=options)
+
+    old, new = (film(f"{seed}.mp4", seed, "qp=24:ipratio=8") for seed in (0, 5000))
+    detector = ABNDrift(islice(Video(old), first, None, 10), "pytorch", epochs=1, verbose=0)
+    save_detector(detector, tmp_path / "detector")
+    state = tmp_path / "state"
+    done = invoke(
+        "watch", f"gate={new}", "--state", state, "--once", "--detector", tmp_path / "detector"
+    )
+    assert incidents(state) == []
+    assert ("all frames are decoded" in done.stderr) == (n_images > 300)
+    assert feeds(state)["gate"]["images"] >= n_images

@@ -71,6 +71,10 @@ class FeedRecord:
         Whether its snapshots are decoded as video, because it has learnt them so.
     given_name : str or None
         The name under which `watch` is given the feed's source, if the feed has since been renamed.
+    key_frames_since : float or None
+        The feed time since which it has been tested on key frames, or 0 if it was learnt from them too.
+    takes_all_frames : bool
+        Whether its key frames have proved unlike its reference, so that all frames are decoded.
     source_tag : str or None
         A short hash of the source that it last had.
     normal_until : float or None
@@ -112,6 +116,8 @@ class FeedRecord:
     address_tag: str | None
     has_video_snapshots: bool
     given_name: str | None
+    key_frames_since: float | None
+    takes_all_frames: bool
     source_tag: str | None
     normal_until: float | None
     timezone: str | None

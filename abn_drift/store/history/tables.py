@@ -48,6 +48,8 @@ CREATE TABLE feeds (
     address_tag TEXT,
     has_video_snapshots INTEGER DEFAULT 0,
     given_name TEXT,
+    key_frames_since REAL,
+    takes_all_frames INTEGER DEFAULT 0,
     source_tag TEXT,
     normal_until REAL,
     timezone TEXT,

@@ -35,6 +35,8 @@ _ADDED_COLUMNS = {
         "address_tag": ("TEXT", "NULL"),
         "has_video_snapshots": ("INTEGER", "0"),
         "given_name": ("TEXT", "NULL"),
+        "key_frames_since": ("REAL", "NULL"),
+        "takes_all_frames": ("INTEGER", "0"),
         "source_tag": ("TEXT", "NULL"),
         "normal_until": ("REAL", "NULL"),
         "timezone": ("TEXT", "NULL"),
