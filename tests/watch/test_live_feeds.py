@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from itertools import chain, cycle, islice
+from itertools import chain, cycle
 
 import numpy as np
 import pytest
@@ -207,16 +207,16 @@ def test_a_signal_stores_all_that_a_stream_has_put_off(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "first, n_images", [(0, 300), (3, 500)], ids=["of key frames", "of others"]
+    "fps, n_images", [(0.5, 300), (1, 500)], ids=["of key frames", "of others too"]
 )
-def test_key_frames_that_are_unlike_a_detectors_reference_raise_no_alarm(first, n_images, tmp_path):
+def test_key_frames_that_are_unlike_a_detectors_reference_raise_no_alarm(fps, n_images, tmp_path):
     def film(name, seed, options):
         frames = [noisy(seed + number) for number in range(3000)]
         options = {"x264-params": f"keyint=10:scenecut=0:bframes=0:{options}"}
         return write_video(tmp_path / name, frames, rate=5, codec="libx264", options=options)
 
-    old, new = (film(f"{seed}.mp4", seed, "qp=24:ipratio=8") for seed in (0, 5000))
-    detector = ABNDrift(islice(Video(old), first, None, 10), "pytorch", epochs=1, verbose=0)
+    old, new = (film(f"{seed}.mp4", seed, "qp=10:ipratio=0.2") for seed in (0, 5000))
+    detector = ABNDrift(Video(old, fps), "pytorch", epochs=1, verbose=0)
     save_detector(detector, tmp_path / "detector")
     state = tmp_path / "state"
     done = invoke(
