@@ -83,7 +83,10 @@ class Replay:
         else:
             batches = [self.rng.permutation(len(pool))[:size] for _ in range(trials)]
         references, settings = self.detector.references, self.detector.settings
-        return [references.test(pool.take(batch), settings).verdict for batch in batches]
+        return [
+            references.test(pool.take(batch), settings, needs_cause=False).verdict
+            for batch in batches
+        ]
 
     def power(self, sizes: Sequence[int], trials: int) -> dict[str, dict[int, float]]:
         """Return the rate of alarms for each shift, such as "small blur", and each batch size."""

@@ -97,15 +97,15 @@ class ReferenceSet:
         in_own = strange[np.arange(len(route)), route]
         return strange & in_own[:, None]
 
-    def test(self, signals: Signals, settings: Settings) -> Comparison:
-        """Test a batch of raw signals, and diagnose any alarm."""
+    def test(self, signals: Signals, settings: Settings, needs_cause: bool = True) -> Comparison:
+        """Test a batch of raw signals. Unless an alarm `needs_cause`, it may be left without a diagnosis."""
         by_condition = self.scale(signals)
         comparisons = [
             Comparison(k, reference, scaled, reference.test(scaled, settings))
             for k, (reference, scaled) in enumerate(zip(self.conditions, by_condition))
         ]
         if len(comparisons) == 1:
-            return _diagnosed(comparisons[0])
+            return _diagnosed(comparisons[0]) if needs_cause else comparisons[0]
         return self._test_against_several(comparisons, settings)
 
     def harm(self, comparison: Comparison) -> Harm | None:

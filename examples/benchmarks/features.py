@@ -129,7 +129,7 @@ def features(lab, _):
     rows = []
     for title, (seconds, memory) in costs[1].items():
         later_seconds, later_memory = costs[2][title]
-        of_time = f"{later_seconds / seconds:.1f} ({later_seconds:,.2f} / {seconds:,.2f} s)"
+        of_time = f"{later_seconds / seconds:.1f} ({1000 * later_seconds:,.0f} / {1000 * seconds:,.0f} ms)"
         of_memory = f"{later_memory / memory:.1f} ({later_memory:,.0f} / {memory:,.0f} MiB)"
         rows.append([title, of_time, "-" if np.isnan(memory) else of_memory])
     table(
