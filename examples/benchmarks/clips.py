@@ -23,7 +23,7 @@ SENSOR_NOISE = 2  # In levels.
 def each_second(path):
     """Return one frame for each second of a video."""
     with av.open(str(path)) as video:
-        step = round(video.streams.video[0].average_rate)
+        step = round(float(video.streams.video[0].average_rate))
         return [
             frame.reformat(*SIZE, "rgb24").to_ndarray()
             for number, frame in enumerate(video.decode(video=0))
@@ -71,7 +71,7 @@ def cases(data, scratch):
     for title, change in changes.items():
         write(scratch / title, busy[: 13 * 60])
         write(scratch / title, busy[13 * 60 :], minute=13, **change)
-        yield f"{title} from 13:00 on", scratch / title, ("--learn", "600")
+        yield f"{title} from 13:00 on", scratch / title, ("--learn", "10min")
 
 
 def in_words(incident):

@@ -18,6 +18,9 @@ from timing import forward, on_fresh, race
 from abn_drift import ABNDrift, load_detector, save_detector, shifts
 from abn_drift.networks import build_abn
 
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
+from support.serving import describe, serving  # noqa: E402
+
 COMMAND = Path(sys.executable).with_name("abn-drift")
 USUAL_REFERENCE, USUAL_BATCH = 1000, 200
 
@@ -102,15 +105,22 @@ def works(files, labels, scale, scratch):
     yield "`abn-drift check`", lambda: command("check", saved, scratch / "batch")
     yield "`abn-drift check --ray`", lambda: command("check", saved, scratch / "batch", "--ray")
 
+    models = scratch / "models"
+    models.mkdir()
+    describe(models, "photos", str(saved), batch_size=n, max_images=n)
+    with serving(models) as server:
+        server.infer("photos", [files[index] for index in parts["healthy"][:n]])  # It warms up.
+        request = [files[index] for index in parts["batch"]]
+        yield "a request to the server", lambda: server.infer("photos", request)
+
 
 def cost_of(title, work):
     """Return the seconds, and from a second call the peak of what Python and NumPy allocate, in MiB."""
     began = time.perf_counter()
     work()
     seconds = time.perf_counter() - began
-    if title.startswith(
-        ("`abn-drift", "`accept")
-    ):  # The one is another process, the other works once.
+    is_other_process = title.startswith(("`abn-drift", "a request"))
+    if is_other_process or title == "`accept`":  # That works only once.
         return seconds, np.nan
     tracemalloc.start()
     work()

@@ -22,8 +22,8 @@ BATCH = 64
 FILES = "a 1080p JPEG in a folder / Pillow's decoding, the resize and the pass"
 
 
-def frames(lab, first, step):
-    with av.open(footage.clip(lab)) as container:
+def frames(lab, first, step, codec="H.264"):
+    with av.open(footage.clip(lab, codec)) as container:
         for frame in islice(container.decode(video=0), first, None, step):
             yield frame.to_ndarray(format="rgb24")
 

@@ -38,9 +38,10 @@ WARM_UP = 60  # Seconds of a stream that are not measured.
 DAY = 86400
 
 
-def detector(lab, backend="pytorch"):
-    """One that was learnt from frames of every type, and not from key frames."""
-    return full_size.saved(lab, "camera", backend, lambda: full_size.frames(lab, 1, 5))
+def detector(lab, backend="pytorch", codec="H.264"):
+    """One that was learnt from that codec's frames of every type, and not from its key frames."""
+    name = "camera" if codec == "H.264" else f"camera-{codec}"
+    return full_size.saved(lab, name, backend, lambda: full_size.frames(lab, 1, 5, codec))
 
 
 @contextmanager
@@ -88,8 +89,10 @@ def recordings(lab, _):
             with tempfile.TemporaryDirectory() as scratch:
                 states = (Path(scratch, str(number)) for number in count())
 
-                def ours(path=path, backend=backend, states=states):
-                    options = Options(next(states), 1e9, once=True, detector=detector(lab, backend))
+                saved = detector(lab, backend, codec)
+
+                def ours(path=path, saved=saved, states=states):
+                    options = Options(next(states), 1e9, once=True, detector=saved)
                     watch(Plan.of(parse([str(path)], options.state), options), io.StringIO())
 
                 def theirs(path=path):  # A lap of the clip stands for the others.
@@ -107,10 +110,11 @@ def rtsp(lab, _):
     """One stream of each codec, read at once by `watch`, by one that learns, and by a bare decoder."""
     rows = []
     for codec in footage.CODECS:
+        saved = detector(lab, codec=codec)
         with (
             tempfile.TemporaryDirectory() as scratch,
             footage.streams([[footage.clip(lab, codec), None, 0]]) as (url,),
-            watching(Path(scratch, "a"), url, "--detector", detector(lab)) as learnt,
+            watching(Path(scratch, "a"), url, "--detector", saved) as learnt,
             watching(Path(scratch, "b"), url, "--backend", "pytorch") as learning,
             running(sys.executable, "-c", DECODER, url) as decoder,
         ):
