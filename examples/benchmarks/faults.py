@@ -1,8 +1,8 @@
-"""Faults that played no part in the design of the signals.
+"""Faults beside those of `abn_drift.shifts`.
 
 Lengths and places are for a width of 32 pixels, and grow with the frame. The fault scores are fitted on
-faults like those in `SIMULATED`, and none of the rest. `UNSEEN` did play a part in the design of the causes,
-and `UNNAMED` did not.
+faults like those in `SIMULATED`, and on none of the rest. But `OTHER` shaped the causes and the filter for
+glare, so those are no held-out test. `held_out_faults.py` has faults that are.
 """
 
 import numpy as np
@@ -163,7 +163,7 @@ UNNAMED = {
     watermark: ("local obstruction",),
 }
 SIMULATED = (motion_blur, salt_and_pepper, tilt)
-UNSEEN = (
+OTHER = (
     motion_blur,
     salt_and_pepper,
     dead_column,

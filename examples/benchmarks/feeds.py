@@ -1,12 +1,11 @@
-"""False alarms and power on real feeds in their real order, beside alibi-detect's detectors."""
+"""False alarms and power on real feeds in their real order."""
 
 import warnings
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 
 import cameras
 import faults
 import numpy as np
-import rivals
 from cameras import CLIPS, FIXED
 from lab import ALPHA, open_lab
 from PIL import Image
@@ -26,7 +25,7 @@ LENGTHS = {
     **dict.fromkeys(CLIPS, (25,)),
 }
 WHOLE_DEALS = {"bay": 2, "lake": 3, "signs": 3, "drives": 6, **dict.fromkeys(CLIPS, 1)}
-SHARED_DEALS, GROUPED_DEALS, RIVAL_DEALS = 20, 1, {"bay": 1, "lake": 2, "signs": 1, "drives": 3}
+SHARED_DEALS = 20
 REFERENCE_DAYS, REFIT_EVERY = {"bay": 60, "lake": 16}, {"bay": 9, "lake": 1}
 ERT, WARM_UP, LONGEST_DELAY = 1000, 40, 100
 HEALTHY = "healthy"
@@ -36,11 +35,6 @@ def faults_for(name):
     """The six, less those that mean nothing on a moving camera or on signs, whose exposure varies."""
     unfit = {"drives": ["moved"], "signs": ["moved", "exposure"]}.get(name, [])
     return [] if name in CLIPS else [f for f in cameras.FAULTS if f.__name__ not in unfit]
-
-
-def unseen_for(name):
-    """Faults of kinds that fitting never simulates, and that played no part in the design."""
-    return [f for f in faults.UNSEEN if name in FIXED and f not in faults.SIMULATED]
 
 
 def title_of(fault):
@@ -77,12 +71,12 @@ class Bench:
             return [np.flatnonzero(period == day) for day in np.unique(period)]
         return np.arange(len(rows) // length * length).reshape(-1, length)
 
-    def trials(self, decide, rows, lengths=None, every=1):
+    def trials(self, decide, rows, lengths=None):
         """By length, each batch's period and result. `decide` takes places in `rows`."""
         return {
             str(length): [
                 [int(self.feed.period[rows[batch[0]]]), *decide(batch)]
-                for batch in self.batches(rows, length)[::every]
+                for batch in self.batches(rows, length)
             ]
             for length in lengths or LENGTHS[self.name]
         }
@@ -97,7 +91,7 @@ class Bench:
             old, new = self.deal(seed)
             cd = ABNDrift(self.clean[old], "pytorch", verbose=0)
             found = {HEALTHY: self.trials(lambda batch: verdict(cd, self.clean[new[batch]]), new)}
-            for fault in (*faults_for(self.name), *unseen_for(self.name)):
+            for fault in faults_for(self.name):
                 found[title_of(fault)] = self.on_signals(
                     cd, cd.signals(self.frames(fault, new)), new
                 )
@@ -120,8 +114,8 @@ class Bench:
             save_abn(train_abn(frames, backend="pytorch", epochs=epochs, verbose=0), path)
         return load_abn(path, "pytorch")
 
-    def fit(self, rows, **options):
-        return ABNDrift(self.clean[rows], model=self.network, verbose=0, **options)
+    def fit(self, rows):
+        return ABNDrift(self.clean[rows], model=self.network, verbose=0)
 
     def signals(self, fault):
         """But for their novelty, they are the same for every detector on that ABN."""
@@ -136,12 +130,12 @@ class Bench:
     def encoder(self):
         return self.fit(slice(None, None, 20))
 
-    def shared(self, seed, grouped=False):
+    def shared(self, seed):
         """The batch and the online detector on cached signals."""
 
         def compute():
             old, new = self.deal(100 + seed)
-            cd = self.fit(old, groups=self.feed.period[old] if grouped else None)
+            cd = self.fit(old)
             healthy = cd.signals(self.clean[new])
             # Novelty rests on each fit's own memory. The healthy frames lend theirs, so it finds no fault.
             novelty = {family.column: healthy[family.column] for family in (NOVELTY, STANDOUT)}
@@ -150,14 +144,12 @@ class Bench:
                 return self.signals(fault).take(new).with_columns(novelty)
 
             found = {
-                title_of(fault): self.on_signals(cd, signals_of(fault), new)
-                for fault in (None, *cameras.FAULTS)
+                title_of(fault): self.on_signals(cd, signals_of(fault), new, [DAY])
+                for fault in (None, *faults.OTHER)
             }
-            for fault in faults.UNSEEN:
-                found[title_of(fault)] = self.on_signals(cd, signals_of(fault), new, [DAY])
             return {**found, "online": self.online(cd, signals_of, np.random.default_rng(seed))}
 
-        return self.result(f"{'grouped' if grouped else 'shared'}-{seed}", compute)
+        return self.result(f"shared-{seed}", compute)
 
     def online(self, cd, signals_of, rng):
         online, healthy = ABNDriftOnline.from_detector(cd, ERT, 1), signals_of(None)
@@ -199,29 +191,6 @@ class Bench:
             return {HEALTHY: {DAY: found}}
 
         return self.result("rolling" if rolling else "forward", compute)
-
-    def rivals(self, seed):
-        def compute():
-            old, new = self.deal(seed)
-            hours = self.feed.hour
-            encode, detectors = rivals.for_feed(
-                self.clean[old], None if hours is None else hours[old]
-            )
-            found = {method: {} for method in detectors}
-            for fault in (None, *faults_for(self.name), *unseen_for(self.name)):
-                x = encode(self.frames(fault, new))
-                for method, test in detectors.items():
-
-                    def decide(batch, test=test, x=x):
-                        return test(x[batch], None if hours is None else hours[new[batch]])
-
-                    every = 7 if fault and method == "ContextMMDDrift" else 1  # It is slow.
-                    found[method][title_of(fault)] = self.trials(
-                        decide, new, LENGTHS[self.name][:1], every
-                    )
-            return found
-
-        return self.result(f"rivals-{seed}", compute)
 
 
 def verdict(cd, x):
@@ -285,39 +254,10 @@ def interleaved(benches):
 def shared(benches):
     fixed = [b for b in benches if b.name in FIXED]
     deals = {b.name: [b.shared(s) for s in range(b.lab.trials(SHARED_DEALS, 1))] for b in fixed}
-    told = {
-        b.name: [b.shared(s, True) for s in range(b.lab.trials(GROUPED_DEALS, 1))] for b in fixed
-    }
-    cells = [
-        (name, how, length, each[name])
-        for name in deals
-        for how, each in (("order", deals), ("groups=", told))
-        for length in LENGTHS[name]
-    ]
-    table(
-        "Healthy batches that alarm, interleaved, on a shared network",
-        [
-            "feed",
-            "periods from",
-            "batch",
-            "trials",
-            "% at 0.05",
-            "% at 0.01",
-            "unknown",
-            "six faults, %",
-        ],
-        [
-            [
-                *healthy_row(c[:3], gathered(c[3], HEALTHY, c[2])),
-                power_row([], c[3], c[2], cameras.FAULTS)[-2],
-            ]
-            for c in cells
-        ],
-    )
     table(
         "The ten other faults, by day: % detected",
-        ["feed", "trials", HEALTHY, *map(faults.marked, faults.UNSEEN), "mean", "unknown"],
-        [power_row([name], each, DAY, faults.UNSEEN) for name, each in deals.items()],
+        ["feed", "trials", HEALTHY, *map(faults.marked, faults.OTHER), "mean", "unknown"],
+        [power_row([name], each, DAY, faults.OTHER) for name, each in deals.items()],
     )
     rows = []
     for name, each in deals.items():
@@ -357,44 +297,8 @@ def later(benches):
     )
 
 
-def at_true_level(deals, kinds):
-    """A rival's % found, at the threshold that lets 5% of each deal's healthy test days alarm."""
-    rates = []
-    for fault in kinds:
-        hits = []
-        for deal in deals:
-            threshold = np.quantile([trial[2] for trial in deal[HEALTHY][DAY]], 1 - ALPHA)
-            hits += [trial[2] > threshold for trial in deal[title_of(fault)][DAY]]
-        rates.append(100 * np.mean(hits))
-    return np.mean(rates)
-
-
-def beside(benches):
-    rows, headline = [], []
-    for bench in (b for b in benches if b.name in RIVAL_DEALS):
-        seeds = range(bench.lab.trials(RIVAL_DEALS[bench.name], 1))
-        theirs, ours = [bench.rivals(seed) for seed in seeds], [bench.whole(seed) for seed in seeds]
-        methods = {"ABNDrift": ours}
-        methods |= {method: [deal[method] for deal in theirs] for method in theirs[0]}
-        row = partial(power_row, length=LENGTHS[bench.name][0], kinds=cameras.FAULTS)
-        rows += [row([bench.name, method], deals) for method, deals in methods.items()]
-        for method, deals in methods.items() if bench.name in FIXED else ():
-            healthy, unseen = gathered(deals, HEALTHY, DAY), unseen_for(bench.name)
-            found = np.mean([rate(gathered(deals, title_of(f), DAY)) for f in unseen])
-            tuned = "-" if deals is ours else f"{at_true_level(deals, unseen):.0f}"
-            cells = len(healthy), f"{rate(healthy):.0f}", f"{found:.0f}", tuned
-            headline.append([bench.name, method, *cells])
-    table(
-        "Beside alibi-detect, on the same batches: % that alarm",
-        ["feed", "detector", "trials", HEALTHY, *map(title_of, cameras.FAULTS), "mean", "unknown"],
-        rows,
-    )
-    header = ["camera", "detector", "days", "healthy", "with an unseen fault"]
-    table("Days that alarm, %", [*header, "the same, tuned to 5% of healthy"], headline)
-
-
 def main():
-    parts = {part.__name__: part for part in (interleaved, shared, later, beside)}
+    parts = {part.__name__: part for part in (interleaved, shared, later)}
     choice = {"nargs": "+", "choices": parts, "default": list(parts)}
     lab = open_lab(__doc__, ("--parts", choice), names=cameras.NAMES)
     warnings.simplefilter("ignore", DriftWarning)

@@ -156,7 +156,7 @@ def unseen(benches):
         for method in METHODS:
             rates = [
                 100 * np.mean([np.mean([d[method] for d in ds]) for ds in bench.trials(f).values()])
-                for f in faults.UNSEEN
+                for f in faults.OTHER
             ]
             rows.append(
                 [
@@ -166,7 +166,7 @@ def unseen(benches):
                     f"**{np.mean(rates):.1f}**",
                 ]
             )
-    header = ["data", "signals", *map(faults.marked, faults.UNSEEN), "mean"]
+    header = ["data", "signals", *map(faults.marked, faults.OTHER), "mean"]
     table("Other faults on shuffled images: % detected", header, rows)
 
 
@@ -174,7 +174,7 @@ def contributions(benches):
     groups = {
         "blur, noise, geometry": MAIN_KINDS,
         "imbalance": ["imbalance"],
-        "the other faults": faults.UNSEEN,
+        "the other faults": faults.OTHER,
     }
     fired = {
         title: [

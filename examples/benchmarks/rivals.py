@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import timm
 import torch
 from alibi_detect.cd import ClassifierDrift, ContextMMDDrift, KSDrift, MMDDrift, SpotTheDiffDrift
 from alibi_detect.cd.pytorch import preprocess_drift
@@ -15,7 +16,7 @@ from torch import nn
 from abn_drift.stats import ks
 
 ON_TORCH = {"backend": "pytorch", "device": "cpu"}
-KERNEL_ROWS = 400  # The kernel tests' cost grows with the square, or the cube, of the reference.
+CONTEXT_ROWS = 400  # The cost of `ContextMMDDrift` grows with the cube of the reference.
 
 
 def unit(x):
@@ -89,35 +90,45 @@ FIELD = {
 }
 
 
-def for_feed(reference, hours):
-    """A function from frames to 32 principal components; and by name, tests of those and their hours."""
+def for_camera(reference, hours):
+    """Return by name a test of a day's frames and their hours, against a camera's reference."""
 
     def thumbnails(x):
         step = max(x.shape[2] // 64, 1)
         return nn.functional.avg_pool2d(torch.tensor(unit(x)), step).flatten(1).numpy()
 
+    def components(x):
+        return pca.transform(thumbnails(x))
+
+    def embeddings(x):
+        mean, std = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
+        standardised = (unit(x) - np.float32(mean)[:, None, None]) / np.float32(std)[:, None, None]
+        return preprocess_drift(standardised, resnet, device="cpu", batch_size=16)
+
     def on_clock(hour):
         return np.column_stack([np.sin(hour * np.pi / 12), np.cos(hour * np.pi / 12)]).astype("f")
-
-    pca = PCA(32, random_state=0).fit(thumbnails(reference))
-    x = pca.transform(thumbnails(reference))
-    some = np.sort(np.random.default_rng(0).permutation(len(x))[:KERNEL_ROWS])
-    options = {"n_permutations": 100, **ON_TORCH}
-    columns, mmd = KSDrift(x), MMDDrift(x[some], **options)
-    torch.manual_seed(0)
-    np.random.seed(0)
 
     def judged(result):
         """The p-value, after Bonferroni's correction; and a statistic that does not saturate."""
         p, distance = (np.atleast_1d(result["data"][key]) for key in ("p_val", "distance"))
         return float(p.min() * len(p)), float(distance.max())
 
-    tests = {
-        "KSDrift": lambda new, _: judged(columns.predict(new)),
-        "MMDDrift": lambda new, _: judged(mmd.predict(new)),
+    pca = PCA(32, random_state=0).fit(thumbnails(reference))
+    resnet = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+    torch.manual_seed(0)
+    np.random.seed(0)
+    columns = KSDrift(components(reference))
+    of_components, of_embeddings = _mmd(components(reference)), _mmd(embeddings(reference))
+    some = np.sort(np.random.default_rng(0).permutation(len(reference))[:CONTEXT_ROWS])
+    # It needs scikit-learn 1.7 or earlier.
+    aware = ContextMMDDrift(
+        components(reference[some]), on_clock(hours[some]), n_permutations=100, **ON_TORCH
+    )
+    return {
+        "KSDrift, on 32 components": lambda x, _: judged(columns.predict(components(x))),
+        "MMDDrift, on 32 components": lambda x, _: judged(of_components.predict(components(x))),
+        "MMDDrift, on a ResNet-18": lambda x, _: judged(of_embeddings.predict(embeddings(x))),
+        "ContextMMDDrift, given the hour": lambda x, hour: judged(
+            aware.predict(components(x), on_clock(hour))
+        ),
     }
-    if hours is not None:
-        # It needs scikit-learn 1.7 or earlier.
-        aware = ContextMMDDrift(x[some], on_clock(hours[some]), **options)
-        tests["ContextMMDDrift"] = lambda new, hour: judged(aware.predict(new, on_clock(hour)))
-    return lambda frames: pca.transform(thumbnails(frames)), tests
