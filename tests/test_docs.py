@@ -129,6 +129,45 @@ def test_the_page_on_readings_prints_each_with_its_usual_range(run_page):
     assert float(value) < float(low)
 
 
+def test_the_page_on_causes_prints_the_status_and_the_cause(run_page):
+    assert run_page("docs/causes.md").printed.startswith("fault blur\nblur: softer")
+
+
+def test_the_page_on_attention_gives_a_map_for_each_image_and_the_changed_part(run_page):
+    page = run_page("docs/attention.md")
+    assert page.maps.ndim == 3
+    assert len(page.maps) == len(page.x)
+    assert page.printed.split()[0] in ("object", "background", "both")
+
+
+def test_the_page_on_inputs_reads_the_same_images_from_each_source(run_page):
+    page = run_page("docs/inputs.md")
+    assert [result["data"]["n_images"] for result in page.results] == [len(page.x)] * 3
+
+
+def test_the_page_on_the_method_prints_the_p_value_of_each_family(run_page):
+    p_values = dict(re.findall(r"(\w+): (\S+)", run_page("docs/method.md").printed))
+    assert float(p_values["spectrum"]) < 0.05
+
+
+def test_the_page_on_alibi_detect_finds_the_drift_before_and_after_the_move(run_page):
+    clean = scenes(260, seed=6)[0]
+    arrays = {"x_ref": clean[:230], "x": shifts.apply(clean[230:], "blur")}
+    inputs = {name: np.float32(x / 255).transpose(0, 3, 1, 2) for name, x in arrays.items()}
+    page = run_page("docs/alibi-detect.md", encoder=torch_classifier(16).eval(), **inputs)
+    assert re.search(r"^1\n1\nblur: softer", page.printed, re.M)
+    assert any(page.before)
+    assert any(page.after)
+
+    # What the page says of the two ways to pass the encoder.
+    as_model, as_function = (cd.predict(page.x)["data"] for cd in (page.cd, page.as_before))
+    assert as_function["is_drift"]
+    assert "vectors" in as_function["families"]
+    assert {"embedding", "layers", "attended"} <= set(as_model["families"])
+    assert "distance_threshold" not in as_model
+    assert page.cd.n_ref > page.as_before.n_ref
+
+
 def test_the_page_on_content_finds_groups_and_sites(run_page, parts_cd):
     x = parts.parts(100, seed=1)[0]
     x[1:40:2], _ = parts.flawed(x[1:40:2], seed=0)
