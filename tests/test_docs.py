@@ -235,7 +235,7 @@ def boxes_found(model, x):
     user_model.configure(x, None, None, None)
     return [
         sorted(zip(*np.round([each.label, each.x, each.y], 3)[:, each.amount > 0]))
-        for each in user_model(x).finds
+        for each in user_model(x).detections
     ]
 
 

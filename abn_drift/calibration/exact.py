@@ -12,7 +12,7 @@ import numpy as np
 from ..signals.families import FAULTS, is_ks_only
 from ..signals.family import Family
 from ..stats import counts, ks, log_ranks, pooled, tails
-from ..stats.paths import SMALLEST_P
+from ..stats.significance import SMALLEST_P, simes
 from ..table import Table
 from .batch import BatchOutcome, BatchTest, ScaledBatch
 from .marginals import Marginals
@@ -136,7 +136,7 @@ class ExactTest(BatchTest):
         alarms = False
         for family in scores:
             of_images = self.marginals.score_p_values(family, signals)
-            p = float(tails.simes(of_images)) * len(scores) / share
+            p = float(simes(of_images)) * len(scores) / share
             p_values[family.name] = min(p_values[family.name], p)
             alarms = alarms or p < p_val
         return p_values, alarms

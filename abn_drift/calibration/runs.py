@@ -9,7 +9,7 @@ import numpy as np
 
 from ..images.labels import UNKNOWN
 from ..signals.family import Family
-from ..stats import runs, tails
+from ..stats import runs, significance
 from ..stats.pooled import CLIP
 from ..table import Table
 from .batch import BatchOutcome, BatchTest, ScaledBatch
@@ -182,7 +182,7 @@ class RunTest(BatchTest):
             self.test_runs(values, starts, length, max_length[starts], spacing)
             for length, starts in starts_by_length.items()
         ]
-        return tails.simes(np.vstack(p_values))
+        return significance.simes(np.vstack(p_values))
 
     def _null(self, length: int) -> runs.Null:
         """Return the null distribution of the statistics for runs of so many of the reference's rows."""

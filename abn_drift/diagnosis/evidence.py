@@ -104,7 +104,7 @@ class UsualProbabilities:
 
         # The faulty images name the cause, and each counts as far as it is faulty.
         worst = np.argsort(-rises[:, -1], kind="stable")[: sizes[in_share.argmax()]]
-        beyond_usual = values[worst] - self._by_class.of(classes[worst])
+        beyond_usual = values[worst] - self._by_class.means_of(classes[worst])
         votes = np.average(beyond_usual, 0, values[worst, -1] + 1e-9)[:-1]
         votes = np.where(self._is_fault & (errors[:-1] > LIKELY), votes.clip(0), 0)
 
@@ -126,7 +126,7 @@ class UsualProbabilities:
         return np.column_stack([probabilities, probabilities[:, self._is_fault].sum(1)])
 
     def _rises(self, values: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        usual = self._by_class.of(classes)
+        usual = self._by_class.means_of(classes)
         return (values - usual) / (1.01 - usual)
 
     def _needed_rises(self, n_images: int) -> np.ndarray:

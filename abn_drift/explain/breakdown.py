@@ -12,7 +12,7 @@ from ..cautions import caution
 from ..images.labels import per_image
 from ..reference.detector import Detector
 from ..signals.table import Signals
-from ..stats.tails import holm
+from ..stats.significance import holm
 from ..validation import require
 from .explainer import explain_comparison
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..networks.finds import FOUND, THIRDS
+from ..networks.detections import FOUND, THIRDS
 from ..networks.heads import DETECTION, REGRESSION
 from ..reference.reference import Reference
 from ..signals.classes import distinct_names

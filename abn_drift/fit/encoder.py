@@ -145,7 +145,7 @@ def _class_prevalence(
     """Return how much of each class a model finds in some spooled images, as (n_images, n_classes)."""
 
     def measure(views: Views) -> Columns:
-        response = network.look(scan.spec.network_input(views))
+        response = network.raw_response(scan.spec.network_input(views))
         return {"classes": tasks.prevalence(network.head, response)}
 
     return measure_spooled(spool, indices, measure, "Reading classes", settings)["classes"]

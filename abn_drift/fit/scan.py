@@ -23,7 +23,7 @@ from ..images.reading import Batch
 from ..images.spec import ImageSpec
 from ..images.spool import Spool
 from ..images.transform import Transform
-from ..networks.backends import frozen
+from ..networks.backends import with_frozen_model
 from ..networks.heads import CLASSIFICATION, EMBEDDING
 from ..networks.network import BuiltIn, Network
 from ..networks.user_model import UserModel
@@ -240,7 +240,7 @@ class _Collector:
 
 def _requested_spec(options: FitOptions, network: Network | None) -> ImageSpec:
     """Return what the options and the network settle of the spec. The images settle the rest."""
-    preprocess = Preprocess(frozen(options.preprocess_fn), options.preprocess_batch_fn)
+    preprocess = Preprocess(with_frozen_model(options.preprocess_fn), options.preprocess_batch_fn)
     transform = Transform(options.transform) if options.transform else None
     spec = ImageSpec(preprocess, subfolders=options.subfolders, transform=transform)
     if options.input_shape is not None:

@@ -104,7 +104,7 @@ def choose(backend: str | None, model: Any = None) -> str:
     return name
 
 
-def frozen(function: Any, only: str | None = None) -> Any:
+def with_frozen_model(function: Any, only: str | None = None) -> Any:
     """Return a preprocessing function whose model later training cannot change.
 
     A `partial` with a `model=`, as alibi-detect's `preprocess_drift` is given, gets a copy of that

@@ -153,7 +153,7 @@ def fit_branch(network: UserModel, batches: Any, codes: np.ndarray, training: Tr
     """
     with Spool(training.seed) as features:
         for x in batches:
-            seen = network.look(x)
+            seen = network.raw_response(x)
             features.add({"features": seen.features}, seen.perception.argmax(1).tolist())
         targets = codes[features.arrived] if has_classes(codes) else np.array(features.notes)
         # The commonest classes keep an output each, and the rest share one.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logit
 
 from ..images.resize import resize
-from . import finds, yolo
+from . import detections, yolo
 from .maps import shrunk
 from .named_outputs import NamedOutputs
 from .outputs import LOGITS, LOGITS_WITH_NO_OBJECT, Response
@@ -79,9 +79,9 @@ class Head:
         """Read a batch's outputs. `size` is the input's height and width, in pixels."""
         arrays = self._selected(outputs)
         if self.task == DETECTION:
-            return Response(finds=self._boxes(arrays, size))
+            return Response(detections=self._boxes(arrays, size))
         if self.task == SEGMENTATION:
-            return Response(finds=self._masks(arrays))
+            return Response(detections=self._masks(arrays))
         if self.task == EMBEDDING:
             return Response(embedding=self._embedding(arrays[0]))
         if self.task == REGRESSION:
@@ -100,17 +100,17 @@ class Head:
 
     def _boxes(self, arrays: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
         if len(arrays) == 1:
-            return finds.of_corners(*yolo.as_corners(arrays[0], self.scales[0]), size)
+            return detections.of_corners(*yolo.as_corners(arrays[0], self.scales[0]), size)
         if len(arrays) == 2:
             logits, boxes = arrays
-            return finds.of_queries(logits, boxes, self.scales[0] == LOGITS_WITH_NO_OBJECT)
+            return detections.of_queries(logits, boxes, self.scales[0] == LOGITS_WITH_NO_OBJECT)
         boxes, scores, labels = arrays
-        return finds.of_corners(boxes, scores, labels, size)
+        return detections.of_corners(boxes, scores, labels, size)
 
     def _masks(self, arrays: list[np.ndarray]) -> np.ndarray:
         if len(arrays) == 2:
-            return finds.of_masks(finds.masks_of_queries(*arrays), self.scales[0])
-        return finds.of_masks(self._channels_last(arrays[0]), self.scales[0])
+            return detections.of_masks(detections.masks_of_queries(*arrays), self.scales[0])
+        return detections.of_masks(self._channels_last(arrays[0]), self.scales[0])
 
     def _embedding(self, output: np.ndarray) -> np.ndarray:
         """Average tokens or a feature map into one vector for each image."""
@@ -123,7 +123,7 @@ class Head:
         """Flatten a regression's output. A map is first averaged over each ninth of the frame."""
         if self.is_map:
             maps = self._channels_last(output).astype(np.float32)
-            output = resize(maps, finds.THIRDS, finds.THIRDS)
+            output = resize(maps, detections.THIRDS, detections.THIRDS)
         return _flat(output)
 
     def _abn(self, attention: np.ndarray, perception: np.ndarray, maps: np.ndarray) -> Response:

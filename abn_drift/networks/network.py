@@ -50,7 +50,7 @@ class BuiltIn:
             outputs=of_each_image({"logits": perception}, len(x)),
         )
 
-    def look(self, x: np.ndarray) -> Response:
+    def raw_response(self, x: np.ndarray) -> Response:
         """Run the whole network, since it has no separate branch to leave out."""
         return self(x)
 

@@ -48,8 +48,8 @@ class Response(NamedTuple):
         The feature map of a user's model.
     values : ndarray of shape (n, outputs)
         A regression's outputs, or each label's log-odds.
-    finds : ndarray of shape (n,)
-        Each image's boxes or masks, as a `finds.Finds`.
+    detections : ndarray of shape (n,)
+        Each image's boxes or masks, as a `detections.Detections`.
     outputs : ndarray of shape (n,)
         Each image's part of what the model itself returned, as a dictionary of arrays.
     """
@@ -61,7 +61,7 @@ class Response(NamedTuple):
     embedding: Any = None
     features: Any = None
     values: Any = None
-    finds: Any = None
+    detections: Any = None
     outputs: Any = None
 
     @classmethod

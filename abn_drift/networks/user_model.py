@@ -187,7 +187,7 @@ class UserModel:
         backend = backends.load(self.backend)
         self._branch = backend.Runner(architecture, self.plan["weights"], self.device)
 
-    def look(self, x: np.ndarray) -> Response:
+    def raw_response(self, x: np.ndarray) -> Response:
         """Run the model alone on images of shape (n, height, width, channels).
 
         The response holds the model's outputs, its early layers' moments and its feature map, shrunk
@@ -207,8 +207,8 @@ class UserModel:
         return Response.joined(responses, len(x))
 
     def __call__(self, x: np.ndarray) -> Response:
-        """Run the model as `look` does, and add a map and an embedding from its feature map."""
-        response = self.look(x)
+        """Run the model as `raw_response` does, and add a map and an embedding from its feature map."""
+        response = self.raw_response(x)
         features = response.features
         if features is None:
             return response

@@ -27,7 +27,7 @@ def layout_of(output: np.ndarray) -> str | None:
 
 
 def as_corners(output: np.ndarray, layout: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the boxes, scores and labels that `finds.of_corners` takes."""
+    """Return the boxes, scores and labels that `detections.of_corners` takes."""
     if layout == CANDIDATES:
         output = np.stack([_detections(candidates) for candidates in output])
     scores = output[..., 4]

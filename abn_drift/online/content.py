@@ -55,6 +55,6 @@ def _has_flooded(comparison: Comparison | None) -> bool:
     weights = reference.calibration.weights.get(CLASSES.name)
     if weights is None or not weights.readings:
         return False
-    old, new = counts.of(reference.rows["class"], scaled["class"])
+    old, new = counts.per_class(reference.rows["class"], scaled["class"])
     flooded, _ = counts.flooded_and_vanished(old, new, old.sum(), new.sum(), are_exclusive=True)
     return bool(flooded.any())

@@ -223,13 +223,13 @@ class HarmEstimator:
         before, after = self._usual_chances, self.chances_of_being_right(batch)
         n_old, n_new = len(before), len(after)
         variance = before.var() / n_old + max(before.var(), after.var()) / n_new + 1 / n_new**2
-        old_counts, new_counts = counts.of(self._sample["predicted"], batch["predicted"])
+        old_counts, new_counts = counts.per_class(self._sample["predicted"], batch["predicted"])
         changed, is_outlier = 0.0, np.zeros(len(batch), bool)
         if have_images_changed:
             strangeness = self._usual_strangeness, self._strangeness(batch)
             remoteness = (
-                self._neighbours.own_remoteness,
-                self._neighbours.remoteness(content_of(batch)),
+                self._neighbours.own_distances,
+                self._neighbours.distances(content_of(batch)),
             )
             changed, is_outlier = _find_changed(self._sample, batch, [strangeness, remoteness])
 

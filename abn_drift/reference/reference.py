@@ -23,8 +23,8 @@ from ..signals.families import answer_of
 from ..signals.family import Family
 from ..signals.memory import STRANGE_PATCHES, STRANGE_PLACES
 from ..signals.table import Signals
-from ..stats.paths import SMALLEST_P
 from ..stats.sequential import Alarm
+from ..stats.significance import SMALLEST_P
 from ..table import Table
 from ..view import model as view
 from .harm import MIN_LABELLED, HarmEstimator

@@ -59,7 +59,9 @@ def is_by_sorting(output_of_label: dict[str, int], names: list[str]) -> bool:
 
 
 def _agreement_by_chance(labels: np.ndarray, predicted: np.ndarray) -> float:
-    label_shares, predicted_shares = np.divide(counts.of(labels, predicted), max(len(labels), 1))
+    label_shares, predicted_shares = np.divide(
+        counts.per_class(labels, predicted), max(len(labels), 1)
+    )
     return min(label_shares @ predicted_shares, 1)
 
 

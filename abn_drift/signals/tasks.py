@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..networks import heads
-from ..networks.finds import MAX_LABELS, THIRDS, Finds
+from ..networks.detections import MAX_LABELS, THIRDS, Detections
 from ..networks.heads import Head
 from ..networks.outputs import Response
 from ..table import Columns
@@ -25,7 +25,7 @@ from .extremes import finite
 MAX_CLASSES = 256
 KEPT_CLASSES = 64
 # The most classes of boxes or masks that are told apart. It is enough for COCO's.
-KEPT_FINDS = 100
+KEPT_DETECTION_CLASSES = 100
 
 # The names of two columns that serve explanations, and are never tested.
 # This holds a regression's outputs, with shape (n, outputs). Or it holds the number of boxes, or the
@@ -47,8 +47,8 @@ _CERTAINTY_MARGIN = 1e-6
 
 def needs_choice(head: Head) -> bool:
     """Return whether the model has too many classes to test them all, or does not say how many."""
-    if _has_finds(head):
-        return not 0 < head.width <= KEPT_FINDS
+    if _has_detections(head):
+        return not 0 < head.width <= KEPT_DETECTION_CLASSES
     return head.task != heads.REGRESSION and head.width > MAX_CLASSES
 
 
@@ -57,9 +57,12 @@ def prevalence(head: Head, response: Response) -> np.ndarray:
 
     That is the number of boxes or the area of masks, or else the class's odds, up to 1.
     """
-    if _has_finds(head):
+    if _has_detections(head):
         return np.stack(
-            [np.bincount(finds.label, _weights(finds), MAX_LABELS) for finds in response.finds]
+            [
+                np.bincount(detections.label, _weights(detections), MAX_LABELS)
+                for detections in response.detections
+            ]
         )
     log_odds = response.values if head.task == heads.MULTILABEL else _log_odds(response.perception)
     return np.exp(np.minimum(log_odds, 0))
@@ -78,9 +81,9 @@ def choose_classes(head: Head, prevalences: np.ndarray, named: int) -> np.ndarra
     """
     mean = prevalences.mean(0)
     count = KEPT_CLASSES
-    if _has_finds(head):
+    if _has_detections(head):
         unnamed_but_seen = np.count_nonzero(mean[named:])
-        count = min(KEPT_FINDS, named + unnamed_but_seen)
+        count = min(KEPT_DETECTION_CLASSES, named + unnamed_but_seen)
     return np.sort(np.argsort(-mean, kind="stable")[:count])
 
 
@@ -100,8 +103,8 @@ def summarise(head: Head, response: Response, kept: np.ndarray | None) -> Column
         columns = _of_multilabel(response.values, kept)
     elif head.task == heads.REGRESSION:
         columns = _of_regression(response.values, head)
-    elif _has_finds(head):
-        columns = _of_finds(response.finds, head, kept)
+    elif _has_detections(head):
+        columns = _of_detections(response.detections, head, kept)
     else:
         columns = {}
     n = len(next(part for part in response if part is not None))
@@ -117,7 +120,7 @@ def class_places(predicted: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
     return np.where(np.isin(predicted, kept), np.searchsorted(kept, predicted), len(kept))
 
 
-def _has_finds(head: Head) -> bool:
+def _has_detections(head: Head) -> bool:
     return head.task in (heads.DETECTION, heads.SEGMENTATION)
 
 
@@ -157,7 +160,7 @@ def _of_regression(values: np.ndarray, head: Head) -> Columns:
     return {families.OUTPUTS.name: finite(tested.astype(np.float32)), AMOUNTS: values}
 
 
-class _FindsSummary(NamedTuple):
+class _DetectionsSummary(NamedTuple):
     """One image's tested columns, its `AMOUNTS`, and its confidence in log-odds."""
 
     tested: np.ndarray
@@ -165,11 +168,11 @@ class _FindsSummary(NamedTuple):
     confidence: float
 
 
-def _of_finds(each_image: np.ndarray, head: Head, kept: np.ndarray | None) -> Columns:
-    """Summarise the boxes or masks of a batch, which come as one `Finds` for each image."""
+def _of_detections(each_image: np.ndarray, head: Head, kept: np.ndarray | None) -> Columns:
+    """Summarise the boxes or masks of a batch, which come as one `Detections` for each image."""
     if kept is None:
         kept = np.arange(head.width)
-    summaries = [_summarise_finds(finds, head, kept) for finds in each_image]
+    summaries = [_summarise_detections(detections, head, kept) for detections in each_image]
     tested, amounts, confidence = (np.array(field, np.float32) for field in zip(*summaries))
     if head.task == heads.SEGMENTATION:
         return {families.MASKS.name: tested, AMOUNTS: amounts, "confidence": confidence}
@@ -177,42 +180,44 @@ def _of_finds(each_image: np.ndarray, head: Head, kept: np.ndarray | None) -> Co
     return {families.BOXES.name: tested, AMOUNTS: amounts, SIZE: size, "confidence": confidence}
 
 
-def _summarise_finds(finds: Finds, head: Head, kept: np.ndarray) -> _FindsSummary:
-    classes = class_places(finds.label, kept)
-    weights = _weights(finds)
+def _summarise_detections(
+    detections: Detections, head: Head, kept: np.ndarray
+) -> _DetectionsSummary:
+    classes = class_places(detections.label, kept)
+    weights = _weights(detections)
     amounts = np.zeros((len(kept) + 1, THIRDS**2))
-    np.add.at(amounts, (classes, finds.cell), finds.amount)
+    np.add.at(amounts, (classes, detections.cell), detections.amount)
     if head.task == heads.SEGMENTATION:
-        tested = _mask_columns(finds, weights, amounts, classes)
+        tested = _mask_columns(detections, weights, amounts, classes)
     else:
-        tested = _box_columns(finds, weights, amounts)
-    mean_score = weights @ finds.score / (weights.sum() + 1e-9)
+        tested = _box_columns(detections, weights, amounts)
+    mean_score = weights @ detections.score / (weights.sum() + 1e-9)
     confidence = logit(np.clip(mean_score, _CERTAINTY_MARGIN, 1 - _CERTAINTY_MARGIN))
-    return _FindsSummary(tested, amounts, confidence)
+    return _DetectionsSummary(tested, amounts, confidence)
 
 
 def _mask_columns(
-    finds: Finds, weights: np.ndarray, amounts: np.ndarray, classes: np.ndarray
+    detections: Detections, weights: np.ndarray, amounts: np.ndarray, classes: np.ndarray
 ) -> np.ndarray:
     """Return the root of each class's area, and then each class's mean score, x and y."""
     means = [
         _SHARE_SCALE * _weighted_means(values, weights, classes, len(amounts))
-        for values in (finds.score, finds.x - 0.5, finds.y - 0.5)
+        for values in (detections.score, detections.x - 0.5, detections.y - 0.5)
     ]
     return np.hstack([_AREA_SCALE * np.sqrt(amounts.sum(1)), *means])
 
 
-def _box_columns(finds: Finds, weights: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+def _box_columns(detections: Detections, weights: np.ndarray, amounts: np.ndarray) -> np.ndarray:
     """Return the log counts of boxes, their highest score, and their mean score, x, y and size.
 
     Boxes are counted in all, by class, by ninth of the frame, and softly, by their squared scores.
     """
-    counts = [amounts.sum(), *amounts.sum(1), *amounts.sum(0), np.square(finds.score).sum()]
-    highest_score = _SHARE_SCALE * finds.score.max(initial=0)
+    counts = [amounts.sum(), *amounts.sum(1), *amounts.sum(0), np.square(detections.score).sum()]
+    highest_score = _SHARE_SCALE * detections.score.max(initial=0)
     one_group = np.zeros(len(weights), int)
     means = [
         _SHARE_SCALE * _weighted_means(values, weights, one_group, 1)
-        for values in (finds.score, finds.x - 0.5, finds.y - 0.5, finds.size)
+        for values in (detections.score, detections.x - 0.5, detections.y - 0.5, detections.size)
     ]
     return np.hstack([np.log1p(counts), [highest_score], *means])
 
@@ -225,9 +230,11 @@ def _weighted_means(
     return sums / (np.bincount(groups, weights, n_groups) + 1e-6)
 
 
-def _weights(finds: Finds) -> np.ndarray:
+def _weights(detections: Detections) -> np.ndarray:
     """Return the weight of each box, or of each part of a mask, in its image's means."""
-    return np.where(finds.amount > 0, finds.amount, _FAINT_BOX_WEIGHT * finds.score**2)
+    return np.where(
+        detections.amount > 0, detections.amount, _FAINT_BOX_WEIGHT * detections.score**2
+    )
 
 
 def _log_odds(logits: np.ndarray) -> np.ndarray:

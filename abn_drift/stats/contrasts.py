@@ -19,13 +19,13 @@ class ByClass(NamedTuple):
     ----------
     means, variances : ndarray of shape (n_classes + 1, d)
         The last row holds the average over all classes. It serves for any class never seen.
-    rows : int
+    n_rows : int
         The number of rows in the reference.
     """
 
     means: np.ndarray
     variances: np.ndarray
-    rows: int
+    n_rows: int
 
     @classmethod
     def fit(cls, values: np.ndarray, classes: np.ndarray) -> ByClass:
@@ -34,7 +34,7 @@ class ByClass(NamedTuple):
         variances = _shrunk_class_means(np.square(values - means[classes]), classes)
         return cls(means, variances, len(values))
 
-    def of(self, classes: np.ndarray) -> np.ndarray:
+    def means_of(self, classes: np.ndarray) -> np.ndarray:
         """Return the reference's means for each of n `classes`, with shape (n, d)."""
         return self.means[self._row_of(classes)]
 
@@ -53,9 +53,9 @@ class ByClass(NamedTuple):
         z_score : ndarray of shape (d,)
             The same in standard errors.
         """
-        difference = (values - self.of(classes)).mean(0)
+        difference = (values - self.means_of(classes)).mean(0)
         variance = self.variances[self._row_of(classes)].mean(0) + _VARIANCE_FLOOR
-        standard_error = np.sqrt(variance * (1 / len(values) + 1 / self.rows))
+        standard_error = np.sqrt(variance * (1 / len(values) + 1 / self.n_rows))
         return difference, difference / standard_error
 
     def _row_of(self, classes: np.ndarray) -> np.ndarray:

@@ -8,14 +8,14 @@ from __future__ import annotations
 import numpy as np
 
 from . import hypergeometric
-from .paths import SAME_P, SMALLEST_P
+from .significance import SAME_P, SMALLEST_P
 
 _LEVEL = 0.05  # Of the test that a class has flooded or vanished, over all classes together.
 _FACTOR = 3  # A class floods if its odds grow by this factor, and vanishes if they shrink by it.
 _MAJORITY = 0.5  # A class that already had this share cannot flood.
 
 
-def of(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def per_class(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Count each class in two arrays of class numbers. Both results have shape (n_classes,)."""
     n_classes = max(reference.max(initial=0), batch.max(initial=0)) + 1
     return np.bincount(reference, minlength=n_classes), np.bincount(batch, minlength=n_classes)
@@ -31,7 +31,7 @@ def p_values(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, floa
 
     Returns
     -------
-    per_class : ndarray of shape (n_classes,)
+    of_each_class : ndarray of shape (n_classes,)
         The one-sided p-value in the direction in which the class moved, not adjusted.
     adjusted : float
         The smallest of those, under Bonferroni's correction for discrete tests. Each class and
@@ -39,17 +39,17 @@ def p_values(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, floa
         reach that p-value costs nothing.
     """
     n, m = int(batch.sum()), int(reference.sum())
-    per_class = np.ones(len(batch))
+    of_each_class = np.ones(len(batch))
     attainable = []
     for c in np.flatnonzero(reference + batch):
         null = hypergeometric.probabilities(n, m, int(reference[c] + batch[c]))
         at_most = np.cumsum(null)
         at_least = hypergeometric.upper_tails(null)
-        per_class[c] = min(at_most[batch[c]], at_least[batch[c]], 1.0)
+        of_each_class[c] = min(at_most[batch[c]], at_least[batch[c]], 1.0)
         attainable += [at_most, at_least]
-    smallest = per_class.min() * SAME_P
+    smallest = of_each_class.min() * SAME_P
     adjusted = sum(tail[tail <= smallest].max(initial=0.0) for tail in attainable)
-    return np.maximum(per_class, SMALLEST_P), float(np.clip(adjusted, SMALLEST_P, 1.0))
+    return np.maximum(of_each_class, SMALLEST_P), float(np.clip(adjusted, SMALLEST_P, 1.0))
 
 
 def flooded_and_vanished(
@@ -81,8 +81,8 @@ def flooded_and_vanished(
             np.array([reference[c], m - reference[c]]),
             np.array([batch[c], n - batch[c]]),
         )
-        per_class, _ = p_values(old_table, new_table)
-        is_significant[c] = per_class[0] * n_tests < _LEVEL
+        of_each_class, _ = p_values(old_table, new_table)
+        is_significant[c] = of_each_class[0] * n_tests < _LEVEL
     return has_flooded & is_significant, has_vanished & is_significant
 
 

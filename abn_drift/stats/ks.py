@@ -12,7 +12,8 @@ from functools import lru_cache
 import numpy as np
 from numba import njit
 
-from .paths import SMALLEST_P, exit_probability
+from .paths import exit_probability
+from .significance import SMALLEST_P
 from .sorting import sorted_rows
 
 # A first pass over about this many of a batch's values finds a large gap early, so that the full

@@ -14,7 +14,7 @@ from functools import lru_cache
 import numpy as np
 from numba import njit
 
-from .paths import SMALLEST_P
+from .significance import SMALLEST_P
 
 # Only the top of the pool counts in which about so many of the batch's scores are expected. That bounds the
 # time, and other tests find a change in most of a large batch.

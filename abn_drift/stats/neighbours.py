@@ -10,27 +10,31 @@ from functools import cached_property
 
 import numpy as np
 
-_NEIGHBOUR = 5  # A point's remoteness is its distance from this nearest point of the reference.
+# The distance is taken to the fifth nearest neighbour, so that a few odd points cannot hide each other.
+_NEIGHBOUR = 5
 # The search takes at most so many of the reference's points, which bounds its cost.
 _MAX_ANCHORS = 1500
 _BLOCK_ROWS = 1000  # Distances are held for so many points at a time.
 
 
 class Neighbours:
-    """A reference's points, of shape (m, d)."""
+    """Measures k-nearest-neighbour distances from a reference's `points`, of shape (m, d).
+
+    The neighbours are sought among an evenly spaced sample of those points, the anchors.
+    """
 
     def __init__(self, points: np.ndarray) -> None:
         self._points = points
         self._step = math.ceil(len(points) / _MAX_ANCHORS)
         self._anchors = points[:: self._step].astype(float)
 
-    def remoteness(self, points: np.ndarray) -> np.ndarray:
+    def distances(self, points: np.ndarray) -> np.ndarray:
         """Return each new point's squared distance from its fifth neighbour, with shape (n,)."""
         return self._to_fifth_and_sixth(points)[:, 0]
 
     @cached_property
-    def own_remoteness(self) -> np.ndarray:
-        """The same for the reference's points. An anchor is its own nearest, so it takes the next one."""
+    def own_distances(self) -> np.ndarray:
+        """The `distances` of the reference's own points, none of which counts as its own neighbour."""
         fifth, sixth = self._to_fifth_and_sixth(self._points).T
         is_anchor = np.arange(len(self._points)) % self._step == 0
         return np.where(is_anchor, sixth, fifth)
@@ -48,5 +52,5 @@ class Neighbours:
 
 
 def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return those between points of shapes (n, d) and (m, d), with shape (n, m)."""
+    """Return the (n, m) squared Euclidean distances between points of shapes (n, d) and (m, d)."""
     return np.square(first).sum(1)[:, None] + np.square(second).sum(1) - 2 * first @ second.T

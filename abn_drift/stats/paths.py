@@ -10,10 +10,8 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-# No p-value is reported as less than this, so that each has a logarithm and a reciprocal.
-SMALLEST_P = 1e-300
-# A p-value that exceeds another by less than this factor differs from it only by rounding.
-SAME_P = 1 + 1e-9
+from .significance import SMALLEST_P
+
 # Smaller probabilities count as having left the band, which keeps slow denormals out of the loop.
 _NEGLIGIBLE = 1e-295
 

@@ -14,7 +14,7 @@ import numpy as np
 from numba import njit
 from scipy.special import stdtr, stdtrit
 
-from .paths import SMALLEST_P
+from .significance import SMALLEST_P
 
 # Added to a column's variance within a run, so that a constant column does not seem infinitely steady.
 # The variance over the whole reference is 1.

@@ -12,7 +12,8 @@ from functools import lru_cache
 import numpy as np
 
 from . import hypergeometric
-from .paths import SAME_P, SMALLEST_P, exit_probability
+from .paths import exit_probability
+from .significance import SAME_P, SMALLEST_P
 
 # The exponential tail is fitted to one in so many of the reference's scores, and to at least so many.
 _TAIL_ONE_IN = 50
@@ -55,28 +56,6 @@ def extrapolated(reference: np.ndarray, scores: np.ndarray, tolerance: float = 0
     # This takes the place of the 1 that `conformal` adds for the new score itself.
     own_rank = np.minimum((n_top + 1) * (1 + excess / (n_top * scale)) ** -n_top, 1)
     return np.maximum((at_least(reference, scores, tolerance) + own_rank) / (m + 1), SMALLEST_P)
-
-
-def simes(p_values: np.ndarray) -> np.ndarray:
-    """Combine p-values along the first axis into one for "none is a true effect" (Simes 1986).
-
-    It is valid for tests that are independent or positively dependent, as neighbouring frames are.
-    """
-    # This is the least of `scipy.stats.false_discovery_control`. That function refuses values over
-    # 1, which p-values are once they have been multiplied by a Bonferroni factor.
-    n_tests = len(p_values)
-    ordered = np.sort(p_values, axis=0)
-    return np.min(ordered.T * n_tests / np.arange(1, n_tests + 1), axis=-1)
-
-
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """Adjust p-values so that the chance of any false finding is within the level (Holm 1979).
-
-    It is valid however the tests depend on each other.
-    """
-    order = np.argsort(p_values)
-    adjusted = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)[np.argsort(order)]
 
 
 def p_value(above: np.ndarray, m: int) -> float:

@@ -96,7 +96,7 @@ def dump(detector: Detector, stream: Stream | None) -> Config:
         "input_shape": list(encoder.spec.given.shape) if encoder.spec.given else None,
         "x_ref": x_ref,
         "c_ref": c_ref,
-        "preprocess_fn": backends.frozen(functions.function, "pytorch"),
+        "preprocess_fn": backends.with_frozen_model(functions.function, "pytorch"),
         "reg_loss_fn": functions.batch_function,
         "model": model,
         "initial_diffs": None,
@@ -166,7 +166,7 @@ def load(config: Config, backend: str | None) -> tuple[Detector, dict[str, Any]]
         keep_pictures=fit.get("keep_pictures", True),
     )
     functions = Preprocess(
-        backends.frozen(config["preprocess_fn"], "pytorch"), config["reg_loss_fn"]
+        backends.with_frozen_model(config["preprocess_fn"], "pytorch"), config["reg_loss_fn"]
     )
     encoder = encoders.load_encoder(fit["encoder"], functions, model, backend, settings.device)
     if fit["canary"] is not None:

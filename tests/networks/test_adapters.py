@@ -251,7 +251,7 @@ def test_torchvisions_detector_is_read_as_it_is_exported(tmp_path):
     )
     x = scenes(150, 0)[0][120:123].repeat(4, 1).repeat(4, 2) / 255
     path = to_onnx(model, tmp_path / "m.onnx", ([torch.rand(3, 64, 64)],), opset_version=11)
-    in_torch, in_onnx = (response_of(configured(each, x), x).finds for each in (model, path))
+    in_torch, in_onnx = (response_of(configured(each, x), x).detections for each in (model, path))
     for expected, found in zip(in_torch, in_onnx):
         assert len(expected.score) > 0
         assert found.score.max() == pytest.approx(expected.score.max(), abs=1e-3)

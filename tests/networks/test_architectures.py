@@ -22,7 +22,7 @@ def checked_feature_map(model, height, width, task):
     x = np.random.default_rng(1).normal(size=(1, height, width, 3)).astype(np.float32).repeat(2, 0)
     x[1, height // 16 : 5 * height // 16, -5 * width // 16 : -width // 16] += 4
     network = configured(calibrated(model, x), x, task if task == "embedding" else None)
-    features = network.look(x).features
+    features = network.raw_response(x).features
     change = np.linalg.norm(features[1] - features[0], axis=2)
     rows, columns = (side // 2 for side in change.shape)
     quarters = {

@@ -7,15 +7,15 @@ from support.user_models import configured, response_of
 from torch import nn
 
 from abn_drift import ABNDrift
-from abn_drift.networks import finds
+from abn_drift.networks import detections
 from abn_drift.networks.heads import Head
 
 X = blobs(400, 0) / 255
 NEW = blobs(20, 1) / 255
 
 
-def finds_of(model, task=None):
-    return response_of(configured(model, X[:8], task), NEW).finds
+def detections_of(model, task=None):
+    return response_of(configured(model, X[:8], task), NEW).detections
 
 
 def as_queries_without_no_object(logits):
@@ -34,7 +34,7 @@ class OnLists(Ending):
     [(Ending, as_queries), (Ending, as_queries_without_no_object), (OnLists, as_boxes)],
 )
 def test_detectors_of_both_conventions_give_the_same_boxes(wrapper, end):
-    for expected, found in zip(finds_of(Ending(as_boxes)), finds_of(wrapper(end))):
+    for expected, found in zip(detections_of(Ending(as_boxes)), detections_of(wrapper(end))):
         for field in ("label", "score", "x", "y", "size"):
             np.testing.assert_allclose(
                 getattr(found, field)[found.amount > 0],
@@ -61,7 +61,7 @@ def test_torchvisions_own_models_are_read_as_they_are(name, options, task):
     network = configured(models.get_model(name, weights_backbone=None, num_classes=4, **options), x)
     response = response_of(network, x)
     assert network.head.task == task
-    assert len(response.finds) == 3
+    assert len(response.detections) == 3
     assert len(response.map) == 3
 
 
@@ -76,14 +76,14 @@ def test_torchvisions_own_models_are_read_as_they_are(name, options, task):
     ],
 )
 def test_masks_in_any_form_give_the_same_areas(end):
-    of_logits = finds_of(Segmenter(), "segmentation")
-    for expected, found in zip(of_logits, finds_of(Ending(end), "segmentation")):
+    of_logits = detections_of(Segmenter(), "segmentation")
+    for expected, found in zip(of_logits, detections_of(Ending(end), "segmentation")):
         for field in ("label", "amount", "x"):
             np.testing.assert_allclose(getattr(found, field), getattr(expected, field), atol=1e-6)
 
 
 def areas_by_label(*masks):
-    (found,) = finds.of_masks(np.stack(masks, axis=-1)[None], "probabilities")
+    (found,) = detections.of_masks(np.stack(masks, axis=-1)[None], "probabilities")
     return np.bincount(found.label, found.amount)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import logit, softmax
 
-from abn_drift.networks.finds import Finds
+from abn_drift.networks.detections import Detections
 from abn_drift.networks.heads import Head
 from abn_drift.networks.outputs import Response
 from abn_drift.signals import tasks
@@ -41,7 +41,7 @@ def test_the_commonest_classes_are_kept_in_their_order():
 
 
 def test_boxes_are_counted_by_class_and_place_and_faint_ones_are_not():
-    boxes = Finds(
+    boxes = Detections(
         label=np.array([1, 1, 0]),
         score=np.array([0.9, 0.7, 0.1]),
         amount=np.array([1.0, 1.0, 0.0]),
@@ -49,7 +49,7 @@ def test_boxes_are_counted_by_class_and_place_and_faint_ones_are_not():
         y=np.array([0.5, 0.5, 0.1]),
         size=np.array([0.2, 0.4, 0.9]),
     )
-    columns = tasks.summarise(head("detection", 2), Response(finds=[boxes]), None)
+    columns = tasks.summarise(head("detection", 2), Response(detections=[boxes]), None)
     expected = np.zeros((1, 3, 9))
     expected[0, 1, 4] = 2
     np.testing.assert_array_equal(columns[tasks.AMOUNTS], expected)

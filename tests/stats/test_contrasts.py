@@ -20,4 +20,4 @@ def test_a_shift_is_given_in_its_units_and_in_standard_errors():
 
 
 def test_a_class_never_seen_gets_the_overall_mean():
-    assert ByClass.fit(VALUES, CLASSES).of(np.array([7])).tolist() == [[5]]
+    assert ByClass.fit(VALUES, CLASSES).means_of(np.array([7])).tolist() == [[5]]

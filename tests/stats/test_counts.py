@@ -25,7 +25,7 @@ def test_class_counts_keep_their_level(classes):
 
 
 def test_both_sides_are_counted_over_the_same_classes():
-    reference, batch = counts.of(np.array([0, 0, 1]), np.array([3]))
+    reference, batch = counts.per_class(np.array([0, 0, 1]), np.array([3]))
     assert reference.tolist() == [2, 1, 0, 0]
     assert batch.tolist() == [0, 0, 0, 1]
 

@@ -2,7 +2,6 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from scipy.stats import false_discovery_control
 
 from abn_drift.stats import tails
 
@@ -36,27 +35,8 @@ def test_a_conformal_p_value_is_the_rank_from_the_top_and_ties_raise_it():
     assert p_values.tolist() == [1, 0.75, 0.5, 0.25]
 
 
-def test_simes_by_hand():
-    assert tails.simes(np.array([0.5, 0.01, 0.012])) == pytest.approx(0.018)
-
-
-def test_simes_is_the_least_of_benjamini_and_hochberg_in_each_column():
-    p_values = np.random.default_rng(0).random((7, 3))
-    np.testing.assert_allclose(tails.simes(p_values), false_discovery_control(p_values).min(0))
-
-
-def test_simes_takes_adjusted_p_values_over_one():
-    assert tails.simes(np.array([3.0, 0.01])) == pytest.approx(0.02)
-
-
 @pytest.mark.parametrize("share", [0, 0.1, 0.6])
 def test_the_affected_share_is_that_of_the_plainly_shifted_scores(share):
     reference, batch = np.random.default_rng(0).normal(size=(2, 2000))
     batch[: int(share * len(batch))] += 10
     assert tails.affected_share(batch, reference) == pytest.approx(share, rel=0.1)
-
-
-def test_holm_multiplies_each_p_value_by_the_number_still_standing():
-    np.testing.assert_allclose(
-        tails.holm(np.array([0.04, 0.01, 0.03, 0.9])), [0.09, 0.04, 0.09, 0.9]
-    )

@@ -1,6 +1,6 @@
 """What a detector or a segmenter finds in each image, in one form for both.
 
-Each `of_` function returns an array of shape (n,) that holds one `Finds` for each image.
+Each `of_` function returns an array of shape (n,) that holds one `Detections` for each image.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _SUM_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
-class Finds:
+class Detections:
     """One image's boxes, or the parts of its masks that lie in each ninth of the frame.
 
     Every attribute has the shape (k,), for k boxes or parts.
@@ -129,8 +129,8 @@ def masks_of_queries(class_logits: np.ndarray, mask_logits: np.ndarray) -> np.nd
     return votes / votes.sum(3, keepdims=True)
 
 
-def _as_array(finds: Iterable[Finds]) -> np.ndarray:
-    return np.fromiter(finds, object)
+def _as_array(detections: Iterable[Detections]) -> np.ndarray:
+    return np.fromiter(detections, object)
 
 
 def _cell(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -139,12 +139,12 @@ def _cell(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return THIRDS * row + column
 
 
-def _of_boxes(labels: np.ndarray, scores: np.ndarray, boxes: np.ndarray) -> Finds:
+def _of_boxes(labels: np.ndarray, scores: np.ndarray, boxes: np.ndarray) -> Detections:
     """Read one image's boxes, each a centre, width and height within 0-1, and drop the padding."""
     is_box = (scores > 0) & (labels >= 0) & np.isfinite(boxes).all(1)
     x, y, width, height = boxes[is_box].clip(0, 1).T
     scores = scores[is_box].clip(max=1)
-    return Finds(
+    return Detections(
         label=labels[is_box].clip(max=MAX_LABELS - 1).astype(int),
         score=scores,
         amount=np.where(scores >= FOUND, 1.0, 0.0),
@@ -154,7 +154,7 @@ def _of_boxes(labels: np.ndarray, scores: np.ndarray, boxes: np.ndarray) -> Find
     )
 
 
-def _of_mask(mask: np.ndarray, scale: str) -> Finds:
+def _of_mask(mask: np.ndarray, scale: str) -> Detections:
     """Group one image's pixels by their label and their ninth of the frame."""
     height, width, _ = mask.shape
     if scale == LABELS:
@@ -171,7 +171,7 @@ def _of_mask(mask: np.ndarray, scale: str) -> Finds:
     _, first_pixel, part, pixels = np.unique(
         THIRDS**2 * labels + _cell(x, y), return_index=True, return_inverse=True, return_counts=True
     )
-    return Finds(
+    return Detections(
         label=labels[first_pixel],
         score=np.bincount(part, scores) / pixels,
         amount=pixels / (height * width),
