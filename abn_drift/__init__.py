@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .images.video import Video
     from .signals.table import Signals
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ABNDrift",
     "ABNDriftOnline",
