@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..text import printable
-from ..watch.addresses import without_urls
 from ..watch.options import SENSITIVITIES
+from ..watch.urls import without_urls
 from . import batches, operating, values, watching
 from .models import add_model_options
 
@@ -168,6 +168,11 @@ def _add_watch(commands: Any) -> None:
         type=values.timezone,
         metavar="ZONE",
         help="that of the cameras' clocks, such as Europe/Berlin (default: this machine's)",
+    )
+    watch.add_argument(
+        "--check-certificate",
+        action=argparse.BooleanOptionalAction,
+        help="whether a camera's TLS certificate is checked (default: only if its host has a public name)",
     )
     watch.add_argument(
         "--sensitivity",

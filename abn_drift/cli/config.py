@@ -16,6 +16,7 @@ from pydantic import BaseModel, ValidationError
 from ..watch import addresses
 from ..watch.options import Feed, Options, Plan
 from ..watch.targets import targets_of
+from ..watch.urls import without_urls
 from .config_keys import FeedKeys, FileKeys
 from .watch_options import options_of
 
@@ -106,7 +107,7 @@ def _describe(place: tuple[int | str, ...], kind: str, message: str) -> str:
         message = "Expected this key, but it is missing"
     elif kind == "extra_forbidden":
         message = _describe_unknown(str(place[-1]), is_in_feed=len(place) > 1)
-    message = addresses.without_urls(message.removeprefix("Value error, ")).rstrip(".")
+    message = without_urls(message.removeprefix("Value error, ")).rstrip(".")
     return f"{key}: {message[:1].upper()}{message[1:]}."
 
 

@@ -132,6 +132,7 @@ class _SharedKeys(BaseModel):
     timezone: Annotated[Any, _as_argument(values.timezone)] = None
     keep: Annotated[Any, _as_argument(values.duration)] = None
     min_duration: Annotated[Any, _as_argument(values.duration)] = None
+    check_certificate: StrictBool | None = None
     sensitivity: Literal["low", "normal", "high"] | None = None
     ignore: Annotated[
         list[list[float]], BeforeValidator(_as_areas), AfterValidator(_checked_areas)

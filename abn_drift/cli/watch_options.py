@@ -35,6 +35,7 @@ def options_of(args: argparse.Namespace) -> Options:
         once=args.once,
         time_format=args.time_format,
         timezone=args.timezone,
+        check_certificate=args.check_certificate,
         ignore=tuple(args.ignore) if args.config else None,
         sensitivity=args.sensitivity,
         min_duration=args.min_duration,

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote_to_bytes
+
+from .urls import HOST, short_hash, split_login, without_urls
 
 _URL = re.compile(r"[A-Za-z][\w+.-]*://")
-_HOST = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d+)?")
 # A parameter that picks one of a recorder's cameras, such as "channel=2". Only a short number is shown.
 _PICKS_CAMERA = r"(?<![a-z])(?:ch[an]\w*?|cam\w*?|stream|subtype|profile|id)"
 _CHANNEL = re.compile(rf"{_PICKS_CAMERA}=\d{{1,3}}(?![a-z0-9])", re.IGNORECASE)
@@ -31,10 +30,6 @@ _URL_WITHOUT_SCHEME = re.compile(r"[@?]|\.\w+(:\d+)?/.*=")
 _STARTS_OF_PATHS = ("/", "./", "../")
 # Hexadecimal digits. They are so few that they tell next to nothing of a secret in the path.
 _TAG_LENGTH = 4
-ENCODE_PASSWORD = (
-    "Percent-encode its user name and password: write %23 for #, %2F for /, %3F for ?, %3D for = and %40 "
-    "for the at sign."
-)
 
 
 class Address(NamedTuple):
@@ -56,7 +51,7 @@ class Address(NamedTuple):
     def source_tag(self) -> str:
         """A short hash of the source, less any login."""
         source = split_login(self.source)[0] if self.is_url else self.source
-        return hashlib.sha256(ascii(source).encode()).hexdigest()[:_TAG_LENGTH]
+        return short_hash(ascii(source), _TAG_LENGTH)
 
     @property
     def may_exist(self) -> bool:
@@ -139,7 +134,7 @@ def of_url(url: str) -> Address:
     before_parameters = re.sub(r"[\w-]*=.*", "", after_login, flags=re.DOTALL)
     parameters = after_login[len(before_parameters) :]
     host, *path = re.split(r"[?&;]", before_parameters)[0].split("/")
-    if not _HOST.fullmatch(host):
+    if not HOST.fullmatch(host):
         raise ValueError("Expected a URL with a host to name its feed after. Write NAME=URL.")
     path = [part for part in path if part]
     name = "/".join([host, *(part if _SAFE_PART.fullmatch(part) else "***" for part in path)])
@@ -147,34 +142,7 @@ def of_url(url: str) -> Address:
     if channels:
         name += "?" + "&".join(channels)
     camera = ascii([path, _ANY_CHANNEL.findall(parameters)])
-    return Address(name, url, hashlib.sha256(camera.encode()).hexdigest()[:_TAG_LENGTH])
-
-
-def split_login(url: str) -> tuple[str, str]:
-    """Return a URL without its login, and that login, as "user:password" or empty.
-
-    A URL that can be read in two ways is refused, since one of them would send the password elsewhere.
-    """
-    scheme, _, rest = url.partition("://")
-    authority = re.split(r"[/?#]", rest)[0]
-    login, _, host = authority.rpartition("@")
-    may_hold_password = ":" in rest.rpartition("@")[0] or bool(login)
-    has_later_login = "@" in rest[len(authority) :] and may_hold_password
-    is_host_clear = _HOST.fullmatch(host) or re.fullmatch(r"(:\d+)?", host)
-    if "#" in rest or has_later_login or not is_host_clear:
-        raise ValueError(f"Expected a URL that can be read in one way only. {ENCODE_PASSWORD}")
-    return f"{scheme}://{host}{rest[len(authority) :]}", login
-
-
-def user_and_password(login: str) -> tuple[bytes, bytes]:
-    """Split a login from `split_login` at its first colon, and undo the percent-encoding."""
-    user, _, password = login.partition(":")
-    return unquote_to_bytes(user), unquote_to_bytes(password)
-
-
-def without_urls(text: str) -> str:
-    """Cut each line of a text at the first word that may be a URL or hold a password."""
-    return re.sub(r"\S*(://|@).*", "(a URL, left out)", text)
+    return Address(name, url, short_hash(camera, _TAG_LENGTH))
 
 
 def _split_name(text: str) -> tuple[str, str]:

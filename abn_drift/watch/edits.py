@@ -9,11 +9,11 @@ from pathlib import Path
 
 from ..store.history import History
 from ..text import printable
-from .addresses import without_urls
 from .learners import Learners
 from .log import LOG
 from .options import Options, Plan
 from .targets import Targets
+from .urls import without_urls
 from .worker import Worker
 
 _POLL = (

@@ -8,7 +8,7 @@ from datetime import tzinfo
 from ..images.times import from_timestamp
 from ..store.history import BROKEN, FeedRecord, History, IncidentDescription
 from ..text import printable
-from .addresses import without_urls
+from .urls import without_urls
 
 
 def in_words(error: BaseException) -> str:

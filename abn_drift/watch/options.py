@@ -45,6 +45,8 @@ class Options:
         A config gives it. With None, each feed keeps the areas that it has.
     timezone : tzinfo, optional
         That of the cameras' clocks.
+    check_certificate : bool, optional
+        Whether a camera's TLS certificate is checked. With None, it is if the host has a public name.
     model : dict
         `ABNDrift`'s arguments for a user's model: `model`, `task` and `output`.
     images : bool
@@ -61,6 +63,7 @@ class Options:
     once: bool = False
     time_format: TimeFormat | None = None
     timezone: tzinfo | None = None
+    check_certificate: bool | None = None
     ignore: tuple[Box, ...] | None = None
     sensitivity: str | None = None
     min_duration: float | None = None

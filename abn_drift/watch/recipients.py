@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import hashlib
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -14,8 +13,8 @@ import apprise
 
 from ..text import printable
 from . import messages
-from .addresses import ENCODE_PASSWORD, without_urls
 from .messages import Failure, Message
+from .urls import ENCODE_PASSWORD, short_hash, without_urls
 
 # The attributes in which Apprise's services list their recipients.
 _RECIPIENT_LISTS = (
@@ -36,7 +35,9 @@ _RECIPIENT_LISTS = (
 )
 # The attributes that list who gets a copy of each mail.
 _COPY_LISTS = ("cc", "bcc")
-_SHORTEST_SECRET = 4  # Characters.
+# Characters. Shorter parts of a URL are not hidden, since they would match ordinary words too.
+_SHORTEST_SECRET = 4
+_HASH_LENGTH = 8  # Hexadecimal digits in a recipient's name.
 
 
 class Recipient:
@@ -142,4 +143,4 @@ def _for_each_recipient(service: Any) -> Iterator[Any]:
 def _name_of(service: Any) -> str:
     """Name a service by its URL, less its password and its options. The history holds these names."""
     masked_url = service.url(privacy=True).partition("?")[0]
-    return f"{masked_url.partition(':')[0]} {hashlib.sha256(masked_url.encode()).hexdigest()[:8]}"
+    return f"{masked_url.partition(':')[0]} {short_hash(masked_url, _HASH_LENGTH)}"

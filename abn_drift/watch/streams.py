@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import io
+import os
 import threading
 import time
 from typing import Any
@@ -12,11 +14,12 @@ from ..images.decoding import as_picture, duration, open_container, reason, samp
 from ..images.files import count_values
 from ..images.held import EncodedPicture
 from ..store.history import FeedRecord
+from . import certificates
 from .frame_queue import FrameQueue
 from .frames import Frame, FrameReader
+from .http_camera import HttpCamera
 from .options import DEFAULT_FPS, Options
 from .sampling import Sampling, asked_fps
-from .snapshots import HttpCamera
 
 _TIMEOUT = 15.0  # Seconds without a picture, after which a connection counts as lost.
 # Seconds before reconnecting. The wait doubles while connections keep failing.
@@ -51,7 +54,10 @@ class StreamReader(FrameReader):
         self.fps = options.fps or DEFAULT_FPS
         self.is_live = True  # Until the URL turns out to be a recording.
         self._url = url
-        self._camera = HttpCamera(url, _TIMEOUT) if url.lower().startswith("http") else None
+        self._authorities = certificates.authorities_for(url, options.check_certificate)
+        self._is_checked = self._authorities is not None and certificates.uses_tls(url)
+        is_http = url.lower().startswith("http")
+        self._camera = HttpCamera(url, _TIMEOUT, self._authorities) if is_http else None
         self._options = options
         self._feed = feed
         self._frames = FrameQueue()
@@ -129,6 +135,8 @@ class StreamReader(FrameReader):
 
     def _read_connection(self) -> bool:
         """Connect, and read for as long as frames come. Return whether a recording was read to its end."""
+        if self._is_checked and not os.path.exists(str(self._authorities)):
+            raise OSError(0, f"The file of trusted certificates, {self._authorities}, is missing")
         if self._camera is not None:
             with self._camera.ask() as answer:
                 if answer.is_multipart:
@@ -138,8 +146,20 @@ class StreamReader(FrameReader):
             if picture is not None:
                 self._take_snapshot(picture)
                 return False
-        with open_container(self._url, timeout=_TIMEOUT, options=_OPTIONS) as container:
+        with self._open_with_ffmpeg() as container:
             return self._read_video(container)
+
+    def _open_with_ffmpeg(self) -> Any:
+        """Connect to the URL with FFmpeg, and return PyAV's container."""
+        options = _OPTIONS | certificates.ffmpeg_options(self._authorities)
+        try:
+            return open_container(self._url, timeout=_TIMEOUT, options=options)
+        except OSError as error:
+            # FFmpeg has no error of its own for a certificate that it refuses.
+            if self._is_checked and error.errno == errno.EIO:
+                cause = f"{error.strerror}, as when its certificate is refused"
+                raise OSError(0, f"{cause}. {certificates.ADVICE}") from None
+            raise
 
     def _take_snapshot(self, picture: EncodedPicture) -> None:
         try:

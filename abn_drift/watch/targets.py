@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .messages import Failure, Message, Target
 from .options import Options, Plan
+from .urls import short_hash
 from .webhooks import Webhook
 
 _TAG_LENGTH = 6  # Hexadecimal digits. They are so few that they tell little of a secret in the URL.
@@ -55,7 +55,7 @@ def targets_of(notify: Sequence[str], webhooks: Sequence[str] = ()) -> list[Targ
         if counts[target.name] > 1:
             seen[target.given_url] += 1
             origin = ascii([target.given_url, seen[target.given_url]])
-            target.name += f" ({hashlib.sha256(origin.encode()).hexdigest()[:_TAG_LENGTH]})"
+            target.name += f" ({short_hash(origin, _TAG_LENGTH)})"
     return targets
 
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import hashlib
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
 import requests
 
 from . import messages
-from .addresses import split_login, user_and_password
+from .http_camera import http_reason
 from .messages import Failure, Message
-from .snapshots import http_reason
+from .urls import short_hash, split_login, user_and_password
 
 _CONNECT_TIMEOUT = 10.0  # Seconds.
+_HASH_LENGTH = 8  # Hexadecimal digits in a webhook's name.
 
 
 class Webhook:
@@ -31,7 +31,7 @@ class Webhook:
         user, password = user_and_password(login)
         self._auth = requests.auth.HTTPBasicAuth(user, password) if login else None
         place = "".join(urlsplit(self._url)[1:3])
-        self.name = f"webhook {hashlib.sha256(ascii(place).encode()).hexdigest()[:8]}"
+        self.name = f"webhook {short_hash(ascii(place), _HASH_LENGTH)}"
 
     def send(self, message: Message) -> Failure | None:
         """Post the message's event, title and text, beside the fields of its incident."""

@@ -53,6 +53,20 @@ def test_a_feeds_key_replaces_that_at_the_top_for_it_alone(read):
     assert (dock.address.name, dock.options.learn) == ("dock = 2", Span(images=100))
 
 
+@pytest.mark.parametrize(
+    "at_top, in_feed, arguments, expected",
+    [
+        ("", "", [], None),
+        ("", "", ["--check-certificate"], True),
+        ("check_certificate = true", "", ["--no-check-certificate"], False),
+        ("check_certificate = true", "check_certificate = false", [], False),
+    ],
+)
+def test_the_check_of_certificates_is_set_either_way(at_top, in_feed, arguments, expected, read):
+    (gate,) = read(f"{at_top}\n{GATE}{in_feed}", *arguments).feeds
+    assert gate.options.check_certificate is expected
+
+
 def test_paths_are_relative_to_the_file(read, site):
     plan = read(f'html = "page.html"\n{GATE}detector = "saved"')
     (gate,) = plan.feeds

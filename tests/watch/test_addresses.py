@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from abn_drift.cli import values
 from abn_drift.cli.arguments import make_parser
 from abn_drift.watch import addresses
+from abn_drift.watch.urls import split_login
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 # Each has a part that must never be shown, among marks that mean something in a URL.
@@ -63,7 +64,7 @@ def test_a_raw_password_goes_to_its_host_alone_or_is_refused(tmp_path_factory, p
         assert "hunter" not in str(error) and "two" not in str(error)
     else:
         assert address.name in ("gate", "cam/live")
-        url, login = addresses.split_login(address.source)
+        url, login = split_login(address.source)
         assert (url.partition("://")[2], login) == ("cam/live", f"admin:{password}")
 
 
@@ -72,7 +73,7 @@ def test_a_raw_password_goes_to_its_host_alone_or_is_refused(tmp_path_factory, p
 def test_a_password_that_is_encoded_as_advised_is_taken(password):
     address = addresses.of_url(f"rtsp://admin:{quote(password, safe='')}@cam/live")
     assert address.name == "cam/live"
-    assert unquote(addresses.split_login(address.source)[1]) == f"admin:{password}"
+    assert unquote(split_login(address.source)[1]) == f"admin:{password}"
 
 
 @pytest.mark.parametrize(

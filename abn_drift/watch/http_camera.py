@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 from urllib.parse import urlsplit
 
 import requests
@@ -15,7 +15,8 @@ from requests.auth import AuthBase, HTTPBasicAuth, HTTPDigestAuth
 from ..images.formats import is_image_content
 from ..images.held import EncodedPicture
 from ..images.video import is_video
-from .addresses import split_login, user_and_password
+from . import certificates
+from .urls import split_login, user_and_password
 
 _MOST_BYTES = 256 * 2**20  # Of one picture. An answer that goes on for longer is a stream.
 _CHUNK = 2**16
@@ -63,11 +64,14 @@ class HttpCamera:
         It may hold a password, and is never shown.
     timeout : float
         The seconds without a byte after which a request fails.
+    authorities : str or None
+        The file of the authorities that must have signed the camera's certificate. With None, any is taken.
     """
 
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(self, url: str, timeout: float, authorities: str | None) -> None:
         self._url, self._login = split_login(url)
         self._timeout = timeout
+        self._verify = authorities or False
         self._session = requests.Session()
 
     @contextmanager
@@ -84,15 +88,17 @@ class HttpCamera:
                     raise OSError(0, f"It answers with the HTTP status {response.status_code}")
                 yield Answer(response)
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            raise OSError(0, http_reason(error)) from None
+            reason = http_reason(error)
+            if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in _causes(error)):
+                reason = f"{reason}. {certificates.ADVICE}"
+            raise OSError(0, reason) from None
 
     def close(self) -> None:
         """Close the connection that is kept between requests."""
         self._session.close()
 
     def _get(self) -> requests.Response:
-        # Cameras sign their own certificates, so those are not checked, as FFmpeg does not check them.
-        return self._session.get(self._url, stream=True, timeout=self._timeout, verify=False)
+        return self._session.get(self._url, stream=True, timeout=self._timeout, verify=self._verify)
 
     def _auth_for(self, challenge: str) -> AuthBase:
         user, password = user_and_password(self._login)
@@ -101,13 +107,20 @@ class HttpCamera:
         return HTTPBasicAuth(user, password)
 
 
-def http_reason(error: Any) -> str:
-    """Return the system's words for a failure, or else its kind. A library's words quote the address."""
-    kind = type(error).__name__
-    while error is not None:
-        if isinstance(error, TimeoutError):
+def http_reason(error: BaseException) -> str:
+    """Say why a request failed, without the error's own message, which quotes the URL."""
+    for cause in _causes(error):
+        if isinstance(cause, TimeoutError):
             return "It does not answer"
-        if isinstance(error, OSError) and error.strerror:
-            return error.strerror
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return f"Its certificate was refused ({cause.verify_message.rstrip('.')})"
+        if isinstance(cause, OSError) and cause.strerror:
+            return cause.strerror
+    return f"The answer broke off ({type(error).__name__})"
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield an error, then the error that led to it, and so on."""
+    while error is not None:
+        yield error
         error = error.__cause__ or error.__context__
-    return f"The answer broke off ({kind})"
