@@ -15,6 +15,7 @@ import traceback
 from collections.abc import Sequence
 
 from ..text import printable_message
+from ..watch.log import EXPLAINED_ERRORS
 from .arguments import make_parser
 from .output import ERROR, with_options
 
@@ -31,7 +32,7 @@ def run() -> int:
     try:
         return main()
     finally:
-        gc.freeze()  # The interpreter then skips them as it exits, too.
+        gc.freeze()  # This spares the interpreter a last collection as it exits.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,14 +43,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     if getattr(args, "device", None) == "cpu":  # TensorFlow claims every GPU that it can see.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes all their memory.
+    # Otherwise TensorFlow takes all of a GPU's memory at once.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     try:
         outcome = args.run(args)
         print(outcome.text, flush=True)
         if outcome.leaves_work:  # A framework may crash if Python shuts down around its threads.
             os._exit(outcome.status)
         return outcome.status
-    except (ValueError, TypeError, OSError, ImportError) as error:
+    except EXPLAINED_ERRORS as error:
         # Ray wraps an error of a worker, and keeps the original as its `cause`.
         message = with_options(str(getattr(error, "cause", error)))
         print(f"abn-drift: error: {printable_message(message)}", file=sys.stderr)

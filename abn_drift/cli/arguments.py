@@ -149,7 +149,7 @@ def _add_watch(commands: Any) -> None:
         "--detector",
         type=Path,
         metavar="DIR",
-        help="start every feed from this one, and learn nothing",
+        help="start every feed from this saved detector, and learn nothing",
     )
     _add_allow_pickle(watch)
     watch.add_argument(
@@ -167,7 +167,7 @@ def _add_watch(commands: Any) -> None:
         "--timezone",
         type=values.timezone,
         metavar="ZONE",
-        help="that of the cameras' clocks, such as Europe/Berlin (default: this machine's)",
+        help="the zone of the cameras' clocks, such as Europe/Berlin (default: this machine's)",
     )
     watch.add_argument(
         "--check-certificate",

@@ -53,9 +53,10 @@ def check(args: argparse.Namespace) -> Outcome:
     if args.ray and args.fps:
         raise ValueError("--ray reads every frame. Leave it out, or --fps.")
     detector = _load(args.detector, args.allow_pickle)
-    batch = (
-        _signals_on_ray(detector, args.images) if args.ray else _images_at(args.images, args.fps)
-    )
+    if args.ray:
+        batch = _signals_on_ray(detector, args.images)
+    else:
+        batch = _images_at(args.images, args.fps)
     explanation = explain_batch(detector, batch, None, None)
     if args.html:
         explanation.to_html(args.html, images=not args.no_images)

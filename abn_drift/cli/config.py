@@ -22,13 +22,10 @@ from .watch_options import options_of
 
 # A feed that names its own network inherits none of these.
 _OF_NETWORK = ("model", "detector", "classes", "task", "output", "size", "mean", "std")
+# These say how a network runs, so a feed may set them only beside a network of its own.
 _OF_RUNTIME = ("backend", "device", "allow_pickle")
-_OF_LEARNING = (
-    "learn",
-    "backend",
-    "device",
-    "ignore",
-)  # One with a detector inherits none of these.
+# A feed that names its own detector inherits none of these either.
+_OF_LEARNING = ("learn", "backend", "device", "ignore")
 
 
 def read_plan(args: argparse.Namespace) -> Plan:
@@ -39,15 +36,15 @@ def read_plan(args: argparse.Namespace) -> Plan:
         name: value for name, value in vars(args).items() if value != args.default_of(name)
     }
     shared = {**vars(args), "ignore": [], **_given(keys), **on_command_line}
-    with _naming(path):
+    with _locating_errors(path):
         options = _checked_options(shared)
     feeds = []
     for name, table in keys.feeds.items():
-        with _naming(path, f"feeds.{name}.source"):
-            if not name.strip() or not name.isprintable() or "://" in name:
+        with _locating_errors(path, f"feeds.{name}.source"):
+            if not addresses.is_valid_name(name):
                 raise ValueError("Expected a feed's name that is printable, and no URL.")
             address = addresses.of_source(name, table.source, options.state, path.parent)
-        with _naming(path, f"feeds.{name}"):
+        with _locating_errors(path, f"feeds.{name}"):
             feeds.append(_feed(address, _given(table), shared))
     return Plan(options, tuple(feeds))
 
@@ -121,7 +118,7 @@ def _describe_unknown(key: str, is_in_feed: bool) -> str:
 
 
 @contextmanager
-def _naming(path: Path, key: str = "") -> Iterator[None]:
+def _locating_errors(path: Path, key: str = "") -> Iterator[None]:
     """Say where in the file an error lies, and write the command's options in it as keys."""
     try:
         yield

@@ -26,7 +26,7 @@ from ..store.history import Box
 from . import values
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_MOST_IGNORED = 0.9  # Of the frame.
+_MOST_IGNORED = 0.9  # The share of the frame that the ignored areas may add up to.
 
 
 def _with_variables(text: str) -> str:
@@ -39,11 +39,9 @@ def _with_variables(text: str) -> str:
         is_in_login = re.search(r"://[^/@]*$", before) and re.match(r"[^/]*@", after)
         is_parameter = re.search(r"://.*[?&][\w-]+=$", before)
         value = os.environ[match[1]]
-        return (
-            quote(value, safe="", errors="surrogateescape")
-            if is_in_login or is_parameter
-            else value
-        )
+        if is_in_login or is_parameter:
+            return quote(value, safe="", errors="surrogateescape")
+        return value
 
     return _VARIABLE.sub(value_of, text)
 

@@ -27,7 +27,10 @@ def add_model_options(command: argparse.ArgumentParser) -> None:
         "what the model shows)",
     )
     network.add_argument(
-        "--model-output", dest="output", metavar="NAME", help="which of several to watch"
+        "--model-output",
+        dest="output",
+        metavar="NAME",
+        help="which of the model's outputs to watch",
     )
     network.add_argument("--backend", choices=["tensorflow", "pytorch"])
     network.add_argument("--device", help="cpu, cuda or cuda:N")

@@ -102,12 +102,12 @@ def _ask(
 ) -> Outcome:
     """Have an action carried out on `args.feed`. At a terminal, any `question` must first get a yes."""
     from ..store.history import History
-    from ..watch import requests
+    from ..watch import action_requests
 
     if question and not args.yes and sys.stdin is not None and sys.stdin.isatty():
         with History(args.state) as stored:
-            name = requests.find(stored, args.feed).name
+            name = action_requests.find(stored, args.feed).name
         print(printable(question.format(name)), "[y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             return Outcome("Nothing was changed.", ERROR)
-    return Outcome(printable(requests.ask(args.state, args.feed, action, **arguments)))
+    return Outcome(printable(action_requests.ask(args.state, args.feed, action, **arguments)))

@@ -107,8 +107,11 @@ def port(text: str) -> int:
 def host_and_port(text: str) -> tuple[str, int]:
     """Convert "PORT", "HOST:PORT" or "off", which gives port 0. The default host is this machine alone."""
     host, _, number = text.rpartition(":")
+    host = host.strip("[]") or "127.0.0.1"
+    if text == "off":
+        return host, 0
     try:
-        return host.strip("[]") or "127.0.0.1", 0 if text == "off" else port(number)
+        return host, port(number)
     except ArgumentTypeError:
         raise ArgumentTypeError(f"expected PORT, HOST:PORT or off, got {text!r}") from None
 

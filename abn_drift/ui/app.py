@@ -139,7 +139,8 @@ def picture(feed: int, owner: str, slot: int) -> Response:
 @pages.post(f"/feeds/<{_NUMBER}:feed>/<any(accept, undo, acknowledge, relearn):action>")
 def act(feed: int, action: str) -> Any:
     """Carry out what a button says, unless the feed has changed since its page was made."""
-    from ..watch.requests import ask  # It takes a second to import, and few visits need it.
+    # The import takes a second, and few visits need it.
+    from ..watch.action_requests import ask
 
     site = _LiveSite()
     with _reading() as history:

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from ..images.folders import is_content, is_second_name
 
-# A camera writes to its newest folders, and rewrites or extends its newest files. So many are looked at.
+# A camera writes to its newest folders, and rewrites or extends its newest files. This many are looked at.
 _ACTIVE_FOLDERS = 32
 _ACTIVE_FILES = 256
-# Seconds within which a folder can change again and keep its time of change. FAT counts in twos.
+# Seconds within which a folder can change again and keep its time of change. FAT keeps times to 2 s.
 _COARSEST_TIME = 2.1
 
 Stamp = tuple[int, float]  # A file's size, and the Unix time of its last change.
@@ -39,7 +39,8 @@ class Activity:
         self._root = root
         self._files: dict[str, Stamp] = {}
         self._names: dict[str, set[str]] = {"": set()}  # The entries of each active folder.
-        self._seen: dict[str, tuple[int, float]] = {}  # Its time of change, and when it was listed.
+        # For each active folder, its time of change in nanoseconds, and when it was last listed.
+        self._seen: dict[str, tuple[int, float]] = {}
         entries: dict[str, set[str]] = defaultdict(set)
         latest: dict[str, float] = defaultdict(float)
         for name, stamp in stamps.items():
@@ -75,7 +76,7 @@ class Activity:
                     name = f"{folder}{entry}"
                     path = os.path.join(self._root, name)
                     if os.path.islink(path) and os.path.isdir(path):
-                        continue  # It may lead back up. A whole listing can tell.
+                        continue  # The link may form a loop, so it is left to a whole listing.
                     if os.path.isdir(path):
                         self._names.setdefault(f"{name}/", set())
                         waiting.append(f"{name}/")

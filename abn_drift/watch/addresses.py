@@ -14,6 +14,7 @@ _URL = re.compile(r"[A-Za-z][\w+.-]*://")
 # A parameter that picks one of a recorder's cameras, such as "channel=2". Only a short number is shown.
 _PICKS_CAMERA = r"(?<![a-z])(?:ch[an]\w*?|cam\w*?|stream|subtype|profile|id)"
 _CHANNEL = re.compile(rf"{_PICKS_CAMERA}=\d{{1,3}}(?![a-z0-9])", re.IGNORECASE)
+# Any parameter that may pick a camera. Its value may be a secret, so it goes only into the tag.
 _ANY_CHANNEL = re.compile(rf"(?:{_PICKS_CAMERA}|\bsrc|\bmonitor)=[^&;_/]*", re.IGNORECASE)
 # The words that cameras' makers put in a path. Anything else may be a stream's secret key.
 _WORD = (
@@ -28,7 +29,7 @@ _SAFE_PART = re.compile(
 # A URL whose scheme was forgotten, such as "admin:secret@camera" or "camera.local/video?key=secret".
 _URL_WITHOUT_SCHEME = re.compile(r"[@?]|\.\w+(:\d+)?/.*=")
 _STARTS_OF_PATHS = ("/", "./", "../")
-# Hexadecimal digits. They are so few that they tell next to nothing of a secret in the path.
+# The hexadecimal digits of a tag. They are so few that they tell next to nothing of a secret in the path.
 _TAG_LENGTH = 4
 
 
@@ -94,6 +95,11 @@ def of_source(name: str, source: str, state: Path, folder: Path = Path()) -> Add
     return Address(name.encode(errors="backslashreplace").decode(), str(path))
 
 
+def is_valid_name(name: str) -> bool:
+    """Return whether a name that the user has chosen can be a feed's: it is printable, and no URL."""
+    return bool(name.strip()) and name.isprintable() and "://" not in name
+
+
 def require_any(addresses: Sequence[Address], state: Path) -> None:
     """Refuse to begin a state folder if no source exists. That is a typing mistake, and no outage."""
     if not any(each.may_exist for each in addresses) and not any(state.glob("*.sqlite")):
@@ -110,10 +116,13 @@ def with_own_names(addresses: Sequence[Address], known: Mapping[str, str | None]
     named = []
     for address in addresses:
         tagged = f"{address.name}~{address.tag}"
-        if address.tag is not None and tagged not in known:
-            holders.setdefault(address.name, address.tag)
-        is_taken = tagged in known or holders.get(address.name) not in (None, address.tag)
-        named.append(address._replace(name=tagged) if address.tag and is_taken else address)
+        if address.tag is None:
+            needs_tag = False
+        elif tagged in known:
+            needs_tag = True
+        else:
+            needs_tag = holders.setdefault(address.name, address.tag) not in (None, address.tag)
+        named.append(address._replace(name=tagged) if needs_tag else address)
     names = [address.name for address in named]
     for name in names:
         if names.count(name) > 1:
@@ -152,8 +161,10 @@ def _split_name(text: str) -> tuple[str, str]:
         return "", text
     if os.path.exists(text) or "://" in name:
         return "", text
-    is_missing_path = name.startswith(_STARTS_OF_PATHS) and not _URL.match(source)
-    return ("", text) if is_missing_path and not os.path.exists(source) else (name, source)
+    is_source = _URL.match(source) or os.path.exists(source)
+    if name.startswith(_STARTS_OF_PATHS) and not is_source:  # The whole text is a missing path.
+        return "", text
+    return name, source
 
 
 def _is_video_file(path: Path) -> bool:

@@ -19,7 +19,7 @@ class _Printer:
 
     name = PRINTED
     given_url = ""
-    takes_joint_news = False
+    takes_joint_messages = False
 
     def __init__(self, out: TextIO) -> None:
         self._out = out
@@ -42,7 +42,7 @@ class Announcer:
             each.name: Courier(folder, each) for each in (self._printer, *targets.all)
         }
 
-    def direct(self, history: History, targets: Targets, feeds: Mapping[int, Options]) -> None:
+    def set_targets(self, history: History, targets: Targets, feeds: Mapping[int, Options]) -> None:
         """Record who is told of each feed, by its id, and send, first of all what has been waiting."""
         present = {target.name: target for target in (self._printer, *targets.all)}
         by_feed = {feed: [PRINTED, *targets.names_for(options)] for feed, options in feeds.items()}
@@ -52,17 +52,17 @@ class Announcer:
             self._couriers[name] = Courier(self._folder, present[name])
         illustrated = {feed for feed, options in feeds.items() if options.notify_pictures}
         for name, courier in self._couriers.items():
-            # One whose target has gone may be in the middle of a message, so it rests and is not replaced.
-            courier.is_resting = name not in present
+            # A courier whose target has gone may be in the middle of a message, so it is only paused.
+            courier.is_paused = name not in present
             courier.target = present.get(name, courier.target)
             courier.illustrated_feeds = illustrated
             courier.start()
 
-    def tell(self, title: str, body: str, is_good_news: bool) -> None:
+    def send_notice(self, title: str, body: str, is_good_news: bool) -> None:
         """Announce something that the history cannot hold, since it cannot be written."""
         notice = Message(title, body, "success" if is_good_news else "failure", "notice")
         for courier in self._couriers.values():
-            if not courier.is_resting:
+            if not courier.is_paused:
                 courier.add_notice(notice)
 
     def stop(self, is_urgent: bool = False) -> bool:

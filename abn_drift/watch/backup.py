@@ -12,7 +12,8 @@ from ..store.sessions import has_references
 from .state_folder import folder_of_network
 from .training_frames import folder_of_frames
 
-_TRIES = 3  # A fit that ends meanwhile removes the frames that the copied history still lists.
+# A copy may have to be repeated, since a fit that ends meanwhile removes frames that the copy still lists.
+_TRIES = 3
 
 
 def back_up(state: Path, target: Path) -> None:
@@ -30,7 +31,7 @@ def back_up(state: Path, target: Path) -> None:
                 try:
                     _copy(history, copy)
                 except (FileNotFoundError, shutil.Error):
-                    if tries_left:
+                    if tries_left > 0:
                         continue
                     raise
                 copy.replace(target)

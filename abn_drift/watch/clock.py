@@ -9,14 +9,15 @@ from ..images import times
 from ..store.history import FeedRecord
 from .gaps import longest_normal_gap
 
-# So many files must confirm a leap of the camera's clock. Fewer, at a feed's start, may be misdated.
+# This many files must agree before a leap of the camera's clock is believed. If a feed has had fewer
+# before a leap, they are taken to be misdated.
 FILES_TO_CONFIRM_A_LEAP = 3
-_DRIFT = 3600  # Seconds by which a clock that is right may be fast.
+_CLOCK_ERROR = 3600  # Seconds by which a clock may be fast, and still count as right.
 
 
 def latest_possible() -> float:
     """Return the latest feed time that any right clock can show now."""
-    return time.time() + times.FURTHEST_ZONE + _DRIFT
+    return time.time() + times.FURTHEST_ZONE + _CLOCK_ERROR
 
 
 def is_corrected(last: float, stated: float) -> bool:
@@ -24,7 +25,7 @@ def is_corrected(last: float, stated: float) -> bool:
     return stated <= latest_possible() < last - times.DAY
 
 
-def believed(
+def plausible_time(
     stated: float,
     feed: FeedRecord,
     earlier: list[float],
@@ -39,6 +40,7 @@ def believed(
     Parameters
     ----------
     stated : float
+        The feed time that the file's name, content or last change gives.
     feed : FeedRecord
     earlier : list of float
         The times of the frames that come before this one, and have not been counted yet.
@@ -62,5 +64,6 @@ def believed(
         return stated
     if last <= latest_possible() < stated:
         return expected
+    # So early in a feed, it may be the files before the leap that are wrong.
     may_follow_misdated = feed.images + len(earlier) < FILES_TO_CONFIRM_A_LEAP
     return stated if may_follow_misdated or is_confirmed(expected + usual_leap) else expected

@@ -55,21 +55,22 @@ def original_of(
     same = [each for each in known if each.name != file.name and have_same_content(file, each)]
     # Of a file that was copied before, the copy that has yet to be read stands for all.
     same.sort(key=lambda each: each.is_done)
-    others = [each for each in same if _series_of(each) != _series_of(file)]
-    for each in others:
+    in_other_series = [each for each in same if _series_of(each) != _series_of(file)]
+    for each in in_other_series:
         has_same_name = os.path.basename(each.name) == os.path.basename(file.name)
-        if has_same_name and (each.time == file.time or not (each.is_dated and file.is_dated)):
+        states_other_time = each.is_dated and file.is_dated and each.time != file.time
+        if has_same_name and not states_other_time:
             return Original(each, is_replaced=True)
     for each in same:
         is_same_time = each.time == file.time or not file.is_dated
         if each.modified == file.modified and is_same_time and has_gone(each):
             return Original(each, is_replaced=True)
-    if len(others) < len(same):  # Its own series has shown this picture, so the camera is frozen.
-        return None
-    for each in others:
-        if is_rewritten or _is_second_name(file, each):
+    if len(in_other_series) < len(same):
+        return None  # The file's own series has shown this picture, so the camera is frozen.
+    for each in in_other_series:
+        if is_rewritten or _is_alias_of(file, each):
             return Original(each, is_replaced=False)
-        if _is_second_name(each, file):
+        if _is_alias_of(each, file):
             return Original(each, is_replaced=True)
     return None
 
@@ -94,7 +95,7 @@ def _series_of(file: FileRecord) -> bytes:
     return re.sub(rb"\d+", b"#", file.name)
 
 
-def _is_second_name(file: FileRecord, other: FileRecord) -> bool:
+def _is_alias_of(file: FileRecord, other: FileRecord) -> bool:
     """Return whether a file's name cannot tell one moment from another, where the other file's can."""
     if other.is_dated and not file.is_dated:
         return True

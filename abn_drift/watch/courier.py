@@ -13,24 +13,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..store.history import ENDED, SILENT, Announcement, History, HistoryUnavailable, Incident
+from .announcements import are_joint_silences, message_of
 from .log import LOG
 from .messages import Failure, Message, Target
-from .news import are_joint_silences, message_of
 from .targets import send
 from .thumbnails import WHEN_NOTICED
 
 _POLL = 0.2  # Seconds between looks at the outbox.
-_LONGEST_WAIT = 600  # Seconds between tries, which double from one.
-_WAIT_OF_NOTICES = 60  # Seconds between tries of what the history cannot hold.
-_LAST_TRIES = 3  # When `watch --once` has read all.
-_PATIENCE = 8  # Tries, after which a refused announcement no longer holds up other incidents' news.
-_HURRY = 2  # Seconds for which announcements still go out after a signal.
-_LOCK_PATIENCE = 2  # Seconds for which a locked history is waited for at a time.
-# Seconds for which the end of a silence waits for those of the same outage. Streams connect again within 30.
-_GATHERING = 45
+_LONGEST_WAIT = 600  # The wait between tries starts at a second, and doubles up to this many.
+_NOTICE_RETRY_WAIT = 60  # Seconds between tries of a notice, which is not in the outbox.
+_LAST_TRIES = 3  # Tries before `watch --once` exits.
+# After this many tries, a refused announcement no longer holds up those of other incidents.
+_TRIES_IN_ORDER = 8
+_URGENT_STOP_TIMEOUT = 2  # Seconds for which announcements still go out after a signal.
+_LOCK_TIMEOUT = 2  # Seconds for which a locked history is waited for at a time.
+# Seconds for which the end of a silence is held back, so that the other feeds of the same outage can share
+# its message. Streams connect again within 30 s.
+_OUTAGE_END_DELAY = 45
 
 
-class _News(NamedTuple):
+class _Waiting(NamedTuple):
     """An announcement that waits, with its incident."""
 
     announcement: Announcement
@@ -44,17 +46,17 @@ class Courier:
     ----------
     target : Target
     illustrated_feeds : collection of int
-        The ids of the feeds whose thumbnails are attached to the news of an open incident.
-    is_resting : bool
-        Whether its target is no longer to be told anything.
+        The ids of the feeds whose thumbnails are attached to the announcements of an open incident.
+    is_paused : bool
+        Whether sending is suspended, because the config no longer lists the target.
     has_failed : bool
-        Whether anything may not have arrived.
+        Whether any announcement may not have arrived.
     """
 
     def __init__(self, folder: Path, target: Target) -> None:
         self.target = target
         self.illustrated_feeds: Collection[int] = ()
-        self.is_resting = False
+        self.is_paused = False
         self.has_failed = False
         self._folder = folder
         self._thread: threading.Thread | None = None
@@ -62,8 +64,8 @@ class Courier:
         self._deadline = math.inf  # By `time.monotonic`. No sending begins after it.
         self._notices: deque[Message] = deque()
         self._notices_due = 0.0
-        self._gathering_since: float | None = None
-        # What has come of the last attempt, until the history has taken that. So a full disk repeats nothing.
+        self._delaying_since: float | None = None
+        # The outcome of the last attempt, until it is stored. With a full disk, no message is then repeated.
         self._unrecorded: tuple[list[Announcement], Failure | None] | None = None
 
     def start(self) -> None:
@@ -82,7 +84,7 @@ class Courier:
     def ask_to_stop(self, is_urgent: bool) -> None:
         """Have it make its last tries."""
         if is_urgent:
-            self._deadline = time.monotonic() + _HURRY
+            self._deadline = time.monotonic() + _URGENT_STOP_TIMEOUT
         self._stopping.set()
 
     def join(self) -> None:
@@ -96,30 +98,30 @@ class Courier:
             if failure is None or failure.may_have_arrived:
                 self._notices.popleft()
             else:
-                self._notices_due = time.monotonic() + _WAIT_OF_NOTICES
+                self._notices_due = time.monotonic() + _NOTICE_RETRY_WAIT
 
     def _serve(self) -> None:
         """Send until asked to stop. While the history cannot be used, it is opened again and again."""
-        is_clear = False
+        is_all_sent = False
         is_last = False
         while not is_last:
-            is_last = self._stopping.wait(_POLL)  # It then gets one more chance.
+            is_last = self._stopping.wait(_POLL)  # After a stop, the history is tried once more.
             with (
                 suppress(HistoryUnavailable),
-                History(self._folder, patience=_LOCK_PATIENCE) as history,
+                History(self._folder, patience=_LOCK_TIMEOUT) as history,
             ):
                 while not self._stopping.wait(_POLL):
                     self._send_notices()
                     self._send_due(history, time.time())
                 is_last = True
-                is_clear = self._send_last(history)
+                is_all_sent = self._send_last(history)
             self._send_notices()
-        if not is_clear:
+        if not is_all_sent:
             self.has_failed = True
             LOG.warning("Announcements to %s wait for the next run.", self.target.name)
 
     def _send_last(self, history: History) -> bool:
-        if self._deadline < math.inf:  # In a hurry, what has just failed is not tried again.
+        if self._deadline < math.inf:  # After a signal, there is no time to try again.
             return self._send_due(history, time.time())
         for attempt in range(_LAST_TRIES):
             time.sleep(attempt)
@@ -132,34 +134,33 @@ class Courier:
         self._record_attempt(history)
         with history.snapshot():
             announcements = history.outbox.waiting_for(self.target.name)
-            waiting = [_News(each, history.incidents.get(each.incident)) for each in announcements]
-        is_clear = True
-        while waiting and not self.is_resting:
+            waiting = [
+                _Waiting(each, history.incidents.get(each.incident)) for each in announcements
+            ]
+        is_all_sent = True
+        while waiting and not self.is_paused:
             if time.monotonic() > self._deadline:
                 return False
             first = waiting[0].announcement
             batch = self._next_batch(waiting)
-            if self._waits_for_more(history, batch):
-                is_sent, holds_up_all = False, False
-            else:
-                is_sent = first.due <= now and self._announce(history, batch)
-                holds_up_all = first.attempts < _PATIENCE
-            if is_sent:
-                waiting = [each for each in waiting if each not in batch]
-            elif holds_up_all:
-                return False
-            else:
-                is_clear = False
-                held = {each.incident.id for each in batch}
-                waiting = [each for each in waiting if each.incident.id not in held]
-        return is_clear
+            if not self._waits_for_more(history, batch):
+                if first.due <= now and self._announce(history, batch):
+                    waiting = [each for each in waiting if each not in batch]
+                    continue
+                if first.attempts < _TRIES_IN_ORDER:
+                    return False
+            # The batch is passed over, and with it all later announcements of its incidents.
+            is_all_sent = False
+            held = {each.incident.id for each in batch}
+            waiting = [each for each in waiting if each.incident.id not in held]
+        return is_all_sent
 
-    def _next_batch(self, waiting: list[_News]) -> list[_News]:
+    def _next_batch(self, waiting: list[_Waiting]) -> list[_Waiting]:
         """Return the first news, and with a silence the like news of the other feeds of its outage."""
         first = waiting[0]
-        if not self.target.takes_joint_news or first.incident.key != SILENT:
+        if not self.target.takes_joint_messages or first.incident.key != SILENT:
             return [first]
-        next_of_feed: dict[int, _News] = {}
+        next_of_feed: dict[int, _Waiting] = {}
         for each in waiting:
             if each.incident.key == SILENT:
                 next_of_feed.setdefault(each.incident.feed, each)
@@ -170,21 +171,21 @@ class Courier:
             and are_joint_silences(first.incident, each.incident)
         ]
 
-    def _waits_for_more(self, history: History, batch: list[_News]) -> bool:
+    def _waits_for_more(self, history: History, batch: list[_Waiting]) -> bool:
         """Return whether the end of a silence should wait a moment, as other feeds may be coming back."""
         announcement, incident = batch[0]
         if announcement.event != ENDED or incident.key != SILENT:
             return False
-        if not self.target.takes_joint_news or self._stopping.is_set():
+        if not self.target.takes_joint_messages or self._stopping.is_set():
             return False
         still_silent = history.incidents.open_with_key(SILENT)
         if not any(are_joint_silences(incident, other) for other in still_silent):
             return False
-        if self._gathering_since is None:
-            self._gathering_since = time.monotonic()
-        return time.monotonic() < self._gathering_since + _GATHERING
+        if self._delaying_since is None:
+            self._delaying_since = time.monotonic()
+        return time.monotonic() < self._delaying_since + _OUTAGE_END_DELAY
 
-    def _announce(self, history: History, batch: list[_News]) -> bool:
+    def _announce(self, history: History, batch: list[_Waiting]) -> bool:
         """Send one message or put it off, and return whether it is over and done with."""
         announcement, incident = batch[0]
         message = message_of([each.incident for each in batch], announcement.event)
@@ -210,7 +211,7 @@ class Courier:
                 failure.reason,
             )
         if failure is None and announcement.event == ENDED and incident.key == SILENT:
-            self._gathering_since = None
+            self._delaying_since = None
         self._record_attempt(history)
         return failure is None or failure.may_have_arrived
 

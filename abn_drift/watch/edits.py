@@ -16,10 +16,9 @@ from .targets import Targets
 from .urls import without_urls
 from .worker import Worker
 
-_POLL = (
-    1.0  # Seconds. A file is read once two looks find it the same, since it may be half written.
-)
-# The options of the whole run that it cannot change.
+# Seconds between looks at the file. It may be half written, so it is read once two looks find it the same.
+_POLL = 1.0
+# The options that an edit cannot change while `watch` runs.
 _FIXED = ("state", "once", "metrics", "ray", "model", "detector", "backend", "device")
 
 
@@ -45,7 +44,8 @@ class Edits:
         self._job: Future[Plan] | None = None
         self._next_look = 0.0
         self._seen = _stamp(self._path)
-        self._read: object = None  # The file may have changed while the run was starting.
+        # The stamp of the version last read. The file may have changed during the start, so it is read anew.
+        self._read: object = None
 
     def latest(self, history: History) -> Plan:
         """Return the plan of the last good edit, without waiting. A bad one is logged and recorded."""

@@ -8,13 +8,15 @@ from datetime import tzinfo
 from ..images.times import from_timestamp
 from ..store.history import BROKEN, FeedRecord, History, IncidentDescription
 from ..text import printable
+from .log import EXPLAINED_ERRORS
 from .urls import without_urls
 
 
 def in_words(error: BaseException) -> str:
     """Describe an error on one line that holds no password. Our own errors say what to do."""
-    text = str(error) if str(error).startswith("Expected ") else f"{error!r}."
-    return printable(without_urls(text))
+    is_explained = isinstance(error, EXPLAINED_ERRORS) and str(error) != ""
+    text = str(error) if is_explained else repr(error)
+    return printable(without_urls(f"{text.rstrip('.')}."))
 
 
 def open_incident(

@@ -78,7 +78,7 @@ class FeedRunner:
         self.intake = self._keeper.intake
         self.needs_new_reader = False
         self._queue: deque[Frame] = deque()
-        self._has_greeted = False
+        self._has_logged_first_picture = False
         self._encoder: FrameEncoder | None = None  # It is None while the feed is being learnt.
         session = self._keeper.session
         if session is not None and session.references is not None:
@@ -110,8 +110,8 @@ class FeedRunner:
         if not self._queue:
             self._keeper.rest()
             return False
-        if not self._has_greeted:
-            self._greet(self._queue[0])
+        if not self._has_logged_first_picture:
+            self._log_first_picture(self._queue[0])
         if self._encoder is not None:
             return self._test(self._encoder)
         self._training.take(self._queue, fitter)
@@ -169,7 +169,7 @@ class FeedRunner:
         LOG.info("%s: It has been learnt, and is being tested.", self.record.name)
         return True
 
-    def _greet(self, frame: Frame) -> None:
+    def _log_first_picture(self, frame: Frame) -> None:
         """Say that the first picture has come, what is checked, and when learning ends."""
         if frame.picture is None:
             return
@@ -177,7 +177,7 @@ class FeedRunner:
             form = common_form([frame.picture])
         except ValueError:  # It is named when it is counted.
             return
-        self._has_greeted = True
+        self._has_logged_first_picture = True
         checks = "It is checked against what it has learnt."
         if self._encoder is None:
             until = self._training.end_in_words(frame.time)

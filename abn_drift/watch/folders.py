@@ -5,128 +5,31 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, wait
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from ..images import times
 from ..images.decoding import sampled
 from ..images.held import EncodedPicture
-from ..images.video import Video, is_video, is_video_file
+from ..images.video import Video, is_video
 from ..store.history import FeedRecord, FileRecord, History
 from ..text import printable
 from . import clock
-from .frames import Frame, FrameReader, n_bytes_of
+from .frames import Frame, n_bytes_of
 from .gaps import longest_normal_gap, silence_limit
 from .listing import FolderListing
 from .log import LOG
-from .options import DEFAULT_FPS, Options
+from .options import Options
 from .sampling import Sampling, asked_fps
-from .worker import Worker
 
 SETTLED = 2.0  # Seconds for which a file must stand unchanged, since it may still be being written.
 _POLL = 2.0  # The fewest seconds from one listing to the next.
 _LISTING_SHARE = 0.1  # The most of the time that listing a large folder may take.
-_WHOLE_LISTING_SHARE = (
-    0.005  # The same for whole listings, as long as glances find all that is new.
-)
+# The most of the time that whole listings may take, as long as partial ones find all that is new.
+_WHOLE_LISTING_SHARE = 0.005
 _GRACE = 10.0  # Seconds for which a file that is out of reach holds up the later ones.
-_HUNG = 30.0  # Seconds without an answer from the folder, after which that is its problem.
-_LOCK_PATIENCE = 20.0  # Seconds. A locked history is not to be taken for a folder that hangs.
-_TURN = 0.05  # The most seconds for which the other feeds wait for this one's files.
-_MOST_BYTES = 64 * 2**20  # Of the image files, or the decoded frames, that are held at a time.
-
-
-class FolderReader(FrameReader):
-    """Takes the frames of a `Folder` from a thread of its own, so a share that hangs stops no other feed.
-
-    The thread works only while no frame waits to be marked, so no file's record has two writers.
-
-    Parameters
-    ----------
-    path : str
-        A folder, or one video file.
-    history : History
-        The caller's connection.
-    feed : FeedRecord
-        The feed's record, which is only read.
-    options : Options
-    """
-
-    def __init__(self, path: str, history: History, feed: FeedRecord, options: Options) -> None:
-        self.fps = options.fps or DEFAULT_FPS
-        self.is_video_file = is_video_file(path)
-        self.is_starting = True
-        self.path = path
-        self._files = history.files
-        self._feed = feed
-        self._worker = Worker(f"folder of {feed.name}")
-        self._closing = ExitStack()
-        self._folder: Folder | None = None
-        self._open_folder = lambda: Folder(
-            path,
-            self._closing.enter_context(History(options.state, patience=_LOCK_PATIENCE)),
-            feed,
-            options,
-        )
-        self._job: Future[list[Frame]] | None = None
-        self._asked_at = 0.0
-        self._is_hung = False
-
-    @property
-    def is_drained(self) -> bool:
-        """Whether the folder has nothing more to give, or does not answer."""
-        if self._job is not None:
-            return self._is_hung
-        return self._folder is not None and self._folder.is_drained
-
-    def take(self, count: int) -> list[Frame]:
-        """Return the next images, or the next frames of one video, if they are at hand."""
-        if self._job is None:
-            if self._folder is not None and not self._folder.may_have_more:
-                return []
-            self._asked_at = time.monotonic()
-            self._job = self._worker.submit(partial(self._read, count))
-            wait([self._job], _TURN)
-        if not self._job.done():
-            answered_at = self._folder.listing.looked_at if self._folder else 0.0
-            self._is_hung = time.monotonic() - max(answered_at, self._asked_at) > _HUNG
-            if self._is_hung:
-                self.problem, self.is_starting = "The folder does not answer.", False
-            return []
-        job, self._job, self._is_hung = self._job, None, False
-        frames = job.result()
-        assert self._folder is not None
-        self.is_starting = False
-        self.problem, self.remark = self._folder.listing.problem, self._folder.listing.remark
-        self.video_seconds = self._folder.video_seconds
-        return frames
-
-    def mark_read(self, frame: Frame) -> None:
-        """Record how far a file has been read. One that was unreadable is tried again if it changes."""
-        assert frame.file is not None
-        if frame.offset is None:
-            problem = printable(frame.problem) if frame.problem else None
-            self._files.mark_done(self._feed.id, frame.file, problem)
-        else:
-            self._files.mark_read_until(self._feed.id, frame.file, frame.offset)
-
-    def close(self) -> None:
-        """Let the thread close its connection and any video, and end."""
-        if self._folder is not None:
-            self._folder.listing.is_abandoned = True
-        closed = self._worker.submit(self._closing.close)
-        self._worker.close()
-        if self._job is None:
-            wait([closed], _TURN)
-
-    def _read(self, count: int) -> list[Frame]:
-        if self._folder is None:
-            self._folder = self._open_folder()
-        return self._folder.next_frames(count)
+_MOST_BYTES = 64 * 2**20  # The bound on the image files or decoded frames of one step.
 
 
 class Folder:
@@ -142,7 +45,7 @@ class Folder:
     is_drained : bool
         Whether every listed file has been read, or is still changing, or the folder cannot be read.
     may_have_more : bool
-        Whether `next_frames` is worth calling.
+        Whether a call of `next_frames` could give any frames.
     """
 
     def __init__(self, path: str, history: History, feed: FeedRecord, options: Options) -> None:
@@ -159,7 +62,7 @@ class Folder:
         self._whole_listing_at = 0.0
         self._whole_listing_took = 0.0
         self._failing_since: float | None = None  # Since when files have been out of reach.
-        self._has_passed_over = False  # Whether any was given up since the last listing.
+        self._has_passed_over = False  # Whether a file was given up since the last listing.
         self._video: Iterator[Frame] = iter(())  # The rest of the video that is being read.
 
     @property
@@ -171,8 +74,8 @@ class Folder:
         """Return the next images, or the next frames of one video. An image comes until it is marked."""
         frames = self._next_of_video(count)
         if not frames:
-            is_stuck = self._failing_since is not None or self._has_passed_over
-            if time.time() >= self._next_listing and (is_stuck or not self._settled_files(1)):
+            is_listing_due = time.time() >= self._next_listing
+            if is_listing_due and (self._is_stuck or not self._settled_files(1)):
                 self._list()
             if self.listing.problem is None:
                 frames = self._frames_of_files(count)
@@ -191,23 +94,29 @@ class Folder:
         return self.listing.problem is None and (is_settling or bool(self._settled_files(1)))
 
     @property
+    def _is_stuck(self) -> bool:
+        """Whether a file is out of reach or has been passed over, so that the records may be out of date."""
+        return self._failing_since is not None or self._has_passed_over
+
+    @property
     def _is_in_grace(self) -> bool:
+        """Whether a file that is out of reach still holds up the later ones."""
         return self._failing_since is not None and time.monotonic() < self._failing_since + _GRACE
 
     @property
     def _needs_whole_listing(self) -> bool:
         """A glance can miss a file, so the whole folder is listed now and then, and before it is silent."""
-        if self._failing_since is not None or self._has_passed_over:
+        if self._is_stuck:
             return True
-        is_due = (
-            time.time() - self._whole_listing_at >= self._whole_listing_took / _WHOLE_LISTING_SHARE
-        )
-        doubtful_from = (self._feed.arrived_at or math.inf) + silence_limit(self._feed) / 2
-        return is_due or self._whole_listing_at < doubtful_from <= time.time()
+        interval = self._whole_listing_took / _WHOLE_LISTING_SHARE
+        if time.time() - self._whole_listing_at >= interval:
+            return True
+        halfway_to_silence = (self._feed.arrived_at or math.inf) + silence_limit(self._feed) / 2
+        return self._whole_listing_at < halfway_to_silence <= time.time()
 
     def _list(self) -> None:
         began = time.time()
-        if self._needs_whole_listing or not self.listing.glance():
+        if self._needs_whole_listing or not self.listing.refresh_active():
             self.listing.refresh()
             self._whole_listing_at, self._whole_listing_took = began, time.time() - began
         self._has_passed_over = False
@@ -238,7 +147,7 @@ class Folder:
             try:
                 if self.listing.record_if_changed(file):
                     continue
-                if self._has_passed_over:  # The earlier ones may be back too, and must come first.
+                if self._has_passed_over:  # Earlier files may be back too, and come first.
                     self._next_listing = 0.0
                     break
                 if is_video(path):
@@ -274,7 +183,7 @@ class Folder:
         is_first_failure = file.problem is None
         if is_first_failure and self._failing_since is None:
             self._failing_since = time.monotonic()
-            self._next_listing = 0.0  # It may have been moved.
+            self._next_listing = 0.0  # The file may have been moved.
         if is_first_failure and self._is_in_grace:
             return False
         problem = printable(f"{self.listing.path_of(file.name)} cannot be read: {error.strerror}.")
@@ -295,7 +204,7 @@ class Folder:
             latest = max(clock.latest_possible(), file.time + longest_normal_gap(self._feed))
             return self._files.count_between(self._feed.id, passed, latest, needed) == needed
 
-        return clock.believed(file.time, self._feed, earlier, usual_leap, is_confirmed)
+        return clock.plausible_time(file.time, self._feed, earlier, usual_leap, is_confirmed)
 
     def _frames_of_video(self, path: str, file: FileRecord) -> Iterator[Frame]:
         """Yield a video's unread frames, and then one without a picture, which finishes the file."""

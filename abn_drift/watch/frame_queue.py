@@ -11,25 +11,26 @@ from .frames import Frame, n_bytes_of
 
 _MOST_BYTES = 25 * 2**20  # Four decoded frames of 1080p, or some minutes of its key frames.
 _MOST_FRAMES = 120
-_MOST_DECODED = 2  # Beyond so many, a key frame waits as it came, and is decoded again.
+# Once this many frames wait, further key frames wait compressed, and are decoded again when they are taken.
+_MOST_DECODED = 2
 
 
 class FrameQueue:
     """Passes frames from one thread to another, and bounds their memory."""
 
     def __init__(self) -> None:
-        self._frames: deque[tuple[Frame, int]] = deque()  # Each with its bytes.
+        self._frames: deque[tuple[Frame, int]] = deque()  # Each with its size in bytes.
         self._changed = threading.Condition()
 
     def __len__(self) -> int:
         return len(self._frames)
 
-    def put(self, frame: Frame, patience: float) -> bool:
+    def put(self, frame: Frame, timeout: float) -> bool:
         """Add a frame if there is room for it within so many seconds, and return whether there was."""
         if len(self) >= _MOST_DECODED:
             frame = frame._replace(picture=key_frame_of(frame.picture) or frame.picture)
         with self._changed:
-            has_room = self._changed.wait_for(self._has_room, patience)
+            has_room = self._changed.wait_for(self._has_room, timeout)
             if has_room:
                 self._frames.append((frame, n_bytes_of(frame.picture)))
         return has_room

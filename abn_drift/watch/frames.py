@@ -6,6 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ..images import pictures
+from ..images.files import common_form, name_of
+
 
 class Frame(NamedTuple):
     """One image of a feed, or else word that a file is finished or cannot be read.
@@ -58,6 +63,14 @@ def n_bytes_of(picture: Any) -> int:
 def pictures_of(frames: Iterable[Frame]) -> list[Any]:
     """Return the pictures of those frames that have one."""
     return [frame.picture for frame in frames if frame.picture is not None]
+
+
+def pixels_of(picture: Any) -> np.ndarray:
+    """Decode a picture to shape (height, width, channels), or raise a `ValueError` that names it."""
+    pixels = pictures.load(picture, common_form([picture]))[0]
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise ValueError(f"Expected finite pixels in {name_of(picture)}, got NaN or infinity.")
+    return pixels[0]
 
 
 class FrameReader(ABC):

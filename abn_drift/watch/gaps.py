@@ -6,8 +6,8 @@ from ..images import times
 from ..store.history import FeedRecord
 
 LASTING = 60.0  # Seconds. A failure or a silence that is over sooner is never an incident.
-MARGIN = 2  # A feed is silent after so many of its usual gaps.
-_YOUNG_MARGIN = 24  # The same for a feed of only a few days, which may not have shown a night yet.
+MARGIN = 2  # A feed is silent after this many of its usual gaps.
+_YOUNG_MARGIN = 24  # The margin in a feed's first days, when it may not have shown a night yet.
 _FEWEST_IMAGES = 4  # With fewer, a feed's usual gap is not known.
 _LONG_WEEKEND = 3.5 * times.DAY  # The gap that is allowed while a feed's own gaps are not known.
 

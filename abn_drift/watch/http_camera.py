@@ -39,11 +39,11 @@ class Answer:
         """Return at most `size` bytes as soon as any have come, or none at the end."""
         return self._response.raw.read1(size, decode_content=True)
 
-    def picture(self, patience: float) -> EncodedPicture | None:
+    def picture(self, timeout: float) -> EncodedPicture | None:
         """Return the body if it is one picture that ends within so many seconds, and else None."""
         if self._type.startswith("video/") or is_video(urlsplit(self._response.url).path):
             return None
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         data = bytearray(self._response.raw.read(_FIRST_BYTES, decode_content=True))
         if not is_image_content(bytes(data)):
             return None

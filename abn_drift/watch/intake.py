@@ -16,8 +16,9 @@ from .silence import SilenceTracker
 from .summary import WRITING_TIME
 from .wear import WritingPace
 
-_UNREADABLE_IN_A_ROW = 10  # So many images that cannot be read are a problem of their source.
-_MOST_MASKED = 4  # Frames at a time. With ignored areas, they are held decoded at their full size.
+_UNREADABLE_IN_A_ROW = 10  # This many unreadable images in a row are a problem of their source.
+# A feed with ignored areas takes only this many frames in a step, since they are held decoded at full size.
+_MOST_MASKED = 4
 # The fields of a feed's record that change with each frame.
 _COUNTS = (
     "images",
@@ -66,7 +67,8 @@ class Intake:
         self._areas = record.ignored_areas
         self._is_waiting = False  # Whether the reader had no frames when it was last asked.
         self._was_broken = history.incidents.open_id(record.id, BROKEN) is not None
-        self._unreadable: deque[str] = deque(maxlen=_UNREADABLE_IN_A_ROW)  # Since the last image.
+        # The problems of the frames since the last readable image.
+        self._unreadable: deque[str] = deque(maxlen=_UNREADABLE_IN_A_ROW)
         self._logged_note: str | None = None
         self._saved_record = replace(record)
 

@@ -15,6 +15,7 @@ from ..networks import OnnxModel
 from ..store.history import FeedRecord, History
 from ..store.sessions import forget_network
 from .learning import Learner, is_same_detector
+from .log import EXPLAINED_ERRORS
 from .options import FROM_DETECTOR, Feed, Options
 from .state_folder import folder_of_network
 
@@ -30,18 +31,18 @@ class Learners:
     def __init__(self, history: History, options: Options) -> None:
         self._options = options
         self._by_number = {0: Learner(history, options)}
-        self._numbers: dict[str, int] = {}  # By what the feeds' options say of their networks.
+        self._numbers: dict[str, int] = {}  # The networks' numbers, by `_network_key`.
 
     def prepare(self, history: History, feeds: Sequence[Feed]) -> None:
         """Open the networks that feeds name, which may take minutes. Any one thread may call it."""
         for feed in feeds:
             name, options = feed.address.name, feed.options
-            if feed.has_own_network and _wish(options) not in self._numbers:
+            if feed.has_own_network and _network_key(options) not in self._numbers:
                 try:
-                    self._numbers[_wish(options)] = self._find_or_add(history, options)
-                except (ValueError, TypeError, OSError, ImportError) as error:
+                    self._numbers[_network_key(options)] = self._find_or_add(history, options)
+                except EXPLAINED_ERRORS as error:
                     raise ValueError(f"feeds.{name}: {error}") from error
-            number = self._numbers[_wish(options)] if feed.has_own_network else 0
+            number = self._numbers[_network_key(options)] if feed.has_own_network else 0
             if options.ignore and self._by_number[number].given is not None:
                 raise ValueError(
                     f"feeds.{name}.ignore: Expected a feed that learns, got one with a detector, whose "
@@ -51,7 +52,7 @@ class Learners:
     def number_for(self, feed: Feed, record: FeedRecord) -> int:
         """Return the network that a prepared feed is to have. If it names none, it keeps its own."""
         if feed.has_own_network:
-            return self._numbers[_wish(feed.options)]
+            return self._numbers[_network_key(feed.options)]
         return 0 if record.learnt_until is None else record.network
 
     def get(self, history: History, number: int) -> Learner:
@@ -103,7 +104,7 @@ class Learners:
         return self._by_number[number]
 
 
-def _wish(options: Options) -> str:
+def _network_key(options: Options) -> str:
     return repr((options.detector, options.model))
 
 

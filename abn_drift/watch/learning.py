@@ -41,7 +41,7 @@ class Learner:
     history : History
     options : Options
     number : int, default=0
-        That of the network among those of the state folder.
+        The network's number within the state folder.
     option : str, optional
         How the history is to record the network. By default that is the option that names it.
 
@@ -50,7 +50,7 @@ class Learner:
     given : Detector or None
         The detector that every feed starts from, if this run or an earlier one was given one.
     settings : Settings
-        Those of the feeds that are learnt.
+        The settings with which feeds are fitted.
     """
 
     def __init__(
@@ -62,7 +62,7 @@ class Learner:
         self._folder = folder_of_network(options.state, number)
         self.settings = Settings(verbose=0, device=options.device)
         self._shared: Detector | None = None  # The detector that the state folder holds.
-        self._user_network: Any = None  # That of `--model`, until a feed has been fitted on it.
+        self._user_network: Any = None  # The network of `--model`, for the first fit.
         given = self._load(options.detector) if options.detector else None
         if has_references(history, number):
             self._resume(history, given)
@@ -92,7 +92,11 @@ class Learner:
         from ..fit.detector import fit  # It is slow to import, and most runs fit nothing.
 
         if self._shared is None:
-            detector = self._fit_first(frames, times, density)
+            # The first feed trains the built-in network, or the attention branch of the user's model.
+            given = self._user_network
+            backend = given.backend if given else backends.choose(self._options.backend)
+            options = FitOptions(**{**self._options.model, "model": given}, times=times)
+            detector = fit(frames, backend, self.settings, options, density)
             self._share(detector)
             return detector
         network = self._shared.encoder.network
@@ -136,7 +140,7 @@ class Learner:
         try:
             self._shared = self._load(self._folder)
         except (ValueError, FileNotFoundError) as error:
-            if "allow_pickle" in str(error):
+            if "allow_pickle" in str(error):  # The save is whole, and the message says what to do.
                 raise
             raise ValueError(
                 f"Expected the network of the state folder in {self._folder}, but it is damaged or missing. "
@@ -174,15 +178,6 @@ class Learner:
             history.networks.set_option(self._number, asked)
             if given is not None:
                 write_shared_references(history, self._number, given.references)
-
-    def _fit_first(self, frames: list[Any], times: list[float], density: float) -> Detector:
-        """Fit the first feed, which trains the built-in network or the attention branch of a model."""
-        from ..fit.detector import fit
-
-        network = self._user_network
-        backend = network.backend if network else backends.choose(self._options.backend)
-        options = FitOptions(**{**self._options.model, "model": network}, times=times)
-        return fit(frames, backend, self.settings, options, density)
 
     def _share(self, detector: Detector) -> None:
         saves.save(detector, self._folder)

@@ -26,17 +26,20 @@ from .activity import Activity, Stamp, stamp_of
 from .options import Options
 
 _FILES_PER_TRANSACTION = 1000  # A large folder must not hold the history's lock for long.
-_MOST_LOOK_ALIKES = 4  # Known files, before a new one and after it, of which it may be a copy.
-_CHECKSUM_BYTES = 4096
-_FORGETTING_INTERVAL = 3600  # Seconds.
+# A new file is compared with this many known ones of the same checksum, on each side of it in time.
+_MOST_LOOK_ALIKES = 4
+_CHECKSUM_BYTES = 4096  # A checksum reads only this much, so that it is cheap for a video too.
+_FORGETTING_INTERVAL = 3600  # Seconds between removals of the records of long-gone files.
 # A file that comes back within so many seconds is not counted again. Then its record goes.
 _REMEMBERED_FOR = 90 * times.DAY
-# Seconds for which only whole listings are made after a glance has missed a file. Some shares give a folder
-# no time of change, and some cameras overwrite their oldest files.
-_DISTRUST = 3600
+# Seconds for which only whole listings are made after a partial one has missed a file. Some shares give a
+# folder no time of change, and some cameras overwrite their oldest files.
+_WHOLE_LISTINGS_FOR = 3600
 _REPEATED_HOUR = 3600  # When summer time ends, a camera gives an hour's names to new images.
+# If this many first files lie closer together than this many seconds each, their times of change are taken
+# for those of a copy, and not of the camera.
 _FILES_TO_SEEM_COPIED = 20
-_SHORTEST_REAL_GAP = 0.5  # Seconds from one of a camera's files to the next.
+_SHORTEST_REAL_GAP = 0.5
 _UNDATED = (
     "No time could be read in its files, and their last changes lie too close together to fill --learn. If "
     "their names hold the time, pass --time-format (%s for Unix times), and remove the feed with abn-drift "
@@ -63,7 +66,7 @@ class FolderListing:
     problem : str or None
         Why the last listing found nothing to read.
     remark : str or None
-        What it left out.
+        What the last listing left out, if it did find something to read.
     looked_at : float
         When the folder last answered, by `time.monotonic`.
     is_abandoned : bool
@@ -84,11 +87,10 @@ class FolderListing:
         self._feed = feed
         self._options = options
         self._next_forgetting = 0.0
-        self._activity: Activity | None = (
-            None  # That of the last whole listing, if glances will do.
-        )
-        self._glanced_at = 0.0
-        self._distrusts_glances_until = 0.0
+        # Where the folder has lately changed. It is None while only whole listings can be relied on.
+        self._activity: Activity | None = None
+        self._listed_at = 0.0
+        self._whole_listings_until = 0.0
         # The records that are yet to be written, by name, and their names by checksum.
         self._unwritten: dict[bytes, FileRecord] = {}
         self._unwritten_names: dict[int, list[bytes]] = defaultdict(list)
@@ -116,7 +118,7 @@ class FolderListing:
                 if stamps[name] != known.get(os.fsencode(name)):
                     self._record(os.fsencode(name))
                     if self._activity is not None and self._was_missed(name):
-                        self._distrusts_glances_until = began + _DISTRUST
+                        self._whole_listings_until = began + _WHOLE_LISTINGS_FOR
                 found.append(name)
             except OSError as error:
                 if self._only_file or not isinstance(error, FileNotFoundError):
@@ -124,13 +126,15 @@ class FolderListing:
             if len(self._unwritten) >= _FILES_PER_TRANSACTION:
                 self._write()
         self._write()
-        self._report(errors, found, others)
-        self._sweep(found)
-        can_glance = not (self._only_file or self.problem or began < self._distrusts_glances_until)
-        self._activity = Activity(self._root, stamps) if can_glance else None
-        self._glanced_at = began
+        self._set_problem_and_remark(errors, found, others)
+        self._mark_gone_files(found)
+        if self._only_file or self.problem or began < self._whole_listings_until:
+            self._activity = None
+        else:
+            self._activity = Activity(self._root, stamps)
+        self._listed_at = began
 
-    def glance(self) -> bool:
+    def refresh_active(self) -> bool:
         """Record what is new where the folder has lately changed. Return False if `refresh` is needed."""
         if self._activity is None:
             return False
@@ -146,7 +150,7 @@ class FolderListing:
         except OSError:
             return False
         self._write()
-        self._glanced_at = began
+        self._listed_at = began
         return True
 
     def record_if_changed(self, file: FileRecord) -> bool:
@@ -163,9 +167,11 @@ class FolderListing:
 
     def _was_missed(self, name: str) -> bool:
         """Return whether a file that has only now been found changed before the last glance."""
-        return os.stat(os.path.join(self._root, name)).st_ctime < self._glanced_at
+        return os.stat(os.path.join(self._root, name)).st_ctime < self._listed_at
 
-    def _report(self, errors: list[OSError], found: list[str], others: list[str]) -> None:
+    def _set_problem_and_remark(
+        self, errors: list[OSError], found: list[str], others: list[str]
+    ) -> None:
         sentences = []
         if errors:
             name = os.path.basename(errors[-1].filename or self._root)
@@ -175,7 +181,7 @@ class FolderListing:
         if self._feed.learnt_until is None and self._seem_copied_without_times():
             sentences.append(_UNDATED)
         text = printable(" ".join(sentences)) or None
-        # A folder that has had images may be empty for a while, but for a file of notes.
+        # If a folder has had images, it is no problem that only other files are left in it for a while.
         has_only_others = bool(others) and not self._feed.images
         if not found and (errors or has_only_others):
             self.problem, self.remark = text, None
@@ -189,7 +195,7 @@ class FolderListing:
             return False
         return np.ptp([file.time for file in first]) < len(first) * _SHORTEST_REAL_GAP
 
-    def _sweep(self, found: list[str]) -> None:
+    def _mark_gone_files(self, found: list[str]) -> None:
         """Mark the files that have gone, and forget those that went long ago."""
         gone = set(self._files.present_names(self._feed.id)) - set(map(os.fsencode, found))
         if gone:
@@ -221,7 +227,8 @@ class FolderListing:
             file = copies.with_progress_of(file, known)
         elif known:
             file = self._as_changed(file, known)
-        if not file.is_done and file.offset < 0:
+        is_unread = not file.is_done and file.offset < 0
+        if is_unread:
             file = self._as_copy(file, is_rewritten=bool(known and known.is_done))
         self._note(file)
         return True
@@ -284,7 +291,8 @@ class FolderListing:
         was_read = before.is_done and not before.problem
         is_recent = file.time >= (self._feed.last_time or 0) - _REPEATED_HOUR
         is_other_picture = is_recent and not copies.have_same_content(file, before)
-        return replace(file, is_done=was_read and file.time == before.time and not is_other_picture)
+        is_only_edited = file.time == before.time and not is_other_picture
+        return replace(file, is_done=was_read and is_only_edited)
 
     def _as_copy(self, file: FileRecord, is_rewritten: bool) -> FileRecord:
         """If a file shows the same moment as a known one, see that only one of the two is read."""

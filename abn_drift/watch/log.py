@@ -14,8 +14,11 @@ from ..cautions import DriftWarning
 from ..text import printable
 
 LOG = logging.getLogger("abn_drift.watch")
+# The errors that a user's input or setup causes. Their messages are shown with no type and no traceback.
+EXPLAINED_ERRORS = (ValueError, TypeError, OSError, ImportError)
 
 # A URL, or "user:password@host". A password can hold any character, so the rest of the message goes too.
+# Unlike `urls.without_urls`, it spares any other word with an at sign, such as the name of a file.
 _SECRET = re.compile(r"(\S*://|\S+:\S+@).*")
 
 

@@ -17,8 +17,7 @@ from ..images.files import common_form, name_of
 from ..images.form import as_type
 from ..images.held import DecodedFrame, LazyPicture
 from ..store.history import Box
-from .frames import Frame
-from .thumbnails import pixels_of
+from .frames import Frame, pixels_of
 
 _SAMPLES = 64  # The colours are sampled at about so many places along the frame's longer side.
 # The widths of the blurs, in samples. A wider one counts only where the narrower ones find nothing.

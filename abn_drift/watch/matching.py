@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..images.video import is_video_file
 from ..store.history import FeedRecord, History
-from . import actions
+from . import relearning
 from .addresses import Address
 from .learners import Learners
 from .log import LOG
@@ -28,18 +28,18 @@ def record_of(
     """
     record = history.feeds.given_as(address.name)
     if record is not None:
+        # The rival is the planned address that bears the feed's other name, old or new.
         other_names = {record.name, record.given_name} - {address.name}
         rival = next((each for each in planned if each.name in other_names), None)
         has_its_source = address.source_tag == record.source_tag
         rival_has_its_source = rival is not None and rival.source_tag == record.source_tag
-        if record.name != address.name:
-            if rival is None or (has_its_source and not rival_has_its_source):
-                return record
-        elif rival_has_its_source and not has_its_source:
-            LOG.warning("%s is the new name of %s, so its source is left out.", address, rival)
-            return None
-        else:
-            record.given_name = None
+        if address.name == record.name:
+            if rival_has_its_source and not has_its_source:
+                LOG.warning("%s is the new name of %s, so its source is left out.", address, rival)
+                return None
+            record.given_name = None  # The plan uses the present name, so any old one is free.
+            return record
+        if rival is None or (has_its_source and not rival_has_its_source):
             return record
     return history.feeds.get_or_add(address.name) if may_add else None
 
@@ -60,18 +60,19 @@ def adapt(history: History, record: FeedRecord, feed: Feed, learners: Learners) 
 
     is_adapted = True
     with history.transaction():
-        if (
-            change and feed.options.detector
-        ):  # Nothing is learnt, so a standing fault is found again.
-            actions.relearn(history, record)
+        if change and options.detector:
+            # With a detector nothing is learnt, so a fault that still stands is found again.
+            relearning.relearn(history, record)
         elif change:
             span = options.learn or _default_span(record, feed.address)
-            is_adapted = actions.relearn_as_it_was(history, record, span, options.fps)
+            is_adapted = relearning.relearn_on_normal_frames(history, record, span, options.fps)
         if is_adapted:
             record.network = learners.number_for(feed, record)
             record.ignored = json.dumps(areas)
-        if not is_adapted or record.left_out == _WAITS:
-            record.left_out = None if is_adapted else _WAITS
+            if record.left_out == _WAITS:
+                record.left_out = None
+        else:
+            record.left_out = _WAITS
         record.timezone = str(options.timezone) if options.timezone else None
         history.feeds.save(record)
     if not is_adapted:

@@ -47,13 +47,13 @@ class Failure(NamedTuple):
 class Target(Protocol):
     """Someone who is told. The history holds its `name`, which holds no password, and never its `given_url`.
 
-    A person `takes_joint_news`: one message on all the feeds that have fallen silent together. A program gets
+    A person `takes_joint_messages`: one message on all the feeds that have fallen silent together. A program gets
     one on each incident.
     """
 
     name: str
     given_url: str
-    takes_joint_news: bool
+    takes_joint_messages: bool
 
     def send(self, message: Message) -> Failure | None:
         """Send a message, and return None if it was taken."""

@@ -117,8 +117,8 @@ def _readings(by_feed: dict[str, list[Reading]]) -> Iterator[Metric]:
         )
         for feed, readings in by_feed.items():
             for reading in readings:
-                if getattr(reading, field) is not None:
-                    family.add_metric([feed, reading.name], getattr(reading, field))
+                if (value := getattr(reading, field)) is not None:
+                    family.add_metric([feed, reading.name], value)
         yield family
 
 

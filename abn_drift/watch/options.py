@@ -40,11 +40,11 @@ class Options:
     Attributes
     ----------
     keep, min_duration : float
-        In seconds.
+        The durations of those options, in seconds.
     ignore : tuple of Box, optional
-        A config gives it. With None, each feed keeps the areas that it has.
+        The areas to paint over, which only a config can give. With None, each feed keeps those it has.
     timezone : tzinfo, optional
-        That of the cameras' clocks.
+        The zone of the cameras' clocks.
     check_certificate : bool, optional
         Whether a camera's TLS certificate is checked. With None, it is if the host has a public name.
     model : dict

@@ -20,7 +20,7 @@ from ..store.history import FeedRecord, History, TrainingFrame
 from .frames import Frame
 from .options import Span
 from .sampling import Sampling
-from .thumbnails import hour_of, make_thumbnail
+from .thumbnails import hour_of_day, make_thumbnail
 from .training_frames import TrainingFrames, stride_for
 
 
@@ -115,7 +115,7 @@ def gather(
         if frame.offset is not None and frames and frame.time <= frames[-1].time:
             continue  # Key frames come unevenly, so this one was the nearest to the last moment too.
         frames.append(sample.write(frame, number, f"earlier-{number}"))
-        hour = hour_of(frame.time) % 24
+        hour = hour_of_day(frame.time)
         if hour not in thumbnails:
             with suppress(ValueError):
                 thumbnails[hour] = frame.time, make_thumbnail(frame.shown)

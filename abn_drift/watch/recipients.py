@@ -50,7 +50,7 @@ class Recipient:
     given_url : str
     """
 
-    takes_joint_news = True
+    takes_joint_messages = True
 
     def __init__(self, name: str, service: Any, url: str) -> None:
         self.name = name

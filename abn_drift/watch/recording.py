@@ -51,7 +51,7 @@ class Recorder:
         self._thumbnails = FeedThumbnails(history, feed.id)
         self._unshown: Frame | None = None  # The last frame, until it has a thumbnail.
         self._next_showing = 0.0
-        self._hour: int | None = None  # That of the last frame.
+        self._hour: int | None = None  # The hour of the last frame.
 
     def push(
         self, session: Session, frame: Frame, signals: Signals, encoder: Encoder | PixelEncoder
@@ -61,7 +61,7 @@ class Recorder:
         It returns whether an incident has opened, changed or ended.
         """
         if self._reader.is_live:
-            self._thumbnails.hold_passing_in_memory()
+            self._thumbnails.hold_transient_in_memory()
             self._recorder.stretch_interval = STRETCH_INTERVAL
         # A file that comes late is tested when it comes, so that the session's time never runs backwards.
         now = self._feed.last_time
@@ -70,16 +70,8 @@ class Recorder:
         session.pace.shortest_fault = min(self._shortest_fault, _SHARE_OF_CLIP * video_seconds)
         recorded = self._recorder.push(session, signals, encoder, frame.is_image_file)
         self._unshown = frame._replace(time=now)
-        is_new_hour, self._hour = hour_of(now) != self._hour, hour_of(now)
-        with suppress(ValueError):  # A user's function may take what cannot be shown.
-            thumbnail = cache(partial(make_thumbnail, frame.shown))
-            if recorded or session.has_just_checked:
-                self._thumbnails.add_latest(now, thumbnail())
-            if is_new_hour and not session.tracker.open and self._thumbnails.lacks_usual(now):
-                self._thumbnails.add_usual(now, thumbnail())
-            if _is_kept_and_unfamiliar(session, signals):
-                jpeg = make_thumbnail(frame.shown, EXAMPLE_SIDE)
-                self._thumbnails.add_unfamiliar(now, jpeg, int(signals["digest"][0]))
+        with suppress(ValueError):  # A user's preprocessing may take files that we cannot decode.
+            self._keep_thumbnails(session, self._unshown, signals, has_events=bool(recorded))
         for event, incident, _ in recorded:
             if isinstance(event, Opened):
                 assert incident is not None
@@ -97,6 +89,21 @@ class Recorder:
         self._unshown = None
         self._next_showing = time.monotonic() + _NEWEST_INTERVAL
         self._pace.note_picture()
+
+    def _keep_thumbnails(
+        self, session: Session, frame: Frame, signals: Signals, has_events: bool
+    ) -> None:
+        """Add a frame to each series of thumbnails that needs it. Most frames go into none."""
+        is_new_hour = hour_of(frame.time) != self._hour
+        self._hour = hour_of(frame.time)
+        thumbnail = cache(partial(make_thumbnail, frame.shown))
+        if has_events or session.has_just_checked:
+            self._thumbnails.add_latest(frame.time, thumbnail())
+        if is_new_hour and not session.tracker.open and self._thumbnails.lacks_usual(frame.time):
+            self._thumbnails.add_usual(frame.time, thumbnail())
+        if _is_kept_and_unfamiliar(session, signals):
+            jpeg = make_thumbnail(frame.shown, EXAMPLE_SIDE)
+            self._thumbnails.add_unfamiliar(frame.time, jpeg, int(signals["digest"][0]))
 
     @property
     def _is_picture_due(self) -> bool:

@@ -13,12 +13,12 @@ from ..images.times import DAY
 from ..online.screening import find_oddities
 from ..recording.encoders import PixelEncoder
 from ..store.history import Incident
-from .thumbnails import pixels_of
+from .frames import pixels_of
 from .words import format_time
 
 # An incident that ended sooner may have been a night in an unlit room, which must be learnt.
 _LONGER_THAN_A_NIGHT = 0.75 * DAY
-_NAMED_FRAMES = 3
+_NAMED_FRAMES = 3  # How many of the frames that are left out are named by their times.
 _BATCH_SIZE = 32
 
 
@@ -41,10 +41,10 @@ def select_frames(
     Raises a `ValueError` if too few are left.
     """
     when = np.array(times)
-    kinds = [_kind_of(frame) for frame in frames]
-    counts = Counter(filter(None, kinds))
-    usual_kinds = [kind for kind, _ in counts.most_common(1)]
-    is_kept = np.array([kind in usual_kinds for kind in kinds])
+    formats = [_pixel_format_of(frame) for frame in frames]
+    counts = Counter(filter(None, formats))
+    usual = max(counts, key=counts.__getitem__, default=None)
+    is_kept = np.array([each is not None and each == usual for each in formats])
     reasons = []
     if not is_kept.all():
         reasons.append(_describe_frames(when[~is_kept], "are damaged or have another depth"))
@@ -77,7 +77,8 @@ def select_frames(
 
 
 def _is_spoilt_by(incident: Incident, times: np.ndarray) -> np.ndarray:
-    if incident.status == "fault" and incident.view == 0:  # Its view has taken the old one's place.
+    if incident.status == "fault" and incident.view == 0:
+        # It was accepted while the feed was learning, so its view has replaced the earlier one.
         return times < incident.start
     if incident.status != "fault" or incident.accepted or incident.is_relearnt:
         return np.zeros(len(times), bool)
@@ -86,7 +87,7 @@ def _is_spoilt_by(incident: Incident, times: np.ndarray) -> np.ndarray:
     return is_long & (times >= incident.start) & (times < end)
 
 
-def _kind_of(picture: Any) -> tuple[np.dtype, int] | None:
+def _pixel_format_of(picture: Any) -> tuple[np.dtype, int] | None:
     """Return what a reference's frames must share, which is their type and any further bands, or None."""
     try:
         pixels = pixels_of(picture)

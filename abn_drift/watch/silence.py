@@ -12,10 +12,11 @@ from .gaps import LASTING, MARGIN, longest_normal_gap, silence_limit
 from .thumbnails import FeedThumbnails
 from .words import how_long
 
-_GAP_LEARNING = 15 * times.DAY  # For so long every gap counts as usual. It holds two weekends.
-# Of a remembered gap, so that the usual one follows the night's length.
+# In a feed's first days every gap counts as usual. The span holds two weekends.
+_GAP_LEARNING = 15 * times.DAY
+# Remembered gaps shrink with this half-life, so that the usual gap follows the length of the night.
 _HALF_LIFE = 60 * times.DAY
-# So many outages of about one length, within `_GAP_LEARNING`, are the new usual gap.
+# If this many outages of about one length come within `_GAP_LEARNING`, that becomes the usual gap.
 _RECURRING = 3
 # A longer leap is a clock that has been set, as when a camera starts in 2000 until it is told the time.
 _LONGEST_OUTAGE = 730 * times.DAY
@@ -38,7 +39,7 @@ class SilenceTracker:
     is_video_file : bool, default=False
         Whether the source is one video file, which is never silent for want of images.
     zone : tzinfo, optional
-        That of the camera's clock, if it is known.
+        The zone of the camera's clock, if it is known.
     shortest : float, default=0
         A silence of fewer seconds is no incident.
     """
@@ -57,7 +58,7 @@ class SilenceTracker:
         self._thumbnails = FeedThumbnails(history, feed.id)
         self._feed = feed
         self._fps = fps
-        self._is_recording = is_video_file
+        self._is_video_file = is_video_file
         self._zone = zone
         self._listening_since = time.time()
         self._failing_since: float | None = None
@@ -89,7 +90,7 @@ class SilenceTracker:
         failing_for = time.time() - self._failing_since if self._failing_since else 0
         if not is_live and failing_for > max(share * LASTING, self._shortest):
             return True
-        if self._is_recording:
+        if self._is_video_file:
             return False
         waiting_since = self._feed.arrived_at or self._listening_since
         if is_live:  # What a stream sent while nobody listened is not known.
@@ -135,11 +136,11 @@ class SilenceTracker:
             self._set_back_to(taken)
         last = taken if feed.last_time is None else feed.last_time
         elapsed = max(taken - last, 0)
-        if elapsed > self.limit(is_live):
+        if elapsed > self.limit(is_live):  # The start of summer time may account for part of it.
             elapsed = max(times.shortest_between(last, taken, self._zone), 0)
         elapsed = self._move_first_time(taken, elapsed)
         gap = 0.0 if is_live else elapsed  # A stream's gaps count only while it is being watched.
-        can_open = not (self._is_open or self._is_recording)
+        can_open = not (self._is_open or self._is_video_file)
         if can_open and gap > self.limit(is_live):
             self.open_incident(None, is_live)
         if self._is_open:
@@ -147,13 +148,17 @@ class SilenceTracker:
             self._is_open = False
         if feed.arrived_at and feed.arrived_at > self._listening_since:
             gap = max(gap, time.time() - feed.arrived_at)  # Files may come in bursts.
-        # An outage shows no shorter gaps, so the remembered ones do not fade through it.
-        fading = 0.5 ** (min(elapsed, longest_normal_gap(feed)) / _HALF_LIFE)
-        gaps = [fading * feed.usual_gap, fading * feed.longest_gap]
-        gaps += self._gaps_to_remember(gap, last, taken, is_live)
-        feed.usual_gap, feed.longest_gap = sorted(gaps)[-2:]
+        self._update_gaps(self._gaps_to_remember(gap, last, taken, is_live), elapsed)
         feed.last_time = max(last, taken)
         feed.arrived_at = time.time()
+
+    def _update_gaps(self, new_gaps: list[float], elapsed: float) -> None:
+        """Let the feed's two longest gaps fade for `elapsed` seconds, and merge the new ones in."""
+        feed = self._feed
+        # An outage shows no shorter gaps, so the remembered ones do not fade through it.
+        fading = 0.5 ** (min(elapsed, longest_normal_gap(feed)) / _HALF_LIFE)
+        gaps = [fading * feed.usual_gap, fading * feed.longest_gap, *new_gaps]
+        feed.usual_gap, feed.longest_gap = sorted(gaps)[-2:]
 
     def _set_back_to(self, taken: float) -> None:
         """Move the feed's times from a wrong date to that of an image."""

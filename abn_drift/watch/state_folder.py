@@ -15,9 +15,9 @@ from ..store.history import FILE, NEW_FILE, History
 
 _LOCK_FILE = "watch.lock"
 _VIEWED_FILE = "viewed"
-_VIEWED_INTERVAL = 10  # Seconds.
+_VIEWED_INTERVAL = 10  # Seconds. The file `viewed` is touched no more often, to spare the disk.
 _LOCK_TIMEOUT = 3  # Seconds. An `accept` may be holding the lock for a moment.
-_GLANCE = 0.05  # Seconds. Another page may be asking whether the lock is free.
+_PROBE_TIMEOUT = 0.05  # Seconds. Another page may be asking whether the lock is free.
 _HISTORY_TIMEOUT = 2  # Seconds for which a locked history is waited for, before a signal is heeded.
 
 
@@ -29,7 +29,7 @@ def lock_of(folder: Path) -> FileLock:
 def is_held(folder: Path) -> bool:
     """Return whether a `watch` runs on a state folder."""
     try:
-        with lock_of(folder).acquire(timeout=_GLANCE):
+        with lock_of(folder).acquire(timeout=_PROBE_TIMEOUT):
             return False
     except Timeout:
         return True

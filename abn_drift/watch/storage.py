@@ -38,7 +38,7 @@ class StorageGuard:
         Whether to give up on a failure that lasts.
     stopping : threading.Event
         It ends any wait.
-    tell : callable
+    send_notice : callable
         Announces a title and a text. Its third argument says whether that is good news.
 
     Attributes
@@ -51,13 +51,13 @@ class StorageGuard:
         folder: Path,
         once: bool,
         stopping: threading.Event,
-        tell: Callable[[str, str, bool], None],
+        send_notice: Callable[[str, str, bool], None],
     ) -> None:
         self.is_failing = False
         self._folder = folder
         self._once = once
         self._stopping = stopping
-        self._tell = tell
+        self._send_notice = send_notice
         self._since = 0.0
         self._is_announced = False
 
@@ -80,7 +80,7 @@ class StorageGuard:
         LOG.info("The state folder can be written again.")
         if self._is_announced:
             text = f"{self._folder} can be written again, and the feeds go on where they stopped."
-            self._tell("watch: the feeds are being tested again", text, True)
+            self._send_notice("watch: the feeds are being tested again", text, True)
         self.is_failing = self._is_announced = False
 
     def _note_failure(self, error: Exception) -> None:
@@ -93,6 +93,6 @@ class StorageGuard:
         advice = "Make room on its disk, or end the program that locks its history"
         if not self._is_announced:
             self._is_announced = True
-            self._tell(f"watch: {advice}", f"{cause} No feed is being tested.", False)
+            self._send_notice(f"watch: {advice}", f"{cause} No feed is being tested.", False)
         if self._once:
             raise OSError(f"{cause} {advice}.") from error

@@ -25,11 +25,12 @@ _TIMEOUT = 15.0  # Seconds without a picture, after which a connection counts as
 # Seconds before reconnecting. The wait doubles while connections keep failing.
 _FIRST_WAIT = 1.0
 _LONGEST_WAIT = 30.0
-_TRIES_OF_ONE_LOOK = 3  # With `--once`, so many connections may fail.
-_SHORTEST_RECORDING = 0.1  # Seconds. FFmpeg gives a single picture the length of one frame.
+_TRIES_WITH_ONCE = 3  # With `--once`, this many connections may fail.
+# Seconds. Anything shorter counts as live, since FFmpeg gives a single picture the length of one frame.
+_SHORTEST_RECORDING = 0.1
 # Seconds for which a live frame waits for room, since a camera does not wait.
 _QUEUE_PATIENCE = 1.0
-_FRAMES_OF_ONE_LOOK = 12  # With `--once`, so many are taken from a live stream.
+_FRAMES_WITH_ONCE = 12  # With `--once`, this many are taken from a live stream.
 # RTSP comes over TCP, which loses no packet, unless the camera offers only UDP.
 _OPTIONS = {"rtsp_flags": "prefer_tcp"}
 
@@ -99,8 +100,10 @@ class StreamReader(FrameReader):
 
     @property
     def _is_done(self) -> bool:
-        has_had_its_look = self._options.once and self.is_live
-        return self._closed.is_set() or (has_had_its_look and self._received >= _FRAMES_OF_ONE_LOOK)
+        """Whether the reader has been closed or, with `--once`, has had enough frames of a live stream."""
+        if self._closed.is_set():
+            return True
+        return self._options.once and self.is_live and self._received >= _FRAMES_WITH_ONCE
 
     def _follow(self) -> None:
         """Read the URL again and again, until the reader is closed or has had its one look."""
@@ -124,9 +127,10 @@ class StreamReader(FrameReader):
                 if not has_ended:
                     self.problem = "The stream ended."
             failures += 1
-            if self._options.once and failures == _TRIES_OF_ONE_LOOK:
+            if self._options.once and failures == _TRIES_WITH_ONCE:
                 break
-            if self._received > received_before and time.monotonic() - began > _TIMEOUT:
+            has_worked = self._received > received_before and time.monotonic() - began > _TIMEOUT
+            if has_worked:
                 wait = _FIRST_WAIT
             self._closed.wait(wait)
             wait = min(2 * wait, _LONGEST_WAIT)
@@ -182,7 +186,9 @@ class StreamReader(FrameReader):
                 if self._is_done:
                     break
             return False
-        return not self._has_been_live and self._read_recording(container, length)
+        if self._has_been_live:  # This recording is only what the stream's encoder has left behind.
+            return False
+        return self._read_recording(container, length)
 
     def _take_live(self, picture: Any) -> None:
         self.is_live = self._has_been_live = True

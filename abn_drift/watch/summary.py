@@ -18,8 +18,9 @@ from .words import counted, format_time
 STATES = ("fault", SILENT, "changed", "unknown", "learning", "normal")  # The worst first.
 # Seconds for which an unreadable file may only be unfinished, and is not reported.
 WRITING_TIME = 60
-_SHORTEST_LAPSE = 3600  # Seconds. Cron may start a watch no more often.
-_NAMED_INCIDENTS = 3
+# Seconds without an image before a summary doubts that `watch` runs. Cron may start it only once an hour.
+_SHORTEST_LAPSE = 3600
+_NAMED_INCIDENTS = 3  # How many undelivered announcements are named by their incidents.
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,34 @@ def summarise_feeds(history: History) -> list[FeedSummary]:
     return sorted(
         feeds,
         key=lambda feed: (STATES.index(feed.state), -len(feed.open_incidents), feed.record.name),
+    )
+
+
+def summarise_feed(history: History, record: FeedRecord) -> FeedSummary:
+    """Return the summary of one feed."""
+    incidents = history.incidents.still_open(record.id)
+    is_silent = any(incident.key == SILENT for incident in incidents)
+    note = record.note if record.is_watched else "The last watch left it out."
+    lapse = None if is_silent or not record.is_watched else _lapse(record)
+    statuses = {incident.status for incident in incidents}
+    if is_silent:
+        state = SILENT
+    elif record.status in ("fault", "changed") and record.status not in statuses:
+        # The incident has yet to last for the feed's `min_duration`, and is not listed until then.
+        state = "changed" if "changed" in statuses else "unknown"
+        note = note or "Its picture has changed. That becomes an incident if it lasts."
+    elif record.learnt_until is None and not incidents:
+        state = "learning"
+    elif record.status == "normal" and (lapse or not record.is_watched):
+        state = "unknown"
+    else:
+        state = record.status
+    return FeedSummary(
+        record=record,
+        state=state,
+        notes=[text for text in (lapse, note, record.shortfall, record.left_out) if text],
+        open_incidents=incidents,
+        unreadable_files=history.files.count_unreadable(record.id, time.time() - WRITING_TIME),
     )
 
 
@@ -145,37 +174,6 @@ def format_duration(incident: Incident) -> str:
 
 def _group_of(announcement: Announcement) -> tuple[str, bool]:
     return announcement.target, announcement.is_unconfirmed
-
-
-def summarise_feed(history: History, record: FeedRecord) -> FeedSummary:
-    """Return the summary of one feed."""
-    incidents = history.incidents.still_open(record.id)
-    is_silent = any(incident.key == SILENT for incident in incidents)
-    note = record.note if record.is_watched else "The last watch left it out."
-    lapse = None if is_silent or not record.is_watched else _lapse(record)
-    if is_silent:
-        state = SILENT
-    elif record.status in ("fault", "changed") and not _is_shown_by(record.status, incidents):
-        state = "changed" if _is_shown_by("changed", incidents) else "unknown"
-        note = note or "Its picture has changed. That becomes an incident if it lasts."
-    elif record.learnt_until is None and not incidents:
-        state = "learning"
-    elif record.status == "normal" and (lapse or not record.is_watched):
-        state = "unknown"
-    else:
-        state = record.status
-    return FeedSummary(
-        record=record,
-        state=state,
-        notes=[text for text in (lapse, note, record.shortfall, record.left_out) if text],
-        open_incidents=incidents,
-        unreadable_files=history.files.count_unreadable(record.id, time.time() - WRITING_TIME),
-    )
-
-
-def _is_shown_by(status: str, incidents: list[Incident]) -> bool:
-    """An incident that has yet to last for its feed's `min_duration` is not listed."""
-    return any(incident.status == status for incident in incidents)
 
 
 def _lapse(record: FeedRecord) -> str | None:

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 from ..images.times import from_timestamp
 from ..store.history import ACCEPT, BROKEN, FeedRecord, History, HistoryError, Request
-from . import actions, failures, matching, requests
+from . import action_requests, actions, failures, matching
 from .addresses import Address, with_own_names
 from .encoding import Remote
 from .feed import FeedRunner
-from .folders import FolderReader
+from .folder_reader import FolderReader
 from .frames import FrameReader
 from .learners import Learners
 from .log import LOG
@@ -25,11 +25,12 @@ from .worker import Worker
 # Seconds before a broken feed starts again. The wait doubles while it keeps breaking.
 _FIRST_WAIT = 1.0
 _LONGEST_WAIT = 60.0
-_LASTING_FAILURES = 3  # So many in a row, with no image between them, are an incident.
-# When a feed falls silent, so do those that have used up this share of their own time. One outage then makes
-# one message. A usual gap is at most half of that time.
+_LASTING_FAILURES = 3  # This many breakdowns, with no image between them, are an incident.
+# When one feed falls silent, any other that has reached this share of its own limit counts as silent too, so
+# that one outage makes one message. A healthy feed stays below it, with gaps of half the limit at most.
 _NEARLY_OVERDUE = 0.75
-_PATIENCE_OF_LIVE_FEEDS = 0.5  # Seconds for which they wait for feeds whose files can wait longer.
+# Seconds after which the live feeds get an extra turn, since their frames cannot wait as files can.
+_LONGEST_LIVE_WAIT = 0.5
 
 
 @dataclass
@@ -43,20 +44,24 @@ class _Job:
         Without one, the next step makes it from what the history holds.
     failures : int
         How often it has broken since it had `images_at_failure` images.
+    wait : float
+        The seconds for which it had to wait after its last breakdown.
     restart_at : float
         When it may start again, by `time.monotonic`.
     unstored_after : int, optional
-        If the state folder has refused its last step, the images that it had before.
+        If the state folder could not store its last step, the number of images that it had before.
     is_adapted : bool
         Whether it has the ignored areas and the network that its options ask for.
     normal_until : float, optional
-        Its record's, when that was last tried. It is worth another try once later frames are normal.
+        The record's `normal_until` when the options were last applied or postponed. Postponed ones
+        are tried again once it has moved.
     """
 
     feed: Feed
     runner: FeedRunner | None = None
     failures: int = 0
     images_at_failure: int = 0
+    wait: float = 0.0
     restart_at: float = 0.0
     unstored_after: int | None = None
     is_adapted: bool = True
@@ -71,10 +76,27 @@ class _Job:
         return self.runner is not None and self.runner.reader.is_live
 
     @property
-    def may_adapt_now(self) -> bool:
-        if self.is_adapted or self.runner is None:
+    def may_run(self) -> bool:
+        """Whether the feed takes its turn, since it has not been given up and is not waiting to restart."""
+        return not self.is_given_up and time.monotonic() >= self.restart_at
+
+    @property
+    def is_runner_outdated(self) -> bool:
+        """Whether the source is to be read in another way, or postponed options may now be applied."""
+        if self.runner is None:
             return False
-        return self.runner.record.normal_until != self.normal_until
+        has_new_normal_frames = self.runner.record.normal_until != self.normal_until
+        return self.runner.needs_new_reader or (has_new_normal_frames and not self.is_adapted)
+
+    def note_failure(self, n_images: int) -> None:
+        """Count a breakdown of the feed, which has had `n_images` so far, and set when it starts again."""
+        if n_images != self.images_at_failure:  # It has made progress since the last one.
+            self.failures = 0
+        self.wait = _FIRST_WAIT if self.failures == 0 else min(2 * self.wait, _LONGEST_WAIT)
+        self.restart_at = time.monotonic() + self.wait
+        self.failures += 1
+        self.images_at_failure = n_images
+        self.unstored_after = None
 
     def stop(self) -> None:
         if self.runner is not None:
@@ -97,7 +119,8 @@ class Supervisor:
         self._fitter = Worker("fits")
         self._plan: Plan | None = None
         self._jobs: dict[int, _Job] = {}  # By the id of the feed.
-        self._removed: list[Address] = []  # These are left out for as long as the plan has them.
+        # The feeds that the user has removed. They are not added again while the plan still lists them.
+        self._removed: list[Address] = []
 
     @property
     def feeds(self) -> dict[int, Feed]:
@@ -154,7 +177,7 @@ class Supervisor:
                 continue
             try:
                 job.runner.save()
-            except HistoryError:  # It believes that it has been saved.
+            except HistoryError:  # The runner takes its state for saved, so it must be replaced.
                 job.stop()
                 raise
 
@@ -170,20 +193,9 @@ class Supervisor:
         for feed_id, job in self._turns():
             if stopping.is_set():
                 break
-            if job.is_given_up or time.monotonic() < job.restart_at:
-                continue
-            try:
-                is_busy |= self._step_one(feed_id, job)
-            except Exception as error:
-                job.stop()
-                if is_storage_failure(error) or isinstance(error, HistoryError):
-                    job.unstored_after = self._stored(feed_id).images
-                    raise
-                self._note_breakdown(feed_id, job, error)
-        if any(runner.intake.is_overdue() for runner in self._runners):
-            self._open_silences(
-                [each for each in self._runners if each.intake.is_overdue(_NEARLY_OVERDUE)]
-            )
+            if job.may_run and self._step_or_stop(feed_id, job):
+                is_busy = True
+        self._check_for_silence()
         return is_busy
 
     def report_unread(self) -> bool:
@@ -196,7 +208,7 @@ class Supervisor:
         """Carry out the actions that were asked for. Return whether other feeds may be watched now."""
         waiting = self._history.requests.unanswered()
         self.save(request.feed for request in waiting)  # An action works on what is stored.
-        done = requests.answer_all(self._history, waiting, self._carry_out)
+        done = action_requests.answer_all(self._history, waiting, self._carry_out)
         for request in done:
             if request.feed in self._jobs and self._history.feeds.get(request.feed) is None:
                 self._removed.append(self._jobs.pop(request.feed).feed.address)
@@ -207,9 +219,11 @@ class Supervisor:
         assert self._plan is not None
         for record in self._history.feeds.all():
             job = self._jobs.get(record.id)
-            if job and job.runner:  # It saves its own copy of the record, so that must be changed.
+            if job and job.runner:  # The runner would overwrite a change to any other copy.
                 record = job.runner.record
-            if record.last_time is None or not (job or self._keeps_all_alike):
+            # A feed that a config no longer lists may have had a longer `keep` of its own.
+            is_keep_known = job is not None or self._plan.options.config is None
+            if record.last_time is None or not is_keep_known:
                 continue
             options = job.feed.options if job else self._plan.options
             # Either clock may be wrong, so the earlier one decides.
@@ -222,12 +236,6 @@ class Supervisor:
                 self._history.feeds.save(record)
 
     @property
-    def _keeps_all_alike(self) -> bool:
-        """Whether `--keep` holds for the feeds that are left out. In a config, one may have had its own."""
-        assert self._plan is not None
-        return self._plan.options.config is None
-
-    @property
     def _runners(self) -> list[FeedRunner]:
         return [job.runner for job in self._jobs.values() if job.runner is not None]
 
@@ -236,7 +244,7 @@ class Supervisor:
         last_of_live = time.monotonic()
         for feed_id, job in self._jobs.items():
             yield feed_id, job
-            if not job.is_live and time.monotonic() - last_of_live > _PATIENCE_OF_LIVE_FEEDS:
+            if not job.is_live and time.monotonic() - last_of_live > _LONGEST_LIVE_WAIT:
                 yield from ((key, each) for key, each in self._jobs.items() if each.is_live)
                 last_of_live = time.monotonic()
 
@@ -245,8 +253,25 @@ class Supervisor:
         assert record is not None
         return record
 
+    def _step_or_stop(self, feed_id: int, job: _Job) -> bool:
+        """Give a feed one step, and return whether it had anything to do. If it breaks, drop its runner.
+
+        A failure of the state folder concerns all feeds, and is raised. Any other error is recorded as the
+        feed's own, and the feed starts again later.
+        """
+        try:
+            return self._step_one(feed_id, job)
+        except Exception as error:
+            job.stop()
+            if is_storage_failure(error) or isinstance(error, HistoryError):
+                job.unstored_after = self._stored(feed_id).images
+                raise
+            self._note_breakdown(feed_id, job, error)
+            return False
+
     def _step_one(self, feed_id: int, job: _Job) -> bool:
-        if job.may_adapt_now or (job.runner and job.runner.needs_new_reader):
+        """Step a feed's runner, after making a new one if it has none or an outdated one."""
+        if job.is_runner_outdated:
             self.save([feed_id])
             job.stop()
         if job.runner is None:
@@ -261,12 +286,18 @@ class Supervisor:
             job.unstored_after = None
         return is_busy
 
+    def _check_for_silence(self) -> None:
+        """If any feed has fallen silent, open an incident for it and for those that are about to."""
+        if any(runner.intake.is_overdue() for runner in self._runners):
+            silent = [each for each in self._runners if each.intake.is_overdue(_NEARLY_OVERDUE)]
+            self._open_silences(silent)
+
     def _open_silences(self, runners: list[FeedRunner]) -> None:
         try:
             with self._history.transaction():
                 for runner in runners:
                     runner.intake.open_silence()
-        except HistoryError:  # They believe in incidents that the history lacks.
+        except HistoryError:  # The runners take incidents for open that the history lacks.
             for job in self._jobs.values():
                 if job.runner in runners:
                     job.stop()
@@ -280,7 +311,7 @@ class Supervisor:
                 f"Expected a feed that can take a new view, but {job.runner.record.name} is being fitted. "
                 "Try again in a minute."
             )
-        answer = requests.carry_out(self._history, request)
+        answer = action_requests.carry_out(self._history, request)
         if job and request.action != actions.ACKNOWLEDGE:
             job.stop()
             job.restart_at = 0.0
@@ -301,13 +332,7 @@ class Supervisor:
 
     def _note_breakdown(self, feed_id: int, job: _Job, error: Exception) -> None:
         record = self._stored(feed_id)
-        job.unstored_after = None
-        if job.images_at_failure != record.images:
-            job.images_at_failure, job.failures = record.images, 0
-        wait = min(_FIRST_WAIT * 2 ** min(job.failures, 10), _LONGEST_WAIT)
-        job.restart_at = time.monotonic() + wait
-        job.failures += 1
-
+        job.note_failure(record.images)
         cause = failures.in_words(error)
         record.note = f"It is not being tested: {cause}"
         LOG.error("%s: %s", record.name, record.note)

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..images import pictures
-from ..images.files import common_form, name_of
 from ..images.form import as_type
 from ..images.resize import resize, working_size
 from ..images.times import DAY
 from ..store.history import History, Incident, Thumbnail
 from ..store.history.pictures import ThumbnailQueries
+from .frames import pixels_of
 
 # The slots of an incident's thumbnails. Those of its unfamiliar images are numbered by their digests.
 AS_LEARNT, JUST_BEFORE, JUST_AFTER, WHEN_NOTICED, IN_SAME_LIGHT = range(5)
@@ -29,15 +28,16 @@ _LEARNT = "learnt"  # One for each hour of the day, as it was learnt.
 _USUAL = "usual"  # Two for each hour of the day, from its last days without an incident.
 _UNFAMILIAR = "unfamiliar"  # The last frames with new content.
 
-_LATEST_SLOTS = 32  # One for each check in the time for which an incident can wait to be opened.
+# One slot for each check that can lie between an incident's start and its opening.
+_LATEST_SLOTS = 32
 # Seconds between an hour's two thumbnails. Most faults are noticed sooner, so the older lies before them.
 _USUAL_FOR = 4 * DAY
 _UNFAMILIAR_SLOTS = 128
-_SIDE = 640  # Pixels. The page shows two in a row.
-EXAMPLE_SIDE = 160  # That of an unfamiliar image, of which it shows six.
+_SIDE = 640  # The longer side of a thumbnail, in pixels. The page shows two in a row.
+EXAMPLE_SIDE = 160  # The same for an unfamiliar image, of which the page shows six.
 _JPEG_QUALITY = 75
 _HOUR = 3600
-_SAME_LIGHT = 45 * 60  # Times of day that are so many seconds apart count as the same.
+_SAME_LIGHT = 45 * 60  # Times of day that are within this many seconds count as the same.
 
 
 class Shot(NamedTuple):
@@ -47,14 +47,6 @@ class Shot(NamedTuple):
     owner: str
     slot: int
     time: float
-
-
-def pixels_of(picture: Any) -> np.ndarray:
-    """Decode a picture to shape (height, width, channels), or raise a `ValueError` that names it."""
-    pixels = pictures.load(picture, common_form([picture]))[0]
-    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        raise ValueError(f"Expected finite pixels in {name_of(picture)}, got NaN or infinity.")
-    return pixels[0]
 
 
 def make_thumbnail(picture: Any, side: int = _SIDE) -> bytes:
@@ -84,6 +76,11 @@ def hour_of(time: float) -> int:
     return int(time // _HOUR)
 
 
+def hour_of_day(time: float) -> int:
+    """Return the hour of a feed time on the camera's clock, from 0 to 23."""
+    return hour_of(time) % 24
+
+
 class FeedThumbnails:
     """A feed's series of thumbnails, and those of its incidents.
 
@@ -91,13 +88,13 @@ class FeedThumbnails:
     """
 
     def __init__(self, history: History, feed: int) -> None:
-        self._stored = self._passing = history.thumbnails
+        self._stored = self._transient = history.thumbnails
         self._feed = feed
 
-    def hold_passing_in_memory(self) -> None:
+    def hold_transient_in_memory(self) -> None:
         """Write no more of the thumbnails that serve only until later ones come or an incident takes them."""
-        if self._passing is self._stored:
-            self._passing = self._stored.in_memory()
+        if self._transient is self._stored:
+            self._transient = self._stored.in_memory()
 
     def set_newest(self, time: float, jpeg: bytes) -> None:
         """Keep the thumbnail of the feed's last frame."""
@@ -105,8 +102,8 @@ class FeedThumbnails:
 
     def add_latest(self, time: float, jpeg: bytes) -> None:
         """Keep the thumbnail of a frame that was checked, in place of the oldest once there are enough."""
-        slot = self._passing.slot_to_fill(self._feed, _LATEST, _LATEST_SLOTS)
-        self._passing.put(Thumbnail(self._feed, _LATEST, slot, time, jpeg))
+        slot = self._transient.slot_to_fill(self._feed, _LATEST, _LATEST_SLOTS)
+        self._transient.put(Thumbnail(self._feed, _LATEST, slot, time, jpeg))
 
     def lacks_usual(self, time: float) -> bool:
         """Return whether the feed has no recent thumbnail, without an incident, of this hour of the day."""
@@ -123,12 +120,12 @@ class FeedThumbnails:
 
     def add_learnt(self, time: float, jpeg: bytes) -> None:
         """Keep the thumbnail of a frame that is being learnt, as the one for its hour of the day."""
-        self._stored.put(Thumbnail(self._feed, _LEARNT, hour_of(time) % 24, time, jpeg))
+        self._stored.put(Thumbnail(self._feed, _LEARNT, hour_of_day(time), time, jpeg))
 
     def add_unfamiliar(self, time: float, jpeg: bytes, digest: int) -> None:
         """Keep the thumbnail of a frame with new content, in case an incident comes to show it."""
-        self._passing.put(Thumbnail(self._feed, _UNFAMILIAR, digest, time, jpeg))
-        self._passing.keep_last(self._feed, _UNFAMILIAR, _UNFAMILIAR_SLOTS)
+        self._transient.put(Thumbnail(self._feed, _UNFAMILIAR, digest, time, jpeg))
+        self._transient.keep_last(self._feed, _UNFAMILIAR, _UNFAMILIAR_SLOTS)
 
     def forget_normal(self) -> None:
         """Remove the thumbnails that show what the feed has taken for normal."""
@@ -144,15 +141,17 @@ class FeedThumbnails:
         after = [each for each in latest if each.time >= start]
         now = latest[-1].time
         chosen = {
-            AS_LEARNT: _in_light_of(now, self.shots(_LEARNT)),
+            AS_LEARNT: _at_time_of_day(now, self.shots(_LEARNT)),
             JUST_BEFORE: before[-1] if before else None,
             JUST_AFTER: after[0] if len(after) > 1 else None,
             WHEN_NOTICED: after[-1] if after else None,
-            IN_SAME_LIGHT: _in_light_of(now, self.shots(_USUAL, _LATEST), start) if after else None,
+            IN_SAME_LIGHT: _at_time_of_day(now, self.shots(_USUAL, _LATEST), start)
+            if after
+            else None,
             **{digest: Shot(self._feed, _UNFAMILIAR, digest, now) for digest in digests},
         }
         for slot, shot in chosen.items():
-            thumbnail = shot and self._holder_of(shot.owner).get(shot.feed, shot.owner, shot.slot)
+            thumbnail = shot and self._table_of(shot.owner).get(shot.feed, shot.owner, shot.slot)
             if thumbnail is not None:
                 self._stored.put(replace(thumbnail, owner=incident, slot=slot))
 
@@ -178,8 +177,8 @@ class FeedThumbnails:
             learnt += self.shots(_LEARNT)
         if after is None:
             return {}
-        as_learnt = _in_light_of(after.time, learnt, incident.start)
-        before = _in_light_of(after.time, earlier + learnt, incident.start)
+        as_learnt = _at_time_of_day(after.time, learnt, incident.start)
+        before = _at_time_of_day(after.time, earlier + learnt, incident.start)
         shots: dict[str, Shot] = {}
         roles = {"before": before, "after": after, "noticed": noticed, "learnt": as_learnt}
         for role, shot in roles.items():
@@ -192,15 +191,15 @@ class FeedThumbnails:
         found = [
             Shot(self._feed, owner, slot, time)
             for owner in owners
-            for slot, time in self._holder_of(owner).times(self._feed, owner).items()
+            for slot, time in self._table_of(owner).times(self._feed, owner).items()
         ]
         return sorted(found, key=_time_of)
 
-    def _holder_of(self, owner: str) -> ThumbnailQueries:
-        return self._passing if owner in (_LATEST, _UNFAMILIAR) else self._stored
+    def _table_of(self, owner: str) -> ThumbnailQueries:
+        return self._transient if owner in (_LATEST, _UNFAMILIAR) else self._stored
 
 
-def _in_light_of(time: float, shots: list[Shot], before: float = math.inf) -> Shot | None:
+def _at_time_of_day(time: float, shots: list[Shot], before: float = math.inf) -> Shot | None:
     """Return the last shot from `before` a time that has the time of day of `time`, or else the nearest."""
 
     def rank(shot: Shot) -> tuple[float, float]:
@@ -211,7 +210,7 @@ def _in_light_of(time: float, shots: list[Shot], before: float = math.inf) -> Sh
 
 
 def _usual_slots(time: float) -> tuple[int, int]:
-    hour = hour_of(time) % 24
+    hour = hour_of_day(time)
     return hour, hour + 24
 
 

@@ -20,13 +20,13 @@ from ..signals.table import Signals
 from ..store.history import UNLEARNT, FeedRecord, History, Incident
 from ..text import printable
 from . import failures, past
-from .frames import Frame, FrameReader
+from .frames import Frame, FrameReader, pixels_of
 from .keeping import SessionKeeper
 from .learning import Learner
 from .log import LOG
 from .options import DEFAULT_SPAN, Options, Span
 from .selection import select_frames
-from .thumbnails import FeedThumbnails, hour_of, make_thumbnail, pixels_of
+from .thumbnails import FeedThumbnails, hour_of, make_thumbnail
 from .training_frames import TrainingFrames, stride_for
 from .words import format_time
 from .worker import Worker
@@ -69,7 +69,7 @@ class Training:
         self._keeper = keeper
         self._thumbnails = FeedThumbnails(history, record.id)
         self._hour_of_thumbnail: int | None = None
-        self._longer_span: Span | None = None  # After a fit that has failed.
+        self._longer_span: Span | None = None  # It is set when a fit has failed.
         self._gathering: Future[past.Gathered] | None = None
         self._fit: Future[Fitted] | None = None
         spec = keeper.store.read_spec()
@@ -147,7 +147,7 @@ class Training:
         try:
             return fit.result()
         except ValueError as error:
-            self._learn_on(printable(f"It could not be learnt, and learns on: {error}"))
+            self._extend_learning(printable(f"It could not be learnt, and learns on: {error}"))
             return None
 
     @property
@@ -157,10 +157,9 @@ class Training:
         if until is None:
             return False
         now = from_timestamp(time.time(), self._options.timezone)
-        has_passed = until <= (self._record.last_time or 0) or (
-            self._reader.is_drained and until < now
-        )
-        return has_passed and self.frames.are_enough(self.span, math.inf)
+        has_later_frame = until <= (self._record.last_time or 0)
+        is_none_to_come = self._reader.is_drained and until < now
+        return (has_later_frame or is_none_to_come) and self.frames.are_enough(self.span, math.inf)
 
     def _is_beyond_span(self, frame: Frame) -> bool:
         if frame.picture is None or not self.frames.are_enough(self.span, frame.time):
@@ -193,20 +192,21 @@ class Training:
         """Pass a frame to the feed's session, which the first frame starts."""
         session = self._keeper.session
         if session is None or session.pace.count <= 1:
-            self._start_view_if_unlike(frame.picture)
+            self._start_session_for(frame.picture)
         assert self._encoder is not None
         try:
             signals = self._encoder.observe([frame.picture], batch_size=1)
-        except ValueError:  # It has other bands than the first.
+        except ValueError:  # The frame has other bands than the feed's first.
             return
         self._keeper.push(frame, signals, self._encoder)
 
-    def _start_view_if_unlike(self, picture: Any) -> None:
+    def _start_session_for(self, picture: Any) -> None:
         """Check the view from this picture on, unless the only one before it had its depth and size."""
         encoder, before = PixelEncoder.for_frames_like(picture), self._encoder
-        kind = encoder.spec.given_type, encoder.shape
-        if self._keeper.session and before and (before.spec.given_type, before.shape) == kind:
-            return
+        if self._keeper.session is not None and before is not None:
+            has_same_depth = before.spec.given_type == encoder.spec.given_type
+            if has_same_depth and before.shape == encoder.shape:
+                return
         self._encoder = encoder
         self._keeper.store.write_spec(encoder.spec)
         self._keeper.begin(Session.start(encoder.shape, self._learner.settings_for(self._options)))
@@ -237,7 +237,7 @@ class Training:
             for taken, jpeg in gathered.thumbnails:
                 self._thumbnails.add_learnt(taken, jpeg)
             pictures, _ = self.frames.pictures_and_times()
-            self._start_view_if_unlike(pictures[-1])
+            self._start_session_for(pictures[-1])
             assert self._keeper.session is not None
             self._keeper.begin(replace(self._keeper.session, pace=gathered.pace))
             self._keeper.end_step()
@@ -267,7 +267,7 @@ class Training:
         )
         return Fitted(detector, signals.with_columns({"time": np.array(times[last])}), left_out)
 
-    def _learn_on(self, cause: str) -> None:
+    def _extend_learning(self, cause: str) -> None:
         record = self._record
         record.shortfall = cause
         record.chosen_since = record.chosen_until = None

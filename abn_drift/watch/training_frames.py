@@ -21,7 +21,7 @@ from .gaps import longest_normal_gap
 from .masks import lazily_masked
 from .options import Span
 
-MAX_FRAMES = 512  # They hold a month of hourly daylight, and bound the time of a fit.
+MAX_FRAMES = 512  # It holds a month of hourly daylight frames, and bounds the time of a fit.
 # A sample of more bytes is thinned too, but not to fewer frames than a fit needs for two weeks' days.
 _MOST_BYTES = 140e6
 _FEWEST_FRAMES = 160
@@ -74,10 +74,8 @@ class TrainingFrames:
         assert feed.last_time is not None
         # An outage before the next frame does not help to fill the span.
         covered_until = min(next_time, feed.last_time + longest_normal_gap(feed))
-        is_sampled = (
-            feed.stride == 1 or feed.images_of_learning >= MIN_DISTINCT_IMAGES * feed.stride
-        )
-        return is_sampled and covered_until >= feed.first_time + span.seconds
+        is_sample_large_enough = feed.images_of_learning >= MIN_DISTINCT_IMAGES * feed.stride
+        return is_sample_large_enough and covered_until >= feed.first_time + span.seconds
 
     def offer(self, frame: Frame, n_expected: float = 0) -> None:
         """Keep the feed's next frame if it belongs to the sample, in the caller's transaction.

@@ -15,7 +15,7 @@ from typing import NamedTuple, TextIO
 from .. import __version__
 from ..images.decoding import pyav
 from ..store.history import VERSION, History, HistoryUnavailable
-from . import metrics, requests, summary
+from . import action_requests, metrics, summary
 from .alerts import Announcer
 from .edits import Edits
 from .encoding import Remote
@@ -34,7 +34,8 @@ _IDLE_WAIT = 0.1  # Seconds of rest after a round in which no feed had anything 
 _CLEAR_OUT_INTERVAL = 3600  # Seconds.
 _PAGE_INTERVAL = 60  # Seconds.
 _REMINDING_INTERVAL = 60  # Seconds.
-_NEARLY_A_DAY = 86_400 - 600  # Seconds. A daily cron job does not end at the same second each time.
+# Seconds between reminders. A daily cron job does not end at the same second each time, hence the margin.
+_NEARLY_A_DAY = 86_400 - 600
 
 
 class Ending(NamedTuple):
@@ -67,12 +68,12 @@ def watch(plan: Plan, out: TextIO, read_plan: Callable[[], Plan] | None = None) 
         Reads the plan's config again, after an edit.
     """
     options = plan.options
-    pyav()  # If it is missing, that is said now, and not as a problem of a feed.
-    announcer = Announcer(options.state, Targets.of(plan), out)  # It checks the URLs first.
+    pyav()  # If PyAV is missing, say so now, and not later as a problem of each feed.
+    announcer = Announcer(options.state, Targets.of(plan), out)  # A bad URL is refused here.
     with ExitStack() as stack:
         stack.enter_context(logging_warnings())
         stopping = stack.enter_context(_stop_requests())
-        storage = StorageGuard(options.state, options.once, stopping, announcer.tell)
+        storage = StorageGuard(options.state, options.once, stopping, announcer.send_notice)
         history = storage.until_done(lambda: _open_history(options.state, stack))
         if history is None:
             return Ending("It was stopped before any feed was watched.", has_failed=True)
@@ -113,7 +114,7 @@ def _open_history(state: Path, stack: ExitStack) -> History:
         upgrade(history)
         if found != VERSION:
             LOG.info("The history was migrated from version %d to %d.", found, VERSION)
-        requests.remove_abandoned(history)
+        action_requests.remove_abandoned(history)
         history.config_problem = None
         stack.push(opening.pop_all())
     return history
@@ -142,7 +143,7 @@ class _Run:
     def loop(self, stopping: threading.Event, edits: Edits | None) -> None:
         """Run rounds until `stopping` is set or, with `once`, all feeds are drained."""
         chores = {self._feeds.clear_out: _CLEAR_OUT_INTERVAL, self._start_page: _PAGE_INTERVAL}
-        if not self._plan.options.once:  # What is yet to be read may end an incident.
+        if not self._plan.options.once:  # With `once`, unread files may yet end an incident.
             chores[self.remind] = _REMINDING_INTERVAL
         due = {chore: time.monotonic() + interval for chore, interval in chores.items()}
         while True:
@@ -189,7 +190,7 @@ class _Run:
             return
         self._feeds.follow(self._plan)
         options = {feed_id: feed.options for feed_id, feed in self._feeds.feeds.items()}
-        self._announcer.direct(self._history, Targets.of(self._plan), options)
+        self._announcer.set_targets(self._history, Targets.of(self._plan), options)
         self._followed = self._plan
 
     def _start_page(self) -> None:

@@ -19,7 +19,7 @@ _HASH_LENGTH = 8  # Hexadecimal digits in a webhook's name.
 class Webhook:
     """The target of one `--webhook` URL. Its name outlasts a new password or query."""
 
-    takes_joint_news = False
+    takes_joint_messages = False
 
     def __init__(self, url: str) -> None:
         if not url.lower().startswith(("http://", "https://")):

@@ -29,7 +29,7 @@ def announcing(history, urls=(), webhooks=()):
     targets = Targets(targets_of(urls, webhooks))
     options = Options(history.folder, keep=0, notify=tuple(urls), webhooks=tuple(webhooks))
     announcer = Announcer(history.folder, targets, io.StringIO())
-    announcer.direct(history, targets, {feed.id: options for feed in history.feeds.all()})
+    announcer.set_targets(history, targets, {feed.id: options for feed in history.feeds.all()})
     return announcer
 
 
@@ -205,7 +205,7 @@ def test_what_waits_for_a_typo_goes_to_the_url_from_before_it(history, gate):
 
 
 def test_a_signal_does_not_wait_for_the_whole_outbox(history, gate, monkeypatch):
-    monkeypatch.setattr(courier, "_HURRY", 0)
+    monkeypatch.setattr(courier, "_URGENT_STOP_TIMEOUT", 0)
     with taking(lambda _: time.sleep(1) or 200) as (address, messages):
         announcer = announcing(history, [f"json://{address}"])
         with history.transaction():
@@ -271,7 +271,7 @@ class TestJointSilences:
     def test_a_feed_that_stays_away_delays_the_others_news_only_so_long(
         self, history, cameras, start, monkeypatch
     ):
-        monkeypatch.setattr(courier, "_GATHERING", 0.5)
+        monkeypatch.setattr(courier, "_OUTAGE_END_DELAY", 0.5)
         with webhook() as (address, messages):
             announcer = start(address)
             self.silence(history, cameras)

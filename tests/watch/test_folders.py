@@ -15,7 +15,7 @@ from support.filming import time_of, write_days, write_video
 
 from abn_drift.images.times import iso
 from abn_drift.watch import folders, listing
-from abn_drift.watch.folders import FolderReader
+from abn_drift.watch.folder_reader import FolderReader
 from abn_drift.watch.listing import FolderListing
 from abn_drift.watch.options import Options
 

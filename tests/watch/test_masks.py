@@ -9,9 +9,8 @@ from PIL import Image
 from support.feeds import days
 
 from abn_drift.images.held import EncodedPicture
-from abn_drift.watch.frames import Frame
+from abn_drift.watch.frames import Frame, pixels_of
 from abn_drift.watch.masks import masked, paint_over
-from abn_drift.watch.thumbnails import pixels_of
 
 AREAS = [(0, 0, 0.5, 0.25), (0.4, 0.2, 0.75, 0.5)]
 

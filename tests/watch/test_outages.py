@@ -13,7 +13,7 @@ from support.filming import webhook, write_days
 from abn_drift.recording import descriptions
 from abn_drift.store.history import FILE
 from abn_drift.store.history.feeds import FeedQueries
-from abn_drift.watch import folders, state_folder, storage, supervisor
+from abn_drift.watch import folder_reader, folders, state_folder, storage, supervisor
 from abn_drift.watch.feed import FeedRunner
 from abn_drift.watch.learning import Learner
 from abn_drift.watch.listing import FolderListing
@@ -115,7 +115,7 @@ def test_a_folder_that_hangs_stops_no_other(watch_once, tmp_path, monkeypatch):
         refresh(listing)
 
     monkeypatch.setattr(FolderListing, "refresh", hang_at_gate)
-    monkeypatch.setattr(folders, "_HUNG", 1)
+    monkeypatch.setattr(folder_reader, "_HUNG_AFTER", 1)
     try:
         done = watch_once(tmp_path / "state", *sources, status=2)
     finally:

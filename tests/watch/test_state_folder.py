@@ -10,7 +10,7 @@ from support.histories import copy_of_version_1, sql
 
 from abn_drift import load_detector, save_detector
 from abn_drift.store.history import VERSION
-from abn_drift.watch import requests, state_folder
+from abn_drift.watch import action_requests, state_folder
 from abn_drift.watch.state_folder import lock_of
 
 # The released state folder's own detector, in the save format of that release.
@@ -62,7 +62,7 @@ def test_history_reads_version_1_while_a_watch_holds_it(old, tmp_path):
 
 def test_accept_leaves_version_1_to_the_watch_that_holds_it(old):
     with lock_of(old), ThreadPoolExecutor(1) as other_thread:
-        asking = other_thread.submit(requests.ask, old, "gate")
+        asking = other_thread.submit(action_requests.ask, old, "gate")
         wait_for(lambda: sql(old, "SELECT * FROM requests"), seconds=20)
         sql(old, "UPDATE requests SET answer = 'Done.', is_refused = 0")
         assert asking.result() == "Done."

@@ -7,7 +7,7 @@ from support.commands import STORY, aged, feeds
 from support.filming import write_days
 
 from abn_drift.watch import supervisor
-from abn_drift.watch.folders import FolderReader
+from abn_drift.watch.folder_reader import FolderReader
 
 
 @pytest.fixture(scope="module")

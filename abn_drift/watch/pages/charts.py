@@ -11,11 +11,11 @@ from typing import NamedTuple
 from ...store.history import History, Reading
 from .timeline import Axis
 
-WIDTH, HEIGHT = 1000, 100  # Of a chart, in the units of its paths.
+WIDTH, HEIGHT = 1000, 100  # The size of a chart, in the units of its paths.
 _MOST_POINTS = 400  # So a year of daily readings has a point for each.
-_MOST_CLASSES = 12
-_MARGIN = 0.08  # Of the range of values, above and below.
-_STEPS_OF_A_GAP = 2.5  # A line breaks where readings lie so many times further apart than usual.
+_MOST_CLASSES = 12  # Of the readings that belong to single classes, only the largest are drawn.
+_MARGIN = 0.08  # The space above and below the values, as a share of their range.
+_STEPS_OF_A_GAP = 2.5  # A line breaks where readings lie this many times further apart than usual.
 
 
 class _Kind(NamedTuple):
@@ -109,11 +109,11 @@ def _chart(readings: list[Reading], latest: Reading, axis: Axis) -> Chart:
         return f"{WIDTH * axis.share(time):.0f},{HEIGHT * (1 - height):.1f}"
 
     band = line = ""
-    for run in _runs(readings):
-        lows = [point(each.time, each.low) for each in run]
-        highs = [point(each.time, each.high) for each in reversed(run)]
+    for segment in _segments(readings):
+        lows = [point(each.time, each.low) for each in segment]
+        highs = [point(each.time, each.high) for each in reversed(segment)]
         band += f"M{' '.join(lows + highs)}Z"
-        line += f"M{' '.join(point(each.time, each.value) for each in run)}h0"
+        line += f"M{' '.join(point(each.time, each.value) for each in segment)}h0"
     is_at_edge = number(latest.value) in (number(latest.low), number(latest.high))
     return Chart(
         title=kind.title.format(class_name),
@@ -134,13 +134,13 @@ def _departure(reading: Reading) -> str | None:
     return "below" if reading.value < reading.low else None
 
 
-def _runs(readings: list[Reading]) -> list[list[Reading]]:
+def _segments(readings: list[Reading]) -> list[list[Reading]]:
     """Split readings where some are missing, so that no line is drawn through a time without any."""
     steps = [later.time - earlier.time for earlier, later in pairwise(readings)]
     longest = _STEPS_OF_A_GAP * median(steps or [0])
-    runs = [[readings[0]]]
+    segments = [[readings[0]]]
     for step, reading in zip(steps, readings[1:]):
         if step > longest:
-            runs.append([])
-        runs[-1].append(reading)
-    return runs
+            segments.append([])
+        segments[-1].append(reading)
+    return segments

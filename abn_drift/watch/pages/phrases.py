@@ -20,7 +20,7 @@ LABELS = {
     UNWATCHED: "Not watched",
 }
 # The names of these kinds tell an operator nothing that their descriptions do not.
-_UNSPOKEN_KINDS = (SILENT, GEOMETRY, UNSURE)
+_UNNAMED_KINDS = (SILENT, GEOMETRY, UNSURE)
 
 
 def state_of(incident: Incident) -> str:
@@ -40,7 +40,7 @@ def outcome(incident: Incident) -> str:
 def what_is_seen(incident: Incident) -> str:
     """Return an incident's cause as a sentence."""
     cause = incident.cause.rstrip(".")
-    if incident.cause_kind in _UNSPOKEN_KINDS:
+    if incident.cause_kind in _UNNAMED_KINDS:
         cause = cause.removeprefix(f"{incident.cause_kind}: ")
     return f"{capitalised(cause)}."
 

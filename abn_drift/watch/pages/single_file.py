@@ -15,7 +15,8 @@ from .incident import IncidentPage, incident_page
 from .rendering import render
 from .wall import wall
 
-_MOST_ILLUSTRATED = 300  # Incidents, the open and the latest first: some 25 MB of thumbnails.
+# Only this many incidents get pictures, the open and the latest first. That is some 25 MB of thumbnails.
+_MOST_ILLUSTRATED = 300
 
 
 @dataclass
@@ -56,7 +57,9 @@ def write(history: History, path: Path, images: bool = True) -> None:
         all_feeds = wall(history, is_running=True)  # The file says when it was made.
         feeds = [feed_page(history, tile) for tile in all_feeds.tiles]
         incidents = [
-            _lightened(incident_page(history, incident, feed.tile), incident.id in illustrated)
+            _with_fewer_pictures(
+                incident_page(history, incident, feed.tile), incident.id in illustrated
+            )
             for feed in feeds
             for incident in feed.incidents
         ]
@@ -65,7 +68,7 @@ def write(history: History, path: Path, images: bool = True) -> None:
     replace_file(path, page)
 
 
-def _lightened(page: IncidentPage, is_illustrated: bool) -> IncidentPage:
+def _with_fewer_pictures(page: IncidentPage, is_illustrated: bool) -> IncidentPage:
     """Keep the two pictures that are compared, or none."""
     if is_illustrated:
         return replace(page, pictures=dict(list(page.pictures.items())[:2]))

@@ -17,6 +17,7 @@ NO_IMAGES = "none"
 # but never more than a day, so that a day without images always shows.
 _CELLS = (1, 10, 60, 600, 3600, DAY)
 _MOST_CELLS = 200
+_SHORTEST_AXIS = 10  # Seconds. A feed with one image still needs an axis of some length.
 _N_LABELS = 5
 
 
@@ -39,7 +40,7 @@ class Axis(NamedTuple):
         moments = [self.first + index * step for index in range(_N_LABELS)]
         if step >= 2 * DAY:
             return [day(each) for each in moments]
-        if step >= 600:
+        if step >= 10 * 60:
             return [minute(each) for each in moments]
         return [f"{day(each)}, {iso(each)[11:]}" for each in moments]
 
@@ -75,12 +76,12 @@ def timeline(
     if record.last_time is None:
         return None
     starts = [each.start for each in stretches] + [each.start for each in incidents]
-    first = max(
-        min([record.first_time or record.last_time, *starts]), record.kept_from or -math.inf
-    )
+    first = min([record.first_time or record.last_time, *starts])
+    first = max(first, record.kept_from or -math.inf)
     # The camera's clock may be in any zone or year, so now is reckoned from its last image.
     now = record.last_time + max(time.time() - (record.arrived_at or time.time()), 0)
-    axis = Axis(min(max(first, now - seconds), now - _CELLS[1]), now)
+    first = max(first, now - seconds)
+    axis = Axis(min(first, now - _SHORTEST_AXIS), now)
     shown = [each for each in incidents if each.end is None or each.end >= axis.first]
     return Timeline(axis, _in_cells(record.id, stretches, axis), _in_lanes(shown))
 

@@ -21,7 +21,7 @@ def write(folder, name, age=0):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """Ten days' subfolders of ten files. A glance looks at three folders and five files."""
+    """Ten days' subfolders of ten files. A partial listing looks at three folders and five files."""
     monkeypatch.setattr(activity, "_ACTIVE_FOLDERS", 3)
     monkeypatch.setattr(activity, "_ACTIVE_FILES", 5)
     for number in range(100):
@@ -46,43 +46,43 @@ def sizes(history, gate):
 @pytest.mark.parametrize(
     "name", ["cam/9/new.jpg", "cam/10/deep/new.jpg", "top.mp4", "cam/9/99.jpg"]
 )
-def test_a_glance_finds_what_a_camera_writes_next(name, folder, listing, sizes):
+def test_a_partial_listing_finds_what_a_camera_writes_next(name, folder, listing, sizes):
     for _ in range(2):  # It is new or changed, and then it grows.
-        assert listing.glance()
+        assert listing.refresh_active()
         write(folder, name)
-        assert listing.glance()
+        assert listing.refresh_active()
         assert sizes()[name] == (folder / name).stat().st_size
 
 
-def test_a_glance_leaves_out_what_a_listing_does(folder, listing, sizes):
+def test_a_partial_listing_leaves_out_what_a_listing_does(folder, listing, sizes):
     before = sizes()
     for name in "cam/9/.part.jpg", "cam/@eaDir/a.jpg", "cam/9/notes.txt":
         write(folder, name)
     (folder / "latest.jpg").symlink_to(folder / "cam/9/99.jpg")
     (folder / "cam/loop").symlink_to(folder)
-    assert listing.glance() and sizes() == before
+    assert listing.refresh_active() and sizes() == before
 
 
-def test_a_glance_looks_at_few_files(listing, monkeypatch):
+def test_a_partial_listing_looks_at_few_files(listing, monkeypatch):
     looked_at, stat = [], os.stat
     monkeypatch.setattr(
         os, "stat", lambda path, **more: looked_at.append(path) or stat(path, **more)
     )
-    assert listing.glance()
+    assert listing.refresh_active()
     assert len(looked_at) < 12
 
 
-def test_glances_end_once_one_has_missed_a_file_or_the_folder(folder, listing, sizes):
+def test_partial_listings_end_once_one_has_missed_a_file_or_the_folder(folder, listing, sizes):
     write(folder, "cam/0/0.jpg")  # A ring of files is overwritten from its oldest on.
     time.sleep(0.02)
-    assert listing.glance() and sizes()["cam/0/0.jpg"] == 11
+    assert listing.refresh_active() and sizes()["cam/0/0.jpg"] == 11
     listing.refresh()
-    assert sizes()["cam/0/0.jpg"] == 22 and not listing.glance()
+    assert sizes()["cam/0/0.jpg"] == 22 and not listing.refresh_active()
 
 
 def test_a_folder_that_has_gone_needs_a_listing(folder, listing):
     folder.rename(folder.with_name("away"))
-    assert not listing.glance()
+    assert not listing.refresh_active()
 
 
 def test_a_folder_is_listed_whole_before_it_is_called_silent(folder, history, gate, tmp_path):

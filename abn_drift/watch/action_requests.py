@@ -21,7 +21,7 @@ from .addresses import of_url, with_own_names
 from .log import LOG
 from .state_folder import lock_of, upgrade
 
-_PATIENCE = 120  # Seconds for which one who asks waits for the answer.
+_ANSWER_TIMEOUT = 120  # Seconds for which one who asks waits for the answer.
 _POLL = 0.2  # Seconds between looks for one.
 
 
@@ -91,7 +91,7 @@ def answer_all(
 
 def remove_abandoned(history: History) -> None:
     """Remove the requests of commands that were killed while they waited."""
-    history.requests.remove_abandoned(asked_before=time.time() - _PATIENCE)
+    history.requests.remove_abandoned(asked_before=time.time() - _ANSWER_TIMEOUT)
 
 
 def _upgrade_unless_watched(history: History) -> None:
@@ -106,7 +106,7 @@ def _upgrade_unless_watched(history: History) -> None:
 
 
 def _wait_for_answer(history: History, request_id: int) -> str:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _ANSWER_TIMEOUT
     while time.monotonic() < deadline:
         with suppress(Timeout), lock_of(history.folder).acquire(timeout=_POLL):
             upgrade(history)
@@ -121,5 +121,5 @@ def _wait_for_answer(history: History, request_id: int) -> str:
         if request.answer is not None:
             return request.answer
     raise TimeoutError(
-        f"The watch on {history.folder} did not answer in {_PATIENCE} s, so nothing was changed. Try again."
+        f"The watch on {history.folder} did not answer in {_ANSWER_TIMEOUT} s, so nothing was changed. Try again."
     )
