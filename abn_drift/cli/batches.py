@@ -53,10 +53,8 @@ def check(args: argparse.Namespace) -> Outcome:
     if args.ray and args.fps:
         raise ValueError("--ray reads every frame. Leave it out, or --fps.")
     detector = _load(args.detector, args.allow_pickle)
-    if args.ray:
-        batch = _signals_on_ray(detector, args.images)
-    else:
-        batch = _images_at(args.images, args.fps)
+    images = args.images
+    batch = _signals_on_ray(detector, images) if args.ray else _images_at(images, args.fps)
     explanation = explain_batch(detector, batch, None, None)
     if args.html:
         explanation.to_html(args.html, images=not args.no_images)

@@ -50,6 +50,7 @@ def read_plan(args: argparse.Namespace) -> Plan:
 
 
 def _feed(address: addresses.Address, own: dict[str, Any], shared: dict[str, Any]) -> Feed:
+    """Return a feed with its `own` keys, and those of the `shared` ones that it inherits."""
     has_own_network = "model" in own or "detector" in own
     inherited = dict(shared)
     if has_own_network:
@@ -99,6 +100,7 @@ def _validated(content: dict[str, Any], path: Path) -> FileKeys:
 
 
 def _describe(place: tuple[int | str, ...], kind: str, message: str) -> str:
+    """Word one of pydantic's errors as the key, and then what was expected there."""
     key = ".".join(part for part in place if isinstance(part, str))
     if kind == "missing":
         message = "Expected this key, but it is missing"

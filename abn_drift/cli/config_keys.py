@@ -65,12 +65,13 @@ def _as_list(value: Any) -> Any:
 
 
 def _beside_file(text: str, info: ValidationInfo) -> Path:
+    """Return a path in full. A relative one starts at the config's folder."""
     assert info.context is not None
     return Path(os.path.abspath(info.context["folder"] / os.path.expanduser(text)))
 
 
 def _beside_file_if_there(text: str, info: ValidationInfo) -> str:
-    """A model is a path, or else a hub's name."""
+    """Return the full path of a model's file or folder. Any other text is a name on a hub, and stays."""
     path = _beside_file(text, info)
     return str(path) if path.exists() or path.suffix == ".onnx" else text
 
@@ -83,7 +84,7 @@ def _output_file(path: Path) -> Path:
 
 
 def _as_areas(value: Any) -> Any:
-    """One area may be written without the outer brackets."""
+    """Add the outer brackets, if a single area was written without them."""
     is_one_area = isinstance(value, list) and value and not isinstance(value[0], list)
     return [value] if is_one_area else value
 

@@ -60,6 +60,10 @@ _TF_FUNCTIONS = (
 )
 
 
+class UntrustedSaveError(ValueError):
+    """A save could run code, and was loaded without `allow_pickle`."""
+
+
 def require_data_only(config: dict[str, Any], folder: Path) -> None:
     """Raise a `ValueError` if loading a save could run code that it holds or names.
 
@@ -75,7 +79,7 @@ def require_data_only(config: dict[str, Any], folder: Path) -> None:
                     f"Expected a number, true or false as {'.'.join(field)}, got the text {text!r}. "
                     "Remove the quotes."
                 )
-            raise ValueError(
+            raise UntrustedSaveError(
                 f"Expected a detector that holds only data, but '{'.'.join(field)}' has {unsafe}, "
                 "which could run code. If you trust the folder, pass allow_pickle=True."
             )

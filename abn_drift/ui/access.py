@@ -22,7 +22,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_READING = ("GET", "HEAD")
+_SAFE_METHODS = ("GET", "HEAD")
 
 
 class Access:
@@ -64,22 +64,26 @@ class Access:
                 "Expected the name under which this page is served, got another. If that is yours, pass it "
                 "to abn-drift ui as --allow-host.",
             )
+        in_query = request.args.get("token", "")
         in_header = request.headers.get("Authorization", "").partition(" ")[2]
-        if any(_is_same(each, self._token) for each in (request.args.get("token", ""), in_header)):
+        if _is_same(in_query, self._token) or _is_same(in_header, self._token):
             session["has_token"] = True
         if not session.get("has_token"):
             abort(
                 HTTPStatus.FORBIDDEN,
                 "Expected a token, got none or another. Open the whole address that abn-drift ui printed.",
             )
-        if request.method not in _READING and not self._is_from_our_page():
+        if request.method not in _SAFE_METHODS and not self._is_from_our_page():
             abort(
                 HTTPStatus.FORBIDDEN,
                 "Expected a button of this page. Load it again, and press that.",
             )
 
     def _is_our_name(self, host: str) -> bool:
-        """Another site can point its own name at this machine, but cannot make a browser ask by number."""
+        """Return whether a request's host is a name that we serve, or an IP address.
+
+        This guards against DNS rebinding, in which another site points its own name at this machine.
+        """
         name = _host_name(f"//{host}")
         try:
             ipaddress.ip_address(name)
@@ -88,7 +92,10 @@ class Access:
         return True
 
     def _is_from_our_page(self) -> bool:
-        """A browser says whether a form is of this origin. Its key shows that even where none does."""
+        """Return whether a form was sent from one of our pages, which guards against request forgery.
+
+        Browsers name a form's origin in their headers. The form's key protects those that do not.
+        """
         is_foreign = request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
         origin = request.headers.get("Origin")
         if is_foreign or (origin and _host_name(origin) not in self._names_of_this_request()):
@@ -96,10 +103,11 @@ class Access:
         return _is_same(request.form.get("key", ""), self.form_key)
 
     def _names_of_this_request(self) -> set[str]:
-        """A proxy may ask under another name than the browser did."""
+        """Return the host names that an origin may have. A proxy may ask under another than the browser."""
         return {*self._names, _host_name(f"//{request.host}")}
 
     def _derived(self, purpose: str) -> str:
+        """Return a secret for one purpose, which does not reveal the token."""
         return hmac.new(
             self._token.encode(errors="replace"), purpose.encode(), "sha256"
         ).hexdigest()

@@ -1,4 +1,4 @@
-"""The addresses of the live pages, their pictures and their buttons."""
+"""The routes of the live pages, their pictures and their buttons."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ class _LiveSite:
         return url_for(".one_incident", incident=incident)
 
     def picture_url(self, shot: Shot) -> str:
-        """A slot's picture changes, so its time is in the address, by which a browser remembers it."""
+        """Return a thumbnail's URL. It holds the picture's time, so that no cache gives a stale one."""
         return url_for(".picture", **shot._asdict())
 
     def action_url(self, feed: int, action: str) -> str:
@@ -184,6 +184,7 @@ def _tile(history: History, feed: int, site: _LiveSite) -> wall.Tile:
 
 
 def _arguments(action: str) -> dict[str, Any]:
+    """Return the arguments that the request's form gives an action."""
     form = request.form
     if action == "acknowledge":
         return {"incident": form.get("incident")}

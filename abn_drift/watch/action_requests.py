@@ -121,5 +121,6 @@ def _wait_for_answer(history: History, request_id: int) -> str:
         if request.answer is not None:
             return request.answer
     raise TimeoutError(
-        f"The watch on {history.folder} did not answer in {_ANSWER_TIMEOUT} s, so nothing was changed. Try again."
+        f"The watch on {history.folder} did not answer in {_ANSWER_TIMEOUT} s, so nothing was changed. "
+        "Try again."
     )

@@ -15,7 +15,7 @@ from .targets import Targets
 
 
 class _Printer:
-    """The target that prints."""
+    """The target that prints each announcement."""
 
     name = PRINTED
     given_url = ""
@@ -32,7 +32,7 @@ class _Printer:
 class Announcer:
     """Prints each announcement to `out`, and has a `Courier` take it to each of its feed's targets.
 
-    `folder` is the state folder. Until `direct` is called, the `targets` hear only what `tell` is given.
+    `folder` is the state folder. Until `set_targets` is called, the `targets` get only notices.
     """
 
     def __init__(self, folder: Path, targets: Targets, out: TextIO) -> None:
@@ -43,7 +43,7 @@ class Announcer:
         }
 
     def set_targets(self, history: History, targets: Targets, feeds: Mapping[int, Options]) -> None:
-        """Record who is told of each feed, by its id, and send, first of all what has been waiting."""
+        """Record the targets of the feeds, which are given by their ids, and start sending to them."""
         present = {target.name: target for target in (self._printer, *targets.all)}
         by_feed = {feed: [PRINTED, *targets.names_for(options)] for feed, options in feeds.items()}
         with history.transaction():

@@ -19,7 +19,7 @@ _JOINT_TITLES = {
 
 
 def message_of(incidents: Sequence[Incident], event: str) -> Message:
-    """Return the message on one incident's event, or on that of several joint silences."""
+    """Return the message for an event of one incident, or of several silences that are one outage."""
     first = incidents[0]
     kind = "failure" if first.status == "fault" else "warning"
     if event == ENDED:

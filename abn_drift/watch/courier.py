@@ -22,7 +22,7 @@ from .thumbnails import WHEN_NOTICED
 _POLL = 0.2  # Seconds between looks at the outbox.
 _LONGEST_WAIT = 600  # The wait between tries starts at a second, and doubles up to this many.
 _NOTICE_RETRY_WAIT = 60  # Seconds between tries of a notice, which is not in the outbox.
-_LAST_TRIES = 3  # Tries before `watch --once` exits.
+_WAITS_BEFORE_EXIT = (0, 1, 2)  # Seconds before each of the tries with which `watch --once` ends.
 # After this many tries, a refused announcement no longer holds up those of other incidents.
 _TRIES_IN_ORDER = 8
 _URGENT_STOP_TIMEOUT = 2  # Seconds for which announcements still go out after a signal.
@@ -40,7 +40,7 @@ class _Waiting(NamedTuple):
 
 
 class Courier:
-    """Gives one target its news in order, from a thread of its own, so one that is down delays no other.
+    """Sends one target its announcements in order. It has its own thread, so it delays no other target.
 
     Attributes
     ----------
@@ -61,7 +61,8 @@ class Courier:
         self._folder = folder
         self._thread: threading.Thread | None = None
         self._stopping = threading.Event()
-        self._deadline = math.inf  # By `time.monotonic`. No sending begins after it.
+        # After an urgent stop, the `time.monotonic` from which no more sending begins.
+        self._deadline: float | None = None
         self._notices: deque[Message] = deque()
         self._notices_due = 0.0
         self._delaying_since: float | None = None
@@ -82,7 +83,7 @@ class Courier:
             self._send_notices()
 
     def ask_to_stop(self, is_urgent: bool) -> None:
-        """Have it make its last tries."""
+        """Have the thread try once more to send what waits, or a few times unless `is_urgent`, and end."""
         if is_urgent:
             self._deadline = time.monotonic() + _URGENT_STOP_TIMEOUT
         self._stopping.set()
@@ -102,29 +103,29 @@ class Courier:
 
     def _serve(self) -> None:
         """Send until asked to stop. While the history cannot be used, it is opened again and again."""
-        is_all_sent = False
-        is_last = False
-        while not is_last:
-            is_last = self._stopping.wait(_POLL)  # After a stop, the history is tried once more.
-            with (
-                suppress(HistoryUnavailable),
-                History(self._folder, patience=_LOCK_TIMEOUT) as history,
-            ):
+        while not self._stopping.wait(_POLL):
+            with suppress(HistoryUnavailable), self._open_history() as history:
                 while not self._stopping.wait(_POLL):
                     self._send_notices()
                     self._send_due(history, time.time())
-                is_last = True
-                is_all_sent = self._send_last(history)
             self._send_notices()
+        is_all_sent = False
+        with suppress(HistoryUnavailable), self._open_history() as history:
+            is_all_sent = self._send_before_exit(history)
+        self._send_notices()
         if not is_all_sent:
             self.has_failed = True
             LOG.warning("Announcements to %s wait for the next run.", self.target.name)
 
-    def _send_last(self, history: History) -> bool:
-        if self._deadline < math.inf:  # After a signal, there is no time to try again.
+    def _open_history(self) -> History:
+        return History(self._folder, patience=_LOCK_TIMEOUT)
+
+    def _send_before_exit(self, history: History) -> bool:
+        """Try to send all that waits, even if it is not due yet, and return whether nothing is left."""
+        if self._deadline is not None:  # After a signal, there is only time for what is due.
             return self._send_due(history, time.time())
-        for attempt in range(_LAST_TRIES):
-            time.sleep(attempt)
+        for wait in _WAITS_BEFORE_EXIT:
+            time.sleep(wait)
             if self._send_due(history, math.inf):
                 return True
         return False
@@ -139,7 +140,7 @@ class Courier:
             ]
         is_all_sent = True
         while waiting and not self.is_paused:
-            if time.monotonic() > self._deadline:
+            if self._deadline is not None and time.monotonic() > self._deadline:
                 return False
             first = waiting[0].announcement
             batch = self._next_batch(waiting)
@@ -156,7 +157,7 @@ class Courier:
         return is_all_sent
 
     def _next_batch(self, waiting: list[_Waiting]) -> list[_Waiting]:
-        """Return the first news, and with a silence the like news of the other feeds of its outage."""
+        """Return the first announcement. That of a silence is joined by those of the same outage."""
         first = waiting[0]
         if not self.target.takes_joint_messages or first.incident.key != SILENT:
             return [first]
@@ -186,7 +187,7 @@ class Courier:
         return time.monotonic() < self._delaying_since + _OUTAGE_END_DELAY
 
     def _announce(self, history: History, batch: list[_Waiting]) -> bool:
-        """Send one message or put it off, and return whether it is over and done with."""
+        """Send a batch as one message, and return False if that must be tried again."""
         announcement, incident = batch[0]
         message = message_of([each.incident for each in batch], announcement.event)
         is_illustrated = (
@@ -216,6 +217,7 @@ class Courier:
         return failure is None or failure.may_have_arrived
 
     def _record_attempt(self, history: History) -> None:
+        """Store the outcome of the last attempt in the outbox, unless that has been done."""
         if self._unrecorded is None:
             return
         announcements, failure = self._unrecorded

@@ -20,7 +20,7 @@ Remote = Callable[[int, Encoder, list[Any]], Future[Signals]]
 
 
 class EncodedFrames(NamedTuple):
-    """Some `frames`, and the `signals` of those that have a picture. If none has, that is None."""
+    """A batch of `frames`, and the `signals` of those that have a picture, or None if none has."""
 
     frames: list[Frame]
     signals: Signals | None
@@ -54,7 +54,7 @@ class FrameEncoder:
         return EncodedFrames(frames, job.result())
 
     def _pictures_of(self, frames: list[Frame]) -> list[Any]:
-        """Return the frames' pictures. A user's `preprocess_batch_fn` gets a file's path, or a PIL image."""
+        """Return the frames' pictures, in the form that the encoder takes."""
         if self.encoder.spec.preprocess.batch_function is None:
             return pictures_of(frames)
         return [_as_item(frame) for frame in frames if frame.picture is not None]
@@ -78,6 +78,7 @@ class FrameEncoder:
 
 
 def _as_item(frame: Frame) -> Any:
+    """Return a frame as a user's `preprocess_batch_fn` takes it: the path of its file, or a PIL image."""
     if not isinstance(frame.picture, EncodedPicture):
         return as_pil_image(frame.picture)
     if frame.is_image_file:

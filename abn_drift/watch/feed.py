@@ -15,7 +15,7 @@ from . import sampling
 from .encoding import FrameEncoder, Remote
 from .frames import Frame, FrameReader
 from .keeping import SessionKeeper
-from .learning import Learner
+from .learner import Learner
 from .log import LOG
 from .options import Options
 from .training import Training
@@ -52,7 +52,7 @@ class FeedRunner:
     reader : FrameReader
     intake : Intake
     needs_new_reader : bool
-        Whether its source is to be sampled in another way from now on, which takes a new runner.
+        Whether its source is to be sampled in another way from now on, which needs a new runner.
     """
 
     def __init__(
@@ -175,7 +175,7 @@ class FeedRunner:
             return
         try:
             form = common_form([frame.picture])
-        except ValueError:  # It is named when it is counted.
+        except ValueError:  # An unreadable picture is reported when it is counted.
             return
         self._has_logged_first_picture = True
         checks = "It is checked against what it has learnt."
@@ -194,7 +194,7 @@ class FeedRunner:
             "abn-drift feeds DIR relearn NAME.",
             self.record.name,
         )
-        # An earlier release did not record it. It may be the same, so this is said only once.
+        # An earlier release did not record the span. It may be unchanged, so warn only once.
         if self.record.learnt_span is None:
             self.record.learnt_span = str(asked)
 

@@ -15,9 +15,7 @@ from .frames import Frame, FrameReader
 from .options import DEFAULT_FPS, Options
 from .worker import Worker
 
-_HUNG_AFTER = (
-    30.0  # Seconds without an answer, after which the folder is reported as not answering.
-)
+_HUNG_AFTER = 30.0  # Seconds without an answer, after which that is reported as a problem.
 # Seconds for which a locked history is waited for. A lock must not pass for a hung folder.
 _LOCK_TIMEOUT = 20.0
 _TURN = 0.05  # The most seconds for which the other feeds wait for this feed's files.

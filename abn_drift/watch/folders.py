@@ -35,7 +35,7 @@ _MOST_BYTES = 64 * 2**20  # The bound on the image files or decoded frames of on
 class Folder:
     """Gives a folder's images and videos in order of time. The history remembers which have been read.
 
-    It takes the parameters of `FolderReader`, and waits for the disk.
+    It takes the parameters of `FolderReader`. Unlike that, its methods block until the disk answers.
 
     Attributes
     ----------
@@ -71,7 +71,10 @@ class Folder:
         return self._has_unread or time.time() >= self._next_listing
 
     def next_frames(self, count: int) -> list[Frame]:
-        """Return the next images, or the next frames of one video. An image comes until it is marked."""
+        """Return the next images, or the next frames of one video.
+
+        An image is returned again and again, until the caller has marked it as read.
+        """
         frames = self._next_of_video(count)
         if not frames:
             is_listing_due = time.time() >= self._next_listing
@@ -105,7 +108,10 @@ class Folder:
 
     @property
     def _needs_whole_listing(self) -> bool:
-        """A glance can miss a file, so the whole folder is listed now and then, and before it is silent."""
+        """Whether a partial listing, which can miss a file, will not do.
+
+        The whole folder is listed now and then, and once before the feed would be called silent.
+        """
         if self._is_stuck:
             return True
         interval = self._whole_listing_took / _WHOLE_LISTING_SHARE
@@ -221,9 +227,10 @@ class Folder:
                 asked_fps(self._feed, self._options), seconds, is_whole_feed
             )
             with Video(path).opened() as container:
-                for offset, image in sampled(
-                    container, fps, file.offset, True, longest_key_gap=key_gap
-                ):
+                images = sampled(
+                    container, fps, file.offset, skip_broken=True, longest_key_gap=key_gap
+                )
+                for offset, image in images:
                     self._failing_since = None
                     self.listing.looked_at = time.monotonic()
                     yield Frame(image, start + offset, file.name, offset)

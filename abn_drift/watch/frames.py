@@ -13,7 +13,7 @@ from ..images.files import common_form, name_of
 
 
 class Frame(NamedTuple):
-    """One image of a feed, or else word that a file is finished or cannot be read.
+    """One image of a feed. Without a picture, it says that a file is finished or cannot be read.
 
     Attributes
     ----------

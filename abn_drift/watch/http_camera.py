@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,11 +15,12 @@ from ..images.formats import is_image_content
 from ..images.held import EncodedPicture
 from ..images.video import is_video
 from . import certificates
+from .http_errors import http_reason, is_certificate_error
 from .urls import split_login, user_and_password
 
-_MOST_BYTES = 256 * 2**20  # Of one picture. An answer that goes on for longer is a stream.
+_MOST_BYTES = 256 * 2**20  # An answer that goes on for longer is a stream, and no picture.
 _CHUNK = 2**16
-_FIRST_BYTES = 16  # They show a file's format.
+_FIRST_BYTES = 16  # They are enough to tell a file's format.
 
 
 class Answer:
@@ -89,7 +89,7 @@ class HttpCamera:
                 yield Answer(response)
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             reason = http_reason(error)
-            if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in _causes(error)):
+            if is_certificate_error(error):
                 reason = f"{reason}. {certificates.ADVICE}"
             raise OSError(0, reason) from None
 
@@ -105,22 +105,3 @@ class HttpCamera:
         if "digest" in challenge.lower():
             return HTTPDigestAuth(user.decode(errors="replace"), password.decode(errors="replace"))
         return HTTPBasicAuth(user, password)
-
-
-def http_reason(error: BaseException) -> str:
-    """Say why a request failed, without the error's own message, which quotes the URL."""
-    for cause in _causes(error):
-        if isinstance(cause, TimeoutError):
-            return "It does not answer"
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return f"Its certificate was refused ({cause.verify_message.rstrip('.')})"
-        if isinstance(cause, OSError) and cause.strerror:
-            return cause.strerror
-    return f"The answer broke off ({type(error).__name__})"
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """Yield an error, then the error that led to it, and so on."""
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__

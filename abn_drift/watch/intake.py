@@ -41,7 +41,7 @@ class Intake:
     history : History
     options : Options
     pace : WritingPace
-        It says when to write, if the feed is live.
+        Decides when a live feed's record is written.
     """
 
     def __init__(
@@ -122,7 +122,7 @@ class Intake:
             self.save_record()
 
     def listen_afresh(self) -> None:
-        """Count no silence before now, since no frames were taken."""
+        """Ignore any silence before now, since the feed was busy and took no frames."""
         self._is_waiting = False
         self._silence.listen_afresh()
 

@@ -14,7 +14,7 @@ from .. import saves
 from ..networks import OnnxModel
 from ..store.history import FeedRecord, History
 from ..store.sessions import forget_network
-from .learning import Learner, is_same_detector
+from .learner import Learner, is_same_detector
 from .log import EXPLAINED_ERRORS
 from .options import FROM_DETECTOR, Feed, Options
 from .state_folder import folder_of_network

@@ -1,34 +1,29 @@
-"""Listing a watched folder: which of its files are new, changed, copied or gone, and their times."""
+"""Listing a watched folder: which of its files are new, changed, copied or gone."""
 
 from __future__ import annotations
 
 import os
 import stat
 import time
-import zlib
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import xxhash
 
 from ..images import times
 from ..images.folders import describe_others, is_image, walk, without_sidecars
-from ..images.formats import read_header
-from ..images.names import fullest, time_in
-from ..images.video import Video, is_video, is_video_file
+from ..images.video import is_video, is_video_file
 from ..store.history import FeedRecord, FileRecord, History
 from ..text import printable
-from . import copies
+from . import copies, file_records
 from .activity import Activity, Stamp, stamp_of
 from .options import Options
 
 _FILES_PER_TRANSACTION = 1000  # A large folder must not hold the history's lock for long.
 # A new file is compared with this many known ones of the same checksum, on each side of it in time.
 _MOST_LOOK_ALIKES = 4
-_CHECKSUM_BYTES = 4096  # A checksum reads only this much, so that it is cheap for a video too.
 _FORGETTING_INTERVAL = 3600  # Seconds between removals of the records of long-gone files.
 # A file that comes back within so many seconds is not counted again. Then its record goes.
 _REMEMBERED_FOR = 90 * times.DAY
@@ -166,7 +161,7 @@ class FolderListing:
         self._write()
 
     def _was_missed(self, name: str) -> bool:
-        """Return whether a file that has only now been found changed before the last glance."""
+        """Return whether a file that has only now been found had changed before the last listing."""
         return os.stat(os.path.join(self._root, name)).st_ctime < self._listed_at
 
     def _set_problem_and_remark(
@@ -208,7 +203,8 @@ class FolderListing:
 
     def _record(self, name: bytes) -> bool:
         """Note a file that is new, has changed or has come back, and return whether it is such."""
-        status = os.stat(self.path_of(name))
+        path = self.path_of(name)
+        status = os.stat(path)
         known = self._files.get(self._feed.id, name)
         if known and (known.size, known.modified) == (status.st_size, status.st_mtime):
             if known.missing_since is None:
@@ -217,9 +213,9 @@ class FolderListing:
                 self._note(replace(known, missing_since=None))
                 return True
         if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
-            raise OSError(0, "It is no regular file", self.path_of(name))
+            raise OSError(0, "It is no regular file", path)
 
-        file = self._describe(name, status)
+        file = file_records.describe(self._feed.id, name, path, status, self._options)
         if file.missing_since is not None:
             self._note_out_of_reach(file, known)
             return True
@@ -240,42 +236,6 @@ class FolderListing:
         elif known.missing_since is None:
             raise OSError(0, file.problem, self.path_of(file.name))
 
-    def _describe(self, name: bytes, status: os.stat_result) -> FileRecord:
-        """Return the record of a file as if it were new."""
-        path = self.path_of(name)
-        modified = times.from_timestamp(status.st_mtime, self._options.timezone)
-        # The folders above a watched one say nothing of an image's time, but may date a recording.
-        dated_path = path if is_video(path) else os.fsdecode(name)
-        named = time_in(dated_path, self._options.time_format, self._options.timezone)
-        file = FileRecord(
-            feed=self._feed.id,
-            name=name,
-            size=status.st_size,
-            modified=status.st_mtime,
-            checksum=0,
-            seen=time.time(),
-            time=fullest(named, np.nan, modified),
-            is_dated=named.is_exact,
-        )
-        try:
-            file = replace(file, checksum=self._checksum(name, file.size))
-            content = None if is_video(path) else Path(path).read_bytes()
-        except FileNotFoundError:
-            raise
-        except OSError as error:
-            return replace(file, problem=error.strerror, missing_since=time.time())
-
-        if content is None:
-            with suppress(ValueError):  # A file that cannot be decoded is dealt with in its turn.
-                file = replace(file, time=Video(path).start(named, self._options.timezone))
-            return file
-        # SQLite's integers are signed, so the digest gives up one of its 64 bits.
-        file = replace(file, digest=xxhash.xxh3_64_intdigest(content) >> 1)
-        embedded = np.nan if named.is_exact else _time_in_header(content)
-        if np.isfinite(embedded):
-            return replace(file, time=embedded, is_dated=True)
-        return file
-
     def _as_changed(self, file: FileRecord, before: FileRecord) -> FileRecord:
         """Return the new record of a changed file, with whatever was read of it that still counts.
 
@@ -283,9 +243,10 @@ class FolderListing:
         latest.jpg is, is a new image. But one that keeps its time has only been touched or edited, unless it
         is another picture from the feed's last hour.
         """
-        if is_video(os.fsdecode(file.name)):
+        path = self.path_of(file.name)
+        if is_video(path):
             was_begun = before.offset >= 0
-            if was_begun and self._checksum(file.name, before.size) == before.checksum:
+            if was_begun and file_records.checksum(path, before.size) == before.checksum:
                 return replace(file, time=before.time, offset=before.offset)
             return file
         was_read = before.is_done and not before.problem
@@ -312,13 +273,8 @@ class FolderListing:
     def _has_gone(self, file: FileRecord) -> bool:
         return not os.path.lexists(self.path_of(file.name))
 
-    def _checksum(self, name: bytes, size: int) -> int:
-        """Return a checksum from the middle of a file's first `size` bytes, which stays as a video grows."""
-        with open(self.path_of(name), "rb") as file:
-            file.seek(size // 2)
-            return zlib.crc32(file.read(min(size // 4, _CHECKSUM_BYTES)))
-
     def _note(self, file: FileRecord) -> None:
+        """Hold a record until the next `_write`."""
         self._unwritten[file.name] = file
         self._unwritten_names[file.checksum].append(file.name)
 
@@ -332,10 +288,3 @@ class FolderListing:
                     raise InterruptedError("Another listing may have taken this one's place.")
                 for file in files:
                     self._files.put(file)
-
-
-def _time_in_header(content: bytes) -> float:
-    try:
-        return read_header(content).metadata.time
-    except Exception:  # A file that cannot be decoded is dealt with in its turn.
-        return np.nan

@@ -1,11 +1,11 @@
-"""What is announced, and the interface of those who are told."""
+"""A message, and the interface of the targets to which it is sent."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-# Seconds for which a service may take to answer. One that was given up on too soon would be told again.
+# Seconds for which a service may take to answer. With less, a slow one would get a message twice.
 ANSWER_TIMEOUT = 60.0
 
 
@@ -45,10 +45,17 @@ class Failure(NamedTuple):
 
 
 class Target(Protocol):
-    """Someone who is told. The history holds its `name`, which holds no password, and never its `given_url`.
+    """A person or a program to which announcements are sent.
 
-    A person `takes_joint_messages`: one message on all the feeds that have fallen silent together. A program gets
-    one on each incident.
+    Attributes
+    ----------
+    name : str
+        What the history and the log call it. It holds no password.
+    given_url : str
+        Its URL as the user wrote it, which is never stored or shown.
+    takes_joint_messages : bool
+        Whether feeds that fall silent together share one message, as suits a person. A program gets a
+        message for each incident.
     """
 
     name: str

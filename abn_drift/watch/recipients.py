@@ -110,8 +110,9 @@ def _may_send_password_elsewhere(url: str, services: apprise.Apprise) -> bool:
     An at sign is harmless in an option's value, and where a service lists addresses or users in its path.
     """
     for one, service in zip(re.split(r"[,\s]+(?=\w+://)", url), services):
-        authority, *_ = re.split(r"[/?#]", one.partition("://")[2])
-        later = re.sub(r"[?&][\w+:-]+=[^&]*", "", one.partition("://")[2][len(authority) :])
+        after_scheme = one.partition("://")[2]
+        authority = re.split(r"[/?#]", after_scheme)[0]
+        later = re.sub(r"[?&][\w+:-]+=[^&]*", "", after_scheme[len(authority) :])
         parts_of_url = " ".join(service.template_tokens)
         if re.search("email|jid", parts_of_url):
             continue
@@ -123,6 +124,7 @@ def _may_send_password_elsewhere(url: str, services: apprise.Apprise) -> bool:
 
 
 def _for_each_recipient(service: Any) -> Iterator[Any]:
+    """Yield a copy of an Apprise service for each of its recipients. Only the first keeps any cc and bcc."""
     lists = {name: value for name, value in vars(service).items() if name in _RECIPIENT_LISTS}
     members = [
         (name, each) for name, value in lists.items() if isinstance(value, list) for each in value

@@ -7,7 +7,7 @@ import math
 from ..calibration.infer import MIN_DISTINCT_IMAGES
 from ..store.history import UNLEARNT, FeedRecord, History, Incident
 from ..store.sessions import forget_session
-from . import past
+from . import earlier_frames
 from .options import FROM_DETECTOR, Span
 from .thumbnails import FeedThumbnails
 from .words import counted, format_time
@@ -52,13 +52,13 @@ def relearn_on_normal_frames(
     since, until, is_faulty = _normal_times(
         feed, [each for each in incidents if each.is_of_picture]
     )
-    moments = [] if since is None else past.moments(history, feed.id, since, until, fps)
+    moments = [] if since is None else earlier_frames.moments(history, feed.id, since, until, fps)
     if len(moments) < MIN_DISTINCT_IMAGES:
         if is_faulty:
             return False
         _start_afresh(history, feed, None, None)
         return True
-    chosen = moments[-past.count_filling(span, moments[::-1]) :]
+    chosen = moments[-earlier_frames.count_filling(span, moments[::-1]) :]
     # A view that is still being learnt, or was accepted, may be too young to fill the span. Then the
     # feed's next frames are learnt too.
     is_view_young = feed.learnt_until is None or feed.accepted_views > 0
@@ -86,7 +86,7 @@ def _normal_times(feed: FeedRecord, incidents: list[Incident]) -> tuple[float | 
 def _require_frames(
     history: History, feed: FeedRecord, since: float | None, until: float | None
 ) -> None:
-    n_frames = len(past.moments(history, feed.id, since, until, None))
+    n_frames = len(earlier_frames.moments(history, feed.id, since, until, None))
     may_get_more = until is None or until > (feed.last_time or 0)
     needed = 1 if may_get_more else MIN_DISTINCT_IMAGES
     if n_frames < needed:

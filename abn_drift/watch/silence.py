@@ -116,12 +116,12 @@ class SilenceTracker:
         incident = self._incidents.open(
             self._feed, SILENT, description, start=start, noticed=start + waited
         )
-        # The last image has the time of the start, and is to count as one from before it.
+        # The incident starts at the last image's time, and that image is to be shown as "before".
         self._thumbnails.illustrate(incident, start + 1e-3)
         self._is_open = True
 
     def listen_afresh(self) -> None:
-        """Count no silence before now. A stream's frames are dropped while its feed is being fitted."""
+        """Ignore any silence before now. A stream's frames are dropped while its feed is being fitted."""
         self._listening_since = time.time()
 
     def note_image(self, taken: float, is_live: bool) -> None:
@@ -187,7 +187,11 @@ class SilenceTracker:
     def _gaps_to_remember(
         self, gap: float, last: float, taken: float, is_live: bool
     ) -> list[float]:
-        """Return a gap once if it is usual, twice if it is to become so at once, and else not at all."""
+        """Return the gaps to merge into the feed's two longest.
+
+        An ordinary gap counts once, and an outage not at all. An outage that keeps recurring counts twice,
+        which makes it the usual gap at once.
+        """
         feed = self._feed
         assert feed.first_time is not None
         is_learning = feed.learnt_until is None or last < feed.first_time + _GAP_LEARNING

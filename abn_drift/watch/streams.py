@@ -29,7 +29,7 @@ _TRIES_WITH_ONCE = 3  # With `--once`, this many connections may fail.
 # Seconds. Anything shorter counts as live, since FFmpeg gives a single picture the length of one frame.
 _SHORTEST_RECORDING = 0.1
 # Seconds for which a live frame waits for room, since a camera does not wait.
-_QUEUE_PATIENCE = 1.0
+_QUEUE_TIMEOUT = 1.0
 _FRAMES_WITH_ONCE = 12  # With `--once`, this many are taken from a live stream.
 # RTSP comes over TCP, which loses no packet, unless the camera offers only UDP.
 _OPTIONS = {"rtsp_flags": "prefer_tcp"}
@@ -106,7 +106,7 @@ class StreamReader(FrameReader):
         return self._options.once and self.is_live and self._received >= _FRAMES_WITH_ONCE
 
     def _follow(self) -> None:
-        """Read the URL again and again, until the reader is closed or has had its one look."""
+        """Read the URL again and again, until the reader is closed or, with `--once`, has finished."""
         wait = _FIRST_WAIT
         failures = 0
         while not self._is_done:
@@ -174,10 +174,12 @@ class StreamReader(FrameReader):
         if not self._feed.has_video_snapshots:
             self._take_live(picture)
             return
+        # An earlier release learnt this feed from snapshots that FFmpeg decoded, to slightly other pixels.
         with open_container(io.BytesIO(picture.data)) as container:
             self._take_live(as_picture(next(container.decode(video=0))))
 
     def _read_video(self, container: Any) -> bool:
+        """Read a live stream or a recording. Return whether it was a recording, and was read to its end."""
         length = duration(container)
         if length < _SHORTEST_RECORDING:
             sampling = Sampling.of_stream(asked_fps(self._feed, self._options))._asdict()
@@ -198,7 +200,8 @@ class StreamReader(FrameReader):
         self.is_live = False
         self.problem = None
         fps, key_gap = Sampling.of_recording(asked_fps(self._feed, self._options), length)
-        for offset, picture in sampled(container, fps, self._offset, True, longest_key_gap=key_gap):
+        pictures = sampled(container, fps, self._offset, skip_broken=True, longest_key_gap=key_gap)
+        for offset, picture in pictures:
             self._put(Frame(picture, self._recording_start + offset, offset=offset), may_drop=False)
             self._offset = offset
             if self._is_done:
@@ -210,7 +213,7 @@ class StreamReader(FrameReader):
         """Queue a frame. If there is no room, wait for it, or drop the frame and count that."""
         self.problem = None
         self._received += 1
-        while not self._closed.is_set() and not self._frames.put(frame, _QUEUE_PATIENCE):
+        while not self._closed.is_set() and not self._frames.put(frame, _QUEUE_TIMEOUT):
             if may_drop:
                 self._dropped += 1
                 return

@@ -177,10 +177,10 @@ def _group_of(announcement: Announcement) -> tuple[str, bool]:
 
 
 def _lapse(record: FeedRecord) -> str | None:
-    """Return a sentence if a feed's last image is older than a running `watch` would pass over in silence."""
+    """Return a warning if a feed's last image is so old that a running `watch` would have reported it."""
     if record.arrived_at is None:
         return None
-    # The limit of a feed that has been learnt holds, since this opens no incident.
+    # A mere warning needs no caution, so even a learning feed gets the limit of a learnt one.
     limit = max(silence_limit(replace(record, learnt_until=0.0)), _SHORTEST_LAPSE)
     if time.time() - record.arrived_at <= limit:
         return None

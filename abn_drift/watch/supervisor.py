@@ -205,7 +205,7 @@ class Supervisor:
         return not unread and len(self._runners) == len(self._jobs)
 
     def answer_requests(self) -> bool:
-        """Carry out the actions that were asked for. Return whether other feeds may be watched now."""
+        """Carry out the actions that were asked for. Return whether the plan must be followed anew."""
         waiting = self._history.requests.unanswered()
         self.save(request.feed for request in waiting)  # An action works on what is stored.
         done = action_requests.answer_all(self._history, waiting, self._carry_out)

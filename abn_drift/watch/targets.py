@@ -1,4 +1,4 @@
-"""Who is told of which feed."""
+"""The targets of a run's announcements, and which of them belong to which feed."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _TAG_LENGTH = 6  # Hexadecimal digits. They are so few that they tell little of 
 
 @dataclass(frozen=True)
 class Targets:
-    """`all` the targets of a run. Feeds that list the same URL share its targets."""
+    """Holds `all` the targets of a run. Feeds that list the same URL share its targets."""
 
     all: Sequence[Target]
 
@@ -29,7 +29,7 @@ class Targets:
         return cls(targets_of(list(notify), list(webhooks)))
 
     def names_for(self, options: Options) -> list[str]:
-        """Return the names of those who are told of a feed that has these options."""
+        """Return the names of the targets of a feed that has these options."""
         urls = (*options.notify, *options.webhooks)
         return [target.name for target in self.all if target.given_url in urls]
 
@@ -63,5 +63,5 @@ def send(target: Target, message: Message) -> Failure | None:
     """Send a message, and return None if it was taken. It raises nothing."""
     try:
         return target.send(message)
-    except Exception as error:  # Its words may hold a password.
+    except Exception as error:  # Its message may hold a password.
         return Failure(f"Sending it raised {type(error).__name__}.")

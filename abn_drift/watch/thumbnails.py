@@ -140,18 +140,20 @@ class FeedThumbnails:
         before = [each for each in latest if each.time < start]
         after = [each for each in latest if each.time >= start]
         now = latest[-1].time
-        chosen = {
-            AS_LEARNT: _at_time_of_day(now, self.shots(_LEARNT)),
-            JUST_BEFORE: before[-1] if before else None,
-            JUST_AFTER: after[0] if len(after) > 1 else None,
-            WHEN_NOTICED: after[-1] if after else None,
-            IN_SAME_LIGHT: _at_time_of_day(now, self.shots(_USUAL, _LATEST), start)
-            if after
-            else None,
-            **{digest: Shot(self._feed, _UNFAMILIAR, digest, now) for digest in digests},
-        }
+        chosen = {AS_LEARNT: _at_time_of_day(now, self.shots(_LEARNT))}
+        if before:
+            chosen[JUST_BEFORE] = before[-1]
+        if len(after) > 1:
+            chosen[JUST_AFTER] = after[0]
+        if after:
+            chosen[WHEN_NOTICED] = after[-1]
+            chosen[IN_SAME_LIGHT] = _at_time_of_day(now, self.shots(_USUAL, _LATEST), start)
+        for digest in digests:
+            chosen[digest] = Shot(self._feed, _UNFAMILIAR, digest, now)
         for slot, shot in chosen.items():
-            thumbnail = shot and self._table_of(shot.owner).get(shot.feed, shot.owner, shot.slot)
+            if shot is None:
+                continue
+            thumbnail = self._table_of(shot.owner).get(shot.feed, shot.owner, shot.slot)
             if thumbnail is not None:
                 self._stored.put(replace(thumbnail, owner=incident, slot=slot))
 

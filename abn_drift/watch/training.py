@@ -19,10 +19,10 @@ from ..reference.detector import Detector
 from ..signals.table import Signals
 from ..store.history import UNLEARNT, FeedRecord, History, Incident
 from ..text import printable
-from . import failures, past
+from . import earlier_frames, failures
 from .frames import Frame, FrameReader, pixels_of
 from .keeping import SessionKeeper
-from .learning import Learner
+from .learner import Learner
 from .log import LOG
 from .options import DEFAULT_SPAN, Options, Span
 from .selection import select_frames
@@ -33,7 +33,7 @@ from .worker import Worker
 
 
 class Fitted(NamedTuple):
-    """A feed's detector, the signals of the last frames that it learnt, and words for those it did not."""
+    """A feed's detector, the signals of its last training frames, and a sentence on any left out."""
 
     detector: Detector
     last_frames: Signals
@@ -70,7 +70,7 @@ class Training:
         self._thumbnails = FeedThumbnails(history, record.id)
         self._hour_of_thumbnail: int | None = None
         self._longer_span: Span | None = None  # It is set when a fit has failed.
-        self._gathering: Future[past.Gathered] | None = None
+        self._gathering: Future[earlier_frames.Gathered] | None = None
         self._fit: Future[Fitted] | None = None
         spec = keeper.store.read_spec()
         self._encoder = PixelEncoder(spec) if spec else None
@@ -78,8 +78,13 @@ class Training:
     @property
     def span(self) -> Span:
         """How much of the feed is learnt. Of a video file, that is by default the first half."""
-        half = Span(seconds=self._reader.video_seconds / 2) if self._reader.video_seconds else None
-        return self._longer_span or self._options.learn or half or DEFAULT_SPAN
+        if self._longer_span is not None:
+            return self._longer_span
+        if self._options.learn is not None:
+            return self._options.learn
+        if self._reader.video_seconds:
+            return Span(seconds=self._reader.video_seconds / 2)
+        return DEFAULT_SPAN
 
     @property
     def is_fitting(self) -> bool:
@@ -181,7 +186,10 @@ class Training:
         return frame
 
     def _expected_frames(self, now: float) -> float:
-        """Return how many frames a live feed will give in its span, at its rate so far. Others may pause."""
+        """Return how many frames a live feed will give in its span, at its rate so far.
+
+        It returns 0 if that cannot be known, as for a folder, whose camera may pause.
+        """
         record, span = self._record, self.span
         if not self._reader.is_live or record.first_time is None or now <= record.first_time:
             return 0
@@ -213,16 +221,18 @@ class Training:
 
     def _start_gathering(self, fitter: Worker) -> None:
         record, path, fps = self._record, self._reader.path, self._options.fps
-        moments, is_complete = past.chosen(self._history, record, self.span, fps)
+        moments, is_complete = earlier_frames.chosen(self._history, record, self.span, fps)
         if path is None or not moments:
             self._give_up_dates()
             return
         if is_complete:
             record.chosen_until = moments[-1].time
         record.chosen_since = moments[0].time
-        self._gathering = fitter.submit(lambda: past.gather(path, moments, fps, self.frames))
+        self._gathering = fitter.submit(
+            lambda: earlier_frames.gather(path, moments, fps, self.frames)
+        )
 
-    def _take_gathered(self, gathered: past.Gathered) -> None:
+    def _take_gathered(self, gathered: earlier_frames.Gathered) -> None:
         """Go on as if the gathered frames had just come."""
         if not gathered.frames:
             self._give_up_dates()
@@ -268,6 +278,7 @@ class Training:
         return Fitted(detector, signals.with_columns({"time": np.array(times[last])}), left_out)
 
     def _extend_learning(self, cause: str) -> None:
+        """Report a fit that has failed, and go on until the feed has twice as many frames."""
         record = self._record
         record.shortfall = cause
         record.chosen_since = record.chosen_until = None

@@ -86,7 +86,7 @@ class TrainingFrames:
         feed = self._feed
         number = feed.images_of_learning
         stride = stride_for(max(number + 1, n_expected))
-        # While the sample has one frame, a better guess can still make it denser.
+        # While the sample has only one frame, the stride may also shrink.
         if stride > feed.stride or number < stride:
             self._set_stride(stride)
         if number % feed.stride == 0:

@@ -17,7 +17,7 @@ from ..images.decoding import pyav
 from ..store.history import VERSION, History, HistoryUnavailable
 from . import action_requests, metrics, summary
 from .alerts import Announcer
-from .edits import Edits
+from .config_edits import ConfigEdits
 from .encoding import Remote
 from .learners import Learners
 from .log import LOG, logging_warnings
@@ -86,7 +86,7 @@ def watch(plan: Plan, out: TextIO, read_plan: Callable[[], Plan] | None = None) 
         _serve_metrics(options, lambda: storage.is_failing, stack)
         edits = None
         if read_plan is not None and not options.once:
-            edits = stack.enter_context(closing(Edits(plan, read_plan, learners)))
+            edits = stack.enter_context(closing(ConfigEdits(plan, read_plan, learners)))
 
         LOG.info("abn-drift %s is watching %d feed(s).", __version__, len(plan.feeds))
         run = _Run(plan, history, feeds, announcer, storage)
@@ -140,7 +140,7 @@ class _Run:
         self._page_writer = Worker("page")
         self._page: Future[None] | None = None
 
-    def loop(self, stopping: threading.Event, edits: Edits | None) -> None:
+    def loop(self, stopping: threading.Event, edits: ConfigEdits | None) -> None:
         """Run rounds until `stopping` is set or, with `once`, all feeds are drained."""
         chores = {self._feeds.clear_out: _CLEAR_OUT_INTERVAL, self._start_page: _PAGE_INTERVAL}
         if not self._plan.options.once:  # With `once`, unread files may yet end an incident.
@@ -163,7 +163,7 @@ class _Run:
             stopping.wait(_IDLE_WAIT)
 
     def remind(self) -> None:
-        """Recall the incidents of which nobody has heard for a day."""
+        """Queue a reminder of each open incident that was last announced a day ago."""
         with self._history.transaction():
             self._history.incidents.remind(announced_before=time.time() - _NEARLY_A_DAY)
 
@@ -176,11 +176,11 @@ class _Run:
         if options.html:
             single_file.write(self._history, options.html, options.images)
 
-    def _round(self, stopping: threading.Event, edits: Edits | None) -> bool:
+    def _round(self, stopping: threading.Event, edits: ConfigEdits | None) -> bool:
         if edits is not None:
             self._plan = edits.latest(self._history)
         self._follow_plan()
-        if self._feeds.answer_requests():
+        if self._feeds.answer_requests():  # A feed has been removed or renamed.
             self._followed = None
             self._follow_plan()
         return self._feeds.step(stopping)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import requests
 
 from . import messages
-from .http_camera import http_reason
+from .http_errors import http_reason
 from .messages import Failure, Message
 from .urls import short_hash, split_login, user_and_password
 

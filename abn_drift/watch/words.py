@@ -15,7 +15,7 @@ def format_time(feed_time: float) -> str:
 
 
 def parse_time(text: str, is_last: bool = False) -> float:
-    """Return the feed time of a text in ISO 8601. A date is its start or, if it `is_last`, its end."""
+    """Return the feed time of a text in ISO 8601. A date means its first second, or its last if `is_last`."""
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
@@ -26,7 +26,9 @@ def parse_time(text: str, is_last: bool = False) -> float:
             f"'2025-06-01 08:00', got {text!r}."
         )
     is_date = len(text) <= len("2025-06-01")
-    return from_datetime(moment) + (DAY - 1 if is_date and is_last else 0)
+    if is_date and is_last:
+        return from_datetime(moment) + DAY - 1
+    return from_datetime(moment)
 
 
 def how_long(seconds: float) -> str:

@@ -22,7 +22,7 @@ from abn_drift.signals.table import Signals
 from abn_drift.store.history import History
 from abn_drift.watch.feed import FeedRunner
 from abn_drift.watch.frames import Frame, FrameReader
-from abn_drift.watch.learning import Learner
+from abn_drift.watch.learner import Learner
 from abn_drift.watch.options import Options
 
 # A blur that grows evenly from nothing to a Gaussian of this sigma, in pixels.

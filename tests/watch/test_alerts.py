@@ -36,7 +36,7 @@ def announcing(history, urls=(), webhooks=()):
 @pytest.fixture
 def start(history, tmp_path, monkeypatch):
     """A function that starts an announcer for a webhook. It makes only one last try."""
-    monkeypatch.setattr(courier, "_LAST_TRIES", 1)
+    monkeypatch.setattr(courier, "_WAITS_BEFORE_EXIT", [0])
 
     def start_announcer(address):
         url = f"json://user:hunter2@{address}/hook"
@@ -165,7 +165,7 @@ def test_a_history_that_cannot_record_an_announcement_does_not_repeat_it(
 def test_what_waits_for_a_wrong_url_goes_to_the_corrected_one_alone(
     story, watch_once, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(courier, "_LAST_TRIES", 1)
+    monkeypatch.setattr(courier, "_WAITS_BEFORE_EXIT", [0])
     with webhook() as (first, heard_first), webhook() as (second, heard_second):
         arguments = tmp_path / "state", story.folder, "--notify", f"json://{first}", "--notify"
         done = watch_once(*arguments, f"json://127.0.0.1:{free_port()}", status=2)

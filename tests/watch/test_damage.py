@@ -53,6 +53,12 @@ def test_a_damaged_state_folder_is_refused_and_nothing_is_deleted(
     assert all(after[path] == data for path, data in before.items() if path.name != FILE)
 
 
+def test_a_damaged_network_is_called_so_whatever_its_path(story, watch_once, tmp_path):
+    state = shutil.copytree(story.state, tmp_path / "allow_pickle")
+    cut_the_network(state)
+    assert "it is damaged" in watch_once(state, story.folder, status=2).stderr
+
+
 @pytest.mark.parametrize("damage", [empty, zero_a_page])
 def test_history_names_the_damage_too(story_state, damage):
     damage(story_state)

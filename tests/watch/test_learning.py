@@ -16,7 +16,7 @@ from support.filming import time_of, write_days, write_deep_video, write_video
 from support.mishaps import elsewhere
 
 from abn_drift import load_detector
-from abn_drift.watch.learning import Learner, is_same_detector
+from abn_drift.watch.learner import Learner, is_same_detector
 
 
 def watch(state, *arguments, status=0):

@@ -19,7 +19,7 @@ from abn_drift.watch import frame_queue, wear
 from abn_drift.watch.feed import FeedRunner
 from abn_drift.watch.frame_queue import FrameQueue
 from abn_drift.watch.frames import Frame, FrameReader
-from abn_drift.watch.learning import Learner
+from abn_drift.watch.learner import Learner
 from abn_drift.watch.options import Options, Span
 from abn_drift.watch.sampling import Sampling
 from abn_drift.watch.state_folder import note_viewed

@@ -15,7 +15,7 @@ from abn_drift.store.history import FILE
 from abn_drift.store.history.feeds import FeedQueries
 from abn_drift.watch import folder_reader, folders, state_folder, storage, supervisor
 from abn_drift.watch.feed import FeedRunner
-from abn_drift.watch.learning import Learner
+from abn_drift.watch.learner import Learner
 from abn_drift.watch.listing import FolderListing
 
 

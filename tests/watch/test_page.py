@@ -84,6 +84,9 @@ def test_new_content_shows_its_clusters_and_the_models_readings(tmp_path):
         tmp_path / "page.html",
     )
     invoke("watch", folder, "--state", state, "--once", *options)
+    refusal = invoke("watch", folder, "--state", state, "--once", status=2).stderr
+    assert "pass --allow-pickle" in refusal
+    assert "damaged" not in refusal
     feed, (page,) = pages_of(state)
     titles = {chart.title for chart in feed.charts.shown}
     assert {"Share of “defect”", "Unfamiliar pictures", "Estimated accuracy"} <= titles

@@ -27,7 +27,7 @@ class FeedPage:
 
 
 def feed_page(history: History, tile: Tile, seconds: float = math.inf) -> FeedPage:
-    """Return the page of a feed's last so many seconds."""
+    """Return a feed's page, which looks back for `seconds`."""
     record = tile.record
     incidents = history.incidents.of_feed(record.id)
     line = timeline(record, history.stretches.of_feed(record.id), incidents, seconds)

@@ -45,7 +45,7 @@ class IncidentPage:
 
     @property
     def title(self) -> str:
-        """What to do about it, or else what it was."""
+        """The advice for an open incident, or a summary of one that has ended."""
         incident = self.incident
         if incident.end is None:
             return f"{incident.feed_name}: {incident.action}"

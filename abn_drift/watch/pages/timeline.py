@@ -72,7 +72,7 @@ def timeline(
     incidents: list[Incident],
     seconds: float = math.inf,
 ) -> Timeline | None:
-    """Return the timeline of a feed's last so many seconds until now, or None if it has had no image."""
+    """Return a feed's timeline, which looks back for `seconds`, or None if it has had no image."""
     if record.last_time is None:
         return None
     starts = [each.start for each in stretches] + [each.start for each in incidents]

@@ -29,7 +29,9 @@ class Tile:
     advice : str
         What to do.
     picture : Shot, optional
-        Its latest, which is `age` seconds old.
+        The feed's latest picture.
+    age : float
+        The age of that picture, in seconds.
     """
 
     summary: FeedSummary
@@ -51,7 +53,7 @@ class Tile:
 
     @property
     def fingerprint(self) -> str:
-        """A text that changes with all that a button's effect depends on."""
+        """A text that changes whenever the effect of one of the feed's buttons would."""
         record = self.record
         incidents = sorted(each.id for each in self.summary.open_incidents)
         return ascii([record.name, record.accepted_views, record.images_before_learning, incidents])
@@ -131,5 +133,5 @@ def _urgency(tile: Tile) -> tuple[int, bool, str]:
 
 
 def _urgency_of_incident(incident: Incident) -> tuple[bool, int, float]:
-    """While no pictures come, nothing else can be looked into."""
+    """Return a key that sorts a silence first, since nothing else can be looked into during one."""
     return incident.key != SILENT, STATES.index(state_of(incident)), -incident.start

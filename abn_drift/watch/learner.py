@@ -21,6 +21,7 @@ from ..reference.settings import Settings
 from ..signals.encoder import Encoder
 from ..state import State
 from ..store import encoders
+from ..store.allowed import UntrustedSaveError
 from ..store.history import History
 from ..store.sessions import has_references, write_shared_references
 from ..table import Table
@@ -115,7 +116,7 @@ class Learner:
         return encoders.dump_encoder(encoder, with_network=is_own)
 
     def encoder(self, state: State | None) -> Encoder:
-        """Undo `dump`. With no state, return the shared encoder."""
+        """Return the encoder of a state from `dump` or, given None, the shared encoder."""
         assert self._shared is not None
         if state is None:
             return self._shared.encoder
@@ -127,7 +128,7 @@ class Learner:
         )
 
     def _suits(self, form: Form) -> bool:
-        """Return whether the shared network sees all of a feed's frames that one of its own would."""
+        """Return whether the shared network takes frames of this form at the size and channels they need."""
         assert self._shared is not None
         spec = self._shared.encoder.spec
         if spec.own_model:
@@ -140,8 +141,8 @@ class Learner:
         try:
             self._shared = self._load(self._folder)
         except (ValueError, FileNotFoundError) as error:
-            if "allow_pickle" in str(error):  # The save is whole, and the message says what to do.
-                raise
+            if isinstance(error.__cause__, UntrustedSaveError):
+                raise  # The save is whole, and the message says what to do.
             raise ValueError(
                 f"Expected the network of the state folder in {self._folder}, but it is damaged or missing. "
                 "Nothing has been deleted. Restore the whole state folder from a backup, or start afresh "

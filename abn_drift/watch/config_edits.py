@@ -8,12 +8,11 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from ..store.history import History
-from ..text import printable
+from .failures import in_words
 from .learners import Learners
 from .log import LOG
 from .options import Options, Plan
 from .targets import Targets
-from .urls import without_urls
 from .worker import Worker
 
 # Seconds between looks at the file. It may be half written, so it is read once two looks find it the same.
@@ -22,7 +21,7 @@ _POLL = 1.0
 _FIXED = ("state", "once", "metrics", "ray", "model", "detector", "backend", "device")
 
 
-class Edits:
+class ConfigEdits:
     """Follows a config file. It is read, and its models are opened, in a thread, so that no feed waits.
 
     Parameters
@@ -66,7 +65,7 @@ class Edits:
 
     def _collect(self, job: Future[Plan], history: History) -> None:
         if (error := job.exception()) is not None:
-            cause = printable(without_urls(str(error) or repr(error)))
+            cause = in_words(error)
             problem = (
                 f"The edit of {self._path.name} has no effect, and all runs as before. {cause}"
             )
@@ -113,7 +112,9 @@ def _require_same_run(old: Options, new: Options) -> None:
 
 
 def _changes(old: Plan, new: Plan) -> str:
-    before, after = ({feed.address.name: feed for feed in plan.feeds} for plan in (old, new))
+    """Name the feeds that an edit has added, altered or stopped."""
+    before = {feed.address.name: feed for feed in old.feeds}
+    after = {feed.address.name: feed for feed in new.feeds}
     names = {
         "Added": [name for name in after if name not in before],
         "Altered": [name for name in after if name in before and after[name] != before[name]],

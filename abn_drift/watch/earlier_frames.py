@@ -42,7 +42,7 @@ class Gathered(NamedTuple):
     thumbnails : list of (float, bytes)
         The time and the JPEG of one frame for each hour of the day.
     pace : Pace
-        That of a feed which has just given all the chosen frames.
+        The pace of a feed that has just given all the chosen frames.
     """
 
     frames: list[TrainingFrame]
@@ -59,7 +59,7 @@ def moments(
     """
     first = -math.inf if since is None else since
     last = math.inf if until is None else until
-    # A file and its copies were read once.
+    # A file and its copies were read only once, so only one of them is kept.
     files = {(file.time, file.checksum): file for file in history.files.at_hand(feed, first, last)}
     found = []
     for file in files.values():
@@ -150,6 +150,7 @@ def _read(source: str, moment: Moment, fps: float | None) -> Frame:
     rate, key_gap = Sampling.of_recording(fps, Video(path).duration(), is_whole_feed)
     with Video(path).opened() as container:
         after = moment.offset - 1 / rate
-        for offset, picture in sampled(container, rate, after, True, longest_key_gap=key_gap):
+        pictures = sampled(container, rate, after, skip_broken=True, longest_key_gap=key_gap)
+        for offset, picture in pictures:
             return Frame(picture, moment.time + offset - moment.offset, offset=offset)
     raise ValueError(f"Expected a frame at {moment.offset:.0f} s in {path}, got none.")
