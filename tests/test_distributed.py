@@ -1,4 +1,4 @@
-"""Against a real local Ray. Only the first two tests on it run by default."""
+"""Against a real local Ray. Most of these tests are slow."""
 
 import json
 import os
@@ -70,7 +70,8 @@ def test_ordered_data_keeps_its_times_and_names(cluster, camera, write, tmp_path
 def test_our_ray_keeps_to_the_loopback_address(cluster):
     import psutil  # Ray brings it.
 
-    me, addresses = psutil.Process(), set()
+    me = psutil.Process()
+    addresses = set()
     for process in (me, *me.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
             for link in getattr(process, "net_connections", process.connections)():
@@ -78,6 +79,12 @@ def test_our_ray_keeps_to_the_loopback_address(cluster):
                     end.ip.removeprefix("::ffff:") for end in (link.laddr, link.raddr) if end
                 }
     assert addresses == {"127.0.0.1"}
+
+
+def test_a_ray_that_cannot_be_kept_to_the_loopback_address_is_not_started(monkeypatch):
+    monkeypatch.delattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER")
+    with pytest.raises(ValueError, match="kept to the loopback address.*RAY_ADDRESS"):
+        distributed.cluster._start_local_ray(cpus=1)
 
 
 @pytest.mark.slow
@@ -163,11 +170,7 @@ def test_the_code_in_the_docs(cluster, cd, tmp_path, monkeypatch):
     write_folder("archive", NEW[:300])
     write_folder("today", NEW[300:])
     names = {"cd": ABNDrift.from_config(cd.get_config())}
-    exec(
-        "\n".join(
-            re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "scaling.md").read_text(), re.S)
-        ),
-        names,
-    )
+    page = (ROOT / "docs" / "scaling.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
     assert names["cd"].n_ref == 300
     assert names["result"]["data"]["n_images"] == len(NEW) - 300

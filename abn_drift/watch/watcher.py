@@ -223,7 +223,7 @@ def _stop_requests() -> Iterator[threading.Event]:
 
 
 def _ray_workers() -> Remote:
-    from ..distributed import Workers
+    from ..distributed.workers import Workers
 
     return Workers().observe
 
