@@ -15,17 +15,17 @@ from abn_drift.networks.outputs import Response
 def fit_remembering(x_ref, model, folder, **arguments):
     """Do as `ABNDrift` does, and keep the model's answers in `folder`, which must serve it alone."""
     network = given_network(FitOptions(model=model), "pytorch", None)
-    look = network.look
+    run_model = network.raw_response
 
-    def look_once(x):
+    def run_once(x):
         paths = [folder / xxhash.xxh3_128_hexdigest(image.tobytes()) for image in x]
         missing = [i for i, path in enumerate(paths) if not path.exists()]
         if missing:
-            response = look(x[missing])._replace(outputs=None)
+            response = run_model(x[missing])._replace(outputs=None)
             for row, i in enumerate(missing):
                 parts = [None if part is None else part[[row]] for part in response]
                 replace_file(paths[i], pickle.dumps(parts))
         return Response.joined([pickle.loads(path.read_bytes()) for path in paths], len(x))
 
-    network.look = look_once
+    network.raw_response = run_once
     return ABNDrift(fit(x_ref, "pytorch", *sort_out({"model": network, **arguments})))
