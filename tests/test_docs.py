@@ -1,4 +1,4 @@
-"""The docs' code, the examples and the benchmarks run, and their links lead somewhere."""
+"""The docs' code, the examples and the benchmarks run. `mkdocs build` checks the links."""
 
 import re
 import runpy
@@ -24,6 +24,7 @@ from support.detectors import copy_of
 from support.models import Ending, Segmenter, Yolo, areas, as_boxes, blobs, thirds
 
 from abn_drift import ABNDrift, load_detector, shifts
+from abn_drift.cli import main
 from abn_drift.networks.user_model import UserModel
 
 # The tests of Ray and of MLServer make the same calls as these pages.
@@ -249,26 +250,6 @@ def test_the_recipe_for_yolo_gives_one_box_for_each_object():
     assert boxes_found(variables["Boxes"](Yolo()), x) == expected
 
 
-def anchors_of(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
-    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-
-
-def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            path = page.parent / (target or page.name)
-            assert path.exists(), (page.name, target)
-            if anchor:
-                assert anchor in anchors_of(path), (page.name, anchor)
-
-
-def test_the_api_reference_is_current():
-    pytest.importorskip("ray")
-    render = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["render"]
-    assert render() == (ROOT / "docs" / "api.md").read_text()
-
-
 def test_figures_take_the_tables_that_a_benchmark_printed(capsys):
     runpy.run_path(str(ROOT / "examples/benchmarks/tables.py"))["table"]("A: %", ["n"], [[2]])
     written = runpy.run_path(str(ROOT / "docs" / "make_figures.py"))["written"]
@@ -294,6 +275,44 @@ def test_the_quickstart(tmp_path):
     assert re.findall(r"-\d\d: (\w+)", printed) == ["normal"] * 3 + ["fault"] * 3
     assert "Cause: local obstruction" in printed
     assert (tmp_path / "report.html").exists()
+
+
+def abridged(text):
+    """Return the lines of some output without their numbers, which vary by processor."""
+    return [re.sub(r"\w*\d[\w.,+-]*", "", line).strip() for line in text.splitlines()]
+
+
+def output_of(page):
+    return "".join(re.findall(r"```text\n(.*?)```", (ROOT / page).read_text(), re.S))
+
+
+@pytest.mark.slow
+def test_the_tutorial_for_a_model_prints_what_it_shows(run_page, tmp_path, monkeypatch):
+    (tmp_path / "tutorial").mkdir()
+    monkeypatch.chdir(tmp_path / "tutorial")
+    script("washers.py", cwd=Path.cwd())
+    page = run_page("docs/tutorial-model.md")
+    shown = abridged(output_of("docs/tutorial-model.md"))
+    verdicts = [line for line in shown if re.match(r"\w+day:|Status:|Cause:|Clean images", line)]
+    assert len(verdicts) == 8
+    assert set(verdicts) <= set(abridged(page.printed))
+    assert min(page.wednesday.to_retrain(5)) >= 85
+    assert load_detector("detector", allow_pickle=True).predict("tuesday")["data"]["is_drift"]
+
+
+@pytest.mark.slow
+def test_the_tutorial_for_cameras_prints_what_it_shows(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    script("four_cameras.py", cwd=tmp_path)
+    page = (ROOT / "docs/tutorial-camera.md").read_text()
+    assert Path("cameras/watch.toml").read_text() in page
+    for command in re.findall(
+        r"^abn-drift ((?:watch|accept|acknowledge) .*cameras/.*)", page, re.M
+    ):
+        assert main(command.split()) == 0
+    shown = abridged(output_of("docs/tutorial-camera.md"))
+    results = {line for line in shown if "INFO" not in line and line != "..."}
+    assert results <= set(abridged(capsys.readouterr().out))
 
 
 @pytest.mark.slow

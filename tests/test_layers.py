@@ -1,6 +1,10 @@
-"""The packages import each other in one direction only."""
+"""The packages import each other in one direction only, and import only what is declared."""
 
 import ast
+import configparser
+import re
+import sys
+from importlib.metadata import packages_distributions
 
 import pytest
 from support import ROOT
@@ -57,6 +61,30 @@ def test_imports_run_one_way(imports):
 
 def test_only_the_public_detectors_import_the_host(imports):
     assert {importer for importer, name in imports if name.startswith("alibi_detect")} == {"cd"}
+
+
+def declared_for(folder):
+    """Return the names of the distributions that setup.cfg declares for a folder's code."""
+    config = configparser.ConfigParser()
+    config.read(ROOT / "setup.cfg")
+    lists = {"base": config["options"]["install_requires"], **config["options.extras_require"]}
+    if folder == "abn_drift":
+        del lists["test"], lists["docs"]
+    return set(re.findall(r"^[\w-]+", "\n".join(lists.values()).lower(), re.M))
+
+
+@pytest.mark.parametrize("folder", ["abn_drift", "tests", "examples", "docs"])
+def test_every_imported_package_is_declared(folder):
+    imported = set()
+    for path in (ROOT / folder).rglob("*.py"):
+        package = path.relative_to(ROOT).parts[:-1]
+        imported.update(name.split(".")[0] for name in imports_of(path, package))
+    helpers = {path.stem for name in ("tests", "examples") for path in (ROOT / name).rglob("*")}
+    ours = {"abn_drift"} if folder == "abn_drift" else {"abn_drift", folder, *helpers}
+    providers, declared = packages_distributions(), declared_for(folder)
+    for module in imported - ours - sys.stdlib_module_names:
+        names = {name.lower().replace("_", "-") for name in providers.get(module, [module])}
+        assert names & declared, module
 
 
 def test_no_test_imports_another_test_module():
