@@ -1,10 +1,13 @@
 """The detectors. This is the only package that imports alibi-detect."""
 
-from .abn import ABNDrift, ABNDriftTF, ABNDriftTorch
-from .abn_online import ABNDriftOnline
-from .config import register
-from .loading import DETECTORS, load_detector
-from .saving import save_detector
+from .quiet import ignoring_library_warnings
+
+with ignoring_library_warnings():
+    from .abn import ABNDrift, ABNDriftTF, ABNDriftTorch
+    from .abn_online import ABNDriftOnline
+    from .config import register
+    from .loading import DETECTORS, load_detector
+    from .saving import save_detector
 
 __all__ = [
     "ABNDrift",
