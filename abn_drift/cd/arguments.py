@@ -8,11 +8,18 @@ from alibi_detect.saving import resolve_config
 
 from ..store.config import ARRAYS, FUNCTIONS
 
-_DIFFS = "explain(x) shows what changed and where, with no diffs or kernel to learn"
+_DIFFS = "explain(x) shows what changed and where, with no diffs to learn"
+_KERNEL = (
+    "the tests use no kernel; to test your own encoder's features, write model=encoder, "
+    "task='embedding'"
+)
+_PERMUTATIONS = (
+    "the tests are exact or have a fixed number of permutations, and p_val= sets their level"
+)
 _ONCE = "the network is trained once, on the part of x_ref that train_size= sets"
 _LOADER = "pass a DataLoader or tf.data.Dataset as x_ref itself"
-# For each argument of `KSDrift` and `SpotTheDiffDrift` that our detectors lack: the value that says what
-# they do anyway, and the advice for any other value.
+# For each argument of `KSDrift`, `MMDDrift`, `MMDDriftOnline` and `SpotTheDiffDrift` that our detectors
+# lack: the value that says what they do anyway, and the advice for any other value.
 _FOREIGN: dict[str, tuple[Any, str]] = {
     "preprocess_at_init": (True, "preprocess_fn must treat each image on its own"),
     "correction": (
@@ -22,7 +29,12 @@ _FOREIGN: dict[str, tuple[Any, str]] = {
     "alternative": ("two-sided", "explain(x) says which way the images moved"),
     "n_features": (None, "the features are counted"),
     "drift_type": ("batch", "predict(x, return_tests=True) gives each feature's test"),
-    "kernel": (None, f"{_DIFFS}; a projection can be given as preprocess_fn="),
+    "kernel": (None, _KERNEL),
+    "sigma": (None, _KERNEL),
+    "configure_kernel_from_x_ref": (True, _KERNEL),
+    "n_permutations": (None, _PERMUTATIONS),
+    "batch_size_permutations": (None, _PERMUTATIONS),
+    "n_bootstraps": (None, "the threshold follows from ert= alone"),
     "n_diffs": (None, _DIFFS),
     "initial_diffs": (None, _DIFFS),
     "l1_reg": (None, _DIFFS),
@@ -56,6 +68,17 @@ def without_foreign(arguments: dict[str, Any]) -> dict[str, Any]:
         steps = (f"Leave out {', '.join(names)}: {advice}." for advice, names in refused.items())
         raise TypeError(f"Got arguments of another alibi-detect detector. {' '.join(steps)}")
     return ours
+
+
+def refuse_misplaced(backend: Any, preprocess_fn: Any) -> None:
+    """Raise a `TypeError` if either holds what another detector takes in the same position."""
+    if isinstance(backend, float):  # `KSDrift` takes `p_val` there.
+        raise TypeError(f"Expected the backend as the second argument. Write p_val={backend}.")
+    if isinstance(preprocess_fn, bool):
+        raise TypeError(
+            f"Expected preprocess_fn to be a function, got {preprocess_fn}. MMDDrift and KSDrift take "
+            "preprocess_at_init in that position: leave it out, and pass the later arguments by name."
+        )
 
 
 def arguments_of(config: dict[str, Any]) -> dict[str, Any]:

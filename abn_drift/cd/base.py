@@ -16,7 +16,7 @@ from ..online.stream import Stream
 from ..reference.detector import Detector
 from ..signals.table import Signals
 from ..store.config import is_handwritten, load
-from .arguments import arguments_of, without_foreign
+from .arguments import arguments_of, refuse_misplaced, without_foreign
 from .config import config_of
 from .results import Result
 
@@ -30,8 +30,7 @@ def fit_detector(x_ref: Any, backend: str | None, /, **arguments: Any) -> Detect
     """
     if isinstance(x_ref, Detector):
         return x_ref
-    if isinstance(backend, float):  # `KSDrift` takes `p_val` in that place.
-        raise TypeError(f"Expected the backend as the second argument. Write p_val={backend}.")
+    refuse_misplaced(backend, arguments.get("preprocess_fn"))
     settings, options = sort_out(without_foreign(arguments))
     return fit(x_ref, backends.choose(backend, options.model), settings, options)
 

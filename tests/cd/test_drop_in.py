@@ -157,6 +157,18 @@ def test_spot_the_diffs_set_ups_run_once_the_error_is_followed():
         (lambda cd: ABNDrift(X, correction="fdr"), "Leave out correction="),
         (lambda cd: ABNDrift(X, preprocess_at_init=False), "on its own"),
         (lambda cd: ABNDriftTorch(X, initial_diffs=X[:1]), "explain"),
+        (lambda cd: ABNDrift(X, kernel=np.dot), "Leave out kernel=.*model=encoder"),
+        (lambda cd: ABNDrift(X, sigma=np.ones(2)), "Leave out sigma=.*no kernel"),
+        (lambda cd: ABNDrift(X, configure_kernel_from_x_ref=False), "no kernel"),
+        (
+            lambda cd: ABNDrift(X, n_permutations=100, batch_size_permutations=10),
+            "Leave out n_permutations=, batch_size_permutations=",
+        ),
+        (lambda cd: ABNDrift(X, "pytorch", 0.05, False, True), "preprocess_at_init.*by name"),
+        (
+            lambda cd: ABNDriftOnline(X, 100, 10, sigma=np.ones(1), n_bootstraps=2500),
+            "Leave out sigma=.*Leave out n_bootstraps=.*ert=",
+        ),
         (lambda cd: ABNDriftOnline(X, 100, n_folds=5), "train_size="),
         (lambda cd: cd.predict(NEW, drift_type="feature"), "return_tests=True"),
         (lambda cd: cd.predict(NEW, "batch"), "drift_type='batch'"),
