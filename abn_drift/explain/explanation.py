@@ -280,7 +280,15 @@ class Explanation:
         return overview(self)
 
     def to_html(self, path: str | os.PathLike[str], *, images: bool = True) -> None:
-        """Write one file that needs no network. With `images`, it shows the means and the worst images."""
+        """Write the report as one HTML file that needs no network.
+
+        Parameters
+        ----------
+        path : path
+        images : bool, default True
+            Whether to show the mean images, the strangest images and the attention maps. With False the
+            page holds no picture of any kind, and only names the images.
+        """
         from .report import render
 
         replace_file(Path(path), render(self, images).encode(errors="backslashreplace"))

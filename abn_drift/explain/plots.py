@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # The pixels on the longer side of a mean image, and of one of the strangest images.
 _MEAN_SIDE = 448
 _EXAMPLE_SIDE = 192
-_BLANK_GREY = 0.85  # It stands in for a mean image that is unknown or unwanted.
+_BLANK_GREY = 0.85  # This grey stands in for a mean image that is unknown.
 
 # These are what fits across a figure of that width, in inches.
 _FIGURE_WIDTH = 10
@@ -46,14 +46,13 @@ class Group(NamedTuple):
     panels: list[Panel]
 
 
-def side_by_side(explanation: Explanation, images: bool = True) -> list[Panel]:
+def side_by_side(explanation: Explanation) -> list[Panel]:
     """Return the panels of the reference's mean image and of the batch's, with any place outlined.
 
-    A mean that is unknown, or unwanted since `images` is False, is left out. But if there is a place to
-    outline, the batch's panel stays.
+    A mean that is unknown is left out. But if there is a place to outline, the batch's panel stays.
     """
-    before, after = mean_panels(explanation, images)
-    means = explanation.means if images else (None, None)
+    before, after = mean_panels(explanation)
+    means = explanation.means
     if explanation.is_marked:
         after = after._replace(picture=with_outline(after.picture, explanation.where.region))
     is_shown = [means[0] is not None, means[1] is not None or explanation.is_marked]
@@ -113,15 +112,15 @@ def overview(explanation: Explanation) -> Figure:
     return figure
 
 
-def mean_panels(explanation: Explanation, images: bool) -> list[Panel]:
-    """Return the mean image and attention of the reference and of the batch.
+def mean_panels(explanation: Explanation) -> list[Panel]:
+    """Return two panels, with the mean image and attention of the reference and of the batch.
 
-    The other mean, or else plain grey, stands in for one that is unknown or unwanted.
+    Where a mean image is unknown, the other one stands in for it, or else plain grey.
     """
     place = explanation.where
-    known = [mean for mean in explanation.means if mean is not None and images]
-    ground = known[0] if known else np.full((*place.region.shape, 1), _BLANK_GREY)
-    means = [mean if images and mean is not None else ground for mean in explanation.means]
+    known = [mean for mean in explanation.means if mean is not None]
+    stand_in = known[0] if known else np.full((*place.region.shape, 1), _BLANK_GREY)
+    means = [stand_in if mean is None else mean for mean in explanation.means]
     pictures = [enlarged(mean, _MEAN_SIDE) for mean in means]
     return _panels(explanation, ["Normal", "Now"], pictures, [place.before, place.after])
 

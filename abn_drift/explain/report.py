@@ -47,8 +47,14 @@ _STATUS_LABELS = {
 
 
 def render(explanation: Explanation, images: bool) -> str:
-    """Return the page. Without `images`, it holds neither the mean images nor the strangest ones."""
+    """Return the HTML of the page.
+
+    Without `images` it holds no picture at all. An attention map or an outline would show the shapes in
+    a small batch, or in a fixed camera's view.
+    """
     action, detail = advice(explanation)
+    has_map = images and explanation.has_attention
+    grouped = chain(*explanation._shown_groups)
     answers = explanation.outputs or explanation.class_shares
     return _TEMPLATES.get_template("report.html").render(
         explanation=explanation,
@@ -57,14 +63,13 @@ def render(explanation: Explanation, images: bool) -> str:
         status_label=_STATUS_LABELS[explanation.status],
         colour=colour_of(explanation),
         time_span=describe_time_span(explanation.start, explanation.end),
-        panels=side_by_side(explanation, images),
-        has_batch_mean=images and explanation.means[1] is not None,
-        attention=mean_panels(explanation, images),
-        groups=unfamiliar_groups(explanation),
-        has_rings=any(
-            each.place and each.image is not None for each in chain(*explanation._shown_groups)
-        ),
         images=images,
+        panels=side_by_side(explanation) if images else [],
+        has_batch_mean=explanation.means[1] is not None,
+        has_map=has_map,
+        attention=mean_panels(explanation) if has_map else [],
+        groups=unfamiliar_groups(explanation),
+        has_rings=any(each.place and each.image is not None for each in grouped),
         strangest=of_examples(explanation, explanation.worst) if images else [],
         predicted={example.name: example.predicted for example in explanation.worst},
         classes=list(answers.items())[:_MAX_CLASSES],

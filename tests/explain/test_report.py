@@ -12,6 +12,7 @@ from support import digits, scenes, write_folder
 from support.explanations import made_up
 
 from abn_drift import ABNDrift, shifts
+from abn_drift.explain.place import Place
 from abn_drift.explain.report import advice, colour_of, describe_time_span
 from abn_drift.simulate.kinds import KINDS
 
@@ -123,8 +124,23 @@ def test_the_report_embeds_all_its_pictures(marked_up, tmp_path):
     assert all(source.startswith("data:") for source in sources)
 
 
-def test_without_images_only_the_two_maps_remain(marked_up, tmp_path):
-    assert len(Page(html_of(marked_up, tmp_path, images=False)).sources) == 2
+def assert_has_no_picture(source):
+    assert not {"img", "svg", "canvas", "object"} & set(Page(source).tags)
+    assert "base64" not in source
+
+
+def test_without_images_no_picture_or_map_remains_but_the_names_do(marked_up, tmp_path):
+    source = html_of(marked_up, tmp_path, images=False)
+    assert_has_no_picture(source)
+    assert marked_up.worst[0].name in Page(source).text
+
+
+def test_without_images_no_outline_remains(tmp_path):
+    patch = np.pad(np.ones((4, 4), bool), 2)
+    place = Place(None, None, patch, patch, None, None, is_local=True)
+    obstructed = made_up(cause_kind="obstruction", where=place)
+    assert len(Page(html_of(obstructed, tmp_path)).sources) == 1
+    assert_has_no_picture(html_of(obstructed, tmp_path, images=False))
 
 
 def test_a_notebook_gets_one_frame(marked_up):
