@@ -10,6 +10,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from ..signals.family import Family, Shape
+from ..stats import tails
 from ..stats.sequential import Alarm
 from ..table import Table
 from .batch import BatchTest
@@ -165,6 +166,27 @@ class Calibration(ABC, Generic[OwnTest]):
         """Return the test of a stream against the same rows. `alarm` holds its tables, if it has any yet."""
 
     # Explaining
+
+    @abstractmethod
+    def column_tests(
+        self, marginals: Marginals, family: Family, batch: Table
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Test each of a family's columns on its own, in a batch of scaled signals in their order.
+
+        Returns
+        -------
+        distances, p_values : ndarray
+            Each column's Kolmogorov-Smirnov distance, and its two-sided p-value with no adjustment
+            for the number of columns. Both have the shape of one image's signals.
+        """
+
+    def instance_p_values(self, old: np.ndarray, new: np.ndarray, tolerance: float) -> np.ndarray:
+        """Return the conformal p-value of each image's score, with shape (n_images,).
+
+        `old` holds the scores of the reference's rows in their order, and `new` those of the images.
+        Scores within `tolerance` of each other are tied.
+        """
+        return tails.conformal(np.sort(old), new, tolerance)
 
     def standard_error(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Return the standard error of the difference between a batch's means and the reference's.

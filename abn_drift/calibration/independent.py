@@ -9,6 +9,7 @@ import numpy as np
 
 from ..images.spool import MAX_IMAGES
 from ..signals.family import Family, Shape
+from ..stats import ks
 from ..stats.sequential import Alarm
 from ..table import Table
 from . import groups
@@ -91,6 +92,14 @@ class Independent(Calibration[ExactTest]):
         self, batch_test: ExactTest, ert: float, seed: int, alarm: Alarm | None
     ) -> RankCusum:
         return RankCusum(batch_test, ert, seed, alarm)
+
+    def column_tests(
+        self, marginals: Marginals, family: Family, batch: Table
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give each column the p-value of its exact Kolmogorov-Smirnov test."""
+        distances = marginals.distances(family, batch)
+        p_values = ks.p_values(distances.ravel(), len(batch), len(marginals.rows))
+        return distances, p_values.reshape(distances.shape)
 
     def locate_obstruction(
         self, marginals: Marginals, batch: Table, shape: Shape, p_val: float

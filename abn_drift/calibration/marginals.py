@@ -46,12 +46,6 @@ class Marginals:
         flat = ks.distances(self.sorted(family), family.tested(batch), self.tolerances[family.name])
         return flat.reshape(family.of(batch).shape[1:])
 
-    def ks_tests(self, family: Family, batch: Table) -> tuple[np.ndarray, np.ndarray]:
-        """Return `distances`, and their p-values with no adjustment for their number."""
-        distances = self.distances(family, batch)
-        p_values = ks.p_values(distances.ravel(), len(batch), len(self.rows))
-        return distances, p_values.reshape(distances.shape)
-
     def score_p_values(self, family: Family, batch: Table) -> np.ndarray:
         """Return each image's p-value on a family of scores, adjusted for their number.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,8 @@ import numpy as np
 from ..images.spool import MAX_IMAGES
 from ..signals.families import FAULTS, MOVES, PATCHES, STANDOUT
 from ..signals.family import Family, Shape
+from ..stats import tails
+from ..stats.runs import upper_tail
 from ..stats.sequential import Alarm
 from ..table import Table
 from .base import Arrangement, Calibration
@@ -30,6 +33,10 @@ _MAX_PIECES = 50  # Accepted images are tested in at most so many periods, which
 _TYPICAL = 3  # In standard deviations.
 # A standard error rests on runs so short that the reference holds this many.
 _MIN_SEPARATE_RUNS = 4
+# Most of the reference's runs straddle two periods and average them, whereas a batch may be one whole
+# period. A run with a share s in one period has s**2 + (1 - s)**2 of a period's variance, which is 2/3
+# on average. This factor on a variance makes up for that.
+_WHOLE_PERIOD_INFLATION = 1.5
 
 
 @dataclass(frozen=True)
@@ -109,13 +116,51 @@ class Periodic(Calibration[RunTest]):
     ) -> SlidingRuns:
         return SlidingRuns(batch_test, ert)
 
+    def column_tests(
+        self, marginals: Marginals, family: Family, batch: Table
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give each column the p-value of a t-test of its mean against the reference's own runs.
+
+        The p-value of a Kolmogorov-Smirnov test would take the frames to be independent, and so would
+        be tiny on a healthy day. The degrees of freedom count the separate runs in the reference.
+        """
+        old = family.tested(marginals.rows).astype(float)
+        new = family.tested(batch).astype(float)
+        as_rows = new[:: self.spacing]  # The batch, as far apart as the reference's rows lie.
+        error = math.sqrt(_WHOLE_PERIOD_INFLATION) * self.standard_error(old, as_rows)
+        error = np.maximum(error, marginals.tolerances[family.name])  # Rounding is not drift.
+        t_values = np.abs(new.mean(0) - old.mean(0)) / error
+
+        n_separate_runs = len(old) / max(self.periods.rows_per_period, len(as_rows))
+        degrees = np.full(len(t_values), max(n_separate_runs - 1, 1))
+        distances = marginals.distances(family, batch)
+        return distances, 2 * upper_tail(t_values, degrees).reshape(distances.shape)
+
+    def instance_p_values(self, old: np.ndarray, new: np.ndarray, tolerance: float) -> np.ndarray:
+        """Rank each score among the reference's, and count those by their effective sample size.
+
+        The more the scores of one period are alike, the likelier it is that a healthy period outranks the
+        whole reference. At worst each period counts once, as in hierarchical conformal prediction.
+        """
+        ascending = np.sort(old)
+        ranks = np.searchsorted(ascending, old).astype(float)
+        n_effective = len(old) / self._design_effect(ranks)
+        share_as_high = tails.at_least(ascending, new, tolerance) / len(old)
+        return (n_effective * share_as_high + 1) / (n_effective + 1)
+
+    def _design_effect(self, values: np.ndarray) -> float:
+        """Return how many rows make one independent one: from 1 to the length of a period."""
+        length = min(round(self.periods.rows_per_period), len(values))
+        if len(values) < _MIN_SEPARATE_RUNS * length or not values.var():
+            return length
+        of_periods = _WHOLE_PERIOD_INFLATION * _means_of_runs(values, length).var()
+        return float(np.clip(length * of_periods / values.var(), 1, length))
+
     def standard_error(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-        """Take the spread of the means of the reference's own runs, if that is more."""
-        length = min(len(new), -(-len(old) // _MIN_SEPARATE_RUNS))
-        sums = np.cumsum([np.zeros_like(old[0]), *old], axis=0)
-        means = (sums[length:] - sums[:-length]) / length
+        """Return the spread of the means of the reference's own runs, if that is the larger error."""
+        length = min(len(new), math.ceil(len(old) / _MIN_SEPARATE_RUNS))
         # The runs overlap and share the reference's mean, so their spread understates a new run's.
-        of_runs = means.std(0) * np.sqrt(1 + 2 * length / len(old))
+        of_runs = _means_of_runs(old, length).std(0) * np.sqrt(1 + 2 * length / len(old))
         return np.maximum(super().standard_error(old, new), of_runs)
 
     def typical(self, whitened: np.ndarray) -> np.ndarray:
@@ -175,6 +220,12 @@ class Periodic(Calibration[RunTest]):
     ) -> Table:
         """A few periods cannot show how periods differ, so synthetic ones go before them."""
         return Table.concatenate([synthesize_rows(original, new, add_scores, rng), new])
+
+
+def _means_of_runs(values: np.ndarray, length: int) -> np.ndarray:
+    """Return the mean of each run of `length` consecutive rows. The runs overlap."""
+    sums = np.cumsum([np.zeros_like(values[0]), *values], axis=0)
+    return (sums[length:] - sums[:-length]) / length
 
 
 def _training_rows(period: np.ndarray, classes: np.ndarray, share: float, seed: int) -> np.ndarray:

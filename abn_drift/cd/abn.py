@@ -105,8 +105,8 @@ class ABNDrift(BaseABNDrift):
         With False, the detector and its saves hold no mean picture, no templates of a fixed view and no
         remembered patches. It then measures neither the view, nor a move, nor novelty.
     **foreign
-        Arguments of `KSDrift` or `SpotTheDiffDrift`. A value that says what this detector does anyway is
-        taken; for any other, the error says what to write instead.
+        Arguments of `KSDrift`, `MMDDrift` or `SpotTheDiffDrift`. A value that says what this detector does
+        anyway is accepted. For any other, the error says what to write instead.
 
     References
     ----------
@@ -246,12 +246,14 @@ class ABNDrift(BaseABNDrift):
         times : array of shape (n,), optional
             Each image's time, which puts the batch in order.
         return_tests : bool, default False
-            Adds `<family>_distances` and `<family>_p_vals`: every class's, pixel's or feature's own
-            KS test, unadjusted. Those p-values take the images to be independent.
+            Adds `<family>_distances` and `<family>_p_vals`, which hold the KS distance and the
+            unadjusted p-value of each single class, pixel or feature. For independent images that is the
+            exact KS test's. With periods it is that of a t-test of the mean against the reference's runs.
         return_attention : bool, default False
             Adds `attention_maps`, (n, height, width) within 0-1.
         return_instance_score : bool, default False
             Adds each image's `instance_score` (higher is stranger) and conformal `instance_p_val`.
+            With periods, the p-value counts the reference by its effective size, and is approximate.
             After an alarm, the score is the one that shows its cause, and gives `explain` its `ranking`.
 
         Returns

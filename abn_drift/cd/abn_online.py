@@ -134,7 +134,7 @@ class ABNDriftOnline(BaseABNDrift):
         new condition.
         """
         signals, mean = self._signals_and_mean(x, groups, times)
-        picture = self._core.encoder.spec.shown(mean)
+        picture = self._core.picture_to_keep(mean)
         with self._stream.lock:
             references = self._core.references.accept(signals, picture, self._core.settings)
             self._stream.watch(references, self._stream.alarms_for(references))

@@ -13,7 +13,6 @@ from ..reference.reference_set import Comparison
 from ..reference.strangeness import in_general
 from ..reference.verdict import Verdict
 from ..signals.families import ATTENTION_MAP, OUTLIERS, PERCEPTION
-from ..stats import tails
 
 Data = dict[str, Any]
 Result = dict[str, Data]  # Its keys are "meta" and "data".
@@ -55,10 +54,11 @@ def feature_tests(comparison: Comparison) -> Data:
     if not len(verdict.evidence):
         return {}
     evidence = scaled.take(verdict.evidence)
+    calibration = reference.calibration
     data = {}
     for family in reference.families:
-        if "ks" in reference.calibration.weights[family.name].exact:
-            distances, p_values = reference.marginals.ks_tests(family, evidence)
+        if "ks" in calibration.weights[family.name].exact:
+            distances, p_values = calibration.column_tests(reference.marginals, family, evidence)
             data[f"{family.name}_distances"] = distances
             data[f"{family.name}_p_vals"] = p_values
     return data
@@ -80,10 +80,8 @@ def instance_scores(comparison: Comparison) -> Data:
     score = partial(strangeness.along, strangeness.rises(scaled)) if verdict.fired else in_general
     scores = score(scaled)
     tolerance = reference.scaler.tolerances[OUTLIERS.name]
-    return {
-        "instance_score": scores,
-        "instance_p_val": tails.conformal(np.sort(score(rows)), scores, tolerance),
-    }
+    p_values = reference.calibration.instance_p_values(score(rows), scores, tolerance)
+    return {"instance_score": scores, "instance_p_val": p_values}
 
 
 def of_frames(verdicts: list[Verdict]) -> list[Data]:

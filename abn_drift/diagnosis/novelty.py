@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..calibration.base import Calibration
 from ..signals.families import NOVELTY, OUTLIERS, STANDOUT
 from ..simulate.kinds import BLUR, COLOUR, COMPRESSION, CONTRAST, HAZE, NO_FAULT, NOISE
-from ..stats import tails
 from ..stats.contrasts import ByClass
 from ..table import Table
 
@@ -39,9 +39,9 @@ def is_unfamiliar(scaled: Table, rows: Table, quantile: float = _UNFAMILIAR) -> 
     return novelty_of(scaled) > np.quantile(novelty_of(rows), quantile) + _TIED
 
 
-def novelty_p_values(scaled: Table, rows: Table) -> np.ndarray:
+def novelty_p_values(scaled: Table, rows: Table, calibration: Calibration) -> np.ndarray:
     """Return each image's conformal p-value, which is the rank of its novelty among a reference's rows."""
-    return tails.conformal(np.sort(novelty_of(rows)), novelty_of(scaled), _TIED)
+    return calibration.instance_p_values(novelty_of(rows), novelty_of(scaled), _TIED)
 
 
 class UsualScores:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ..diagnosis.result import Diagnosis
+from ..diagnosis.result import Diagnosis, Status
 from ..images import context
 from ..images.labels import per_image
 from ..images.times import span
 from ..networks.heads import EMBEDDING, REGRESSION
 from ..networks.network import BuiltIn
-from ..online.stream import Stream
+from ..online.stream import MAX_DIAGNOSED, Stream
 from ..reference.detector import Detector
 from ..reference.harm import Harm, level_of
 from ..reference.readings import read_all
@@ -27,7 +27,7 @@ from ..signals.classes import distinct_names
 from ..signals.encoder import Encoder, Pictures
 from ..signals.families import ATTENDED, ATTENTION_MAP
 from ..signals.table import Signals
-from ..simulate.kinds import CLASS_MIX, FROZEN_FEED, OBSTRUCTION, SEEN_REFERENCE, UNFAMILIAR
+from ..simulate.kinds import CLASS_MIX, FROZEN_FEED, OBSTRUCTION, SEEN_REFERENCE, UNFAMILIAR, UNSURE
 from ..stats import counts
 from ..stats.tails import affected_share
 from ..table import Table
@@ -76,26 +76,49 @@ def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explan
 
 
 def explain_stream(detector: Detector, stream: Stream) -> Explanation:
-    """Explain a stream's frames since its change. The alarm chose them, so they have no valid p-value."""
+    """Explain a stream's frames since its change began, or all its kept frames if no alarm stands.
+
+    The status is the one that the last frame got. The alarm chose the frames, so no p-value would be
+    valid for them, and none is given.
+    """
     scaled, pictures = stream.since_change()
     condition = int(scaled[CONDITION][-1]) if CONDITION in scaled else 0
     reference = stream.references.conditions[condition]
-    is_alarming = stream.change_time is not None
-
     as_batch = reference.test(scaled, detector.settings)
-    diagnosis = reference.diagnoser.diagnose(scaled, as_batch.fired) if is_alarming else None
+
+    is_alarming = stream.change_time is not None
+    diagnosis, evidence = None, np.arange(len(scaled))
+    if is_alarming:
+        diagnosis, evidence = _diagnose_alarm(reference, scaled, as_batch.fired, stream.status)
     verdict = replace(
         as_batch,
         is_drift=is_alarming,
-        status=diagnosis.status if diagnosis else stream.status,
+        status=stream.status,
         diagnosis=diagnosis,
-        evidence=np.arange(len(scaled)),
+        evidence=evidence,
         cautions=[],
     )
     comparison = Comparison(condition, reference, scaled, verdict)
     mean = np.mean(list(pictures.values()), 0) if pictures else None
     explanation = _explain(detector, stream.references, comparison, pictures, mean)
     return replace(explanation, p_val=None, threshold=None)
+
+
+def _diagnose_alarm(
+    reference: Reference, frames: Table, fired: list[str], status: Status
+) -> tuple[Diagnosis, np.ndarray]:
+    """Return a diagnosis that agrees with a stream's `status`, and the indices of the frames behind it.
+
+    All the frames since the change show a faint cause best. But the status rests on only the last of
+    them, and they can differ, as when an alarm outlasts its fault. If neither agrees, no cause is named.
+    """
+    every = np.arange(len(frames))
+    latest = every[-MAX_DIAGNOSED:]
+    for indices in every, latest:
+        diagnosis = reference.diagnoser.diagnose(frames.take(indices), fired)
+        if diagnosis.status == status:
+            return diagnosis, indices
+    return Diagnosis.of([UNSURE], is_fault=status == "fault"), latest
 
 
 def explain_comparison(
@@ -326,7 +349,12 @@ def _explain(
         means=(_mean_picture(reference), encoder.spec.shown(mean)),
         _shown_groups=analysis.shown_groups(pictures),
         _images=ImageTable(
-            analysis.content, reference.strangeness, classes, _has_confidence(encoder), groups
+            analysis.content,
+            reference.strangeness,
+            reference.calibration,
+            classes,
+            _has_confidence(encoder),
+            groups,
         ),
         _map_extent=_map_extent(encoder),
         _labelling=Labelling.of(encoder, scaled, detector.settings.seed),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import expit
 
+from ..calibration.base import Calibration
 from ..diagnosis.novelty import novelty_of, novelty_p_values
 from ..images.context import group_id
 from ..reference.strangeness import Strangeness
@@ -27,6 +28,7 @@ class ImageTable:
     ----------
     content : Content
     strangeness : Strangeness
+    calibration : Calibration
     classes : list of str
         The names of the model's classes. It is empty unless the model sorts images into those.
     has_confidence : bool
@@ -36,6 +38,7 @@ class ImageTable:
 
     content: Content
     strangeness: Strangeness
+    calibration: Calibration
     classes: list[str]
     has_confidence: bool
     groups: np.ndarray | None
@@ -44,8 +47,11 @@ class ImageTable:
         """Return the table that `Explanation.to_frame` documents."""
         import pandas as pd  # It is slow to import, and `abn-drift check` needs no table.
 
-        scaled, rows = self.content.scaled, self.content.rows
-        has_novelty = NOVELTY.name in scaled
+        scaled = self.content.scaled
+        novelty = novelty_p_val = np.full(len(scaled), np.nan)
+        if NOVELTY.name in scaled:
+            novelty = novelty_of(scaled)
+            novelty_p_val = novelty_p_values(scaled, self.content.rows, self.calibration)
         cluster = np.full(len(scaled), -1)
         for number, each in enumerate(self.content.clusters):
             cluster[each.indices] = number
@@ -56,8 +62,8 @@ class ImageTable:
                 "group": _groups_of(scaled) if self.groups is None else self.groups,
                 "predicted": np.array(self.classes)[scaled["predicted"]] if self.classes else None,
                 "confidence": expit(scaled["confidence"]) if self.has_confidence else np.nan,
-                "novelty": novelty_of(scaled) if has_novelty else np.nan,
-                "novelty_p_val": novelty_p_values(scaled, rows) if has_novelty else np.nan,
+                "novelty": novelty,
+                "novelty_p_val": novelty_p_val,
                 "fault_score": self._fault_scores(),
                 "cluster": cluster,
             }

@@ -25,7 +25,7 @@ from ..stats.sequential import Alarm
 
 _FITTED_ON = "Frames that the detector was fitted on were left out of the test."
 # An alarm's status rests on at most the longest run that is tested.
-_MAX_DIAGNOSED = max(RUN_LENGTHS)
+MAX_DIAGNOSED = max(RUN_LENGTHS)
 
 
 class KeptFrame(NamedTuple):
@@ -138,7 +138,7 @@ class Stream:
         self.log_odds = np.zeros(len(self.tests))
         self.status: Status = "unknown"
         self.change_time: int | None = None
-        self.recent: deque[KeptFrame] = deque(maxlen=max(self.window, _MAX_DIAGNOSED))
+        self.recent: deque[KeptFrame] = deque(maxlen=max(self.window, MAX_DIAGNOSED))
 
     def advance(
         self, signals: Signals, pictures: Pictures, at_alarm: Callable[[], None] | None = None
@@ -155,7 +155,7 @@ class Stream:
         is_counted = frames.starts_unit & ~frames.skipped
         alarms = [bool(frozen_for[i] or each.step.fired) for i, each in enumerate(decisions)]
         # An alarm is diagnosed on the last frames, of which some may have come in earlier calls.
-        earlier = list(self.recent)[-_MAX_DIAGNOSED:] if any(alarms) else []
+        earlier = list(self.recent)[-MAX_DIAGNOSED:] if any(alarms) else []
         latest = Signals.concatenate([*(frame.scaled for frame in earlier), scaled])
 
         verdicts = []
@@ -249,7 +249,7 @@ class Stream:
 
     def _diagnose(self, latest: Signals, stop: int, condition: int, fired: list[str]) -> Status:
         """Return the status of an alarm at the frame before `stop`, from the frames since its change."""
-        start = max(stop - min(self.n_since_change, _MAX_DIAGNOSED), 0)
+        start = max(stop - min(self.n_since_change, MAX_DIAGNOSED), 0)
         reference = self.references.conditions[condition]
         return reference.diagnoser.diagnose(latest.take(slice(start, stop)), fired).status
 

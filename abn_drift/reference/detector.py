@@ -105,15 +105,19 @@ class Detector:
         """Make batches of raw signals the only reference. `mean` is their mean image, if it is at hand."""
         seed = self.settings.seed
         signals, n_seen = sample(parts, seed)
-        shown = self._picture_of(mean)
+        shown = self.picture_to_keep(mean)
         self._change(
             lambda old: ReferenceSet([with_other_images(old.first, signals, n_seen, shown, seed)])
         )
 
     def accept(self, signals: Signals, mean: np.ndarray | None = None) -> None:
         """Put `ReferenceSet.accept` into effect. `mean` is the images' mean, if it is at hand."""
-        shown = self._picture_of(mean)
+        shown = self.picture_to_keep(mean)
         self._change(lambda old: old.accept(signals, shown, self.settings))
+
+    def picture_to_keep(self, mean: np.ndarray | None) -> np.ndarray | None:
+        """Return a mean image as it is displayed, within 0-1, or None if `keep_pictures` is off."""
+        return self.encoder.spec.shown(mean) if self.settings.keep_pictures else None
 
     def _change(self, change: Callable[[ReferenceSet], ReferenceSet]) -> None:
         with self._changing:
@@ -123,6 +127,3 @@ class Detector:
     def _forget_updates(self) -> None:
         self._last_update = None
         self._of_thread = threading.local()
-
-    def _picture_of(self, mean: np.ndarray | None) -> np.ndarray | None:
-        return self.encoder.spec.shown(mean) if self.settings.keep_pictures else None

@@ -116,3 +116,28 @@ def test_accepted_images_are_cut_into_periods(n_images, count):
 def test_a_condition_of_under_four_periods_gets_a_caution():
     assert "Accept 4 or more" in PERIODIC.caution_for_condition(4 * LENGTH - 1)
     assert PERIODIC.caution_for_condition(4 * LENGTH) is None
+
+
+def rate_of_small_p_values(calibration, share_of_period, n_periods=10, length=30):
+    """Return how often a healthy image gets p <= 0.02, over many references and later periods."""
+    rng = np.random.default_rng(0)
+
+    def scores(count):
+        of_periods = share_of_period**0.5 * rng.normal(size=count).repeat(length)
+        return of_periods + (1 - share_of_period) ** 0.5 * rng.normal(size=count * length)
+
+    p_values = [calibration.instance_p_values(scores(n_periods), scores(20), 0) for _ in range(300)]
+    return np.mean(np.array(p_values) <= 0.02)
+
+
+@pytest.mark.parametrize("share_of_period", [0, 0.2, 0.5, 0.9])
+def test_single_images_p_values_hold_however_alike_those_of_a_period_are(share_of_period):
+    assert rate_of_small_p_values(Periodic(periods(10, 30)), share_of_period) < 0.022
+
+
+def test_plain_ranks_would_not_hold_against_periods():
+    assert rate_of_small_p_values(Independent(), share_of_period=0.9) > 0.04
+
+
+def test_periods_that_are_no_more_alike_cost_single_images_little():
+    assert rate_of_small_p_values(Periodic(periods(10, 30)), share_of_period=0) > 0.012

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.rows import marginals_of
 
+from abn_drift.calibration.independent import Independent
 from abn_drift.calibration.regions import changed_region, patch_region, significant
 from abn_drift.signals.families import LAYOUT, MARKS
 from abn_drift.table import Table
@@ -45,7 +46,7 @@ def centre_of(mask):
 def test_the_significant_distances_are_those_that_pass_bonferronis_correction():
     batch = cells(40, seed=1)
     batch["layout"][:] += np.linspace(0, 1.5, width(LAYOUT))
-    distances, p_values = MARGINALS.ks_tests(LAYOUT, batch)
+    distances, p_values = Independent().column_tests(MARGINALS, LAYOUT, batch)
     expected = np.where(p_values * p_values.size < 0.05, distances, 0)
     assert 0 < np.count_nonzero(expected) < expected.size
     np.testing.assert_array_equal(significant(MARGINALS, LAYOUT, batch, 0.05), expected)

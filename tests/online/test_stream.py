@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from alibi_detect import saving as host
 from support import digits, held, python, scenes, slow
-from support.detectors import batches, copy_of
+from support.detectors import batches, copy_of, untrained
 from support.feeds import DAY, days
 
 from abn_drift import ABNDriftOnline, load_detector, save_detector, shifts
@@ -91,6 +91,35 @@ def test_an_alarm_is_explained_by_the_frames_since_its_change(online):
     explanation = online.explain()
     assert explanation.cause_kind == "blur"
     assert explanation.n_images == min(171 - change_time, 50)
+
+
+def blurred_then_clean(n_clean):
+    """Return a stream whose alarm outlasts its fault, so that the status turns while the alarm stands."""
+    return np.concatenate([shifts.apply(X[:100], "blur", "large"), X[100 : 100 + n_clean]])
+
+
+def test_the_explanation_has_the_status_of_the_last_frame(scene_cd):
+    online = ABNDriftOnline.from_detector(scene_cd, ert=1e6)
+    statuses = set()
+    for part in batches(scene_cd.signals(blurred_then_clean(60)), 10):
+        status = online.predict_many(part)["data"]["status"][-1]
+        explanation = online.explain()
+        assert explanation.status == status
+        assert (explanation.cause_kind == "blur") == (status == "fault")
+        statuses.add(status)
+    assert {"fault", "changed"} <= statuses
+
+
+@pytest.mark.parametrize("n_clean, status", [(0, "fault"), (40, "changed")])
+def test_the_explanation_keeps_its_status_and_cause_across_a_save(
+    online, tmp_path, n_clean, status
+):
+    online.predict_many(blurred_then_clean(n_clean))
+    before = online.explain()
+    online.save_state(tmp_path)
+    online.load_state(tmp_path)
+    after = online.explain()
+    assert (after.status, after.cause) == (status, before.cause)
 
 
 def test_a_standing_alarm_mostly_keeps_about_its_change_time(online, scene_cd, scene_pool):
@@ -257,6 +286,15 @@ def test_accepting_ends_the_alarm_and_leaves_the_batch_detector_as_it_was(feed):
     assert online.t == 0
     assert not online.predict_many(later)["data"]["is_drift"].any()
     assert cd.predict(later)["data"]["is_drift"]
+
+
+@pytest.mark.parametrize("keep_pictures", [True, False])
+def test_an_accepted_condition_keeps_its_mean_picture_only_if_pictures_are_kept(keep_pictures):
+    online = ABNDriftOnline.from_detector(untrained(X[200:], keep_pictures=keep_pictures), 100)
+    online.accept(X[:100] // 2)
+    online.predict_many(X[100:140] // 2)
+    mean_of_condition, _ = online.explain().means
+    assert (mean_of_condition is not None) == keep_pictures
 
 
 def test_an_accepted_condition_is_saved_over_an_earlier_save(feed, tmp_path):
