@@ -14,7 +14,7 @@ from support.explanations import made_up
 from abn_drift import ABNDrift, shifts
 from abn_drift.explain.place import Place
 from abn_drift.explain.report import advice, colour_of, describe_time_span
-from abn_drift.simulate.kinds import KINDS
+from abn_drift.simulate.kinds import KINDS, OBSTRUCTION
 
 X, _ = scenes(200, seed=9)
 MARKUP = "<b onclick='x'>$\\bad{$ & {{7*7}}"
@@ -138,7 +138,7 @@ def test_without_images_no_picture_or_map_remains_but_the_names_do(marked_up, tm
 def test_without_images_no_outline_remains(tmp_path):
     patch = np.pad(np.ones((4, 4), bool), 2)
     place = Place(None, None, patch, patch, None, None, is_local=True)
-    obstructed = made_up(cause_kind="obstruction", where=place)
+    obstructed = made_up(cause_kind=OBSTRUCTION, where=place)
     assert len(Page(html_of(obstructed, tmp_path)).sources) == 1
     assert_has_no_picture(html_of(obstructed, tmp_path, images=False))
 
