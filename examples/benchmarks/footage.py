@@ -37,29 +37,44 @@ FAULTS = {
 }
 
 
-def clip(lab, codec="H.264", fault=None):
-    """A fixed camera's clip, enlarged, with sensor noise, at 4 Mbit/s with a key frame every 2 s."""
-    path, rng = lab.out / "1080p" / f"{codec}-{fault}.mp4", np.random.default_rng(0)
+def scene(lab, n_frames):
+    """Yield frames of a fixed camera's clip, enlarged, and from its start again if it is too short."""
+
+    def laps():
+        while True:
+            with av.open(lab.args.data / "videos" / "one-by-one-person-detection.mp4") as source:
+                yield from source.decode(video=0)
+
+    for small in islice(laps(), n_frames):
+        yield cv2.resize(small.to_ndarray(format="rgb24"), SIZE, interpolation=cv2.INTER_CUBIC)
+
+
+def clip(lab, codec="H.264", fault=None, n_frames=N_FRAMES, seed=0):
+    """Return a file of the scene with sensor noise, at 4 Mbit/s with a key frame every 2 s."""
+    path = lab.out / "1080p" / f"{codec}-{fault}-{n_frames}-{seed}.mp4"
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
+    rng = np.random.default_rng(seed)
     noise = rng.normal(0, 2, (SIZE[1] + 256, SIZE[0], 3)).round().astype(np.int16)
     encoder, options = CODECS[codec]
-    with (
-        av.open(lab.args.data / "videos" / "one-by-one-person-detection.mp4") as source,
-        av.open(path.with_suffix(".partial"), "w", "mp4") as container,
-    ):
+    with av.open(path.with_suffix(".partial"), "w", "mp4") as container:
         stream = container.add_stream(encoder, RATE, {**options, "g": str(KEY_INTERVAL), "bf": "0"})
         stream.width, stream.height, stream.bit_rate = *SIZE, 4_000_000
-        for small in islice(source.decode(video=0), N_FRAMES):
-            frame = cv2.resize(
-                small.to_ndarray(format="rgb24"), SIZE, interpolation=cv2.INTER_CUBIC
-            )
+        for frame in scene(lab, n_frames):
             frame = FAULTS[fault](frame) if fault else frame
             frame = cv2.add(frame, noise[rng.integers(256) :][: SIZE[1]], dtype=cv2.CV_8U)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
     return path.with_suffix(".partial").replace(path)
+
+
+def earlier_key_frames(lab, codec):
+    """Yield the key frames of a longer clip with other noise, which a feed would have learnt from."""
+    with av.open(clip(lab, codec, n_frames=2 * N_FRAMES, seed=1)) as container:
+        container.streams.video[0].codec_context.skip_frame = "NONKEY"
+        for frame in container.decode(video=0):
+            yield frame.to_ndarray(format="rgb24")
 
 
 class Loop:

@@ -8,7 +8,8 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
-from itertools import count, islice
+from functools import partial
+from itertools import count, islice, product
 from pathlib import Path
 
 import av
@@ -36,12 +37,17 @@ for _ in av.open(sys.argv[1], options={"rtsp_transport": "tcp"}).decode(video=0)
 """
 WARM_UP = 60  # Seconds of a stream that are not measured.
 DAY = 86400
+# A feed learns from its key frames. A detector that a user has fitted may hold the frames between them.
+KEY_FRAMES, OTHER_FRAMES = REFERENCES = "key frames", "other frames"
 
 
-def detector(lab, backend="pytorch", codec="H.264"):
-    """One that was learnt from that codec's frames of every type, and not from its key frames."""
+def detector(lab, backend="pytorch", codec="H.264", reference=OTHER_FRAMES):
+    """Return the folder of a detector whose `reference` is one of `REFERENCES`."""
+    if reference == KEY_FRAMES:
+        frames = partial(footage.earlier_key_frames, lab, codec)
+        return full_size.saved(lab, f"key-frames-{codec}", backend, frames)
     name = "camera" if codec == "H.264" else f"camera-{codec}"
-    return full_size.saved(lab, name, backend, lambda: full_size.frames(lab, 1, 5, codec))
+    return full_size.saved(lab, name, backend, partial(full_size.frames, lab, 1, 5, codec))
 
 
 @contextmanager
@@ -83,13 +89,12 @@ def in_ms(ours, theirs):
 def recordings(lab, _):
     """The whole command, from a new state folder, but for its imports."""
     rows = []
-    for codec in footage.CODECS:
-        path, row = footage.recording(lab, codec), [codec]
+    for codec, reference in product(footage.CODECS, REFERENCES):
+        path, row = footage.recording(lab, codec), [codec, reference]
         for backend in lab.args.backends:
             with tempfile.TemporaryDirectory() as scratch:
                 states = (Path(scratch, str(number)) for number in count())
-
-                saved = detector(lab, backend, codec)
+                saved = detector(lab, backend, codec, reference)
 
                 def ours(path=path, saved=saved, states=states):
                     options = Options(next(states), 1e9, once=True, detector=saved)
@@ -103,23 +108,26 @@ def recordings(lab, _):
                     seconds = [container.duration / 1e6, footage.N_FRAMES / footage.RATE]
                 row.append(in_ms(*race(ours, theirs, rounds=2) / seconds))
         rows.append(row)
-    table("`watch` on a second of a 1080p file / decoding it", ["codec", *lab.args.backends], rows)
+    header = ["codec", "learnt from", *lab.args.backends]
+    table("`watch` on a second of a 1080p file / decoding it", header, rows)
 
 
 def rtsp(lab, _):
-    """One stream of each codec, read at once by `watch`, by one that learns, and by a bare decoder."""
+    """One stream of each codec, read at once by a `watch` in each state, and by a bare decoder."""
     rows = []
     for codec in footage.CODECS:
-        saved = detector(lab, codec=codec)
+        of_keys, of_others = (detector(lab, codec=codec, reference=each) for each in REFERENCES)
         with (
             tempfile.TemporaryDirectory() as scratch,
             footage.streams([[footage.clip(lab, codec), None, 0]]) as (url,),
-            watching(Path(scratch, "a"), url, "--detector", saved) as learnt,
-            watching(Path(scratch, "b"), url, "--backend", "pytorch") as learning,
+            watching(Path(scratch, "a"), url, "--backend", "pytorch") as learning,
+            watching(Path(scratch, "b"), url, "--detector", of_keys) as learnt,
+            watching(Path(scratch, "c"), url, "--detector", of_others) as given,
             running(sys.executable, "-c", DECODER, url) as decoder,
         ):
-            *ours, (theirs, _) = rates([learnt, learning, decoder], lab.trials(240, 20))
-        for title, (cpu, written) in zip(("learnt", "learning"), ours):
+            *ours, (theirs, _) = rates([learning, learnt, given, decoder], lab.trials(240, 20))
+        titles = "learning", *(f"learnt from {each}" for each in REFERENCES)
+        for title, (cpu, written) in zip(titles, ours):
             rows.append([codec, title, in_ms(cpu, theirs), f"{written * DAY / 1e6:.0f}"])
     table(
         "One RTSP stream",
