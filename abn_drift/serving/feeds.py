@@ -29,15 +29,18 @@ NO_CAUSE = {"cause_kind": "", "cause": ""}
 class ServedFeed(ABC):
     """The images that one served model has received, and the state that outlives the server.
 
-    It goes on from the state in `file`, if there is any. Accepted conditions are large and seldom
-    change, so they have a file of their own beside it. So have the recent images' signals, which are
-    kept only where accepting is allowed. With `incidents`, the history is a folder beside it. Only one
-    thread may use a feed at a time, and only the one that made it may pass it images or `close` it.
+    The feed goes on from the state in `file`, if there is any. Beside that file lie:
+
+    - a file of the accepted conditions, which are large and seldom change;
+    - with `allow_accept`, a file of the recent images' signals;
+    - with `incidents`, the folder of the history.
+
+    Only one thread may use a feed at a time. Only the thread that made it may pass it images or close it.
 
     Parameters
     ----------
     detector : Detector
-        As it was saved. The feed changes its references.
+        The detector as it was saved. The feed changes its references.
     file : Path
         The state file, which is named after that detector.
     settings : RuntimeSettings
@@ -57,7 +60,8 @@ class ServedFeed(ABC):
 
         if self._accepted_file.exists():
             self._use_references(*windows.read_accepted(self._accepted_file))
-        stored_references = detector.references  # The state may hold updates by `update_x_ref`.
+        # Reading the state may bring in updates by `update_x_ref`, which the session must not follow.
+        stored_references = detector.references
         self._read_state()
         if settings.allow_accept and self._recent_file.exists():
             self._recent = windows.read_recent(self._recent_file, self.n_seen)
@@ -71,6 +75,11 @@ class ServedFeed(ABC):
     @abstractmethod
     def n_seen(self) -> int:
         """The number of images since the feed last started afresh."""
+
+    @property
+    def needs_paths(self) -> bool:
+        """Whether uploaded files must be on the disk, since a `preprocess_batch_fn` gets their paths."""
+        return self._detector.encoder.spec.preprocess.batch_function is not None
 
     @property
     def is_overdue(self) -> bool:
@@ -93,8 +102,8 @@ class ServedFeed(ABC):
         `arrived` is the Unix time at which the request came, by default now. If the state cannot be written,
         it raises an `OSError`, and the images have not counted.
         """
-        own = None if signals is None else self._detectors_own(signals)
-        with self._kept_or_undone():
+        own = None if signals is None else self._without_session_signals(signals)
+        with self._saved_or_undone():
             outputs = self._test(own)
             if own is not None and self._settings.allow_accept:
                 self._recent = [_last([*self._recent, own], self._settings.accept_size)]
@@ -115,8 +124,13 @@ class ServedFeed(ABC):
         LOG.info("Model %r starts afresh.", self._metrics.name)
 
     def accept(self, signals: Signals | None) -> Columns:
-        """Make these images normal, or else the recent ones, start afresh, and return the outputs."""
-        signals = self._recent_since_change() if signals is None else self._detectors_own(signals)
+        """Make some images a normal condition, start afresh, and return the outputs for the response.
+
+        These are the images whose raw `signals` are given, or else the recent ones.
+        """
+        if signals is None:
+            signals = self._recent_since_change()
+        signals = self._without_session_signals(signals)
         references = self._detector.references.accept(signals, None, self._detector.settings)
         alarms = self._alarms_for(references)
         # The file is written first, so that an error changes nothing.
@@ -142,7 +156,7 @@ class ServedFeed(ABC):
         if self._session is not None:
             self._session.close()
 
-    def _detectors_own(self, signals: Signals) -> Signals:
+    def _without_session_signals(self, signals: Signals) -> Signals:
         """Drop the signals that only the session reads, so that no state file depends on `incidents`."""
         if self._session is None:
             return signals
@@ -155,8 +169,8 @@ class ServedFeed(ABC):
         return self.n_seen - self._n_saved >= self._settings.state_save_freq
 
     @contextmanager
-    def _kept_or_undone(self) -> Iterator[None]:
-        """Write the state after the block if that is due. If it cannot be, go back to that from before."""
+    def _saved_or_undone(self) -> Iterator[None]:
+        """Write the state after the block, if a checkpoint is due. If that fails, undo the block."""
         restore, recent = self._snapshot(), self._recent
         yield
         try:
@@ -174,6 +188,7 @@ class ServedFeed(ABC):
             LOG.exception("Could not save the detector's state.")
 
     def _recent_since_change(self) -> Signals:
+        """Return the signals of the recent images, without those from before the last change."""
         if not self._recent:
             raise ValueError(
                 "Expected images to accept, got none in the request and none before it. Send some "

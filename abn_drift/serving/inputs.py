@@ -6,6 +6,7 @@ import base64
 import math
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,9 +18,11 @@ from mlserver.codecs.numpy import to_dtype
 from mlserver.types import InferenceRequest, RequestInput
 
 from ..images.files import count_values
+from ..images.held import EncodedPicture
 from .settings import RuntimeSettings
 
 _SUFFIXES = {b"\xff\xd8": ".jpg", b"\x89PNG": ".png"}  # By the bytes that such a file starts with.
+_IN_MEMORY = "<request>"  # It stands for the folder in the names of files that are never written.
 
 
 def action_of(payload: InferenceRequest, settings: RuntimeSettings) -> str | None:
@@ -37,12 +40,19 @@ def action_of(payload: InferenceRequest, settings: RuntimeSettings) -> str | Non
 
 @contextmanager
 def images_of(
-    payload: InferenceRequest, limits: RuntimeSettings
-) -> Iterator[np.ndarray | list[Path]]:
-    """Give the request's one tensor as an array, or as files that last until the block ends.
+    payload: InferenceRequest, limits: RuntimeSettings, folder_prefix: str | None = None
+) -> Iterator[np.ndarray | list[EncodedPicture] | list[Path]]:
+    """Give the request's one tensor as an array, or as image files that last until the block ends.
 
-    They are real files, since a data set's decoder or a user's function may open them itself. Errors
-    name them by their index.
+    A `ValueError` within the block is raised again with each file named by its index.
+
+    Parameters
+    ----------
+    payload : InferenceRequest
+    limits : RuntimeSettings
+    folder_prefix : str, optional
+        By default, files stay in memory. With a prefix, they are written to a temporary folder whose name
+        starts with it, and are given as paths. That is for a user's function that opens them itself.
     """
     if len(payload.inputs) != 1:
         raise ValueError(f"Expected one input, a batch of images, got {len(payload.inputs)}.")
@@ -50,12 +60,29 @@ def images_of(
     if tensor.datatype != "BYTES":
         yield _decode_array(tensor, limits)
         return
-    with tempfile.TemporaryDirectory(prefix="abn-drift-") as folder:
-        try:
-            yield _write_files(tensor, limits, Path(folder))
-        except ValueError as error:
-            path = rf"(?:image )?{re.escape(folder + os.sep)}(\d+)\.\w+"
-            raise ValueError(re.sub(path, r"image \1", str(error))) from error
+    with _naming_by_index(_IN_MEMORY):
+        files = _read_files(tensor, limits)
+        if folder_prefix is None:
+            yield files
+            return
+    with tempfile.TemporaryDirectory(prefix=folder_prefix) as folder, _naming_by_index(folder):
+        yield [_write_file(file, Path(folder)) for file in files]
+
+
+def remove_leftovers(folder_prefix: str) -> None:
+    """Remove the temporary folders with this prefix, which a server leaves if it is killed in a request."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{folder_prefix}*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _naming_by_index(folder: str) -> Iterator[None]:
+    """Replace the paths of the files in a folder, which mean nothing to a client, in any `ValueError`."""
+    try:
+        yield
+    except ValueError as error:
+        path = rf"(?:image )?{re.escape(folder + os.sep)}(\d+)\.\w+"
+        raise ValueError(re.sub(path, r"image \1", str(error))) from error
 
 
 def _decode_array(tensor: RequestInput, limits: RuntimeSettings) -> np.ndarray:
@@ -83,8 +110,8 @@ def _decode_array(tensor: RequestInput, limits: RuntimeSettings) -> np.ndarray:
     return images.reshape(shape)
 
 
-def _write_files(tensor: RequestInput, limits: RuntimeSettings, folder: Path) -> list[Path]:
-    """Write a BYTES tensor's files into `folder`. Only their headers are read, to check the limits."""
+def _read_files(tensor: RequestInput, limits: RuntimeSettings) -> list[EncodedPicture]:
+    """Return a BYTES tensor's files, still encoded. Only their headers are read, to check the limits."""
     items = np.array(tensor.data.root, object).ravel()
     shape = list(tensor.shape)
     if not len(items) or shape not in ([len(items)], [len(items), 1]):
@@ -93,16 +120,21 @@ def _write_files(tensor: RequestInput, limits: RuntimeSettings, folder: Path) ->
             f"{shape}."
         )
     _check_size(len(items), 0, limits, f"{len(items):,} files")
-    paths = []
+    files = []
     n_values = 0
     for index, item in enumerate(items):
         data, suffix = _decode_file(item, index)
-        path = folder / f"{index}{suffix}"
-        path.write_bytes(data)
-        n_values += count_values(path)
+        file = EncodedPicture(os.path.join(_IN_MEMORY, f"{index}{suffix}"), data)
+        n_values += count_values(file)
         _check_size(len(items), n_values, limits, f"{n_values:,} values by image {index}")
-        paths.append(path)
-    return paths
+        files.append(file)
+    return files
+
+
+def _write_file(file: EncodedPicture, folder: Path) -> Path:
+    path = folder / Path(file.filename).name
+    path.write_bytes(file.data)
+    return path
 
 
 def _decode_file(item: Any, index: int) -> tuple[bytes, str]:
@@ -122,6 +154,7 @@ def _decode_file(item: Any, index: int) -> tuple[bytes, str]:
 
 
 def _check_size(n_images: int, n_values: int, limits: RuntimeSettings, got: str) -> None:
+    """Raise a `ValueError` if a request is over the limits. `got` describes it in the message."""
     if n_images > limits.max_images or n_values > limits.max_values:
         raise ValueError(
             f"Expected at most {limits.max_images:,} images and {limits.max_values:,} values in a "

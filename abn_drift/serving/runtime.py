@@ -1,4 +1,4 @@
-"""The MLServer runtime: requests in, responses and metrics out."""
+"""The MLServer runtime, which loads a detector, passes requests to its feed, and encodes the responses."""
 
 from __future__ import annotations
 
@@ -117,14 +117,15 @@ class ABNDriftRuntime(MLModel):
     def _answer(self, slot: Slot, payload: InferenceRequest, arrived: float) -> Columns:
         """Act on one request, which came at the Unix time `arrived`.
 
-        It runs in the slot's thread, and so finds the feed that is current.
+        It runs in the slot's thread, so no reload can replace the feed meanwhile.
         """
         feed = slot.feed
         assert feed is not None, "A model is ready only once its feed is open."
         action = action_of(payload, self._options)
         signals = None
         if payload.inputs or action is None:  # Only an action may come without images.
-            with images_of(payload, self._options) as images:
+            folder_prefix = slot.upload_prefix if feed.needs_paths else None
+            with images_of(payload, self._options, folder_prefix) as images:
                 signals = feed.observe(images)
         if action == "reset":
             feed.reset()

@@ -1,4 +1,4 @@
-"""A model's feed and its state file, which outlive MLServer's reloads of the model and its module.
+"""Keeps a model's feed and its state file across MLServer's reloads of the model and of its module.
 
 MLServer loads the new model before it unloads the old, and either may get requests meanwhile. So
 both use one slot, in which the new feed takes over from the old between two requests.
@@ -7,6 +7,8 @@ both use one slot, in which the new feed takes over from the old between two req
 from __future__ import annotations
 
 import asyncio
+import hashlib
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,10 +18,11 @@ from filelock import FileLock, Timeout
 
 from ..atomic import PRIVATE_FOLDER, make_folder
 from .feeds import ServedFeed
+from .inputs import remove_leftovers
 from .log import LOG
 
 _SLOTS: dict[tuple[str, Path], Slot] = {}  # The open ones, by model name and state file.
-_TICK = 0.25  # Seconds between looks at the time limit: soon enough for people, and costless.
+_TICK = 0.25  # The seconds between two looks at `max_wait`, and so the most that a test is late.
 
 
 class Slot:
@@ -31,7 +34,10 @@ class Slot:
     Attributes
     ----------
     feed : ServedFeed, optional
-        That of the model which entered last. It is None until the first has been opened.
+        The feed of the model that entered last. It is None until the first has been opened.
+    upload_prefix : str
+        How the names of this model's temporary folders start. It is the same after a restart, so that any
+        uploaded files that a kill has left behind are then removed.
     """
 
     def __init__(self, name: str, file: Path) -> None:
@@ -49,6 +55,9 @@ class Slot:
                 f"Expected a state folder of its own that model {name!r} can write, got "
                 f"{file.parent}: {cause}. Set state_dir, and parallel_workers to 0."
             ) from error
+        tag = hashlib.sha256(os.fsencode(file)).hexdigest()[:16]
+        self.upload_prefix = f"abn-drift-upload-{tag}-"
+        remove_leftovers(self.upload_prefix)  # The lock shows that no other server is using them.
         self._thread = ThreadPoolExecutor(1)
         self._timer = asyncio.create_task(self._keep_time())
 
@@ -88,6 +97,7 @@ class Slot:
         return await asyncio.wrap_future(self._thread.submit(function, *arguments))
 
     def _take_over(self, open_feed: Callable[[Path], ServedFeed]) -> None:
+        """Replace the feed by a new one, which goes on from the state that the earlier feed writes."""
         self._checkpoint()
         earlier_feed = self.feed
         self.feed = open_feed(self._file)
