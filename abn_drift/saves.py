@@ -1,6 +1,7 @@
-"""Loading and saving a detector for a command, which should import no framework that it does not use.
+"""Loads and saves a detector for a command, which should import no framework that it does not use.
 
-alibi-detect imports every one that is installed. So it is left out wherever a save holds only data.
+Importing alibi-detect imports every framework that is installed. So it is avoided whenever a save holds only
+data.
 """
 
 from __future__ import annotations
@@ -14,7 +15,10 @@ from .store.loading import is_plain, load_plain, opened, save_plain
 
 
 def load(path: Path, allow_pickle: bool, may_be_online: bool = True) -> Detector:
-    """Return the detector that is saved in a folder. Of an online one, it leaves out the stream."""
+    """Return the detector that is saved in a folder.
+
+    An online detector comes without its stream. Unless it `may_be_online`, it raises a `TypeError`.
+    """
     with opened(path) as (config, folder):
         if config["name"] == ONLINE and not may_be_online:
             raise TypeError(

@@ -12,24 +12,26 @@ from typing import NamedTuple
 from ..diagnosis.result import Diagnosis, Status
 from ..simulate.kinds import GEOMETRY, UNSURE, WRONG_VIEW
 
+# The signs that a check can show. A fault is *plain* as `Diagnosis.is_plain` has it.
 REPAIR = "repair"
 NEW_CONTENT = "new content"
 PLAIN_FAULT = "plain fault"
 FAULT = "fault"
 CHANGE = "change"
 SLOW_FAULT = "slow fault"
-# For so many periods each sign must be there, at every check, before it has any effect. A window lasts a
-# period, so whatever shows in one frame is there for that long.
+# The number of periods for which every check must show a sign before it has any effect. A window lasts one
+# period, so whatever shows in a single frame is seen for that long.
 WAITS = {
     REPAIR: 0.35,
     NEW_CONTENT: 0.0,
     PLAIN_FAULT: 0.1,
-    FAULT: 1.5,  # It is not plain, so it must come again.
+    FAULT: 1.5,  # It may be passing weather, so it must outlast one window.
     CHANGE: 2.0,
-    # Only what was learnt shows it, as it would show a spell of bad weather in another season.
+    # It shows only against what was learnt, as a spell of bad weather in another season would.
     SLOW_FAULT: 3.0,
 }
-_WORTH_OF_A_GAP = 0.5  # A gap of over a period, in which nothing was seen, counts as so many.
+# A gap of over a period between two checks counts as this share of a period, since nothing was seen in it.
+_PERIODS_IN_A_GAP = 0.5
 
 
 class Check(NamedTuple):
@@ -43,12 +45,12 @@ class Check(NamedTuple):
         How the window differs from the feed's recent state, if it differs from what was learnt too.
     overall : Diagnosis, optional
         How it differs from what was learnt.
-    mended : sequence of int
+    repaired : sequence of int
         The indices of the open incidents whose cause has gone.
     is_same_fault : bool
-        Whether the sudden change goes the way that a standing fault went, or back.
+        Whether the sudden change continues a standing fault, or reverses it.
     is_certain : bool
-        Whether the check has itself waited long enough, so that it takes effect at once.
+        Whether the check needs no confirmation by later ones, and so takes effect at once.
     is_new_content : bool
         Whether the `overall` change is one of content, and so plain that it need not last.
     """
@@ -57,14 +59,14 @@ class Check(NamedTuple):
     period: float
     sudden: Diagnosis | None = None
     overall: Diagnosis | None = None
-    mended: Sequence[int] = ()
+    repaired: Sequence[int] = ()
     is_same_fault: bool = False
     is_certain: bool = False
     is_new_content: bool = False
 
 
 class OpenIncident(NamedTuple):
-    """An incident that stands. Its `number` counts the feed's incidents from 1."""
+    """An incident that has not ended. Its `number` counts the feed's incidents from 1."""
 
     number: int
     status: Status
@@ -82,42 +84,43 @@ class Open(NamedTuple):
     is_sudden: bool
 
 
-class Name(NamedTuple):
+class Identify(NamedTuple):
     """The cause of an open incident has become clear."""
 
     incident: OpenIncident
 
 
-class Shift(NamedTuple):
-    """Since the time `since` the feed is in another state, which is no news: its fault has grown, say."""
+class Evolve(NamedTuple):
+    """The latest incident has changed since the time `since`, but opens no other. Its fault grew, say."""
 
     since: float
 
 
 class Close(NamedTuple):
-    """Some incidents end, the latest first. They were first seen to be mended at the time `since`."""
+    """Some incidents end, the latest first. They were first seen to be repaired at the time `since`."""
 
     incidents: list[OpenIncident]
     since: float
 
 
-Step = Open | Name | Shift | Close
+# What a check can lead to.
+Step = Open | Identify | Evolve | Close
 
 
 @dataclass
 class IncidentTracker:
-    """Follows the checks of one feed. An incident ends only when it is mended, or by `accept`.
+    """Follows the checks of one feed. An incident ends only when it is repaired, or by `accept`.
 
     Attributes
     ----------
     open : list of OpenIncident
-        In the order in which they opened.
+        The open incidents, in the order in which they opened.
     count : int
-        How many have ever opened.
+        The number of incidents that have ever opened.
     seen_since : dict
-        For each key of `WAITS`, the time from which every check has shown it.
+        For each sign that the last check showed, the time from which every check has shown it.
     last_time : float
-        That of the last check.
+        The time of the last check.
     """
 
     open: list[OpenIncident] = field(default_factory=list)
@@ -135,11 +138,12 @@ class IncidentTracker:
     def update(self, check: Check) -> Step | None:
         """Take the next check, and return what it leads to, if anything."""
         gap, self.last_time = check.time - self.last_time, check.time
-        unseen = gap - _WORTH_OF_A_GAP * check.period if gap > check.period else 0
+        unseen = gap - _PERIODS_IN_A_GAP * check.period if gap > check.period else 0
         earlier = {sign: since + unseen for sign, since in self.seen_since.items()}
         self.seen_since = {sign: earlier.get(sign, check.time) for sign in self._signs(check)}
         for sign, since in self.seen_since.items():
             if check.is_certain or check.time - since >= WAITS[sign] * check.period:
+                # A fault may have shown as a mere change at first.
                 first_seen = self.seen_since.get(CHANGE, since)
                 self.seen_since = {}
                 return self._act(sign, check, first_seen)
@@ -156,14 +160,14 @@ class IncidentTracker:
         return self._close(range(len(self.open)))
 
     def _signs(self, check: Check) -> list[str]:
-        """Return the keys of `WAITS` that a check shows, the most urgent first."""
-        if check.mended:
+        """Return the signs that a check shows, the most urgent first."""
+        if check.repaired:
             return [REPAIR]
         sudden, overall = check.sudden, check.overall
         if overall is None:
             return []
         if WRONG_VIEW in self._faults and not check.is_certain:
-            return []  # Whatever it now shows was never learnt, so no test can judge it.
+            return []  # What the camera now shows was never learnt, so no test can judge it.
         signs = [NEW_CONTENT] if check.is_new_content and not self.open else []
         if sudden and sudden.is_fault and overall.is_fault:
             # A picture that is faulty already varies more, so a second fault must be surer.
@@ -178,8 +182,9 @@ class IncidentTracker:
         return signs
 
     def _act(self, sign: str, check: Check, since: float) -> Step:
+        """Open, change or end incidents for a sign that has lasted long enough, from the time `since`."""
         if sign == REPAIR:
-            return Close(self._close(check.mended), since)
+            return Close(self._close(check.repaired), since)
         assert check.overall
         if sign == NEW_CONTENT:
             return self._open(check.overall, since, is_sudden=False)
@@ -188,32 +193,36 @@ class IncidentTracker:
         assert check.sudden
         if not (check.sudden.is_fault and check.overall.is_fault):
             return self._on_change(check.sudden, check.overall, since)
-        if not check.is_certain and self._is_no_news(check.sudden, check.is_same_fault):
-            return Shift(since)
+        if not check.is_certain and self._is_standing_fault(check.sudden, check.is_same_fault):
+            return Evolve(since)
         return self._open(check.sudden, since, is_sudden=True)
 
     def _on_slow_fault(self, overall: Diagnosis, since: float) -> Step:
+        """Open an incident for a slow fault, unless it only gives a name to the latest one."""
         if self.open and (self.open[-1].status, self.open[-1].kind) == ("fault", UNSURE):
-            return Name(self.name_latest(overall.kind))
+            return Identify(self.name_latest(overall.kind))
         return self._open(overall, since, is_sudden=False)
 
     def _on_change(self, sudden: Diagnosis, overall: Diagnosis, since: float) -> Step:
-        """One of the two diagnoses finds no fault, and gives the cause."""
+        """Act on a change that one of its two diagnoses calls no fault. That one gives the cause."""
         if self.open:
-            return Shift(since)
+            return Evolve(since)
         if sudden.is_fault:
             return self._open(overall, since, is_sudden=False)
         return self._open(sudden, since, is_sudden=True)
 
-    def _is_no_news(self, sudden: Diagnosis, is_same_fault: bool) -> bool:
+    def _is_standing_fault(self, sudden: Diagnosis, is_same_fault: bool) -> bool:
         """Return whether a sudden fault is only a standing one that has grown or eased. A move never is."""
-        has_no_new_name = sudden.kind in (*self._faults, UNSURE) or UNSURE in self._faults
-        return bool(self._faults) and is_same_fault and has_no_new_name and sudden.move is None
+        if not self._faults or not is_same_fault or sudden.move is not None:
+            return False
+        # A fault with no name may be of any kind.
+        return sudden.kind in self._faults or UNSURE in (sudden.kind, *self._faults)
 
     def _is_unannounced(self, kind: str) -> bool:
-        """Return whether a fault that shows against what was learnt is none of those that stand.
+        """Return whether a fault that shows against what was learnt is none of those that are open.
 
-        The classifier can name a fault beside a move. Beside any other it may give that one a second name.
+        The classifier can name a second fault beside a move. Beside any other fault, a new kind may only be
+        a second name for the same thing.
         """
         if kind == UNSURE or not set(self._faults) <= {GEOMETRY, UNSURE}:
             return False
@@ -221,6 +230,7 @@ class IncidentTracker:
 
     @property
     def _faults(self) -> list[str]:
+        """The kinds of the open incidents whose status is "fault"."""
         return [each.kind for each in self.open if each.status == "fault"]
 
     def _open(self, diagnosis: Diagnosis, since: float, is_sudden: bool) -> Open:

@@ -1,7 +1,8 @@
-"""Judges a window against a feed's standing faults: which are mended, and whether one has only grown.
+"""Judges a window against a feed's open incidents: which are repaired, and whether a fault has only grown.
 
-Each incident led from one recent state to the next. The line between those two, in the space of the
-frames' `traits`, is its *way*.
+Each incident led from one recent state to the next. Its *displacement* is the vector from the centre of the
+first to that of the second, in the space of `recent.change_features`. Incidents are named here by their
+index among the open ones.
 """
 
 from __future__ import annotations
@@ -12,163 +13,183 @@ import numpy as np
 
 from ..simulate.kinds import GEOMETRY, OBSTRUCTION, UNSURE, WRONG_VIEW
 from . import onset
-from .pace import MIN_WINDOW
+from .buffer import MIN_WINDOW
 from .window import FAR_WORSE, Finding, Window, is_clearly_quiet
 
-# Each adds a test to every check. So of more incidents, only the first and the latest are tested, and the
-# others end with the first.
+# Each incident adds a test to every check. So if more than so many are open, only the first and the latest
+# are tested for a repair, and the others end with the first.
 MAX_TESTED = 8
-_OF_VIEW = (GEOMETRY, WRONG_VIEW)
-_OF_MANY_FORMS = (*_OF_VIEW, OBSTRUCTION, UNSURE)
-_STEADY_PERIODS = 7  # After so many, a state is no longer a fault that is still growing.
-_LEFT_OF_WAY = 0.4  # A fault is mended only if less than this share of its way is left.
-# A change goes on along a way, or back along it, if the cosine of their angle is beyond these. Noise
-# goes a part of the way back from a blur, so going back takes more.
-_ALONG, _BACK = 0.5, 0.8
+_KINDS_OF_VIEW = (GEOMETRY, WRONG_VIEW)
+# Two faults of one of these kinds can be quite different, whereas a picture has only one blur or cast.
+_KINDS_OF_MANY_FORMS = (*_KINDS_OF_VIEW, OBSTRUCTION, UNSURE)
+_STEADY_PERIODS = 7  # A fault that has stayed the same for so many periods is no longer growing.
+# A fault is repaired only if less than this share of its displacement is left.
+_MAX_SHARE_LEFT = 0.4
+# A step continues a displacement, or reverses it, if the cosine of their angle is beyond these limits.
+# Reversing takes more, because noise undoes a part of what a blur does.
+_MIN_COSINE_OF_GROWTH = 0.5
+_MAX_COSINE_OF_REVERSAL = -0.8
 
 
-def mended(window: Window) -> list[int]:
+def find_repaired(window: Window) -> list[int]:
     """Return the indices of the incidents whose cause has gone, in rising order."""
     n_open = len(window.incidents)
-    tested = [index for index in range(n_open) if is_tested(index, n_open)]
-    for index in tested:
-        if _is_back(window, index):
+    checked = [index for index in range(n_open) if is_checked_for_repair(index, n_open)]
+    for index in checked:
+        if _is_as_before(window, index):
             return list(range(index, n_open))
-    return [index for index in tested if _is_mended_alone(window, index)]
+    return [index for index in checked if _is_repaired_alone(window, index)]
 
 
-def may_be_repair(window: Window, sudden: Finding, found_mended: list[int]) -> bool:
-    """Return whether the frames since a sudden change show a repair, or are too few to tell.
+def may_be_repair(window: Window, sudden: Finding, repaired: list[int]) -> bool:
+    """Return whether the frames since a `sudden` change show a repair, or are too few to tell.
 
-    A window that holds the moment of a repair is like neither the faulty state nor the sound one.
-    `found_mended` is what `mended` gives for the whole of it.
+    A window that spans a repair mixes faulty and healthy frames, and so differs from both states. Judging
+    only the later frames avoids a false incident. `repaired` is what `find_repaired` gives for them all.
     """
     if not window.incidents:
         return False
     first = onset.of_finding(window, sudden, window.frames)
-    since = replace(window, frames=window.frames.take(slice(first, None)))
-    if len(since.frames) < MIN_WINDOW:
+    later = replace(window, frames=window.frames.take(slice(first, None)))
+    if len(later.frames) < MIN_WINDOW:
         return True
-    gone = found_mended or mended(since)
-    if sudden.diagnosis.kind not in _OF_VIEW:
-        return bool(gone)
-    n_open = len(window.incidents)  # An earlier fault that is mended does not explain another view.
-    return n_open - 1 in gone or has_earlier_view(since, n_open)
+    repaired = repaired or find_repaired(later)
+    if sudden.diagnosis.kind not in _KINDS_OF_VIEW:
+        return bool(repaired)
+    # The repair of an earlier incident does not explain a change of the view.
+    n_open = len(window.incidents)
+    return n_open - 1 in repaired or has_earlier_view(later, n_open)
 
 
-def is_tested(index: int, n_open: int) -> bool:
-    """Return whether the incident at this index is among those that each check looks for the repair of."""
+def is_checked_for_repair(index: int, n_open: int) -> bool:
+    """Return whether each check looks for the repair of the incident at this index, among `n_open`."""
     return index == 0 or index > n_open - MAX_TESTED
 
 
 def is_same_fault(window: Window, kind: str) -> bool:
     """Return whether a sudden change of this kind is only a standing fault that has grown or eased.
 
-    One that gets far worse at once, or worse after a steady spell, has a new cause.
+    A fault that gets far worse at once, or worse after a steady spell, has a new cause.
     """
     if window.references is None or window.is_tampered:
         return False
-    step = _last_step(window)
     was_steady = window.states[-1].n_periods >= _STEADY_PERIODS
-    # The weather can swamp the way of a faint fault. But a picture has only one blur, or one cast.
-    is_named_again = kind in [each.kind for each in window.incidents] and kind not in _OF_MANY_FORMS
+    # The weather can swamp the displacement of a faint fault, so its kind counts too.
+    is_named_again = kind in _kinds_of(window) and kind not in _KINDS_OF_MANY_FORMS
     if is_named_again and not was_steady:
         return True
+    step = _last_step(window)
     for index in range(len(window.incidents)):
-        way = _way(window, index)
-        is_small = np.linalg.norm(step) < FAR_WORSE * np.linalg.norm(way)
-        is_growth = not was_steady and (is_small or window.states[index].is_tainted)
-        if _cosine(step, way) < -_BACK or (_cosine(step, way) > _ALONG and is_growth):
+        displacement = _displacement(window, index)
+        cosine = _cosine(step, displacement)
+        if cosine < _MAX_COSINE_OF_REVERSAL:
             return True
+        if cosine > _MIN_COSINE_OF_GROWTH and not was_steady:
+            is_small = np.linalg.norm(step) < FAR_WORSE * np.linalg.norm(displacement)
+            if is_small or window.states[index].has_followed_fault:
+                return True
     return False
 
 
 def has_earlier_view(window: Window, n_states: int) -> bool:
-    """Return whether the view is in its place in any of the first so many states."""
-    sightings = map(window.look, window.states[:n_states])
-    return any(sighting is not None and sighting.is_in_place for sighting in sightings)
+    """Return whether the window shows, in its place, the view of any of the first `n_states` states."""
+    results = map(window.check_view, window.states[:n_states])
+    return any(result is not None and result.is_in_place for result in results)
 
 
-def _is_back(window: Window, index: int) -> bool:
+def _is_as_before(window: Window, index: int) -> bool:
     """Return whether the feed is again as it was before the incident at this index."""
     if index == 0 and window.is_accepted_view:
         return True
-    sighting = window.look(window.states[index])
-    if sighting is not None and not sighting.is_in_place:
+    view = window.check_view(window.states[index])
+    if view is not None and not view.is_in_place:
         return False
-    if window.references is None:
-        return sighting is not None
+    if window.references is None:  # While the feed is being learnt, only its view can tell.
+        return view is not None
     if index == 0 and is_clearly_quiet(window.against_learnt):
         return True
 
-    if not _has_left(window, index):
+    if not _has_moved_back(window, index):
         return False
-    earlier = window.against_state(index)
-    if is_clearly_quiet(earlier):
+    against_before = window.against_state(index)
+    if is_clearly_quiet(against_before):
         return True
-    # After a repair the scene or the season may be another, and then only the fault is gone.
+    # After a repair the scene or the season may be another. So it is enough that a fault no longer shows.
     if window.incidents[index].status != "fault":
         return False
-    if earlier is None:
+    if against_before is None:
         faults = _faults_against_learnt(window)
-        return not faults or faults[0] in [each.kind for each in window.incidents[:index]]
-    finding = window.finding(window.references_of(index), earlier)
+        return not faults or faults[0] in _kinds_of(window)[:index]
+    finding = window.finding(window.references_of(index), against_before)
     return finding is None or not finding.diagnosis.is_plain
 
 
-def _is_mended_alone(window: Window, index: int) -> bool:
-    """Return whether one fault has gone, though another remains.
+def _is_repaired_alone(window: Window, index: int) -> bool:
+    """Return whether the fault at this index has gone, though another remains.
 
-    Where the camera points can be seen through most other faults, and they can be seen after a move. But
-    one fault of the picture can hide another, so there it takes a step straight back.
+    Where the camera points can be seen through most other faults, and those can be seen after a move. But
+    one fault of the picture can hide another, so then the last step must reverse the fault's displacement.
     """
     incident, later = window.incidents[index], window.incidents[index + 1 :]
-    if incident.kind in _OF_VIEW:
-        return has_earlier_view(window, index + 1) and _has_left(window, index)
-    if not later or window.references is None or incident.kind in _faults_against_learnt(window):
+    if incident.kind in _KINDS_OF_VIEW:
+        return has_earlier_view(window, index + 1) and _has_moved_back(window, index)
+    if not later or window.references is None:
         return False
-    way = _way(window, index)
+    if incident.kind in _faults_against_learnt(window):
+        return False
     if all(each.kind == GEOMETRY for each in later):
-        return incident.status == "fault" and _progress(window, index) < _LEFT_OF_WAY
-    step = _last_step(window)
-    return _cosine(step, way) < -_BACK and 1 + _share_of(way, step) < _LEFT_OF_WAY
+        return incident.status == "fault" and _share_left(window, index) < _MAX_SHARE_LEFT
+    step, displacement = _last_step(window), _displacement(window, index)
+    is_reversal = _cosine(step, displacement) < _MAX_COSINE_OF_REVERSAL
+    return is_reversal and 1 + _projection(step, displacement) < _MAX_SHARE_LEFT
 
 
-def _has_left(window: Window, index: int) -> bool:
+def _has_moved_back(window: Window, index: int) -> bool:
     """Return whether the feed has left the state of the incident at this index, toward the one before."""
     before, faulty = window.states[index : index + 2]
-    if window.incidents[index].kind in _OF_VIEW and before.tamper_check is not None:
-        sighting = window.look(faulty)
-        if sighting is not None:
-            return not sighting.is_in_place
+    if window.incidents[index].kind in _KINDS_OF_VIEW and before.tamper_check is not None:
+        faulty_view = window.check_view(faulty)
+        if faulty_view is not None:
+            return not faulty_view.is_in_place
     if window.references is None:
         return True
-    # A state from an earlier release has only a reference, and a tainted one shows no way back.
-    if (faulty.inherited and not faulty.frames) or before.is_tainted:
+    # A state that an earlier release stored has no frames, and one that has followed the fault lies in the
+    # wrong place. Either way the displacement is unknown, and any change from the latest state must do.
+    has_only_reference = faulty.inherited is not None and not faulty.frames
+    if has_only_reference or before.has_followed_fault:
         return window.is_tampered or window.tested_against_recent is not None
-    return _progress(window, index) < _LEFT_OF_WAY
+    return _share_left(window, index) < _MAX_SHARE_LEFT
+
+
+def _kinds_of(window: Window) -> list[str]:
+    """Return the kind of each open incident."""
+    return [incident.kind for incident in window.incidents]
 
 
 def _faults_against_learnt(window: Window) -> list[str]:
+    """Return the kinds of fault that fit the window's change from what was learnt, the likeliest first."""
     finding = window.change_from_learnt
     return finding.diagnosis.kinds if finding and finding.diagnosis.is_fault else []
 
 
-def _way(window: Window, index: int) -> np.ndarray:
-    return window.position_of_state(index + 1) - window.position_of_state(index)
+def _displacement(window: Window, index: int) -> np.ndarray:
+    return window.centre_of_state(index + 1) - window.centre_of_state(index)
 
 
-def _progress(window: Window, index: int) -> float:
-    """Return where the frames lie on an incident's way: at 0 before it, and at 1 with it."""
-    return _share_of(_way(window, index), window.position - window.position_of_state(index))
+def _share_left(window: Window, index: int) -> float:
+    """Return the share of an incident's displacement that the window shows: 0 before it, and 1 with it."""
+    offset = window.centre - window.centre_of_state(index)
+    return _projection(offset, _displacement(window, index))
 
 
 def _last_step(window: Window) -> np.ndarray:
-    return window.position - window.position_of_state(len(window.incidents))
+    """Return the vector from the latest state to the window."""
+    return window.centre - window.centre_of_state(len(window.incidents))
 
 
-def _share_of(way: np.ndarray, step: np.ndarray) -> float:
-    return float(step @ way / (way @ way + 1e-9))
+def _projection(vector: np.ndarray, direction: np.ndarray) -> float:
+    """Return how far a vector goes along `direction`, in units of that direction's length."""
+    return float(vector @ direction / (direction @ direction + 1e-9))
 
 
 def _cosine(one: np.ndarray, other: np.ndarray) -> float:

@@ -20,11 +20,12 @@ _FAR_MOVE = 0.05  # Of the frame's longer side. A single frame that has moved so
 
 
 class Oddities(NamedTuple):
-    """What is to be left out of n frames.
+    """The days and frames, among n frames, that are not to be learnt.
 
     Attributes
     ----------
     is_odd : bool ndarray of shape (n,)
+        Whether each frame lies on an odd day, or is odd itself.
     days : dict
         From the start of each odd day, in seconds since 1970, to the kind of fault that it shows.
     frames : ndarray
@@ -37,9 +38,9 @@ class Oddities(NamedTuple):
 
 
 def find_oddities(frames: Table, shape: Shape) -> Oddities:
-    """Compare each day and each frame with what most of the others show. Only a fixed view has any.
+    """Compare each day and each frame with what most of the others show. Without a fixed view, none is odd.
 
-    `frames` are raw signals in order, with their times.
+    `frames` are raw signals in order, with their times, and `shape` is their working shape.
     """
     day = frames["time"] // DAY
     check = TamperCheck(frames, shape, day)
@@ -47,10 +48,10 @@ def find_oddities(frames: Table, shape: Shape) -> Oddities:
         return Oddities(np.zeros(len(frames), bool), {}, np.zeros(0, int))
 
     odd_days = _odd_days(check, check.compared, day, shape)
-    if odd_days:  # Without those, the usual range is narrower, and may show more.
+    if odd_days:  # Without these days the usual range is narrower, so a second pass may find more.
         is_kept = ~np.isin(day, list(odd_days))
         check = TamperCheck(frames.take(is_kept), shape, day[is_kept])
-    compared = check.look(frames).compared
+    compared = check.run(frames).compared
     if odd_days:
         odd_days = _odd_days(check, compared, day, shape) or odd_days
 
@@ -63,6 +64,10 @@ def find_oddities(frames: Table, shape: Shape) -> Oddities:
 def _odd_days(
     check: TamperCheck, compared: Table, day: np.ndarray, shape: Shape
 ) -> dict[float, str]:
+    """Return the kind of fault that each odd day shows, or nothing if too many days seem odd.
+
+    `compared` holds the frames as `check` has compared them, and `day` the number of each frame's day.
+    """
     days = np.unique(day).tolist()
     if len(days) < MIN_PERIODS:
         return {}
@@ -75,6 +80,7 @@ def _odd_days(
 
 
 def _is_corrupt(compared: Table, template: np.ndarray, shape: Shape) -> np.ndarray:
+    """Return whether each frame has lost the view, because it has jumped far or shows something else."""
     distance = np.hypot(*REGISTRATION.of(compared)[:, 2:].T)
     has_jumped = is_moved(compared, template, shape) & (distance >= _FAR_MOVE * max(shape[:2]))
     is_lost = compared[model.IS_LOST] & compared[model.SHOWS_VIEW]

@@ -1,13 +1,16 @@
-"""One feed, frame by frame, from its signals to its incidents. docs/watching.md gives the rules."""
+"""One feed, frame by frame, from its signals to its incidents. docs/watching.md gives the rules.
+
+A `Session` runs the checks. An `IncidentTracker` decides what they lead to, and a `StateChain` keeps the
+recent states that they compare the feed with.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from ..diagnosis.facts import FEWEST_FRAMES
 from ..diagnosis.result import Diagnosis, Status
 from ..reference.readings import Readings, read, read_all
 from ..reference.reference_set import MAX_CONDITIONS, Comparison, ReferenceSet
@@ -17,23 +20,27 @@ from ..signals.family import Shape
 from ..signals.table import Signals
 from ..simulate.kinds import FROZEN_FEED
 from . import abrupt, content, onset, repairs
-from .incidents import Check, Close, IncidentTracker, Name, Open, OpenIncident, Shift
-from .pace import CLOCK, KEPT_WINDOWS, MIN_WINDOW, Lane, Pace, start_of
-from .recent import Learnt, RecentState
-from .stillness import Stillness
+from .buffer import KEPT_WINDOWS, MIN_WINDOW, FrameBuffer, start_of
+from .chain import PERIODS_OF_FAULT, StateChain
+from .freezing import FreezeCheck
+from .incidents import Check, Close, Evolve, Identify, IncidentTracker, Open, OpenIncident, Step
+from .pace import CLOCK, Pace
+from .recent import FeedBasis, RecentState
 from .window import Finding, Window, is_clearly_quiet
-
-# The feed with no incident needs so many periods for a reference of its own, and a standing fault so many.
-PERIODS_OF_NORMAL, PERIODS_OF_FAULT = 3.0, 1.5
-_STALE_PERIODS = 10  # After so many, the state from before an incident is of another season.
-# A state keeps about so many frames of each period, or all if the images are separate.
-_FRAMES_PER_PERIOD = 24
 
 
 class Opened(NamedTuple):
-    """An incident has opened at the time `start`, or the cause of an open one has become clear.
+    """An incident has opened, or the cause of an open one has become clear.
 
-    `finding` shows what is new. `overall` is the test against what was learnt, if anything has been.
+    Attributes
+    ----------
+    incident : OpenIncident
+    start : float
+        When the change began, in seconds since 1970 on the camera's clock.
+    finding : Finding
+        What is new.
+    overall : Comparison, optional
+        The test against what was learnt, if one was made.
     """
 
     incident: OpenIncident
@@ -43,7 +50,7 @@ class Opened(NamedTuple):
 
 
 class Ended(NamedTuple):
-    """An incident has ended at the time `end`."""
+    """An incident has ended at the time `end`, in seconds since 1970 on the camera's clock."""
 
     incident: OpenIncident
     end: float
@@ -67,7 +74,7 @@ class _Moment(NamedTuple):
 class Session:
     """Takes a feed's frames in order, and opens and ends its incidents. It depends on the frames alone.
 
-    Make one with `start`. It checks the view from the first frames on, and everything once it has
+    Make one with `start`. It checks the view from the first frames on, and everything else once it has
     `references`.
 
     Attributes
@@ -75,28 +82,29 @@ class Session:
     settings : Settings
     references : ReferenceSet, optional
         What was learnt and accepted. It never follows the feed.
-    states : list of RecentState
-        The feed as it has lately been with no incident, and then with each open one.
+    chain : StateChain
+        The feed's recent states, which do follow it.
     tracker : IncidentTracker
     pace : Pace
-    stillness : Stillness
-    slow, quick : Lane
+    freeze_check : FreezeCheck
+    slow, quick : FrameBuffer
         The frames of the last few periods, and those of the last few minutes if the feed has many.
-    last_alarm : float
-        The clock of the last check that differed from the latest state. No frame before it is learnt.
     is_tested : bool
         Whether the last check could have found a faint fault.
     """
 
     settings: Settings
     references: ReferenceSet | None
-    states: list[RecentState]
+    chain: StateChain
     tracker: IncidentTracker = field(default_factory=IncidentTracker)
     pace: Pace = field(default_factory=Pace)
-    stillness: Stillness = field(default_factory=Stillness)
-    slow: Lane = field(default_factory=lambda: Lane(frames_per_window=48, checks_per_window=8))
-    quick: Lane = field(default_factory=lambda: Lane(frames_per_window=12, checks_per_window=4))
-    last_alarm: float = -1.0
+    freeze_check: FreezeCheck = field(default_factory=FreezeCheck)
+    slow: FrameBuffer = field(
+        default_factory=lambda: FrameBuffer(frames_per_window=48, checks_per_window=8)
+    )
+    quick: FrameBuffer = field(
+        default_factory=lambda: FrameBuffer(frames_per_window=12, checks_per_window=4)
+    )
     is_tested: bool = False
 
     @classmethod
@@ -104,54 +112,56 @@ class Session:
         cls, shape: Shape, settings: Settings, references: ReferenceSet | None = None
     ) -> Session:
         """Begin a feed whose frames have this working shape. Without `references`, it is being learnt."""
-        learnt = Learnt(shape, settings.seed, references.first if references else None)
-        return cls(settings, references, [RecentState(learnt, 0.0, PERIODS_OF_NORMAL)])
+        basis = FeedBasis(shape, settings.seed, references.first if references else None)
+        return cls(settings, references, StateChain.start(basis))
 
     @property
     def status(self) -> Status:
-        """That of the worst open incident. With none it is "normal", or "unknown" if that is not sure."""
+        """The status of the worst open incident, or else "normal" if the feed `is_tested`, or "unknown"."""
         return self.tracker.status or ("normal" if self.is_tested else "unknown")
 
     @property
     def has_doubts(self) -> bool:
-        """Whether it has no incident, and the last check has shown something that may become one."""
+        """Whether no incident is open, but the last check has shown something that may become one."""
         return not self.tracker.open and bool(self.tracker.seen_since)
-
-    @property
-    def normal_until(self) -> float | None:
-        """The time of the last frame that no check has objected to, if there is one."""
-        frames = self.states[0].frames
-        return float(frames["time"][-1]) if frames else None
-
-    @property
-    def period(self) -> float:
-        """The length of a window, in seconds."""
-        return self.pace.period(self.references.first.calibration if self.references else None)
-
-    @property
-    def has_just_checked(self) -> bool:
-        """Whether the last frame led to a check, by which an incident may come to be dated."""
-        return self.pace.clock in (self.slow.last_check, self.quick.last_check)
 
     @property
     def is_in_doubt(self) -> bool:
         """Whether the view has gone missing within the last period, which may yet become an incident."""
         window = self.latest_window()
-        if window is None or window.sighting is None or not window.sighting.is_sound.any():
+        tampering = window.tampering if window else None
+        if tampering is None or not tampering.is_sound.any():
             return False
-        last_sound = np.flatnonzero(window.sighting.is_sound)[-1]
-        return bool(window.sighting.is_missing[last_sound:].any())
+        last_sound = np.flatnonzero(tampering.is_sound)[-1]
+        return bool(tampering.is_missing[last_sound:].any())
+
+    @property
+    def normal_until(self) -> float | None:
+        """The camera's time of the last frame that the normal state has taken in, if there is one."""
+        frames = self.chain.normal.frames
+        return float(frames["time"][-1]) if frames else None
+
+    @property
+    def period(self) -> float:
+        """The feed's period in seconds, which is the length of the windows that are tested."""
+        return self.pace.period(self.references.first.calibration if self.references else None)
+
+    @property
+    def has_just_checked(self) -> bool:
+        """Whether the last frame led to a check. An incident may later be dated to such a frame."""
+        return self.pace.clock in (self.slow.last_check, self.quick.last_check)
 
     def push(self, signals: Signals, is_file: bool = False) -> list[Event]:
-        """Take the raw signals of the next frames, with their times, and return what they lead to.
+        """Take the raw signals of the next frames, with their times, and return the events that follow.
 
-        `is_file` says that they come from image files. How they are divided among calls changes nothing.
+        `is_file` says that the frames come from image files, and not from a video. The result is the same
+        however the frames are divided among calls.
         """
         events = []
         for index in range(len(signals)):
             frame = signals.take([index])
             clock = self.pace.advance(float(frame["time"][0]), is_file)
-            events += self._take(frame.with_columns({CLOCK: np.array([clock])}), clock)
+            events += self._push_frame(frame.with_columns({CLOCK: np.array([clock])}))
         return events
 
     def latest_window(self) -> Window | None:
@@ -163,8 +173,8 @@ class Session:
     def readings(self, encoder: Encoder) -> Readings | None:
         """Return the readings of the last period, or None if it has too few frames or nothing is learnt.
 
-        A reference from an earlier release knows no view. Those readings are then taken against the frames
-        that it has lately called normal.
+        A reference from an earlier release has no fixed view. The readings of the view are then taken
+        against the frames of the normal state.
         """
         window = self.latest_window()
         if window is None or window.against_learnt is None:
@@ -172,42 +182,48 @@ class Session:
         assert self.references
         comparison, reference = window.against_learnt, window.against_learnt.reference
         found = read_all(encoder, self.references, comparison, self.references.harm(comparison))
-        check = self.states[0].tamper_check
+        check = self.chain.normal.tamper_check
         if reference.scaler.view is not None or check is None:
             return found
-        compared = check.look(window.frames).compared
+        compared = check.run(window.frames).compared
         of_view = read(
             compared, check.compared, check.template, reference.calibration, encoder.spec
         )
         return of_view | found
 
     def learn(self, references: ReferenceSet, frames: Signals) -> None:
-        """End the feed's learning. `frames` are the last that `references` were fitted on, in order.
+        """End the feed's learning. `frames` are the last ones that `references` were fitted on, in order.
 
-        The signals may be another encoder's than before, so all earlier ones are dropped. Open incidents
-        stay open.
+        Their signals may be another encoder's than before, so all earlier signals are dropped. Open
+        incidents stay open.
         """
         self.references = references
-        learnt = Learnt(references.first.scaler.shape, self.settings.seed, references.first)
+        basis = FeedBasis(references.first.scaler.shape, self.settings.seed, references.first)
         clock = self.pace.clock + frames["time"] - (self.pace.time or frames["time"][-1])
         frames = frames.with_columns({CLOCK: clock})
-        self.states = [
-            RecentState(learnt, 0.0, PERIODS_OF_NORMAL).with_frames(frames, self.period),
-            *(RecentState(learnt, state.start, PERIODS_OF_FAULT) for state in self.states[1:]),
-        ]
+        self.chain.rebuild(basis, frames, self.period)
         self.slow.frames = self.quick.frames = None
-        for index in range(len(frames)):  # So the first window is a whole one.
+        for index in range(len(frames)):  # This makes the first window a whole one.
             self.slow.offer(frames.take([index]), self.period, self.pace.gap)
 
     def accept(self) -> list[OpenIncident] | None:
-        """Make the present view normal, beside all that was, and end and return its incidents.
+        """Add the present view to those that are normal, and end all incidents.
 
-        It returns None if the view is normal already. While the feed is being learnt, the present view
-        takes the old one's place. A view that cannot be accepted raises a `ValueError`.
+        While the feed is being learnt, the present view takes the place of the old one.
+
+        Returns
+        -------
+        list of OpenIncident, or None
+            The incidents that have ended, the latest first. It is None if the view is normal already.
+
+        Raises
+        ------
+        ValueError
+            If the feed is frozen, has too many views, or has shown too little of this one.
         """
-        if self.stillness.is_frozen:
+        if self.freeze_check.is_frozen:
             raise ValueError("Expected a view to accept, but the feed is frozen. Mend it first.")
-        state = self._present_state()
+        state = self._state_to_accept()
         if state is None:
             return None
         if self.references is not None:
@@ -218,280 +234,215 @@ class Session:
                 )
             condition = state.references.first if state.references else state.as_condition()
             self.references = ReferenceSet([*self.references.conditions, condition])
-        self.states = [replace(state, min_periods=PERIODS_OF_NORMAL, inherited=None)]
+        self.chain.accept(state)
         return self.tracker.accept()
-
-    def forget_windows(self) -> None:
-        """Drop the frames that the checks look at, and what they have shown. The next come in another way."""
-        self.slow.frames = self.quick.frames = None
-        self.tracker.seen_since = {}
-        self.is_tested = False
 
     def take_back(self, incidents: list[OpenIncident]) -> list[OpenIncident]:
         """Undo the last `accept`, which ended these incidents, and return those that are open again.
 
-        None are if the feed has since returned to an earlier view. The recent state may hold the view that
-        is taken back, so what was learnt stands in for it.
+        None are if the feed has since returned to an earlier view. The normal state may hold the view that
+        is taken back, so it is emptied, and what was learnt stands in for it.
         """
         assert self.references is not None
         self.references = ReferenceSet(self.references.conditions[:-1])
-        self.last_alarm = self.pace.clock
-        accepted, *later = self.states
-        self.states = [accepted.emptied(), *later]
+        accepted = self.chain.forget_normal(self.pace.clock)
         window = self.latest_window()
         if window is not None and is_clearly_quiet(window.against_learnt):
             return []
         self.is_tested = False
-        if incidents:
-            faulty = replace(accepted, min_periods=PERIODS_OF_FAULT)
-            self.states[1:1] = [*[faulty.emptied()] * (len(incidents) - 1), faulty]
-            self.tracker.open[:0] = incidents
+        self.chain.reopen(accepted, len(incidents))
+        self.tracker.open[:0] = incidents
         return incidents
 
-    def _take(self, frame: Signals, clock: float) -> list[Event]:
+    def forget_windows(self) -> None:
+        """Drop the buffered frames and what they have shown, because later ones are decoded differently."""
+        self.slow.frames = self.quick.frames = None
+        self.tracker.seen_since = {}
+        self.is_tested = False
+
+    def _push_frame(self, frame: Signals) -> list[Event]:
+        """Take one frame, which `pace` has counted, and run the checks that are due."""
         scenes = self.references.first.scenes if self.references else None
-        was_frozen = self.stillness.is_frozen
-        is_repeat = self.stillness.repeats(frame, clock, scenes)
-        events = self._on_stillness() if self.stillness.is_frozen != was_frozen else []
-        if is_repeat or self.stillness.is_frozen:
+        was_frozen = self.freeze_check.is_frozen
+        is_repeat = self.freeze_check.advance(frame, self.pace.clock, scenes)
+        events = self._on_freeze_or_thaw() if self.freeze_check.is_frozen != was_frozen else []
+        if is_repeat or self.freeze_check.is_frozen:
             return events
-        quick = self.pace.quick
+        quick_window = self.pace.quick_window
         is_slow_due = self.slow.offer(frame, self.period, self.pace.gap)
-        if quick and self.quick.offer(frame, quick, self.pace.gap):
-            events += self._check_last_minute(quick)
+        if quick_window and self.quick.offer(frame, quick_window, self.pace.gap):
+            events += self._check_last_minute(quick_window)
         if is_slow_due:
             events += self._check_last_period()
         return events
 
-    def _on_stillness(self) -> list[Event]:
+    def _on_freeze_or_thaw(self) -> list[Event]:
         """Open an incident if the picture has just frozen, or end it if the picture has just moved again."""
+        freeze = self.freeze_check
         frozen = [i for i, each in enumerate(self.tracker.open) if each.kind == FROZEN_FEED]
-        if self.stillness.is_frozen and not frozen:
+        if freeze.is_frozen and not frozen:
             finding = Finding(Diagnosis.measured([FROZEN_FEED]))
-            since = _Moment(self.stillness.since_clock, self.stillness.since_time)
-            return self._open_at_once(finding, since, None)
-        if frozen and not self.stillness.is_frozen:
+            return self._open_at_once(finding, _Moment(freeze.since_clock, freeze.since_time), None)
+        if frozen and not freeze.is_frozen:
             assert self.pace.time is not None
             return self._end_at_once(frozen, _Moment(self.pace.clock, self.pace.time))
         return []
 
     def _check_last_minute(self, seconds: float) -> list[Event]:
+        """Look for an abrupt fault, or for the repair of one, in a window of so many seconds."""
         window = self._window(self.quick, start_of(self.pace.clock, seconds))
         if window is None:
             return []
-        state = self.states[-1]
-        kept = self.quick.since(max(state.start, self.pace.clock - KEPT_WINDOWS * seconds))
+        kept = self.quick.since(
+            max(self.chain.latest.start, self.pace.clock - KEPT_WINDOWS * seconds)
+        )
         lead_up = kept.take(kept[CLOCK] < window.frames[CLOCK][0])
-        if (
-            self.tracker.open
-            and state.lead_up
-            and abrupt.is_mended(window, state.lead_up, lead_up, state.learnt)
-        ):
+        if abrupt.is_repaired(window, lead_up):
             return self._end_at_once([len(self.tracker.open) - 1], _Moment.of(window.frames, 0))
 
-        finding = abrupt.abrupt_fault(window, lead_up, state.learnt)
+        finding = abrupt.find_fault(window, lead_up)
         if finding is None:
             return []
-        first = onset.of_abrupt_change(kept, len(window.frames), state.learnt)
+        first = onset.of_abrupt_change(kept, len(window.frames), self.chain.basis)
         events = self._open_at_once(finding, _Moment.of(kept, first), window.against_learnt)
-        self.states[-1] = replace(self.states[-1], lead_up=lead_up.take(slice(first)))
+        self.chain.set_lead_up(lead_up.take(slice(first)))
         return events
 
     def _check_last_period(self) -> list[Event]:
+        """Test the last period, give the result to the tracker, and act on what that decides."""
         window = self.latest_window()
         if window is None:
             return []
-        learnt = window.against_learnt
-        self.is_tested = bool(
-            learnt and learnt.verdict.status != "unknown" and not learnt.reference.shortfall
-        )
+        self.is_tested = window.could_show_faint_fault
         with_new_content = content.window_with_new_content(
-            window, lambda: self._window(self.slow, 0)
+            window, all_kept=lambda: self._window(self.slow, 0)
         )
-        # New content that shows only in the longer window is no more gone than it is in any one.
-        is_standing = with_new_content is not None and self.tracker.status == "changed"
-        mended = [] if is_standing else repairs.mended(window)
+        is_new_content = with_new_content is not None
+        # New content may show only in the longer window. Until it is gone from that too, nothing ends.
+        is_content_standing = is_new_content and self.tracker.status == "changed"
+        repaired = [] if is_content_standing else repairs.find_repaired(window)
         if with_new_content is not None and not self.tracker.open:
             window = with_new_content
-        if window.change_from_recent or mended:
-            self.last_alarm = self.pace.clock
-        check = self._check_of(window, mended)
-        step = self.tracker.update(check._replace(is_new_content=with_new_content is not None))
+        if window.change_from_recent or repaired:
+            self.chain.last_alarm = self.pace.clock
+
+        check = self._check_of(window, repaired)._replace(is_new_content=is_new_content)
+        step = self.tracker.update(check)
         if step is None:
-            self._follow(window)
+            self.chain.follow(window, self.pace.clock, self.slow, self.period)
             return []
-        if isinstance(step, Name):
-            assert window.change_from_learnt
-            start = _Moment.of(window.frames, 0).time
-            return [Opened(step.incident, start, window.change_from_learnt, learnt)]
+        return self._take_step(step, window, repaired)
 
-        earliest = min(step.since - self.period, float(window.frames[CLOCK][0]))
-        around = self.slow.since(max(earliest, self.states[-1].start))
-        if isinstance(step, Close):
-            first = onset.of_repair(window, mended[0], around)
-            return self._end(step, mended, _Moment.of(around, first))
-        return self._enter_next_state(step, window, around)
-
-    def _check_of(self, window: Window, mended: list[int]) -> Check:
-        """Return what the tracker is to know of a window."""
+    def _check_of(self, window: Window, repaired: list[int]) -> Check:
+        """Sum up a window for the tracker. `repaired` holds the indices of the incidents that seem over."""
         sudden, overall = window.change_from_recent, window.change_from_learnt
         check = Check(self.pace.clock, self.period, overall=overall.diagnosis if overall else None)
-        if sudden is None or repairs.may_be_repair(window, sudden, mended):
-            return check._replace(mended=mended)
-        if sudden.is_sighting:
-            return self._certain(sudden.diagnosis)
+        if sudden is None or repairs.may_be_repair(window, sudden, repaired):
+            return check._replace(repaired=repaired)
+        if sudden.is_obvious:
+            return self._certain_check(sudden.diagnosis)
         is_same_fault = repairs.is_same_fault(window, sudden.diagnosis.kind)
         return check._replace(sudden=sudden.diagnosis, is_same_fault=is_same_fault)
 
-    def _enter_next_state(self, step: Open | Shift, window: Window, around: Signals) -> list[Event]:
-        """Date the change that a window shows among the frames `around` it, and begin a new state there."""
-        is_sudden = isinstance(step, Shift) or step.is_sudden
-        finding = window.change_from_recent if is_sudden else window.change_from_learnt
+    def _certain_check(self, diagnosis: Diagnosis) -> Check:
+        return Check(self.pace.clock, self.period, diagnosis, diagnosis, is_certain=True)
+
+    def _take_step(self, step: Step, window: Window, repaired: list[int]) -> list[Event]:
+        """Date what the tracker has decided after a check of `window`, and bring the chain into step."""
+        if isinstance(step, Identify):
+            assert window.change_from_learnt
+            start = _Moment.of(window.frames, 0).time
+            return [Opened(step.incident, start, window.change_from_learnt, window.against_learnt)]
+
+        # The change lies within the window in which it was first seen, or within the present one.
+        earliest = min(step.since - self.period, float(window.frames[CLOCK][0]))
+        around = self.slow.since(max(earliest, self.chain.latest.start))
+        if isinstance(step, Close):
+            first = onset.of_repair(window, repaired[0], around)
+            return self._end(step, repaired, _Moment.of(around, first))
+        if isinstance(step, Evolve):
+            assert window.change_from_recent
+            first = onset.of_finding(window, window.change_from_recent, around)
+            self.chain.evolve(_Moment.of(around, first).clock, self.slow, self.period)
+            return []
+        return [self._open(step, window, around)]
+
+    def _open(self, step: Open, window: Window, around: Signals) -> Opened:
+        """Begin the state of a new incident, whose first frame is sought among the frames `around`."""
+        finding = window.change_from_recent if step.is_sudden else window.change_from_learnt
         assert finding
         first = onset.of_finding(window, finding, around)
         start = _Moment.of(around, first)
-        if isinstance(step, Shift):
-            lead_up = self.states[-1].lead_up
-            self.states[-1] = replace(self._state_from(start.clock), lead_up=lead_up)
-            return []
-
         if window.change_from_recent is None:
-            # The latest state has followed the fault, so it cannot show its end.
-            self.states[-1] = replace(self.states[-1], is_tainted=True)
-        finding = finding.from_frame(first - (len(around) - len(window.frames)))
+            self.chain.mark_followed_fault()
+        n_before_window = len(around) - len(window.frames)
+        finding = finding.from_frame(first - n_before_window)
         incident = self.tracker.name_latest(finding.diagnosis.kind)
-        self._add_state(start.clock)
-        return [Opened(incident, start.time, finding, window.against_learnt)]
-
-    def _window(self, lane: Lane, start: float) -> Window | None:
-        """Return a lane's frames from that clock on, but none from before the latest state began."""
-        frames = lane.since(max(start, self.states[-1].start))
-        if len(frames) < MIN_WINDOW:
-            return None
-        opened = list(self.tracker.open)
-        return Window(
-            frames, self.pace.gap, self.references, list(self.states), opened, self.settings
-        )
-
-    def _certain(self, diagnosis: Diagnosis) -> Check:
-        return Check(self.pace.clock, self.period, diagnosis, diagnosis, is_certain=True)
+        self.chain.open(start.clock, self.slow, self.period)
+        return Opened(incident, start.time, finding, window.against_learnt)
 
     def _open_at_once(
         self, finding: Finding, start: _Moment, overall: Comparison | None
     ) -> list[Event]:
-        step = self.tracker.update(self._certain(finding.diagnosis))
-        self._add_state(start.clock)
+        step = self.tracker.update(self._certain_check(finding.diagnosis))
         assert isinstance(step, Open)
+        self.chain.open(start.clock, self.slow, self.period)
         return [Opened(step.incident, start.time, finding, overall)]
 
-    def _end_at_once(self, mended: list[int], end: _Moment) -> list[Event]:
-        step = self.tracker.update(
-            Check(self.pace.clock, self.period, mended=mended, is_certain=True)
-        )
+    def _end_at_once(self, repaired: list[int], end: _Moment) -> list[Event]:
+        check = Check(self.pace.clock, self.period, repaired=repaired, is_certain=True)
+        step = self.tracker.update(check)
         assert isinstance(step, Close)
-        return self._end(step, mended, end)
+        return self._end(step, repaired, end)
 
-    def _state_from(self, clock: float) -> RecentState:
-        """Return a new state of a standing fault, with the frames from that clock on."""
-        state = RecentState(self.states[0].learnt, clock, PERIODS_OF_FAULT)
-        if self.slow.frames:
-            return state.with_frames(self._thinned(self.slow.since(clock)), self.period)
-        return state
-
-    def _add_state(self, clock: float) -> None:
-        """Begin the state of an incident that has just opened, and empty one that is no longer tested."""
-        self.states[-1:] = [self.states[-1].before(clock, self.period), self._state_from(clock)]
-        n_open = len(self.tracker.open)
-        for index in range(2, n_open):
-            if not repairs.is_tested(index, n_open):
-                self.states[index] = self.states[index].emptied()
-
-    def _end(self, step: Close, mended: list[int], end: _Moment) -> list[Event]:
-        """Return to the state from before the mended incidents, and forget the frames that showed them."""
-        n_earlier = mended[0]
-        n_later = len(self.tracker.open) - n_earlier
-        del self.states[n_earlier + 1 :]
-        state = self.states[-1]
-        # If later incidents stand, the feed has never been seen with those alone.
-        if n_later:
-            latest = self._state_from(end.clock)
-            self.states += [latest.emptied()] * (n_later - 1)
-            self.states.append(latest)
-        elif self.references and (state.is_tainted or self._is_stale(state, end.clock)):
-            self.states[-1] = RecentState(state.learnt, end.clock, state.min_periods)
-
+    def _end(self, step: Close, repaired: list[int], end: _Moment) -> list[Event]:
+        """Return to the state from before the repaired incidents, and drop the frames that showed them."""
+        before = self.chain.states[repaired[0]]
+        self.chain.close(repaired[0], len(self.tracker.open), end.clock, self.slow, self.period)
         if self.slow.frames:
             is_kept = self.slow.frames[CLOCK] >= end.clock
-            if self.references is None:  # What comes and goes at a new time of day may be a night.
-                is_kept |= self._is_at_new_time(state)
+            if self.references is None:
+                # What came and went at a time of day that is new to the feed may be its first night.
+                is_kept |= _is_at_new_time_of_day(self.slow.frames, before)
             self.slow.frames = self.slow.frames.take(is_kept)
         if self.quick.frames:
             self.quick.frames = self.quick.since(end.clock)
         return [Ended(incident, end.time) for incident in step.incidents]
 
-    def _is_stale(self, state: RecentState, clock: float) -> bool:
-        return state.frames is not None and clock - state.until > _STALE_PERIODS * self.period
+    def _window(self, buffer: FrameBuffer, start: float) -> Window | None:
+        """Return a buffer's frames from the clock `start` on, or None if they are too few.
 
-    def _is_at_new_time(self, state: RecentState) -> np.ndarray:
-        assert self.slow.frames
-        if state.tamper_check is None:
-            return np.ones(len(self.slow.frames), bool)
-        return state.tamper_check.look(self.slow.frames).is_unknown
-
-    def _follow(self, window: Window) -> None:
-        """Let the latest state take in the frames that no check has objected to."""
-        state = self.states[-1]
-        is_young = state.n_periods < PERIODS_OF_FAULT and not state.inherited
-        if is_young or self.references is None:
-            after, until = self._span_for_young_state(window)
-        else:
-            after, until = self._span_for_settled_state()
-        frames = self.slow.since(state.start)
-        new = frames.take((frames[CLOCK] > after) & (frames[CLOCK] <= until))
-        if len(new):
-            self.states[-1] = state.with_frames(self._thinned(new), self.period)
-
-    def _span_for_young_state(self, window: Window) -> tuple[float, float]:
-        """A young state takes its frames at once, up to the last that shows its view."""
-        after = self.states[-1].until
-        if self.references and not self.tracker.open:
-            after = max(after, self.last_alarm)
-        if window.sighting is None:
-            return after, self.pace.clock
-        return after, window.frames[CLOCK][window.sighting.is_sound].max(initial=-np.inf)
-
-    def _span_for_settled_state(self) -> tuple[float, float]:
-        """Frames wait for a period, so that every window that holds them has been checked.
-
-        They are taken a period at a time, since the state's reference is then made anew.
+        Frames from before the latest state began are left out.
         """
-        after, until = self.states[-1].until, self.pace.clock - self.period
-        if until - after < self.period:
-            return after, after
-        return max(after, self.last_alarm), until
+        frames = buffer.since(max(start, self.chain.latest.start))
+        if len(frames) < MIN_WINDOW:
+            return None
+        states, incidents = list(self.chain.states), list(self.tracker.open)
+        return Window(frames, self.pace.gap, self.references, states, incidents, self.settings)
 
-    def _thinned(self, frames: Signals) -> Signals:
-        is_separate = (
-            self.references is not None and self.references.first.calibration.is_exchangeable
-        )
-        if is_separate or len(frames) <= FEWEST_FRAMES:
-            return frames
-        n_periods = np.ptp(frames[CLOCK]) / self.period
-        return frames.thinned(max(round(_FRAMES_PER_PERIOD * n_periods) + 1, FEWEST_FRAMES))
-
-    def _present_state(self) -> RecentState | None:
-        """Return the state that `accept` is to make normal, or None if nothing differs."""
-        state, window = self.states[-1], self.latest_window()
+    def _state_to_accept(self) -> RecentState | None:
+        """Return the state that `accept` is to make normal, or None if the feed is normal already."""
+        state, window = self.chain.latest, self.latest_window()
         if window is not None and window.change_from_recent is not None:
-            # It has changed, and that is yet to be announced.
+            # The feed has changed, but no incident has opened for that yet.
             first = onset.of_finding(window, window.change_from_recent, window.frames)
-            state = RecentState(state.learnt, float(window.frames[CLOCK][first]), PERIODS_OF_FAULT)
+            start = _Moment.of(window.frames, first).clock
+            state = RecentState(state.basis, start, PERIODS_OF_FAULT)
         elif not self.tracker.open:
             return None
-        if state.references is None:  # Any frames will do now, however little time they span.
-            lanes = [lane.since(state.start) for lane in (self.slow, self.quick) if lane.frames]
-            if lanes:
-                state = state.before(-np.inf, self.period).with_frames(
-                    max(lanes, key=len), self.period
-                )
-        return state
+        if state.references is not None:
+            return state
+
+        # The state is too young for a reference. So it takes the most frames that a buffer has of it.
+        samples = [each.since(state.start) for each in (self.slow, self.quick) if each.frames]
+        if not samples:
+            return state
+        without_frames = state.before(-np.inf, self.period)
+        return without_frames.with_frames(max(samples, key=len), self.period)
+
+
+def _is_at_new_time_of_day(frames: Signals, state: RecentState) -> np.ndarray:
+    """Return, for each frame, whether a state has yet to show its view at that frame's time of day."""
+    if state.tamper_check is None:
+        return np.ones(len(frames), bool)
+    return state.tamper_check.run(frames).is_at_new_time

@@ -1,1 +1,1 @@
-"""What `watch` and the server share: the signals that a session needs, and writing down what it finds."""
+"""What `watch` and the server share: computing a session's signals, and recording what it finds."""

@@ -1,4 +1,4 @@
-"""Putting an incident that a session has opened into words."""
+"""Puts an incident that a session has opened into words, and marks where its change lies."""
 
 from __future__ import annotations
 
@@ -27,13 +27,14 @@ from ..view.model import CHANGED_CELLS
 from .encoders import PixelEncoder
 from .marks import Group, Marks
 
-_MOST_BOXES = 3
-_IMAGES_OF_A_GROUP = 6
+# These keep an incident's page easy to take in: the most boxes on a picture, and examples of a cluster.
+_MAX_BOXES = 3
+_MAX_EXAMPLES = 6
 
 
 @dataclass(frozen=True)
 class _SeenChange:
-    """All of a `Change` that the check of the view measures, and so all that its kinds of fault quote."""
+    """The fields of a `Change` that a `TamperCheck` measures. The faults that it finds quote no others."""
 
     move: str | None
     place: str | None
@@ -42,7 +43,7 @@ class _SeenChange:
 def describe(
     event: Opened, session: Session, encoder: Encoder | PixelEncoder
 ) -> IncidentDescription:
-    """Explain an incident's frames.
+    """Return the description of an incident, from an explanation of its frames.
 
     The cause is what is new, so it is found against the state that came before, which may hold an earlier
     fault. The harm is that of all faults together, and is found against what was learnt.
@@ -62,7 +63,7 @@ def describe(
     return IncidentDescription(
         status=event.incident.status,
         cause_kind=kind,
-        cause=cause or _describe_sighting(diagnosis, encoder.spec),
+        cause=cause or _describe_obvious_fault(diagnosis, encoder.spec),
         action=(advice(latest) if latest else KINDS[kind].advice).action,
         harm=_describe_harm(latest, overall),
         harm_level=overall.harm_level if overall else "unclear",
@@ -83,13 +84,15 @@ def describe_kind(event: Opened) -> IncidentDescription:
     )
 
 
-def _describe_sighting(diagnosis: Diagnosis, spec: ImageSpec) -> str:
+def _describe_obvious_fault(diagnosis: Diagnosis, spec: ImageSpec) -> str:
+    """Return the cause of a fault that was found with no test, and so has no explanation."""
     place = None if diagnosis.hidden is None else describe_region(diagnosis.hidden)
     change = _SeenChange(describe_move_of(diagnosis, spec), place)
     return describe_change(diagnosis.kind, cast(Change, change), diagnosis.is_blank)
 
 
 def _describe_harm(latest: Explanation | None, overall: Explanation | None) -> str:
+    """Return sentences on what the `latest` change did, and on the `overall` effect on the model."""
     sentences = []
     if latest and latest.focus:
         sentences.append(f"Changed: {latest.focus}.")
@@ -101,12 +104,13 @@ def _describe_harm(latest: Explanation | None, overall: Explanation | None) -> s
 
 
 def _marks(event: Opened, explanation: Explanation | None, spec: ImageSpec) -> Marks:
+    """Return what shows an incident best: clusters of new content, the move, or the changed region."""
     diagnosis, _, comparison = event.finding
     if explanation is not None and explanation.shows_new_content:
         assert comparison is not None
         digests = comparison.scaled["digest"]
         groups = [
-            Group(len(each.indices), digests[each.indices[:_IMAGES_OF_A_GROUP]].tolist())
+            Group(len(each.indices), digests[each.indices[:_MAX_EXAMPLES]].tolist())
             for each in explanation.clusters
         ]
         return Marks(groups=groups)
@@ -122,7 +126,10 @@ def _marks(event: Opened, explanation: Explanation | None, spec: ImageSpec) -> M
 
 
 def _steadily_changed(scaled: Table, since: float) -> np.ndarray | None:
-    """Return the cells of a fixed view that most frames since a time show changed, unless most cells are."""
+    """Return a mask of the cells of a fixed view that have changed in most frames from the time `since` on.
+
+    It is None if there are no such frames, or if half of the cells or more have changed.
+    """
     if CHANGED_CELLS not in scaled or scaled["time"].max() < since:
         return None
     region = scaled[CHANGED_CELLS][scaled["time"] >= since].mean(0) > 0.5
@@ -136,5 +143,5 @@ def _boxes_around(region: np.ndarray) -> list[Box]:
     parts.sort(key=lambda part: -region[part].sum())
     return [
         (columns.start / width, rows.start / height, columns.stop / width, rows.stop / height)
-        for rows, columns in parts[:_MOST_BOXES]
+        for rows, columns in parts[:_MAX_BOXES]
     ]

@@ -42,6 +42,6 @@ class PixelEncoder:
 
 
 def with_view_signals(encoder: Encoder) -> Encoder:
-    """Return an encoder that also computes whatever it lacks of the signals by which a view is checked."""
+    """Return a copy of an encoder that also computes all the signals by which a view is checked."""
     lacking = [family for family in tampering.FAMILIES if family not in encoder.families]
     return replace(encoder, families=[*encoder.families, *lacking])

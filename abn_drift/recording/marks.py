@@ -19,7 +19,7 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True)
 class Marks:
-    """An incident's marks. One that has none is a change of the whole picture, or has no known place.
+    """An incident's marks. There are none if the whole picture has changed, or the place is unknown.
 
     Attributes
     ----------

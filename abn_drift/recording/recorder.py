@@ -1,4 +1,4 @@
-"""Writing a session's incidents and readings to the history."""
+"""Writes a session's incidents and readings to the history."""
 
 from __future__ import annotations
 
@@ -14,17 +14,25 @@ from ..store.history import FeedRecord, History, IncidentDescription, Reading
 from . import descriptions
 from .encoders import PixelEncoder
 
-_LEAST_READING_GAP = 3600  # In seconds. Two years of readings then take about 7 MB.
-_NEARLY = 0.95  # A period's last frame may come a little early.
-# A feed's images have stopped coming after so many of their mean gaps, but within these limits in seconds.
+# The least seconds between two sets of readings. Two years of them then take about 7 MB.
+_LEAST_READING_GAP = 3600
+# Readings are taken after this share of their gap, since a frame may come early.
+_NEARLY_DUE = 0.95
+# A stretch of images ends with a pause of so many mean gaps, but within these limits in seconds.
 _GAPS_OF_A_PAUSE = 10
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 60, 3 * 3600
 
 
 class Recorded(NamedTuple):
-    """An `event`, and the id of its `incident`, which is None if the history had no such one to end.
+    """An event that has been written to the history.
 
-    `was_open` tells an incident whose cause has become clear from one that has just opened.
+    Attributes
+    ----------
+    event : Opened or Ended
+    incident : str or None
+        The id of its incident. It is None if the event ends an incident that the history does not hold.
+    was_open : bool
+        Whether the incident was open before. If so, an `Opened` event has only made its cause clear.
     """
 
     event: Event
@@ -108,9 +116,13 @@ class SessionRecorder:
             return descriptions.describe_kind(event)
 
     def _record_stretch(self, session: Session, now: float) -> None:
-        state = "tested" if session.is_tested else "untested"
+        """Record that an image has come, unless the stretch in the history is recent enough."""
         if session.references is None:
             state = "learning"
+        elif session.is_tested:
+            state = "tested"
+        else:
+            state = "untested"
         pause = min(max(_GAPS_OF_A_PAUSE * session.pace.gap, _SHORTEST_PAUSE), _LONGEST_PAUSE)
         written_at, written_state = self._last_stretch or (now, None)
         if state != written_state or abs(now - written_at) >= self.stretch_interval:
@@ -120,9 +132,9 @@ class SessionRecorder:
             self._last_stretch = now, state
 
     def _record_readings(self, session: Session, encoder: Encoder, now: float) -> None:
-        """Store the readings of the last period, if it does not overlap that of the last ones."""
+        """Store the readings of the last period, unless it overlaps the period of the last readings."""
         last = self._readings_time or self._feed.learnt_until or self._feed.first_time or now
-        if abs(now - last) < _NEARLY * max(session.period, _LEAST_READING_GAP):
+        if abs(now - last) < _NEARLY_DUE * max(session.period, _LEAST_READING_GAP):
             return
         readings = session.readings(encoder)
         if readings is None:

@@ -1,4 +1,4 @@
-"""Serving an online detector, which tests each frame as it comes."""
+"""Serves an online detector, which tests each frame as it comes."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class OnlineFeed(ServedFeed):
 
         frames = results.of_frames(self._stream.advance(signals, {}, explain_streak))
         cause = NO_CAUSE
-        for frame in reversed(frames):
+        for frame in reversed(frames):  # Going backwards, each streak starts with its cause.
             cause = causes.get(frame["time"], cause)
             frame.update(cause if frame["is_drift"] else NO_CAUSE)
         data = results.stacked(frames, self._stream.ert)

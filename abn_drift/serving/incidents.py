@@ -1,4 +1,4 @@
-"""Following a served feed with a session, whose incidents and readings are kept in a history."""
+"""Follows a served feed with a session, whose incidents and readings are kept in a history."""
 
 from __future__ import annotations
 
@@ -26,16 +26,18 @@ from .metrics import ModelMetrics
 class ServedSession:
     """The session of one served model. It goes on from the history in `folder`, if there is one.
 
-    Each request is one transaction. One that fails is logged and left out, since its images have counted
-    and its response must still go out. The history has no targets, so it gathers no announcements. Only
-    the thread that made this object may use it, and must `close` it.
+    Each request is one transaction. If that fails, the error is only logged, since the request's images
+    have counted and its response must still go out.
+
+    The history has no targets, so it gathers no announcements. Only the thread that made this object may
+    use it, and must `close` it.
 
     Parameters
     ----------
     detector : Detector
-        Gives the encoder and the settings.
+        It provides the encoder and the settings.
     references : ReferenceSet
-        Those that were saved or last accepted, without any later update by `update_x_ref`.
+        The references that were saved or last accepted, without any later update by `update_x_ref`.
     folder : Path
     metrics : ModelMetrics
 
@@ -111,10 +113,11 @@ class ServedSession:
             self._read_open_incidents()
 
     def _resume(self, is_accepted: bool = False) -> None:
-        """Go on from the history.
+        """Read the session from the history, or start one.
 
-        If its session has other references than the server, it has missed an accept: the server was
-        killed in the middle of one, or ran without `incidents`.
+        After an accept, the session's incidents end and it starts afresh. So it does if it has other
+        references than the server, for it has then missed an accept: the server was killed in the middle
+        of one, or ran without `incidents`.
         """
         accepted = []
         with self._history.transaction():
@@ -136,7 +139,10 @@ class ServedSession:
         self._is_in_step = True
 
     def _read_record(self) -> FeedRecord:
-        """Return the history's one feed. It takes the model's name, since a stream outlasts a renaming."""
+        """Return the record of the history's one feed, under the model's present name.
+
+        The model may have been renamed, since an online detector's state is not kept by name.
+        """
         feeds = self._history.feeds
         record = next(iter(feeds.all()), None) or feeds.get_or_add(self._metrics.name)
         return replace(
@@ -186,6 +192,7 @@ class ServedSession:
 
 
 def _have_same_rows(stored: ReferenceSet | None, served: ReferenceSet) -> bool:
+    """Return whether two reference sets hold the same images in each condition."""
     if stored is None or len(stored.conditions) != len(served.conditions):
         return False
     pairs = zip(stored.conditions, served.conditions)

@@ -1,4 +1,7 @@
-"""Prometheus metrics. They stand apart because MLServer reloads the module that it is pointed at."""
+"""Prometheus metrics.
+
+A metric can be registered only once, and MLServer reloads the module of the runtime. So they are kept here.
+"""
 
 from prometheus_client import Counter, Gauge
 

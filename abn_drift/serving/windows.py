@@ -1,4 +1,4 @@
-"""Serving a batch detector, which gathers images into windows and tests each window."""
+"""Serves a batch detector, which gathers images into windows and tests each window."""
 
 from __future__ import annotations
 
@@ -43,9 +43,10 @@ class BatchFeed(ServedFeed):
         self, detector: Detector, file: Path, settings: RuntimeSettings, metrics: ModelMetrics
     ) -> None:
         self._window = windows.Window()
-        # These are on the disk already, in the save or in the file of accepted conditions.
+        # The references that are on the disk already, in the save or in the file of accepted conditions.
         self._stored_references = detector.references
-        # Those that `update_x_ref` has changed are large, and change only when a window is tested.
+        # References that `update_x_ref` has changed have a file of their own, since they are large and
+        # change only when a window is tested.
         self._updated_file = file.with_name(f"updated-{file.name}")
         self._written_references = detector.references
         self._file_holds_result = False
@@ -84,7 +85,10 @@ class BatchFeed(ServedFeed):
 
     @property
     def _is_checkpoint_due(self) -> bool:
-        """It is also due once a saved result has gone out, which a kill would otherwise send again."""
+        """Whether the state must be written.
+
+        That includes the time when a saved result has just been sent, or it would be sent again after a kill.
+        """
         return super()._is_checkpoint_due or self._file_holds_result
 
     def _test(self, signals: Signals | None) -> Columns:
@@ -120,7 +124,7 @@ class BatchFeed(ServedFeed):
         return tested
 
     def _test_window(self, signals: Signals, n_seen: int) -> dict[str, Any]:
-        """Return the outputs for one window, whose last image is the feed's `n_seen`th."""
+        """Return the outputs for one window, at whose end the feed had seen `n_seen` images."""
         verdict = self._detector.predict(signals).verdict
         data = {**results.of_batch(verdict), **NO_CAUSE, "family": verdict.family or ""}
         if verdict.is_drift:

@@ -1,4 +1,8 @@
-"""What may load without `allow_pickle`: arrays, names that this process knows, and plain Keras layers."""
+"""What may load without `allow_pickle`: arrays, names that this process knows, and plain Keras layers.
+
+Any string in a config could name a file that alibi-detect would unpickle. So each string must lie in a field
+that is known to be harmless, or name a file whose content is checked here.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +38,8 @@ _TEXT_FIELDS = {
     ("preprocess_fn", "dtype"),
 }
 _TEXT_TABLES = [("update_x_ref",), ("preprocess_fn", "kwargs")]
-# In a hand-written config, these are also read as they are, or as arrays, images, ONNX or a named model.
+# In a hand-written config these fields are harmless too, unless they name a pickle. They are taken as they
+# are, or name arrays, images, an ONNX file or a model of a hub.
 _ARGUMENT_FIELDS = _top_level(
     *ARRAYS,
     *("model", "backend", "device", "data_type", "subfolders"),
@@ -67,7 +72,7 @@ class UntrustedSaveError(ValueError):
 def require_data_only(config: dict[str, Any], folder: Path) -> None:
     """Raise a `ValueError` if loading a save could run code that it holds or names.
 
-    `folder` must be a private copy of the save, since its Keras files lose their training settings.
+    `folder` must be a private copy of the save, since the training settings are removed from its Keras files.
     """
     for field, text in strings(config):
         is_argument = is_handwritten(config) and field in _ARGUMENT_FIELDS
@@ -86,6 +91,7 @@ def require_data_only(config: dict[str, Any], folder: Path) -> None:
 
 
 def _is_quoted_value(text: str) -> bool:
+    """Return whether a text is a number or a boolean, which the user may have quoted by mistake."""
     return bool(re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?|true|false", text, re.IGNORECASE))
 
 
@@ -104,6 +110,7 @@ def _unsafe_in_field(field: Field, text: str, folder: Path) -> Iterator[str]:
 
 
 def _is_allowed_text(field: Field, text: str, folder: Path) -> bool:
+    """Return whether a text, which names no model's file, is harmless in its field."""
     if field in _TEXT_FIELDS or any(field[: len(table)] == table for table in _TEXT_TABLES):
         return True
     if field in _ARRAY_FIELDS:
@@ -197,14 +204,15 @@ def _is_plain_keras(node: dict[str, Any]) -> bool:
 
 
 def _is_listed_class(keras: Any, name: str) -> bool:
+    """Return whether `name` is a stock Keras layer that only computes, or a class that sets weights."""
     if name in _KERAS_CLASSES:
         return True
     if _has_class(keras.layers, name):
         packages = getattr(keras.layers, name).__module__.split(".")
         if _KERAS_PACKAGES.intersection(packages):
             return True
-    of_weights = (keras.initializers, keras.regularizers, keras.constraints)
-    return any(_has_class(package, name) for package in of_weights)
+    weight_packages = (keras.initializers, keras.regularizers, keras.constraints)
+    return any(_has_class(package, name) for package in weight_packages)
 
 
 def _has_class(module: Any, name: str) -> bool:

@@ -1,7 +1,7 @@
 """Checks that a user's model and functions survived a save.
 
-They lie outside the save's digest. So a save records their answer to one made-up image, the canary, and
-a load asks them again.
+The save's digest does not cover them. So a save records their answer to one made-up image, the canary, and
+a load checks that they still give it.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def check(encoder: Encoder, expected: np.ndarray) -> None:
 
 def _answer(encoder: Encoder) -> np.ndarray:
     """Return the model's outputs, the tone and any vectors for the canary, of shape (1, n_values)."""
-    if encoder.classifies:  # Every class is to count, whether it is tested or not.
+    if encoder.classifies:  # The outputs of all classes count, and not only the tested ones.
         encoder = replace(encoder, kept=None)
     (batch,) = read(encoder.spec.made_up_image(), encoder.spec, 1)
     signals = Table(encoder.measure(encoder.run(batch.views)))

@@ -1,4 +1,4 @@
-"""The state files of streams and servers, which have a checksum and a format."""
+"""Reads the state files of streams and servers, and checks their checksum and their format."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from .schema import require_known_format
 
 
 def read(path: Path, kind: str) -> State:
-    """Return the state in a file of that `kind`. One that is damaged or of a later format is refused."""
+    """Return the state that `write_checked` wrote, or raise a `ValueError` if it is damaged or too new."""
     state = read_checked(path, kind)
     if state is None:
         raise ValueError(

@@ -25,7 +25,8 @@ from ..online.stream import Stream
 from ..reference.detector import Detector
 from ..reference.settings import Settings
 from ..state import State, pack, unpack
-from . import canary, encoders, format1, schema
+from . import canary, encoders, schema
+from .migrations import format1, format2
 
 Config = dict[str, Any]
 
@@ -64,25 +65,36 @@ def is_handwritten(config: Config) -> bool:
 def validated(config: Config) -> Config:
     """Check a saved detector's config, and return it with None for each field that it may leave out."""
     schema.require_known_format(config, "a saved detector")
-    wrong = [key for key in config if key not in (*_REQUIRED_TYPES, *_OPTIONAL)]
-    wrong += [key for key, cls in _REQUIRED_TYPES.items() if not isinstance(config.get(key), cls)]
-    if config.get("framework") not in (*backends.FRAMEWORKS, backends.ONNX):
-        wrong.append("framework")
-    if wrong:
-        key = wrong[0]
+    key = _first_wrong_key(config)
+    if key is not None:
         got = f"{key} = {config[key]!r}" if key in config else f"no {key}"
-        is_quoted = _REQUIRED_TYPES.get(key) in (Integral, Real) and isinstance(
-            config.get(key), str
-        )
-        advice = "Write a number, without quotes" if is_quoted else "Mend that"
+        needs_number = _REQUIRED_TYPES.get(key) in (Integral, Real)
+        has_text = isinstance(config.get(key), str)
+        advice = "Write a number, without quotes" if needs_number and has_text else "Mend that"
         raise ValueError(
             f"Expected a saved detector's config, got one with {got}. {advice}, or restore the file."
         )
     return {**dict.fromkeys(_OPTIONAL), **config}
 
 
+def _first_wrong_key(config: Config) -> str | None:
+    """Return a key that a config should not have, or lacks, or has a wrong value for, if there is one."""
+    for key in config:
+        if key not in _REQUIRED_TYPES and key not in _OPTIONAL:
+            return key
+    for key, required_type in _REQUIRED_TYPES.items():
+        if not isinstance(config.get(key), required_type):
+            return key
+    if config["framework"] not in (*backends.FRAMEWORKS, backends.ONNX):
+        return "framework"
+    return None
+
+
 def dump(detector: Detector, stream: Stream | None) -> Config:
-    """Return the config of a fitted detector. `stream` is an online one's, whose position is left out."""
+    """Return the config of a fitted detector.
+
+    `stream` is None for a batch detector. Its settings and alarms are saved here, but not its position.
+    """
     encoder = detector.encoder
     functions = encoders.functions_of(encoder)
     model = encoder.network.own_model()
@@ -144,8 +156,8 @@ def load(config: Config, backend: str | None) -> tuple[Detector, dict[str, Any]]
     config : dict
         A saved detector's config, whose files have been read.
     backend : str, optional
-        The one to run on. The default is the one that it was saved on, or any other for a built-in
-        network if that is not installed.
+        The backend to run on. The default is the one that the detector was saved on. If that is not
+        installed, a built-in network runs on the other.
 
     Returns
     -------
@@ -163,7 +175,7 @@ def load(config: Config, backend: str | None) -> tuple[Detector, dict[str, Any]]
         seed=fit["seed"],
         device=_device_if_present(fit["device"], backend),
         data_type=fit["data_type"],
-        keep_pictures=fit.get("keep_pictures", True),
+        keep_pictures=fit["keep_pictures"],
     )
     functions = Preprocess(
         backends.with_frozen_model(config["preprocess_fn"], "pytorch"), config["reg_loss_fn"]
@@ -182,7 +194,7 @@ def load(config: Config, backend: str | None) -> tuple[Detector, dict[str, Any]]
 def archive_bytes(source: Any) -> bytes:
     """Return the bytes of a Keras or ONNX model, given `initial_diffs`.
 
-    That is an array of them, the path of such an array, or the path of the model's own file.
+    That field holds an array of the bytes, the path of such an array, or the path of the model's own file.
     """
     if isinstance(source, np.ndarray):
         return source.tobytes()
@@ -194,7 +206,10 @@ def archive_bytes(source: Any) -> bytes:
 
 
 def _unpack_states(config: Config) -> tuple[State, State]:
-    """Return the states in `x_ref` and `c_ref`, if they match the digest, in format 2 or later."""
+    """Return the states in `x_ref` and `c_ref`, or raise a `ValueError` if they do not match the digest.
+
+    The second is in the present format. The first may be in format 2, which `load_references` reads too.
+    """
     arrays = [config[key] for key in PACKED_FIELDS]
     were_read = all(isinstance(array, np.ndarray) for array in arrays)
     if not were_read or digest_of(*arrays) != config["digest"]:
@@ -204,7 +219,9 @@ def _unpack_states(config: Config) -> tuple[State, State]:
         )
     references, fit = map(unpack, arrays)
     if config["format"] == 1:
-        return format1.upgrade_detector(references, fit, config["digest"])
+        references, fit = format1.upgrade_detector(references, fit, config["digest"])
+    if config["format"] <= 2:
+        fit = format2.upgrade_fit(fit)
     return references, fit
 
 
@@ -221,6 +238,7 @@ def _choose_backend(wanted: str | None, saved: str, is_built_in: bool, model: An
 
 
 def _archive(config: Config, saved: dict[str, str]) -> Archive:
+    """Return a Keras or ONNX model's file, if it has the digest that was `saved` with the detector."""
     data = archive_bytes(config["initial_diffs"])
     if _sha256(data) != saved["digest"]:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""How a save names families: each by its name and its version."""
+"""How a save refers to a family of signals: by its name and its version."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..signals.family import VERSIONS, Family
-from .records import Codec, listed
+from .codec import Codec, listed
 
 
 def _load(saved: Sequence[Any]) -> Family:

@@ -15,7 +15,7 @@ ONLINE = "ABNDriftOnline"
 _NAMES = ["ABNDrift", ONLINE, "ABNDriftTF", "ABNDriftTorch"]
 CONFIG = "config.toml"
 STATE = "state"  # The subfolder for a stream's or a server's state.
-STAGING = ".abn-drift-saving-"  # How the name of a subfolder starts in which a save is under way.
+STAGING = ".abn-drift-saving-"  # The prefix of the subfolder in which a save is under way.
 LOCK = ".abn-drift-lock"
 _SAVED_SUFFIXES = (".npy", ".dill", ".pt", ".h5", ".keras", ".onnx")
 
@@ -40,7 +40,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def _place_of(error: Exception, path: Path) -> str:
-    """Return words that quote the line at which the parser failed, or none if it does not say."""
+    """Return a clause that quotes the line at which the parser failed, or "" if the error names none."""
     number = getattr(error, "lineno", None)
     lines = path.read_text(errors="replace").splitlines()
     if number is None or number > len(lines):
@@ -97,7 +97,7 @@ def is_inside(text: str) -> bool:
 
 
 def strings(config: dict[str, Any], field: Field = ()) -> Iterator[tuple[Field, str]]:
-    """Yield each text in a config and its tables, with its field. `field` is that of `config` itself."""
+    """Yield each text in a config and its tables, with its field. `field` leads to `config` itself."""
     for key, value in config.items():
         if isinstance(value, dict):
             yield from strings(value, (*field, key))

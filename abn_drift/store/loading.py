@@ -1,4 +1,7 @@
-"""Reading one whole save, even while another is written, and the saves that need no alibi-detect."""
+"""Opens a save as one consistent copy, even while another save replaces it.
+
+A *plain* save holds only data, and is also loaded and written here, without alibi-detect.
+"""
 
 from __future__ import annotations
 
@@ -44,7 +47,7 @@ def opened(filepath: str | os.PathLike[str]) -> Iterator[tuple[Config, Path]]:
         error_class = ValueError if folder.exists() else FileNotFoundError
         raise error_class(f"Expected a folder that holds a saved abn-drift detector, got {folder}.")
     try:
-        while True:  # A try fails only if a whole new save was written during it.
+        while True:  # An attempt fails only if a whole new save was written during it.
             with tempfile.TemporaryDirectory(prefix="abn-drift-") as copy:
                 config = _copy_save(folder, Path(copy))
                 if config is None:
@@ -91,7 +94,10 @@ def load_plain(config: Config, folder: Path, allow_pickle: bool) -> Detector:
 
 
 def save_plain(detector: Detector, folder: Path) -> bool:
-    """Write a detector to a new folder as alibi-detect would, if it is only data. Return whether it is."""
+    """Write a detector to a new folder as alibi-detect would, and return True.
+
+    If it holds a user's code or model, write nothing and return False.
+    """
     config = dump(detector, None)
     if not is_plain(config) or config[MODEL_FILE_FIELD] is not None:
         return False
@@ -129,7 +135,10 @@ def _copy_save(folder: Path, copy: Path) -> Config | None:
 
 
 def _make_paths_absolute(config: Config, folder: Path, uncopied: tuple[str, ...] = ()) -> None:
-    """Name in full the files that are read where they lie: outside the folder, or under `uncopied` keys."""
+    """Give absolute paths, in place, to the files of a hand-written config that are not copied.
+
+    These are the files outside the folder, and those that the keys in `uncopied` name.
+    """
     for key, value in config.items():
         if isinstance(value, dict):
             _make_paths_absolute(value, folder)

@@ -23,9 +23,9 @@ from ..stats.sequential import Alarm
 from ..stats.whitening import Whitening
 from ..table import Table
 from ..view.model import Light, View
-from . import format2
+from .codec import TUPLE, Codec, listed, mapping, optional, record
 from .families import FAMILIES
-from .records import TUPLE, Codec, added, listed, mapping, optional, record
+from .migrations import format2
 
 FORMAT = 3
 # Every saved state starts with this, so that it says which format it has and which release wrote it.
@@ -33,26 +33,16 @@ HEADER = {"format": FORMAT, "written_by": __version__}
 
 TABLE = Codec(lambda table: table.columns, Table)
 ALARMS = listed(record(Alarm, "column", "sign", "weight", "edges", "payoffs", "threshold"))
-_POSITION = record(Position, "anchor", "digest", "run", "tiles", "earlier")
-POSITION = Codec(_POSITION.dump, lambda state: _POSITION.load(format2.upgrade_position(state)))
+POSITION = record(Position, "anchor", "digest", "run", "tiles", "earlier")
 
 _WEIGHTS = mapping(
-    record(
-        Weights,
-        "exact",
-        "pooled",
-        "runs",
-        "tail_degrees",
-        "min_scale",
-        ranks=added(TUPLE),
-        readings=added(),
-    )
+    record(Weights, "exact", "pooled", "runs", "tail_degrees", "min_scale", "readings", ranks=TUPLE)
 )
 _PERIODS = record(
     Periods, "source", "count", "span", "longest", "scene", "longest_scene", "density"
 )
 _CALIBRATIONS = {
-    Independent.name: record(Independent, weights=_WEIGHTS, ignores_groups=added()),
+    Independent.name: record(Independent, "ignores_groups", weights=_WEIGHTS),
     Periodic.name: record(Periodic, weights=_WEIGHTS, periods=_PERIODS),
 }
 
@@ -60,7 +50,7 @@ _CALIBRATIONS = {
 def require_known_format(state: State, what: str) -> None:
     """Raise a `ValueError` if a later release saved this state in a format that this one cannot read.
 
-    `what` names the state in the message. A state that names no format is of an early one.
+    `what` names the state in the message. A state that names no format is of format 1 or 2.
     """
     found = state.get("format")
     if isinstance(found, int) and not 1 <= found <= FORMAT:
@@ -85,9 +75,9 @@ _SCALER = record(
     "score_scale",
     "fault_weights",
     "template",
+    "novelty_scale",
     shape=TUPLE,
     whitenings=mapping(record(Whitening, "mean", "matrix")),
-    novelty_scale=added(),
     view=optional(record(View, shape=TUPLE, lights=listed(_LIGHT))),
 )
 _SCENES = record(
@@ -121,8 +111,9 @@ _REFERENCE = record(
     ),
     labelled=TABLE,
 )
-# An accepted condition has these of its own, beside the centres, the template and the view of its scaler.
-_OF_CONDITION = ("rows", "calibration", "ceiling", "labelled", "picture", "n_seen")
+# An accepted condition has its own values of these fields, and its scaler has its own centres, template and
+# view. All else it shares with the first reference, and that is saved only once.
+_CONDITION_FIELDS = ("rows", "calibration", "ceiling", "labelled", "picture", "n_seen")
 
 
 def dump_references(references: ReferenceSet) -> State:
@@ -132,7 +123,7 @@ def dump_references(references: ReferenceSet) -> State:
     for state in others:
         scaler = state["scaler"]
         centres = {name: whitening["mean"] for name, whitening in scaler["whitenings"].items()}
-        own = {key: state[key] for key in _OF_CONDITION}
+        own = {key: state[key] for key in _CONDITION_FIELDS}
         accepted.append(
             {**own, "template": scaler["template"], "view": scaler["view"], "centres": centres}
         )
@@ -162,13 +153,13 @@ def load_references(state: State) -> ReferenceSet:
 
 
 def dump_signals(parts: Iterable[Signals]) -> State:
-    """Return the state of tables of signals, one after another, without the images' names."""
+    """Return the state of some tables of signals as one table, without the images' names."""
     unnamed = [part.without(["name"]) for part in parts]
     return Signals.concatenate(unnamed).columns if unnamed else {}
 
 
 def load_signals(state: State) -> list[Signals]:
-    """Undo `dump_signals`. The result is one table, or none if none was saved."""
+    """Undo `dump_signals`. The result is a list of one table, or an empty list if none was saved."""
     if not state:
         return []
     signals = Signals(state)

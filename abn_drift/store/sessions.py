@@ -1,9 +1,9 @@
-"""Keeping a feed's session and encoder in the history.
+"""Keeps a feed's session and encoder in the history.
 
-Beside the frames of its lanes, a feed has these blobs, each a packed state:
+The frames of its buffers are stored one by one. Beside them a feed has these blobs, each a packed state:
 
 - "session": the counters, the open incidents, and the small fields of each recent state;
-- "normal 0": what was learnt and accepted;
+- "normal 0": the references that were learnt and accepted, under the name that version 1 gave them;
 - "frames N", "lead_up N" and "inherited N": the large parts of the recent state with N open incidents;
 - "encoder": the feed's own encoder, without the network that all feeds share;
 - "spec": how its frames are read while it is being learnt.
@@ -15,49 +15,45 @@ import numpy as np
 
 from ..images.preprocess import Preprocess
 from ..images.spec import ImageSpec
+from ..online.buffer import FrameBuffer
+from ..online.chain import StateChain
+from ..online.freezing import FreezeCheck
 from ..online.incidents import IncidentTracker, OpenIncident
-from ..online.pace import CLOCK, Lane, Pace
-from ..online.recent import Learnt, RecentState
+from ..online.pace import CLOCK, Pace
+from ..online.recent import FeedBasis, RecentState
 from ..online.session import Session
-from ..online.stillness import Stillness
 from ..reference.reference_set import ReferenceSet
 from ..reference.settings import Settings
 from ..signals.table import Signals
 from ..state import State, pack, unpack
-from . import encoders, history1
+from . import encoders
+from .codec import listed, record
 from .history import FeedRecord, History
-from .records import added, listed, record
+from .migrations import format2, monitors
 from .schema import HEADER, POSITION, dump_references, dump_signals, load_references, load_signals
 
-# The reference set of a `--detector` is stored once, under minus the number of its network. No feed has
-# such an id.
+# The reference set of a `--detector` is stored only once, in a blob of this name. In place of a feed's id
+# that blob has minus the number of its network, which no feed has.
 _SHARED = "normal"
 _LEARNT = "normal 0"
-_LANES = ("slow", "quick")
+_BUFFERS = ("slow", "quick")
 
 _SETTINGS = record(Settings, "p_val", "min_distance", "seed", "verbose")
 _INCIDENTS = listed(record(OpenIncident, "number", "status", "kind"))
+_BUFFER = record(
+    FrameBuffer, "frames_per_window", "checks_per_window", "last_check", "since_kept", "since_check"
+)
 _SESSION = record(
     Session,
-    "last_alarm",
     "is_tested",
     settings=_SETTINGS,
     tracker=record(IncidentTracker, "count", "seen_since", "last_time", open=_INCIDENTS),
     pace=record(Pace, "count", "time", "clock", "gap", "shortest_fault"),
-    stillness=record(Stillness, "since_clock", "since_time", "is_frozen", position=POSITION),
-    **dict.fromkeys(
-        _LANES,
-        record(
-            Lane,
-            "frames_per_window",
-            "checks_per_window",
-            "last_check",
-            since_kept=added(),
-            since_check=added(),
-        ),
-    ),
+    freeze_check=record(FreezeCheck, "since_clock", "since_time", "is_frozen", position=POSITION),
+    slow=_BUFFER,
+    quick=_BUFFER,
 )
-_STATE = record(RecentState, "start", "min_periods", "n_periods", "is_tainted")
+_STATE = record(RecentState, "start", "min_periods", "n_periods", "has_followed_fault")
 _PARTS_OF_STATE = ("frames", "lead_up", "inherited")
 
 _LargePart = ReferenceSet | Signals
@@ -114,118 +110,127 @@ class SessionStore:
         self._n_written = 0
         self._stored_session: Session | None = None
         self._stored_parts: dict[str, _LargePart | None] = {}
-        self._stored_clocks: dict[str, set[float]] = {lane: set() for lane in _LANES}
+        self._stored_clocks: dict[str, set[float]] = {buffer: set() for buffer in _BUFFERS}
 
     def write_encoder(self, state: State) -> None:
         """Store the state of the feed's own encoder."""
-        self._put("encoder", state)
+        self._put("encoder", {**HEADER, **state})
 
     def read_encoder(self) -> State | None:
         """Return the state of the feed's own encoder, or None if it has none."""
-        return self._get("encoder")
+        state = self._get("encoder")
+        if state is not None and "format" not in state:  # It is from a history of version 1.
+            return format2.upgrade_encoder(state)
+        return state
 
     def write_spec(self, spec: ImageSpec) -> None:
         """Store how the feed's frames are read while it is being learnt."""
-        self._put("spec", encoders.dump_spec(spec))
+        self._put("spec", {**HEADER, **encoders.dump_spec(spec)})
 
     def read_spec(self) -> ImageSpec | None:
-        """Undo `write_spec`, or return None."""
+        """Return the spec that `write_spec` stored, or None if there is none."""
         state = self._get("spec")
         return None if state is None else encoders.load_spec(state, Preprocess(), None)
 
     def write(self, session: Session) -> int:
         """Store a session, in the caller's transaction, and return how many bytes that took."""
         self._n_written = 0
-        counters = {
+        state = {
             **HEADER,
             **_SESSION.dump(session),
-            "shape": session.states[0].learnt.shape,
+            "shape": session.chain.basis.shape,
             "is_learnt": session.references is not None,
-            "states": [_STATE.dump(state) for state in session.states],
+            "last_alarm": session.chain.last_alarm,
+            "states": [_STATE.dump(each) for each in session.chain.states],
         }
-        self._put("session", counters)
-        # With new references, the frames that stay in a lane may have another encoder's signals.
+        self._put("session", state)
+        # With new references, the frames that stay in a buffer may have another encoder's signals.
         is_relearnt = session.references is not self._stored_parts.get(_LEARNT)
-        is_afresh = is_relearnt or session is not self._stored_session
+        rewrites_frames = is_relearnt or session is not self._stored_session
         self._stored_session = session
         self._write_large_parts(_large_parts(session))
-        for name in _LANES:
-            self._write_lane(name, getattr(session, name), is_afresh)
+        for name in _BUFFERS:
+            self._write_buffer(name, getattr(session, name), rewrites_frames)
         return self._n_written
 
     def read(self) -> Session | None:
         """Return the stored session, or None if the feed has none yet."""
-        counters = self._get("session")
-        if counters is None:
+        state = self._get("session")
+        if state is None:
             return self._read_monitor()
-        references = self._read_learnt() if counters["is_learnt"] else None
-        first = references.first if references else None
-        learnt = Learnt(tuple(counters["shape"]), counters["settings"]["seed"], first)
-        states = [
-            self._read_state(each, depth, learnt) for depth, each in enumerate(counters["states"])
+        references = self._read_learnt() if state["is_learnt"] else None
+        fitted = references.first if references else None
+        basis = FeedBasis(tuple(state["shape"]), state["settings"]["seed"], fitted)
+        recent = [
+            self._read_state(each, depth, basis) for depth, each in enumerate(state["states"])
         ]
-        session = _SESSION.load(counters, references=references, states=states)
-        for name in _LANES:
-            lane = getattr(session, name)
-            rows = [
-                load_signals(_unpacked(data))[0] for data in self._blobs.frames(self._feed, name)
-            ]
-            lane.frames = Signals.concatenate(rows) if rows else None
-            self._stored_clocks[name] = _clocks(lane)
+        chain = StateChain(recent, state["last_alarm"])
+        session = _SESSION.load(state, references=references, chain=chain)
+        for name in _BUFFERS:
+            buffer = getattr(session, name)
+            stored = self._blobs.frames(self._feed, name)
+            frames = [load_signals(_unpacked(data))[0] for data in stored]
+            buffer.frames = Signals.concatenate(frames) if frames else None
+            self._stored_clocks[name] = _clocks(buffer)
         self._stored_parts = _large_parts(session)
         self._stored_session = session
         return session
 
     def count_accepted_views(self, session: Session) -> int:
-        """Count a session's views beyond those that it was learnt with, or that its detector brought."""
+        """Count the views that a feed has accepted, without any that came with a `--detector`."""
         if session.references is None:
             return 0
         shared = self._read_shared()
         return len(session.references.conditions) - (len(shared.conditions) if shared else 1)
 
     def _read_monitor(self) -> Session | None:
-        """Read what a history of version 1 holds of a feed. The next `write` replaces all that."""
-        monitor = self._get(history1.MONITOR)
+        """Return the session of a feed that version 1 stored, or None. `write` then replaces its blobs."""
+        monitor = self._get(monitors.MONITOR)
         if monitor is None:
             return None
-        session = history1.upgrade_monitor(monitor, self._read_learnt(), self._read_references)
+        session = monitors.upgrade_monitor(monitor, self._read_learnt(), self._read_references)
         self._stored_parts = {
-            **dict.fromkeys(history1.blob_names(monitor)),
+            **dict.fromkeys(monitors.blob_names(monitor)),
             _LEARNT: session.references,
         }
         return session
 
     def _write_large_parts(self, parts: dict[str, _LargePart | None]) -> None:
+        """Write the parts that are new, and remove the blobs of those that have gone."""
         for name in self._stored_parts.keys() - parts.keys():
             self._blobs.remove(self._feed, name)
         for name, part in parts.items():
             if part is self._stored_parts.get(name) or part is self._shared:
                 continue
             assert part is not None
-            self._put(
-                name, dump_signals([part]) if isinstance(part, Signals) else dump_references(part)
-            )
+            state = dump_signals([part]) if isinstance(part, Signals) else dump_references(part)
+            self._put(name, state)
         self._stored_parts = parts
 
-    def _write_lane(self, name: str, lane: Lane, afresh: bool) -> None:
-        clocks, stored = _clocks(lane), self._stored_clocks[name]
-        unchanged = set() if afresh else clocks & stored
+    def _write_buffer(self, name: str, buffer: FrameBuffer, rewrites_all: bool) -> None:
+        """Write a buffer's new frames, or all of them, and remove those that it has dropped."""
+        clocks, stored = _clocks(buffer), self._stored_clocks[name]
+        unchanged = set() if rewrites_all else clocks & stored
         for clock in stored - unchanged:
             self._blobs.remove_frame(self._feed, name, clock)
         for clock in clocks - unchanged:
-            frame = lane.since(clock).take(slice(1))
-            self._blobs.put_frame(self._feed, name, clock, self._counted(dump_signals([frame])))
+            frame = buffer.since(clock).take(slice(1))
+            self._blobs.put_frame(
+                self._feed, name, clock, self._pack_and_count(dump_signals([frame]))
+            )
         self._stored_clocks[name] = clocks
 
-    def _read_state(self, counters: State, depth: int, learnt: Learnt) -> RecentState:
+    def _read_state(self, small_fields: State, depth: int, basis: FeedBasis) -> RecentState:
+        """Return the recent state with `depth` open incidents, and read its large parts."""
+
         def signals(part: str) -> Signals | None:
             state = self._get(f"{part} {depth}")
             return None if state is None else load_signals(state)[0]
 
         inherited = self._read_references(f"inherited {depth}")
         return _STATE.load(
-            counters,
-            learnt=learnt,
+            small_fields,
+            basis=basis,
             frames=signals("frames"),
             lead_up=signals("lead_up"),
             inherited=inherited,
@@ -246,9 +251,9 @@ class SessionStore:
         return self._shared
 
     def _put(self, name: str, state: State) -> None:
-        self._blobs.put(self._feed, name, self._counted(state))
+        self._blobs.put(self._feed, name, self._pack_and_count(state))
 
-    def _counted(self, state: State) -> bytes:
+    def _pack_and_count(self, state: State) -> bytes:
         data = _packed(state)
         self._n_written += len(data)
         return data
@@ -261,13 +266,13 @@ class SessionStore:
 def _large_parts(session: Session) -> dict[str, _LargePart | None]:
     """Return the large parts that a session has at present, by the names of their blobs."""
     parts: dict[str, _LargePart | None] = {_LEARNT: session.references}
-    for depth, state in enumerate(session.states):
+    for depth, state in enumerate(session.chain.states):
         parts |= {f"{part} {depth}": getattr(state, part) for part in _PARTS_OF_STATE}
     return {name: part for name, part in parts.items() if part is not None}
 
 
-def _clocks(lane: Lane) -> set[float]:
-    return set() if lane.frames is None else set(lane.frames[CLOCK].tolist())
+def _clocks(buffer: FrameBuffer) -> set[float]:
+    return set() if buffer.frames is None else set(buffer.frames[CLOCK].tolist())
 
 
 def _packed(state: State) -> bytes:

@@ -11,7 +11,6 @@ from ..signals.table import Signals
 from ..state import State, checksum, write_checked
 from ..stats.sequential import Alarm
 from . import checked
-from .records import Codec, optional
 from .schema import ALARMS, HEADER, dump_references, dump_signals, load_references, load_signals
 
 
@@ -26,13 +25,14 @@ class Window:
     pending : list of Signals
         The raw signals of the images that wait for their test.
     updated : ReferenceSet, optional
-        The references, if `update_x_ref` has changed them, in a file of format 2. They now have their own.
+        The references as `update_x_ref` had changed them, if the window was read from a file of format 2.
+        They are never written with a window, since they now have a file of their own.
     opened : float, optional
         When the oldest pending image came, in seconds since 1970.
     unsent : list of dict
         Results that no response has carried yet.
     quiet_until : int
-        What `seen` was at the end of the last normal window.
+        The value of `seen` at the end of the last normal window.
     """
 
     seen: int = 0
@@ -43,15 +43,14 @@ class Window:
     quiet_until: int = 0
 
 
-# The fields that are saved as they are. The earliest released files have only the first.
+# The fields that are saved as they are. The earliest files of format 2 have only the first.
 _PLAIN = ("seen", "opened", "unsent", "quiet_until")
-_REFERENCES = optional(Codec(dump_references, load_references))
 
 
 def file_name(detector: Detector) -> str:
-    """Return a name that only this detector's window has. The detector must be as it was saved.
+    """Return a file name that only this detector's window has. The detector must be as it was saved.
 
-    Windows that earlier releases wrote are found by it, so it must never change.
+    The files that earlier releases wrote are found by this name, so it must never change.
     """
     digests = [reference.rows["digest"] for reference in detector.references.conditions]
     owner = {"encoder": detector.encoder.identity, "rows": digests}
@@ -64,7 +63,6 @@ def write(window: Window, path: Path) -> None:
         **HEADER,
         **{key: getattr(window, key) for key in _PLAIN},
         "pending": dump_signals(window.pending),
-        "updated": _REFERENCES.dump(window.updated),
     }
     write_checked(path, "window", state)
 
@@ -72,23 +70,30 @@ def write(window: Window, path: Path) -> None:
 def read(path: Path) -> Window:
     """Undo `write`, of this release or of an earlier one."""
     state = checked.read(path, "window")
+    updated = state.get("updated")
     return Window(
         pending=load_signals(state["pending"]),
-        updated=_REFERENCES.load(state["updated"]),
+        updated=None if updated is None else load_references(updated),
         **{key: state[key] for key in _PLAIN if key in state},
     )
 
 
 def write_updated(updated: ReferenceSet, original: ReferenceSet, path: Path) -> None:
     """Write the references that `update_x_ref` has made of the `original` ones."""
-    state = {**HEADER, "from": _digest_of(original), "updated": dump_references(updated)}
+    state = {
+        **HEADER,
+        "original_digest": _digest_of(original),
+        "references": dump_references(updated),
+    }
     write_checked(path, "updated", state)
 
 
 def read_updated(path: Path, original: ReferenceSet) -> ReferenceSet | None:
     """Undo `write_updated`, or return None if an accept has replaced the references that were updated."""
     state = checked.read(path, "updated")
-    return load_references(state["updated"]) if state["from"] == _digest_of(original) else None
+    if state["original_digest"] != _digest_of(original):
+        return None
+    return load_references(state["references"])
 
 
 def _digest_of(references: ReferenceSet) -> str:
@@ -96,12 +101,12 @@ def _digest_of(references: ReferenceSet) -> str:
 
 
 def write_recent(recent: list[Signals], n_seen: int, path: Path) -> None:
-    """Write the signals of a feed's recent images, of which the last is its `n_seen`th."""
+    """Write the signals of a feed's recent images, at the moment when it has seen `n_seen` in all."""
     write_checked(path, "recent", {**HEADER, "seen": n_seen, "signals": dump_signals(recent)})
 
 
 def read_recent(path: Path, n_seen: int) -> list[Signals]:
-    """Return the recent signals, or an empty list unless they end at the count that the feed has reached."""
+    """Return the recent signals, or an empty list if they were written at another `n_seen`."""
     state = checked.read(path, "recent")
     return load_signals(state["signals"]) if state["seen"] == n_seen else []
 

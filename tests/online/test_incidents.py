@@ -3,7 +3,7 @@
 import pytest
 
 from abn_drift.diagnosis.result import Diagnosis
-from abn_drift.online.incidents import Check, Close, IncidentTracker, Name, Open, Shift
+from abn_drift.online.incidents import Check, Close, Evolve, Identify, IncidentTracker, Open
 
 PERIOD = 8
 CHANGE = Diagnosis("unsure", [], is_fault=False)
@@ -104,7 +104,7 @@ def test_a_second_fault_is_announced_and_the_first_stays_open():
 @pytest.mark.parametrize("later", [plain("blur"), plain("unsure"), CHANGE])
 def test_a_fault_that_grows_or_alters_is_announced_once(later):
     feed = Feed(plain("blur"))
-    assert isinstance(feed.sees(3, later, is_same_fault=True), Shift)
+    assert isinstance(feed.sees(3, later, is_same_fault=True), Evolve)
     assert feed.open == ["blur"]
 
 
@@ -128,13 +128,13 @@ def test_a_slow_fault_is_found_beside_a_move_but_is_not_sought_beside_another_fa
 
 def test_a_fault_with_no_name_gets_one_without_a_new_incident():
     feed = Feed(plain("unsure"))
-    assert isinstance(feed.checks(4, overall=plain("blur")), Name)
+    assert isinstance(feed.checks(4, overall=plain("blur")), Identify)
     assert (feed.open, feed.tracker.count) == (["blur"], 1)
 
 
-def test_mended_incidents_end_the_latest_first():
+def test_repaired_incidents_end_the_latest_first():
     feed = Feed(MOVE, plain("blur"), plain("noise"))
-    step = feed.checks(1, mended=[1, 2])
+    step = feed.checks(1, repaired=[1, 2])
     assert isinstance(step, Close)
     assert [incident.kind for incident in step.incidents] == ["noise", "blur"]
     assert feed.open == ["geometry"]
@@ -142,13 +142,13 @@ def test_mended_incidents_end_the_latest_first():
 
 def test_the_first_incident_can_end_while_a_later_one_stands():
     feed = Feed(MOVE, plain("blur"))
-    feed.checks(1, mended=[0])
+    feed.checks(1, repaired=[0])
     assert feed.open == ["blur"]
 
 
 def test_a_brief_return_ends_nothing():
     feed = Feed(plain("blur"))
-    assert feed.checks(0.25, mended=[0]) is None
+    assert feed.checks(0.25, repaired=[0]) is None
     assert feed.checks(5, overall=plain("blur")) is None
 
 

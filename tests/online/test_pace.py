@@ -39,7 +39,7 @@ def test_a_feed_that_is_being_learnt_has_the_period_of_a_day():
 
 @pytest.mark.parametrize("gap, seconds", [(0.04, 60), (1, 60), (30, 240), (3600, None)])
 def test_only_a_fast_feed_has_a_quick_window(gap, seconds):
-    assert pace_of(gap * np.arange(50)).quick == seconds
+    assert pace_of(gap * np.arange(50)).quick_window == seconds
 
 
 def test_the_clock_runs_on_for_files_that_were_copied_together():

@@ -13,7 +13,8 @@ from abn_drift.images.form import Form
 from abn_drift.images.preprocess import Preprocess
 from abn_drift.images.spec import ImageSpec
 from abn_drift.store.encoders import dump_spec, load_spec
-from abn_drift.store.format1_files import Format1FileReader, Format1Spec
+from abn_drift.store.migrations import format2
+from abn_drift.store.migrations.format1_files import Format1FileReader, Format1Spec
 
 X = np.load(FIXTURES / "format-1" / "batches.npz")["clean"]
 SIXTEEN_BITS = X * np.uint16(257)
@@ -53,15 +54,24 @@ def test_files_are_brought_to_the_references_scale(file_unit, expected):
 
 
 @pytest.mark.parametrize(
-    "spec, backdrop, file_unit",
+    "spec, file_unit",
     [
-        (ImageSpec(given=FORM, form=FORM), 1.0, None),
-        (Format1Spec(given=FORM, form=FORM, given_file_unit=255.0), None, 255.0),
+        (ImageSpec(given=FORM, form=FORM), None),
+        (Format1Spec(given=FORM, form=FORM, file_unit=255.0), 255.0),
     ],
     ids=["present", "format 1"],
 )
-def test_a_saved_form_says_how_its_files_are_read(spec, backdrop, file_unit):
+def test_a_saved_spec_says_how_its_files_are_read(spec, file_unit):
     state = dump_spec(spec)
-    assert state["given"]["backdrop"] == backdrop
-    assert state["given"]["file_unit"] == file_unit
+    assert state["format_1_file_unit"] == file_unit
     assert load_spec(state, Preprocess(), None) == spec
+
+
+def test_a_format_1_detector_that_was_saved_in_format_2_keeps_its_file_unit():
+    spec = dump_spec(ImageSpec(given=FORM, form=FORM))
+    del spec["format_1_file_unit"]
+    for key, file_unit in {"given": 255.0, "form": 1.0}.items():
+        spec[key].update(backdrop=None, file_unit=file_unit)
+    upgraded = format2.upgrade_encoder({"spec": spec})["spec"]
+    expected = Format1Spec(given=FORM, form=FORM, file_unit=255.0)
+    assert load_spec(upgraded, Preprocess(), None) == expected

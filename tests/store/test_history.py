@@ -142,7 +142,7 @@ def layout_of(state):
 
 def rows_of(state):
     """Return the rows of each table that both versions have, but for the settings."""
-    others = ("settings", "frames", "lane_frames", "readings", "stretches")
+    others = ("settings", "frames", "buffered_frames", "readings", "stretches")
     names = [name for name in tables_of(state) if name not in others]
     return [sql(state, f"SELECT rowid, * FROM {name}") for name in names]
 

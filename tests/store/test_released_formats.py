@@ -119,6 +119,20 @@ def test_a_stream_keeps_its_settings_and_position(folder, shared):
     assert len(detector._stream.recent) == 5
 
 
+@each_of([folder for folder in ONLINE if folder.parent.name == "format-2"])
+def test_a_stream_of_format_2_keeps_the_state_of_its_tests(folder, shared):
+    stream = shared(folder)._stream
+    (path,) = folder.glob("state/*")
+    saved = checked.read(path, "stream")
+    assert stream.n_counted == saved["counted"]
+    np.testing.assert_array_equal(stream.log_odds, saved["odds"])
+    for state, old in zip(stream.states, saved["evidence"], strict=True):
+        if folder in CAMERAS:
+            assert state.change_time == old["since"]
+        else:
+            assert (state.stall_sum, state.stall_began) == (old["earned"], old["since"])
+
+
 @each_of(CAMERAS)
 def test_accepted_conditions_are_kept(folder, shared):
     core = shared(folder)._core

@@ -8,17 +8,13 @@ import zlib
 from .database import Queries
 
 
-class DamagedState(ValueError):
-    """What the history holds of a feed is not what was written."""
-
-
 def checksum_of(data: bytes) -> int:
     """Return the checksum that is stored beside a blob. SQLite checks only its own structure."""
     return zlib.crc32(data)
 
 
 class BlobQueries(Queries):
-    """Each feed's named blobs, and the signals of its latest frames. A damaged one raises `DamagedState`."""
+    """Each feed's named blobs, and its buffered frames. Reading a damaged one raises a `ValueError`."""
 
     def put(self, feed: int, name: str, data: bytes) -> None:
         """Store a blob, in place of any of that name."""
@@ -41,24 +37,28 @@ class BlobQueries(Queries):
     def clear(self, feed: int) -> None:
         """Remove all of a feed's blobs and frames."""
         self._db.execute("DELETE FROM blobs WHERE feed = ?", feed)
-        self._db.execute("DELETE FROM lane_frames WHERE feed = ?", feed)
+        self._db.execute("DELETE FROM buffered_frames WHERE feed = ?", feed)
 
-    def put_frame(self, feed: int, lane: str, clock: float, data: bytes) -> None:
-        """Store the packed signals of a frame in one of a feed's lanes."""
+    def put_frame(self, feed: int, buffer: str, clock: float, data: bytes) -> None:
+        """Store the packed signals of a frame in one of a feed's buffers."""
         self._db.put(
-            "lane_frames", {"feed": feed, "lane": lane, "clock": clock, **_with_checksum(data)}
+            "buffered_frames",
+            {"feed": feed, "buffer": buffer, "clock": clock, **_with_checksum(data)},
         )
 
-    def remove_frame(self, feed: int, lane: str, clock: float) -> None:
-        """Remove a frame from a lane."""
+    def remove_frame(self, feed: int, buffer: str, clock: float) -> None:
+        """Remove a frame from a buffer."""
         self._db.execute(
-            "DELETE FROM lane_frames WHERE feed = ? AND lane = ? AND clock = ?", feed, lane, clock
+            "DELETE FROM buffered_frames WHERE feed = ? AND buffer = ? AND clock = ?",
+            feed,
+            buffer,
+            clock,
         )
 
-    def frames(self, feed: int, lane: str) -> list[bytes]:
-        """Return the frames of a lane, the oldest first."""
-        query = "SELECT data, checksum FROM lane_frames WHERE feed = ? AND lane = ? ORDER BY clock"
-        return [_checked(row) for row in self._db.execute(query, feed, lane)]
+    def frames(self, feed: int, buffer: str) -> list[bytes]:
+        """Return the frames of a buffer, the oldest first."""
+        query = "SELECT data, checksum FROM buffered_frames WHERE feed = ? AND buffer = ? ORDER BY clock"
+        return [_checked(row) for row in self._db.execute(query, feed, buffer)]
 
 
 def _with_checksum(data: bytes) -> dict[str, bytes | int]:
@@ -66,9 +66,9 @@ def _with_checksum(data: bytes) -> dict[str, bytes | int]:
 
 
 def _checked(row: sqlite3.Row) -> bytes:
-    """Return a row's data. Only a history of version 1, read as it is, has no checksums."""
+    """Return a row's data if it matches its checksum. A history of version 1 has no checksums."""
     if row["checksum"] not in (None, checksum_of(row["data"])):
-        raise DamagedState(
+        raise ValueError(
             "Expected what was learnt of this feed to match its checksum, but it is damaged. Restore the "
             "state folder from a backup, or learn the feed again, with abn-drift feeds DIR relearn NAME."
         )

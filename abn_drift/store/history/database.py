@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 FILE = "history.sqlite"
-NEW_FILE = ".new-history.sqlite"  # Its name while it is being made.
+NEW_FILE = ".new-history.sqlite"  # The name of that file while it is being made.
 
-HistoryError = sqlite3.Error  # Any failure of the database.
-HistoryUnavailable = sqlite3.OperationalError  # One that may pass, such as a lock or a full disk.
+# Any failure of the database.
+HistoryError = sqlite3.Error
+# A failure that may pass, such as a lock or a full disk.
+HistoryUnavailable = sqlite3.OperationalError
 
 Record = TypeVar("Record")
 
@@ -21,21 +23,27 @@ Record = TypeVar("Record")
 class Database:
     """One thread's connection. A statement outside a transaction is committed at once.
 
-    A statement waits `patience` seconds for another connection's transaction. A database that `is_frozen` is
-    only read, with no lock, so nobody may be writing to it.
+    Parameters
+    ----------
+    path : Path or None
+        An existing file, or None for a database in memory.
+    timeout : float
+        The seconds for which a statement waits for another connection's transaction.
+    is_immutable : bool, default=False
+        Whether the file is only read, with no lock. Nobody may then be writing to it.
     """
 
-    def __init__(self, path: Path | None, patience: float, is_frozen: bool = False) -> None:
+    def __init__(self, path: Path | None, timeout: float, is_immutable: bool = False) -> None:
         uri = "file::memory:"
         if path is not None:
-            uri = path.absolute().as_uri() + ("?immutable=1" if is_frozen else "?mode=rw")
-        self._connection = sqlite3.connect(uri, timeout=patience, isolation_level=None, uri=True)
+            uri = path.absolute().as_uri() + ("?immutable=1" if is_immutable else "?mode=rw")
+        self._connection = sqlite3.connect(uri, timeout=timeout, isolation_level=None, uri=True)
         self._connection.row_factory = sqlite3.Row
 
     @classmethod
     def in_memory(cls, tables: str) -> Database:
         """Return a database with these tables, which is never written to a disk."""
-        database = cls(None, patience=0)
+        database = cls(None, timeout=0)
         database.execute_script(tables)
         return database
 
@@ -74,7 +82,7 @@ class Database:
         return self.value("SELECT value FROM settings WHERE key = ?", key)
 
     def set_setting(self, key: str, value: str | None) -> None:
-        """Store a value in that table."""
+        """Store a value in the table "settings"."""
         self.put("settings", {"key": key, "value": value})
 
     def execute(self, sql: str, *values: Any) -> sqlite3.Cursor:
@@ -122,7 +130,7 @@ class Queries:
 
 
 def _as_record(kind: Any, row: sqlite3.Row) -> Any:
-    """Build a dataclass from a row. SQLite holds booleans as integers, so those are converted."""
+    """Build a dataclass from a row. Booleans, which SQLite holds as integers, are converted."""
     values = {}
     for field in fields(kind):
         value = row[field.name]

@@ -1,14 +1,60 @@
-"""The queries on the files of watched folders."""
+"""The record of a file in a watched folder, and the queries on such files."""
 
 from __future__ import annotations
 
-from .database import Queries
-from .records import FileRecord
+from dataclasses import dataclass
 
-_UNREAD = "files INDEXED BY waiting"  # SQLite would go through all of a feed's files.
+from .database import Queries
+
+# Unless it is told to use this index, SQLite goes through all of a feed's files.
+_UNREAD = "files INDEXED BY waiting"
 _WAITING = "NOT is_done AND missing_since IS NULL"
-# A broken file counts until it is removed. One that went before it could be read goes on counting.
+# A broken file counts as skipped until it is removed. A file that vanished unread goes on counting.
 _SKIPPED = "problem IS NOT NULL AND NOT (is_done AND missing_since IS NOT NULL)"
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    """An image or a video in a watched folder.
+
+    Attributes
+    ----------
+    feed : int
+    name : bytes
+        Its path within the folder, in the file system's encoding.
+    size, modified, checksum : int, float, int
+        Its size in bytes, the Unix time of its last change, and a checksum of a sample from its middle.
+    seen : float
+        The Unix time at which it was first found with this size and time of change.
+    time : float
+        The feed time of the image, or of the video's start.
+    offset : float
+        How many seconds of a video have been read, or -1 if none.
+    is_done : bool
+        Whether it has been read to its end, or skipped.
+    problem : str or None
+        Why it was skipped.
+    digest : int or None
+        A checksum of an image's whole content.
+    is_dated : bool
+        Whether its name or content states its `time`, which a copy of it then has too.
+    missing_since : float or None
+        The Unix time since which it has been gone or out of reach.
+    """
+
+    feed: int
+    name: bytes
+    size: int
+    modified: float
+    checksum: int
+    seen: float
+    time: float
+    offset: float = -1.0
+    is_done: bool = False
+    problem: str | None = None
+    digest: int | None = None
+    is_dated: bool = True
+    missing_since: float | None = None
 
 
 class FileQueries(Queries):
@@ -77,7 +123,7 @@ class FileQueries(Queries):
     def at_hand(self, feed: int, since: float, until: float) -> list[FileRecord]:
         """Return the files that have been read and are still there, in order of time.
 
-        They are the images between two feed times, and the videos that begin before the second.
+        They are the images between the feed times `since` and `until`, and the videos that begin by `until`.
         """
         return self._db.records(
             FileRecord,

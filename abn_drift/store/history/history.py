@@ -1,4 +1,4 @@
-"""Opening the history, its version and its transactions."""
+"""Opens the history, checks and upgrades its version, and begins its transactions."""
 
 from __future__ import annotations
 
@@ -155,10 +155,11 @@ class History:
             )
         if size == 0:  # SQLite would take it for a new one, and delete its log.
             raise self._damaged("the file is empty")
-        # To read, SQLite makes a log beside the file. One is there already while anyone writes.
+        # Even to read, SQLite needs a write-ahead log beside the file. If none is there, nobody is writing,
+        # so a folder in which no log can be made is safely read as immutable.
         has_log = self._path.with_name(f"{FILE}-wal").exists()
-        is_frozen = not has_log and not _may(os.W_OK, self._path.parent)
-        return Database(self._path, patience, is_frozen)
+        is_immutable = not has_log and not _may(os.W_OK, self._path.parent)
+        return Database(self._path, patience, is_immutable)
 
     def _damaged(self, cause: object) -> ValueError:
         return ValueError(
@@ -191,7 +192,7 @@ def _create(path: Path) -> None:
     for leftover in path.parent.glob(f"{NEW_FILE}*"):
         leftover.unlink()
     new.touch(PRIVATE_FILE)
-    with closing(Database(new, patience=0)) as database:
+    with closing(Database(new, timeout=0)) as database:
         database.execute_script(f"BEGIN; {TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
         database.set_setting("written_by", __version__)
         database.execute("PRAGMA journal_mode = WAL")  # Readers then never hold up the writer.
@@ -200,7 +201,10 @@ def _create(path: Path) -> None:
 
 
 def _shows_damage(error: BaseException | None) -> bool:
-    """Python has subclasses for SQLite's other errors, and uses the base class for a malformed file."""
+    """Return whether an error says that the file is malformed.
+
+    Python raises `DatabaseError` itself for that, and a subclass of it for each of SQLite's other errors.
+    """
     return type(error) is sqlite3.DatabaseError
 
 

@@ -1,16 +1,88 @@
-"""The queries on incidents."""
+"""The record of an incident, and the queries on incidents."""
 
 from __future__ import annotations
 
 import hashlib
 import time
+from dataclasses import dataclass, field
 from typing import Any
 
 from .database import Database, Queries
-from .outbox import OutboxQueries
-from .records import ENDED, OPENED, REMINDER, FeedRecord, Incident, IncidentDescription
+from .feeds import FeedRecord
+from .outbox import ENDED, OPENED, REMINDER, OutboxQueries
+
+SILENT = "silent"  # The key and the cause of the incident of a feed that sends nothing.
+BROKEN = "error"  # The key of the incident of a feed whose steps keep failing, and its cause.
+UNLEARNT = "unlearnt"  # The key of the incident of a feed whose frames could not be learnt.
 
 _ID_LENGTH = 10  # Hexadecimal digits.
+
+
+@dataclass(frozen=True)
+class IncidentDescription:
+    """What the user is told of an incident. The fields are those of `abn-drift history --json`.
+
+    `marks` says what to show on its pictures. It is the JSON of a `recording.marks.Marks`.
+    """
+
+    status: str
+    cause_kind: str
+    cause: str
+    action: str
+    harm: str
+    harm_level: str
+    marks: str | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Incident(IncidentDescription):
+    """A stretch of time in which a feed was not normal.
+
+    Attributes
+    ----------
+    id : str
+        The name by which the user knows it.
+    feed : int
+    feed_name : str
+    key : str
+        Its name among the feed's open incidents: the session's number for it, or a key such as `SILENT`.
+    start, noticed : float
+        The feed times at which it began and at which it was opened.
+    end : float or None
+        The feed time at which it ended. It is None while the incident is open.
+    accepted : bool
+        Whether it ended because the user accepted the view.
+    view : int or None
+        The number of the view that was then accepted, from 1, or 0 for one that took the place of what the
+        feed was learning. It is -1 if version 1 did not count it, and None once the feed has been learnt
+        again.
+    is_relearnt : bool
+        Whether it ended because the feed is learnt again.
+    is_acknowledged : bool
+        Whether the user has said that no reminders are needed.
+    """
+
+    id: str
+    feed: int
+    feed_name: str
+    key: str
+    start: float
+    noticed: float
+    end: float | None
+    accepted: bool
+    view: int | None
+    is_relearnt: bool
+    is_acknowledged: bool
+
+    @property
+    def is_of_picture(self) -> bool:
+        """Whether the feed's session opened it, for what the images show."""
+        return self.key.isdecimal()
+
+    @property
+    def needs_reminders(self) -> bool:
+        """Whether a reminder of it is sent once a day. A change that is no fault can wait."""
+        return self.end is None and self.status != "changed" and not self.is_acknowledged
 
 
 class IncidentQueries(Queries):
@@ -49,6 +121,7 @@ class IncidentQueries(Queries):
         start, noticed : float
             Feed times.
         is_held : bool, default=False
+            Whether to hold the incident until `release` is called for it.
         """
         incident = self.open_id(feed.id, key)
         if incident is not None:
@@ -112,7 +185,7 @@ class IncidentQueries(Queries):
         self._db.update("incidents", incident, {"is_acknowledged": True})
 
     def remind(self, announced_before: float) -> None:
-        """Recall the watched feeds' incidents that need it, and were last announced before a Unix time."""
+        """Add reminders of the watched feeds' incidents that were last announced before a Unix time."""
         # Version 1 kept no such time, so the wait of its incidents begins now.
         self._db.execute(
             "UPDATE incidents SET announced_at = ? WHERE end IS NULL AND announced_at IS NULL",
@@ -180,12 +253,16 @@ class IncidentQueries(Queries):
         )
 
     def _new_id(self, origin: str) -> str:
-        """A feed that has been renamed may hold the id already, if another now replays its images."""
+        """Return an unused id that is derived from `origin`.
+
+        The first choice is taken if a feed was renamed, and another of its old name replays its images.
+        """
         incident = hashlib.sha256(origin.encode()).hexdigest()[:_ID_LENGTH]
         is_taken = self._db.value("SELECT 1 FROM incidents WHERE id = ?", incident)
         return self._new_id(incident) if is_taken else incident
 
     def _publish(self, feed: FeedRecord, incident: str, noticed: float) -> None:
+        """Stop holding an incident: count it, and announce it as noticed at this feed time."""
         feed.incidents += 1
         self._db.update("incidents", incident, {"is_held": False, "noticed": noticed})
         self._announce(incident, OPENED)
@@ -200,6 +277,7 @@ class IncidentQueries(Queries):
         self._db.execute("DELETE FROM incidents WHERE id = ?", incident)
 
     def _listed(self, where: str, *values: Any) -> list[Incident]:
+        """Return the incidents that meet a condition, without those that are held."""
         return self._select(f"NOT is_held AND {where}", *values)
 
     def _select(self, where: str, *values: Any) -> list[Incident]:

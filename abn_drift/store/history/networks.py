@@ -22,11 +22,11 @@ class NetworkQueries(Queries):
         return [0, *sorted(int(key.split()[1]) for key in keys)]
 
     def is_kept(self, number: int) -> bool:
-        """Return whether a network has outlasted a feed that was learnt on it."""
+        """Return whether a feed was learnt on a network, and has since been removed or is learnt again."""
         return self._db.setting(f"kept {_key(number)}") is not None
 
     def keep(self, number: int) -> None:
-        """Record that a network stays, though what a feed has learnt on it goes."""
+        """Record that a network is trained and must stay, though a reference that proves so is removed."""
         self._db.set_setting(f"kept {_key(number)}", "")
 
     def remove(self, number: int) -> None:

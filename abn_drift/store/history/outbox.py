@@ -1,18 +1,60 @@
-"""The queries on announcements that wait to be sent."""
+"""The announcements that wait to be sent, and the queries on them."""
 
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from .database import Queries
-from .records import PRINTED, REMINDER, Announcement
+
+PRINTED = "stdout"  # The target of the announcements that `watch` prints.
+OPENED = "opened"  # The event of an announcement that an incident has opened.
+ENDED = "ended"  # The event of an announcement that an incident has ended.
+REMINDER = "reminder"  # The event of an announcement that an incident is still open.
 
 _TARGETS = "SELECT value FROM settings WHERE key LIKE 'target %'"
 _NEVER = "9e999"  # Infinity, as SQLite writes it.
 _TO_BE_SENT = f"target IN ({_TARGETS}) AND due < {_NEVER}"
 # SQLite gives a removed row's number to the next, so a sender checks that the row is still its own.
 _SAME_ROW = "rowid = ? AND incident = ? AND event = ? AND target = ?"
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """News of an incident that waits to be sent to one target.
+
+    Attributes
+    ----------
+    id : int
+    incident : str
+        The incident's id.
+    event : str
+        `OPENED`, `REMINDER` or `ENDED`.
+    target : str
+        `PRINTED`, or a name for a `--notify` URL that holds no password.
+    attempts : int
+        How often sending it has failed.
+    due : float
+        The Unix time before which it is not tried again. It is infinite if the target gave no answer,
+        since the announcement may then have arrived.
+    reason : str or None
+        Why the last attempt failed.
+    """
+
+    id: int
+    incident: str
+    event: str
+    target: str
+    attempts: int
+    due: float
+    reason: str | None
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """Whether the target gave no answer, so that it may have arrived and is not sent again."""
+        return self.due == math.inf
 
 
 class OutboxQueries(Queries):
@@ -31,21 +73,23 @@ class OutboxQueries(Queries):
     ) -> None:
         """Replace the targets, and let every announcement be tried again at once.
 
-        What waits for a target that has gone passes to those of its feed that the last recipients did not
-        include, since its address may have been corrected. If there are none, it stays.
+        A target that has gone may only have had its address corrected. So the announcements that wait for
+        it pass to the targets that are new to their feed. If that feed has no new ones, they stay.
 
         Parameters
         ----------
         names : sequence of str
             All the targets.
         by_feed : mapping, optional
-            Those that are told of each feed, by its id. Of a feed that it lacks, only `PRINTED` is.
-            By default all are told of every feed.
+            From a feed's id to its *route*, the targets that are told of it. A feed that is not listed
+            has only `PRINTED`. By default, all targets are told of every feed.
         """
         feeds = self._db.column("SELECT id FROM feeds")
         earlier = json.loads(self._db.setting("earlier routes") or "{}")
         for feed in feeds:
-            if set(route := self._route(feed)) - {PRINTED}:
+            route = self._route(feed)
+            # A run with no recipients leaves the last real route on record.
+            if set(route) - {PRINTED}:
                 earlier[str(feed)] = route
         self._db.set_setting("earlier routes", json.dumps(earlier))
         self._db.execute("DELETE FROM settings WHERE key LIKE 'target %'")
@@ -108,16 +152,16 @@ class OutboxQueries(Queries):
         self._db.execute("DELETE FROM announcements WHERE incident = ?", incident)
 
     def _pass_on(self, feed: int, earlier_route: Sequence[str]) -> None:
-        """Give a feed's new targets what waits for those that it no longer has."""
+        """Move a feed's announcements from the targets that it no longer has to those that are new."""
         route = self._route(feed)
-        heirs = [name for name in route if name not in (*earlier_route, PRINTED)]
+        new_targets = [name for name in route if name not in (*earlier_route, PRINTED)]
         query = (
             "SELECT announcements.rowid AS id, announcements.* FROM announcements "
             "JOIN incidents ON incident = incidents.id WHERE feed = ? ORDER BY announcements.rowid"
         )
         orphans = [x for x in self._db.records(Announcement, query, feed) if x.target not in route]
         for orphan in orphans:
-            if heirs:
+            if new_targets:
                 self._db.execute("DELETE FROM announcements WHERE rowid = ?", orphan.id)
             elif orphan.target in self.targets():  # That name is now another feed's alone.
                 former = f"{orphan.target} (former)"
@@ -125,10 +169,11 @@ class OutboxQueries(Queries):
                     "UPDATE announcements SET target = ? WHERE rowid = ?", former, orphan.id
                 )
         for incident, event in dict.fromkeys((each.incident, each.event) for each in orphans):
-            for name in heirs:
+            for name in new_targets:
                 self._put(incident, event, name)
 
     def _route(self, feed: int) -> list[str]:
+        """Return the targets that are told of a feed."""
         routes = self._db.setting("routes")
         return self.targets() if routes is None else json.loads(routes).get(str(feed), [PRINTED])
 

@@ -1,10 +1,36 @@
-"""The queries on the pictures that a state folder keeps: training frames and thumbnails."""
+"""The pictures that a state folder keeps, training frames and thumbnails, and the queries on them."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from .database import Database, Queries
-from .records import Thumbnail, TrainingFrame
 from .tables import THUMBNAILS
+
+
+@dataclass(frozen=True)
+class TrainingFrame:
+    """A frame that waits to be learnt: its `number` in the feed, its feed `time` and its `file`'s name."""
+
+    feed: int
+    number: int
+    time: float
+    file: str
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """A small JPEG of the frame at a feed `time`.
+
+    Its `owner` is an incident's id, or the name of one of the feed's own series. Each `slot` of an owner
+    holds one thumbnail.
+    """
+
+    feed: int
+    owner: str
+    slot: int
+    time: float
+    jpeg: bytes
 
 
 class TrainingFrameQueries(Queries):
@@ -36,7 +62,7 @@ class ThumbnailQueries(Queries):
 
     @classmethod
     def in_memory(cls) -> ThumbnailQueries:
-        """Return the queries on thumbnails that last only as long as the result does."""
+        """Return the queries on a new table of thumbnails, which is never written to a disk."""
         return cls(Database.in_memory(THUMBNAILS))
 
     def put(self, thumbnail: Thumbnail) -> None:

@@ -1,9 +1,22 @@
-"""The queries on readings."""
+"""The record of a reading, and the queries on readings."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from .database import Queries
-from .records import Reading
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The `value` of one reading over the period that ends at a feed `time`, and its usual range."""
+
+    feed: int
+    time: float
+    name: str
+    value: float
+    low: float
+    high: float
 
 
 class ReadingQueries(Queries):
@@ -20,7 +33,7 @@ class ReadingQueries(Queries):
         )
 
     def averaged(self, feed: int, since: float, step: float) -> list[Reading]:
-        """Return a feed's readings from a feed time on, with those of each `step` seconds as their mean."""
+        """Return a feed's readings from a feed time on, averaged over spans of `step` seconds."""
         return self._db.records(
             Reading,
             "SELECT feed, avg(time) AS time, name, avg(value) AS value, avg(low) AS low, avg(high) AS high "

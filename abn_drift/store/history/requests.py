@@ -1,12 +1,34 @@
-"""The queries by which a command or the page talks to a running `watch`."""
+"""The requests by which a command or the page talks to a running `watch`, and the queries on them."""
 
 from __future__ import annotations
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
 from .database import Queries
-from .records import ACCEPT, Request
+
+ACCEPT = "accept"  # The action of a request that names none.
+
+
+@dataclass(frozen=True)
+class Request:
+    """A request for an `action` on a feed, such as `ACCEPT`, with its `arguments` as JSON.
+
+    Its `answer` is None while it waits. If it `is_refused`, the answer says why.
+    """
+
+    id: int
+    feed: int
+    action: str
+    arguments: str
+    answer: str | None
+    is_refused: bool
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The arguments, by name."""
+        return json.loads(self.arguments)
 
 
 class RequestQueries(Queries):

@@ -1,16 +1,30 @@
-"""The queries on the stretches of time in which a feed's images came."""
+"""The stretches of time in which a feed's images came, and the queries on them."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from .database import Queries
-from .records import Stretch
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The feed times between which a feed's images kept coming, and what was done with them.
+
+    Its `state` is "learning", "tested" or "untested".
+    """
+
+    feed: int
+    start: float
+    end: float
+    state: str
 
 
 class StretchQueries(Queries):
     """When each feed's images came, and whether they were learnt or tested. A timeline is drawn from this."""
 
     def add_image(self, feed: int, time: float, state: str, longest_gap: float) -> None:
-        """Let a feed's last stretch reach an image's feed time, or begin a new one.
+        """Extend a feed's last stretch to an image's feed time, or begin a new stretch.
 
         A new one begins with another state, or after more than `longest_gap` seconds without an image.
         """

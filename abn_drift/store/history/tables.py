@@ -1,11 +1,11 @@
-"""The tables of the present version of the history. `records` says what their columns mean."""
+"""The tables of the present version of the history. Each table's record says what its columns mean."""
 
 VERSION = 2
 
-# Version 1 lacks these.
+# Version 1 lacks these tables and indices, so its migration creates them too.
 NEW_TABLES = (
-    "CREATE TABLE lane_frames (\n"
-    "    feed INTEGER, lane TEXT, clock REAL, data BLOB, checksum INTEGER, UNIQUE (feed, lane, clock)\n"
+    "CREATE TABLE buffered_frames (\n"
+    "    feed INTEGER, buffer TEXT, clock REAL, data BLOB, checksum INTEGER, UNIQUE (feed, buffer, clock)\n"
     ")",
     "CREATE TABLE readings (\n"
     "    feed INTEGER, time REAL, name TEXT, value REAL, low REAL, high REAL,\n"
@@ -17,6 +17,7 @@ NEW_TABLES = (
     "CREATE INDEX same_content ON files (feed, checksum, time)",
 )
 
+# This table stands apart, since a database in memory can hold thumbnails too.
 THUMBNAILS = """CREATE TABLE thumbnails (
     feed INTEGER, owner TEXT, slot INTEGER, time REAL, jpeg BLOB, UNIQUE (feed, owner, slot)
 );"""

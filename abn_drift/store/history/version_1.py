@@ -1,7 +1,7 @@
 """Reading and migrating a history of version 1.
 
 Version 2 renames some tables and columns, adds others, and keeps no checksum of a `--detector`. The packed
-state of each feed stays as it is, and `store.history1` turns it into a session when it is read.
+state of each feed stays as it is, and `migrations.monitors` turns it into a session when it is read.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from .blobs import checksum_of
 from .database import Database
 from .tables import NEW_TABLES
 
-# These three are keyed by the names of version 1.
+# The next three dictionaries are keyed by the names that the tables have in version 1.
 _NEW_TABLE_NAMES = {
     "lessons": "training_frames",
     "parts": "blobs",
@@ -81,7 +81,7 @@ def migrate(database: Database) -> None:
     for row in database.column("SELECT rowid FROM blobs"):
         data = database.value("SELECT data FROM blobs WHERE rowid = ?", row)
         database.execute("UPDATE blobs SET checksum = ? WHERE rowid = ?", checksum_of(data), row)
-    # This table holds the signals of the last few frames, which lack the view's.
+    # The frames in this table lack the signals by which a view is checked, so no session can use them.
     database.execute("DROP TABLE frames")
     for statement in NEW_TABLES:
         database.execute(statement)
@@ -91,11 +91,12 @@ def migrate(database: Database) -> None:
         "UPDATE settings SET value = '--detector' WHERE key = 'network' AND value LIKE '--detector %'"
     )
     # Version 1 decoded snapshots as video, which gives other pixels. A feed that has learnt from those
-    # must go on so. One that was given a detector has learnt nothing.
+    # must keep decoding them so. A feed that was given a detector has learnt nothing from them.
     database.execute(
         "UPDATE feeds SET has_video_snapshots = images > 0 "
         "WHERE NOT EXISTS (SELECT 1 FROM settings WHERE key = 'network' AND value = '--detector')"
     )
+    # Version 1 did not number the accepted views.
     database.execute("UPDATE incidents SET view = -1 WHERE accepted")
     database.execute("PRAGMA user_version = 2")
 

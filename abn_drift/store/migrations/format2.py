@@ -1,4 +1,4 @@
-"""Brings references that were saved in format 2 to format 3. The keys here are those of the old files."""
+"""Brings what was saved in format 2 to format 3. The keys that it reads are those of the old files."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..calibration.scenes import Position
-from ..diagnosis.classifier import cause_features
-from ..signals import picture
-from ..signals.families import PICTURE, TEXTURE, TONE
-from ..state import State
-from ..stats.whitening import Whitening
-from ..table import Columns, Table
+from ...calibration.scenes import Position
+from ...diagnosis.classifier import cause_features
+from ...reference.scaler import Scaler
+from ...signals import picture
+from ...signals.families import PICTURE, TEXTURE, TONE
+from ...state import State
+from ...stats.whitening import Whitening
+from ...table import Columns, Table
 
 # Format 2 did not record the weights of its tests, and these are the ones that it had. For each family:
 # its shares of the exact tests, its pooled statistics, and its share against periods.
@@ -46,15 +47,18 @@ _WEIGHTS = {
         "runs": runs,
         "tail_degrees": {"faults": 60, "patches": 10}.get(name, 20),
         "min_scale": 0.12 if name == "moves" else 0.0,
+        "ranks": [],
+        "readings": 0.0,
     }
     for name, (exact, pooled, runs) in _SHARES.items()
 }
-_RENAMED = {
+_NEW_REFERENCE_KEYS = {
     "scaling": "scaler",
     "causes": "cause_classifier",
     "known": "fitted_digests",
     "seen": "n_seen",
 }
+_NEW_STREAM_KEYS = {"counted": "n_counted", "odds": "log_odds", "evidence": "states"}
 
 
 def upgrade_references(state: State) -> State:
@@ -62,8 +66,8 @@ def upgrade_references(state: State) -> State:
     upgraded = _upgrade_condition(state)
     upgraded["cause_classifier"] = _with_every_input(state["causes"], state["rows"])
     scaling = state["scaling"]
-    upgraded["scaler"] = {**scaling, "view": None}
-    upgraded["rows"] = with_readings(upgraded["rows"], scaling["whitenings"], scaling["shape"])
+    upgraded["scaler"] = {**scaling, "view": None, "novelty_scale": None}
+    upgraded["rows"] = _with_readings(upgraded["rows"], scaling["whitenings"], scaling["shape"])
     upgraded["accepted"] = []
     for old in state["accepted"]:
         condition: State = {**_upgrade_condition(old), "view": None}
@@ -71,20 +75,62 @@ def upgrade_references(state: State) -> State:
             name: {**whitening, "mean": old["centres"][name]}
             for name, whitening in scaling["whitenings"].items()
         }
-        condition["rows"] = with_readings(condition["rows"], whitenings, scaling["shape"])
+        condition["rows"] = _with_readings(condition["rows"], whitenings, scaling["shape"])
         upgraded["accepted"].append(condition)
     return upgraded
 
 
+def upgrade_fit(state: State) -> State:
+    """Return the state in a save's `c_ref` in format 3."""
+    return {**state, "encoder": upgrade_encoder(state["encoder"]), "keep_pictures": True}
+
+
+def upgrade_encoder(state: State) -> State:
+    """Return the state of an encoder in format 3."""
+    spec: State = {**state["spec"], "format_1_file_unit": None}
+    # In format 2, only a detector that was fitted in format 1 has a "file_unit" in its forms.
+    if spec["form"]["file_unit"] is not None:
+        spec["format_1_file_unit"] = spec["given"]["file_unit"] if spec["given"] else 1.0
+        for key in "given", "form":
+            if spec[key]:  # Such a form has no backdrop, and its reader needs none.
+                spec[key] = {**spec[key], "backdrop": 1.0}
+    return {**state, "spec": spec, "memory": None}
+
+
+def upgrade_stream(state: State, scaler: Scaler) -> State:
+    """Return the state of a stream in format 3. `scaler` is that of its first reference."""
+    upgraded = _renamed(state, _NEW_STREAM_KEYS)
+    # Format 2 had one record for both kinds of sequential test, and each kind gave "since" its own meaning.
+    upgraded["states"] = [
+        {
+            **old,
+            "stall_sum": old["earned"],
+            "stall_began": old["since"],
+            "change_time": old["since"],
+        }
+        for old in upgraded["states"]
+    ]
+    upgraded["position"] = upgrade_position(state["position"])
+    whitenings = {
+        name: {"mean": each.mean, "matrix": each.matrix} for name, each in scaler.whitenings.items()
+    }
+    upgraded["recent"] = _with_readings(state["recent"], whitenings, scaler.shape)
+    return upgraded
+
+
 def upgrade_position(state: State) -> State:
-    """Return the state of a stream's position, of any format, with the digests that format 2 lacks."""
-    return {"earlier": Position().earlier, **state}
+    """Return the state of a `Position` in format 3. It remembers no earlier digests."""
+    return {**state, "earlier": Position().earlier}
 
 
-def with_readings(scaled: Columns, whitenings: State, shape: Sequence[int]) -> Columns:
-    """Return scaled signals with the readings of the picture, which undoing their whitening gives.
+def _renamed(state: State, new_keys: dict[str, str]) -> State:
+    return {new_keys.get(key, key): value for key, value in state.items()}
 
-    Format 1 did not measure the texture, so what comes from it has no readings.
+
+def _with_readings(scaled: Columns, whitenings: State, shape: Sequence[int]) -> Columns:
+    """Return scaled signals with the readings of the picture, which are found by undoing their whitening.
+
+    Format 1 did not measure the texture, so the signals of a detector from then get no readings.
     """
     if TEXTURE.name not in scaled or PICTURE.name in scaled:
         return scaled
@@ -92,25 +138,31 @@ def with_readings(scaled: Columns, whitenings: State, shape: Sequence[int]) -> C
         Whitening(**whitenings[name]).undo(scaled[name]) for name in (TONE.name, TEXTURE.name)
     )
     height, width, channels = shape
-    return {
-        **scaled,
-        PICTURE.name: picture.readings(TONE.named(tone, (height, width, channels)), texture),
-    }
+    named_tone = TONE.named(tone, (height, width, channels))
+    return {**scaled, PICTURE.name: picture.readings(named_tone, texture)}
 
 
 def _upgrade_condition(state: State) -> State:
-    upgraded = {_RENAMED.get(key, key): value for key, value in state.items()}
+    """Upgrade the fields that both the first reference and an accepted condition have."""
+    upgraded = _renamed(state, _NEW_REFERENCE_KEYS)
     periods = upgraded.pop("periods")
     if periods:
         upgraded["calibration"] = {"name": "periods", "weights": _WEIGHTS, "periods": periods}
     else:  # Independent rows were all held out, and did not say so.
-        upgraded["calibration"] = {"name": "independent", "weights": _WEIGHTS}
+        upgraded["calibration"] = {
+            "name": "independent",
+            "weights": _WEIGHTS,
+            "ignores_groups": False,
+        }
         upgraded["rows"] = {**state["rows"], "held_out": np.ones(len(Table(state["rows"])), bool)}
     return upgraded
 
 
 def _with_every_input(classifier: State, rows: Columns) -> State:
-    """A classifier from format 1 knows only the first of the features. Let it ignore the others."""
+    """Return a classifier of causes that takes all of today's features.
+
+    One that was fitted in format 1 knows only the leading features, and is made to ignore the others.
+    """
     n_features = cause_features(Table(rows).take([0]), tuple(classifier["shape"])).shape[1]
     n_known = len(classifier["hidden"]) - 1
     if n_known == n_features:

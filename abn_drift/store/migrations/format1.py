@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..diagnosis import fault_scores
-from ..images.context import group_id
-from ..images.labels import UNKNOWN
-from ..images.names import time_in
-from ..reference.reference import Reference
-from ..signals.family import Shape
-from ..signals.identity import TILES
-from ..signals.tasks import class_places
-from ..state import State
-from ..table import Columns, Table
+from ...diagnosis import fault_scores
+from ...images.context import group_id
+from ...images.labels import UNKNOWN
+from ...images.names import time_in
+from ...reference.reference import Reference
+from ...signals.family import Shape
+from ...signals.identity import TILES
+from ...signals.tasks import class_places
+from ...state import State
+from ...table import Columns, Table
 
 _SHORTEST_STALL = 50  # Format 1 took no shorter streak of strange repeated frames for a stall.
 _STALL_SUM_OF_ALARM = 1e30  # This is above the threshold for any `ert`.
-_FOR_EVER = 2**60  # Format 1 never took a frame that its reference repeats for a frozen one.
+# Format 1 allowed any number of repeats of a frame that its reference repeats, and never called it frozen.
+_UNLIMITED_REPEATS = 2**60
 _PATH_POINTS = 9  # A slope is averaged over so many points between two centres.
 
 
@@ -46,7 +47,7 @@ def _reference(reference: State, fitted: State) -> State:
     shape = (*extractor["reader"]["size"], extractor["reader"]["channels"])
     weights = _fault_weights(causes, Table(reference["rows"]), shape)
     rows = _rows(reference["rows"], extractor["kept"], weights, shape).without(["group"])
-    # Format 1 took any subfolders as classes. It did not note that, but dates give it away.
+    # Format 1 took any subfolders for classes, and did not record that. Labels that are dates reveal it.
     has_dates_as_labels = any(np.isfinite(time_in(text).time) for text, _ in extractor["labels"])
     return {
         "rows": rows.columns,
@@ -88,7 +89,7 @@ def _scenes(scenes: State) -> State:
         "frozen_run": scenes["frozen_run"],
         "by_tiles": False,
         "repeats": scenes["repeats"],
-        "repeat_counts": np.full(len(scenes["repeats"]), _FOR_EVER, np.int64),
+        "repeat_counts": np.full(len(scenes["repeats"]), _UNLIMITED_REPEATS, np.int64),
     }
 
 
@@ -148,9 +149,9 @@ def _spec(reader: State) -> State:
 
 
 def upgrade_stream(state: State, reference: Reference, kept: np.ndarray | None) -> State:
-    """Return the state of a format-1 stream as format 2 holds it. `kept` is that of its encoder.
+    """Return the state of a format-1 stream as format 2 holds it. `kept` is its `Encoder.kept`.
 
-    A stall that was an alarm stays one. A scene that was only strange starts to count afresh.
+    A stall that had raised an alarm stays an alarm. One that had not yet done so starts to count afresh.
     """
     anchor, digest, run = state["position"]
     tiles = np.zeros(TILES**2, np.uint8)

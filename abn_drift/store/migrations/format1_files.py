@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..images.channels import convert_channels
-from ..images.files import FileReader, content_of
-from ..images.form import Form, as_type
-from ..images.formats import read_header
-from ..images.headers import Header
-from ..images.held import as_pil_image
-from ..images.pictures import conform
-from ..images.spec import ImageSpec, Processor
+from ...images.channels import convert_channels
+from ...images.files import FileReader, content_of
+from ...images.form import Form, as_type
+from ...images.formats import read_header
+from ...images.headers import Header
+from ...images.held import as_pil_image
+from ...images.pictures import conform
+from ...images.spec import ImageSpec, Processor
 
 
 @dataclass(frozen=True)
@@ -31,19 +31,16 @@ class Format1Spec(ImageSpec):
 
     Attributes
     ----------
-    given_file_unit : float
-        What files are divided by, once they are on a scale of 0-255, to match the images as they
-        come. It is 255 for a reference of fractions.
-    form_file_unit : float
-        The same for `form`. Reading does not need it, but a save holds it.
+    file_unit : float
+        What files are divided by, once they are on a scale of 0-255, to match the reference's images
+        as they were given. It is 255 for a reference of fractions.
     """
 
-    given_file_unit: float = 1.0
-    form_file_unit: float = 1.0
+    file_unit: float = 1.0
 
     @property
     def file_reader(self) -> FileReader:
-        return Format1FileReader(self.given_file_unit)
+        return Format1FileReader(self.file_unit)
 
     @property
     def checks_range_of_files(self) -> bool:
