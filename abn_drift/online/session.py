@@ -121,12 +121,12 @@ class Session:
         return self.tracker.status or ("normal" if self.is_tested else "unknown")
 
     @property
-    def has_doubts(self) -> bool:
+    def has_unconfirmed_change(self) -> bool:
         """Whether no incident is open, but the last check has shown something that may become one."""
         return not self.tracker.open and bool(self.tracker.seen_since)
 
     @property
-    def is_in_doubt(self) -> bool:
+    def is_view_missing(self) -> bool:
         """Whether the view has gone missing within the last period, which may yet become an incident."""
         window = self.latest_window()
         tampering = window.tampering if window else None

@@ -15,6 +15,7 @@ import numpy as np
 from ..images import times
 from ..images.folders import describe_others, is_image, walk, without_sidecars
 from ..images.video import is_video, is_video_file
+from ..online.pace import SHORTEST_REAL_GAP
 from ..store.history import FeedRecord, FileRecord, History
 from ..text import printable
 from . import copies, file_records
@@ -31,10 +32,9 @@ _REMEMBERED_FOR = 90 * times.DAY
 # folder no time of change, and some cameras overwrite their oldest files.
 _WHOLE_LISTINGS_FOR = 3600
 _REPEATED_HOUR = 3600  # When summer time ends, a camera gives an hour's names to new images.
-# If this many first files lie closer together than this many seconds each, their times of change are taken
+# If this many first files lie closer together than `SHORTEST_REAL_GAP` each, their times of change are taken
 # for those of a copy, and not of the camera.
 _FILES_TO_SEEM_COPIED = 20
-_SHORTEST_REAL_GAP = 0.5
 _UNDATED = (
     "No time could be read in its files, and their last changes lie too close together to fill --learn. If "
     "their names hold the time, pass --time-format (%s for Unix times), and remove the feed with abn-drift "
@@ -188,7 +188,7 @@ class FolderListing:
         first = self._files.first(self._feed.id, _FILES_TO_SEEM_COPIED)
         if len(first) < _FILES_TO_SEEM_COPIED or any(file.is_dated for file in first):
             return False
-        return np.ptp([file.time for file in first]) < len(first) * _SHORTEST_REAL_GAP
+        return np.ptp([file.time for file in first]) < len(first) * SHORTEST_REAL_GAP
 
     def _mark_gone_files(self, found: list[str]) -> None:
         """Mark the files that have gone, and forget those that went long ago."""

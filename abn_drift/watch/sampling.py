@@ -35,7 +35,7 @@ def fails_trial(feed: FeedRecord, session: Session, frame: Frame) -> bool:
     if feed.key_frames_since is None:
         feed.key_frames_since = frame.time
     is_on_trial = frame.time - feed.key_frames_since < _PERIODS_OF_TRIAL * session.period
-    return is_on_trial and session.has_doubts
+    return is_on_trial and session.has_unconfirmed_change
 
 
 class Sampling(NamedTuple):

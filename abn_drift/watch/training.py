@@ -170,7 +170,7 @@ class Training:
         if frame.picture is None or not self.frames.are_enough(self.span, frame.time):
             return False
         # A fault that has only just begun would be learnt, since it has no incident yet.
-        return self._keeper.session is None or not self._keeper.session.is_in_doubt
+        return self._keeper.session is None or not self._keeper.session.is_view_missing
 
     def _offer(self, frame: Frame) -> Frame:
         """Keep a frame for the fit, and return it, without its picture if that cannot be read."""
