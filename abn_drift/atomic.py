@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 # The modes of a folder and of a file that only their owner may use.
-PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
+PRIVATE_FOLDER = 0o700
+PRIVATE_FILE = 0o600
 
 
 def replace_file(path: Path, content: bytes, scratch: Path | None = None) -> None:

@@ -7,9 +7,10 @@ def printable(text: str) -> str:
 
 
 def printable_message(text: str) -> str:
-    """Make an error printable, but keep the lines of any example, which follows it after an empty line."""
-    first, mark, example = text.partition(":\n\n    ")
-    return printable(first) + mark + "\n".join(map(printable, example.split("\n")))
+    """Make an error's message printable, but keep the line breaks of an indented example at its end."""
+    message, separator, example = text.partition(":\n\n    ")
+    example_lines = [printable(line) for line in example.split("\n")]
+    return printable(message) + separator + "\n".join(example_lines)
 
 
 def as_cell(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Divides points into a few groups, as many as they plainly form."""
+"""Hierarchical clustering that chooses the number of clusters by itself."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from .neighbours import squared_distances
 
-_MAX_GROUPS = 6  # A person looks at each.
-# So many points are clustered, since that costs their square. The rest join the nearest group.
+_MAX_GROUPS = 6  # A report shows each group, so they must be few.
+# At most this many points are clustered, since the cost is quadratic. The rest join the nearest group.
 _MAX_LINKED = 1000
-# Points of a single kind, in many dimensions, reach about half of this by chance.
+# Under this mean silhouette the points count as one group. In many dimensions, points of a single kind
+# reach about half of it by chance.
 _MIN_SILHOUETTE = 0.1
 
 
@@ -23,13 +24,14 @@ def cluster(points: np.ndarray) -> np.ndarray:
     from scipy.cluster.hierarchy import cut_tree, linkage
 
     points = points.astype(float)
-    linked = points[:: math.ceil(len(points) / _MAX_LINKED) or 1]
-    numbers = range(2, min(_MAX_GROUPS, len(linked) // 2) + 1)
-    if not numbers:
+    step = max(math.ceil(len(points) / _MAX_LINKED), 1)
+    linked = points[::step]
+    group_counts = range(2, min(_MAX_GROUPS, len(linked) // 2) + 1)
+    if not group_counts:
         return np.zeros(len(points), int)
     distances = np.sqrt(squared_distances(linked, linked).clip(0))
-    divisions = cut_tree(linkage(linked, "ward"), numbers).T
-    best = max(divisions, key=lambda groups: silhouette(distances, groups))
+    partitions = cut_tree(linkage(linked, "ward"), group_counts).T
+    best = max(partitions, key=lambda groups: silhouette(distances, groups))
     if silhouette(distances, best) < _MIN_SILHOUETTE:
         return np.zeros(len(points), int)
 
@@ -50,4 +52,5 @@ def silhouette(distances: np.ndarray, groups: np.ndarray) -> float:
     within = mean_distances[is_member]
     between = np.where(is_member, np.inf, mean_distances).min(1)
     widths = (between - within) / np.maximum(np.maximum(within, between), 1e-12)
-    return float(np.where(is_member @ sizes > 1, widths, 0).mean())
+    is_alone = is_member @ sizes == 1
+    return float(np.where(is_alone, 0, widths).mean())

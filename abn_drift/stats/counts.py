@@ -1,6 +1,6 @@
-"""Fisher's exact test of whether a batch's mix of classes differs from the reference's.
+"""Compares a batch's mix of classes with the reference's, by Fisher's exact test.
 
-It assumes independent images.
+The test assumes independent images.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import numpy as np
 from . import hypergeometric
 from .significance import SAME_P, SMALLEST_P
 
-_LEVEL = 0.05  # Of the test that a class has flooded or vanished, over all classes together.
+_LEVEL = 0.05  # The significance level for a flooded or vanished class, over all classes together.
 _FACTOR = 3  # A class floods if its odds grow by this factor, and vanishes if they shrink by it.
 _MAJORITY = 0.5  # A class that already had this share cannot flood.
 
@@ -55,7 +55,7 @@ def p_values(reference: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, floa
 def flooded_and_vanished(
     reference: np.ndarray, batch: np.ndarray, m: int, n: int, are_exclusive: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return two masks: of the classes whose odds have trebled, and fallen to a third, significantly.
+    """Find the classes that have become far commoner, and far rarer, beyond what chance explains.
 
     Parameters
     ----------
@@ -65,6 +65,11 @@ def flooded_and_vanished(
         The numbers of all their images.
     are_exclusive : bool
         Whether each image has one class. The last one's test then follows from the others'.
+
+    Returns
+    -------
+    has_flooded, has_vanished : bool ndarray of shape (n_classes,)
+        Whether each class's odds have at least trebled, and whether they have fallen to a third.
     """
     before, after = reference / m, batch / n
     # The odds ratio is `gain / loss`. It is compared without dividing, since either can be 0.
@@ -74,13 +79,13 @@ def flooded_and_vanished(
     has_flooded = is_present & (gain >= _FACTOR * loss) & (before < _MAJORITY)
     has_vanished = is_present & (loss >= _FACTOR * gain) & (after <= before / _FACTOR)
 
-    n_tests = max(is_present.sum() - 1, 1) if are_exclusive else is_present.sum()
+    n_tests = is_present.sum()
+    if are_exclusive:
+        n_tests = max(n_tests - 1, 1)
     is_significant = np.zeros(len(batch), bool)
     for c in np.flatnonzero(has_flooded | has_vanished):
-        old_table, new_table = (
-            np.array([reference[c], m - reference[c]]),
-            np.array([batch[c], n - batch[c]]),
-        )
+        old_table = np.array([reference[c], m - reference[c]])
+        new_table = np.array([batch[c], n - batch[c]])
         of_each_class, _ = p_values(old_table, new_table)
         is_significant[c] = of_each_class[0] * n_tests < _LEVEL
     return has_flooded & is_significant, has_vanished & is_significant

@@ -1,4 +1,4 @@
-"""Picks a few points that stand for many."""
+"""Picks a coreset: a few points that lie near all the others."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ def farthest_points(points: np.ndarray, count: int, owners: np.ndarray, quota: i
     points : float32 ndarray of shape (n, d)
     count : int
     owners : integer ndarray of shape (n,)
+        The source of each point, such as its image, numbered from 0.
     quota : int
     """
     distances = np.full(len(points), np.inf, np.float32)

@@ -163,10 +163,10 @@ def groups_p_value(scores: np.ndarray, group: np.ndarray, seed: int) -> float:
     within = np.maximum(len(scores) - between, 1e-6)
     degrees = np.array([len(sizes) - 1, len(scores) - len(sizes)])
     ratio = degrees[1] / degrees[0]
-    of_columns = fdtrc(*degrees, ratio * between / within).min() * len(between)
+    column_p = fdtrc(*degrees, ratio * between / within).min() * len(between)
     effective_columns = _effective_columns(scores, np.zeros(len(scores), int), seed)
-    of_all = fdtrc(*degrees * effective_columns, ratio * between.sum() / within.sum())
-    return min(2 * float(min(of_columns, of_all)), 1.0)
+    joint_p = fdtrc(*(degrees * effective_columns), ratio * between.sum() / within.sum())
+    return min(2 * float(min(column_p, joint_p)), 1.0)
 
 
 def span(scores: np.ndarray) -> int:

@@ -1,4 +1,4 @@
-"""An exact rank test for a batch that holds a minority of high scores, none of them plainly too high.
+"""An exact rank test that finds a minority of slightly raised scores in a batch.
 
 The batch and the reference are pooled and ranked from the top. The statistic is the sum, over the batch,
 of the squared logarithm of each rank's share of the pool. So it adds up evidence from the whole upper
@@ -16,12 +16,13 @@ from numba import njit
 
 from .significance import SMALLEST_P
 
-# Only the top of the pool counts in which about so many of the batch's scores are expected. That bounds the
-# time, and other tests find a change in most of a large batch.
+# Only the top of the pool counts, down to where this many of the batch's scores are expected. That bounds
+# the time, and other tests find a change that affects most of a large batch.
 _MOST_EXPECTED = 64
 # A larger statistic counts as this one, which bounds the time too. Its p-value is far under any level.
 _LARGEST_STATISTIC = 300
-_NEGLIGIBLE = 1e-40  # A less likely state counts as having reached the statistic, which is safe.
+# A less likely state counts as having reached the statistic, which can only raise the p-value.
+_NEGLIGIBLE = 1e-40
 
 
 def p_value(above: np.ndarray, m: int) -> float:
@@ -65,8 +66,8 @@ def _probability_of_reaching(statistic: int, n: int, m: int, n_places: np.ndarra
 
     `n_places[w]` is the number of places that weigh w. They are dealt out from the heaviest down.
     """
-    # `mass[count, total]` is the probability that so many of the batch have a place so far, and that they
-    # weigh so much. Each weighs at least 1.
+    # `mass[count, total]` is the probability that `count` of the batch have a place so far, and that their
+    # weights add up to `total`. Each weighs at least 1, so `count` stays under `statistic`.
     mass = np.zeros((min(n + 1, statistic), statistic))
     mass[0, 0] = 1.0
     reached = 0.0
@@ -77,22 +78,22 @@ def _probability_of_reaching(statistic: int, n: int, m: int, n_places: np.ndarra
             continue
         next_mass = np.zeros_like(mass)
         for count in range(len(mass)):
-            # The probability of each total or a larger one, and last of none.
+            # The probability of each total or a larger one. The final 0 is for a total out of reach.
             at_least = np.append(np.cumsum(mass[count][::-1])[::-1], 0.0)
             if at_least[0] < _NEGLIGIBLE:
                 reached += at_least[0]
                 continue
-            waiting = n - count
-            for hits in range(max(waiting + size - n_left, 0), min(waiting, size) + 1):
+            n_unplaced = n - count
+            for hits in range(max(n_unplaced + size - n_left, 0), min(n_unplaced, size) + 1):
                 probability = math.exp(
                     _log_choose(size, hits)
-                    + _log_choose(n_left - size, waiting - hits)
-                    - _log_choose(n_left, waiting)
+                    + _log_choose(n_left - size, n_unplaced - hits)
+                    - _log_choose(n_left, n_unplaced)
                 )
                 gain = hits * weight
-                lacking = max(statistic - gain, 0)
-                reached += probability * at_least[lacking]
-                for total in range(count, lacking):
+                shortfall = max(statistic - gain, 0)
+                reached += probability * at_least[shortfall]
+                for total in range(count, shortfall):
                     next_mass[count + hits, total + gain] += probability * mass[count, total]
         mass = next_mass
         n_left -= size

@@ -1,4 +1,4 @@
-"""How far points lie from their neighbours in a reference.
+"""Measures how far points lie from their nearest neighbours in a reference.
 
 scikit-learn has this search, but importing it would add most of a second to `abn-drift check`.
 """
@@ -12,9 +12,9 @@ import numpy as np
 
 # The distance is taken to the fifth nearest neighbour, so that a few odd points cannot hide each other.
 _NEIGHBOUR = 5
-# The search takes at most so many of the reference's points, which bounds its cost.
+# The search takes at most this many of the reference's points, which bounds its cost.
 _MAX_ANCHORS = 1500
-_BLOCK_ROWS = 1000  # Distances are held for so many points at a time.
+_BLOCK_ROWS = 1000  # Distances are held for this many points at a time.
 
 
 class Neighbours:
@@ -43,12 +43,11 @@ class Neighbours:
         sixth = min(_NEIGHBOUR, len(self._anchors) - 1)
         ranks = [sixth - 1, sixth]
         blocks = np.array_split(points.astype(float), math.ceil(len(points) / _BLOCK_ROWS))
-        return np.concatenate(
-            [
-                np.partition(squared_distances(block, self._anchors), ranks)[:, ranks]
-                for block in blocks
-            ]
-        )
+        nearest = []
+        for block in blocks:
+            distances = squared_distances(block, self._anchors)
+            nearest.append(np.partition(distances, ranks)[:, ranks])
+        return np.concatenate(nearest)
 
 
 def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:

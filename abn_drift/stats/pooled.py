@@ -16,11 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-# Callers clip whitened values to this many standard deviations, so that no one outweighs the rest.
+# Callers clip whitened values to this many standard deviations, so that no single value outweighs the rest.
 CLIP = 8.0
 # With the observed arrangement these make 2,000, so the smallest p-value is 0.0005.
 PERMUTATIONS = 1999
-# Most batches have no drift. The test stops after so many permutations if every p-value is over the
+# Most batches have no drift. The test stops after this many permutations if every p-value is over the
 # limit. Stopping early on a large p-value, and only then, leaves every level valid.
 _EARLY_PERMUTATIONS = 199
 _EARLY_STOP_P = 0.15
@@ -31,7 +31,8 @@ _REFERENCE_BLOCKS = 50
 _VARIANCE_FLOOR = 0.05
 # A permuted statistic that reaches this share of another ties with it: they differ by rounding.
 _TIE = 1 - 1e-6
-# `smallest_p` counts the ways to pick at most this many rows. Of more, there are always enough.
+# `smallest_p` counts the ways to pick at most this many rows. More rows can always be picked in
+# more ways than there are permutations.
 _MOST_PICKED = 8
 
 

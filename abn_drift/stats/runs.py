@@ -165,5 +165,5 @@ def _reference_statistics(
 
 
 def upper_tail(t: np.ndarray, degrees: np.ndarray) -> np.ndarray:
-    """Return the one-sided p-values of t-values with so many degrees of freedom."""
+    """Return the one-sided p-values of t-values with these degrees of freedom."""
     return np.maximum(stdtr(degrees, -t), SMALLEST_P)

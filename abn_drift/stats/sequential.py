@@ -18,12 +18,13 @@ from numba import njit
 # reference. A small b waits for extremes, and a large one finds a faint shift.
 FEATURE_BETS = (0.65,)
 SCORE_BETS = (0.15, 0.4, 0.75)
-# Statistics stop at this multiple of the threshold, so that they fall back once the drift ends.
+# The CUSUMs stop at this multiple of the threshold, so that they fall back once the drift ends.
 HEADROOM = 1e6
 # Ranks are put in at most this many bins: the lower half, the next quarter, and so on.
 _BINS = 14
-# The probability, over references, that some bet has a mean over 1. With half of all references fair,
-# the sum is at most t on average after t rows for those, so a threshold of 2 * ert is safe.
+# The probability, over references, that some bet is unfair, which means that its mean is over 1. With fair
+# bets the sum is at most t on average after t rows, so the mean run length is at least the threshold. If
+# half of all references are fair, a threshold of 2 * ert is therefore safe.
 _UNFAIR_RISK = 0.5
 
 # Simulation lowers the threshold from that bound. Its cost limits the `ert` and the rows that it takes.
@@ -37,10 +38,10 @@ _FEWEST_RUNS = 150
 _MOST_RUNS = 2000
 # A simulated run is cut off at this multiple of `ert`, which can only raise the threshold.
 _HORIZON = 10
-# The thresholds that are tried are so many, evenly spaced on a log scale from the lowest to the bound.
+# This many thresholds are tried, evenly spaced on a log scale from the lowest to the bound.
 _CANDIDATES = 400
 _LOWEST_THRESHOLD = 0.5
-# A pilot of so many runs rules out thresholds whose run length is over this multiple of the target,
+# A pilot of this many runs rules out thresholds whose run length is over this multiple of the target,
 # so that the other runs can stop sooner.
 _PILOT_RUNS = 40
 _PILOT_MARGIN = 1.6
@@ -48,7 +49,9 @@ _PILOT_MARGIN = 1.6
 
 @dataclass(frozen=True)
 class Alarm:
-    """The fixed part of the test. Each of its channels watches one side of one column with one bet.
+    """The fitted parameters of the test. The caller keeps the running CUSUMs, and passes them to `step`.
+
+    There is one CUSUM for each *channel*, which watches one side of one column with one bet.
 
     Attributes
     ----------

@@ -65,20 +65,20 @@ class Discriminant(NamedTuple):
         variances = np.array([each.var(0) for each in probabilities])
         return cls(weights, intercepts, confusion, variances, sizes)
 
-    def follow(self, rows: np.ndarray, odds: np.ndarray) -> np.ndarray:
+    def follow(self, rows: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
         """Return each row's likeliest group, given that row and those before it.
 
         Parameters
         ----------
         rows : ndarray of shape (n, d)
-        odds : ndarray of shape (n_groups,)
+        log_odds : ndarray of shape (n_groups,)
             The groups' log odds after the earlier rows, or zeros. It is updated in place.
 
         Returns
         -------
         ndarray of shape (n,)
         """
-        groups, _ = viterbi.forward(self._log_likelihoods(rows), odds, _SWITCH_PENALTY)
+        groups, _ = viterbi.forward(self._log_likelihoods(rows), log_odds, _SWITCH_PENALTY)
         return groups
 
     def possible(self, rows: np.ndarray) -> np.ndarray:
@@ -108,9 +108,11 @@ class Discriminant(NamedTuple):
 
         found: list[np.ndarray] = []
         for trial in range(_SHARE_TRIALS):
-            is_estimate = trial == 0
-            prior = observed if is_estimate else rng.dirichlet(np.ones(n_groups))
-            noise = rng.normal(scale=0 if is_estimate else 1, size=n_groups)
+            if trial == 0:  # The estimate itself.
+                prior, noise_scale = observed, 0
+            else:
+                prior, noise_scale = rng.dirichlet(np.ones(n_groups)), 1
+            noise = rng.normal(scale=noise_scale, size=n_groups)
             shares, _ = nnls(design, np.append(observed / error + noise, prior / _PRIOR_SPREAD))
             shares /= shares.sum()
             if all(np.abs(shares - other).max() > _SAME_SHARE for other in found):

@@ -15,7 +15,7 @@ from . import hypergeometric
 from .paths import exit_probability
 from .significance import SAME_P, SMALLEST_P
 
-# The exponential tail is fitted to one in so many of the reference's scores, and to at least so many.
+# The exponential tail is fitted to the top 2% of the reference's scores, and to at least ten of them.
 _TAIL_ONE_IN = 50
 _FEWEST_IN_TAIL = 10
 # Below this p-value Bonferroni's factor is immaterial, and using it saves the longest walks.

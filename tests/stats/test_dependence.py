@@ -42,9 +42,8 @@ def test_the_span_is_near_the_length_of_a_lot(length):
 
 def test_the_span_of_a_cycle_is_its_length():
     angles = 2 * np.pi * np.arange(600) / 24
-    assert dependence.span(np.column_stack([np.sin(angles), np.cos(angles)])) == pytest.approx(
-        24, abs=2
-    )
+    rows = np.column_stack([np.sin(angles), np.cos(angles)])
+    assert dependence.span(rows) == pytest.approx(24, abs=2)
 
 
 def test_boundaries_fall_where_the_lots_change():

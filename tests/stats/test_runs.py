@@ -12,13 +12,12 @@ def test_run_statistics_by_hand():
 
 @pytest.mark.parametrize("length", [3, 10, 40])
 def test_runs_keep_their_level_on_batches_that_are_aligned_with_the_periods(length):
-    rng, found = np.random.default_rng(length), []
+    rng = np.random.default_rng(length)
+    found = []
 
     def feed(periods):
-        rows = rng.normal(size=(periods, 1)).repeat(10, 0) + 0.3 * rng.normal(
-            size=(10 * periods, 1)
-        )
-        return rows.astype("f")
+        levels = rng.normal(size=(periods, 1)).repeat(10, 0)
+        return (levels + 0.3 * rng.normal(size=levels.shape)).astype("f")
 
     for _ in range(400):
         null = runs.Null.fit(feed(32), np.array([1]), length, 10, np.array([60]), np.zeros(1))

@@ -64,9 +64,8 @@ def test_a_cusum_stops_at_the_headroom():
 
 def test_features_are_watched_on_both_sides_and_scores_on_one():
     alarm = fitted(normal_rows(100, 0), ert=1000)
-    assert alarm.sign[alarm.column == 0].tolist() == [1] * len(FEATURE_BETS) + [-1] * len(
-        FEATURE_BETS
-    )
+    n_bets = len(FEATURE_BETS)
+    assert alarm.sign[alarm.column == 0].tolist() == [1] * n_bets + [-1] * n_bets
     assert alarm.sign[alarm.column == 1].tolist() == [1] * len(SCORE_BETS)
 
 
