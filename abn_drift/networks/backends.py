@@ -1,4 +1,4 @@
-"""The seam between the shared logic and each framework."""
+"""Chooses and loads a backend, and lists what each must supply to the code that they share."""
 
 from __future__ import annotations
 
@@ -61,6 +61,11 @@ def installed() -> list[str]:
     return [name for name, package in FRAMEWORKS.items() if find_spec(package)]
 
 
+def _default() -> str:
+    """Name the first backend that is installed. With none, name the one that the user is told to get."""
+    return next(iter(installed()), "pytorch")
+
+
 def framework_of(model: Any) -> str | None:
     """Name the backend that runs a model, or return None if it is no model that we know.
 
@@ -92,7 +97,7 @@ def choose(backend: str | None, model: Any = None) -> str:
             "Expected model= to be a PyTorch or Keras model, an ONNX file or session, or a hub name or "
             f"folder, got {type(model).__name__}."
         )
-    name = str(backend or of_model or next(iter(installed()), "pytorch")).lower()
+    name = str(backend or of_model or _default()).lower()
     if name not in (*FRAMEWORKS, of_model):
         raise ValueError(f"Expected backend 'tensorflow' or 'pytorch', got {backend!r}.")
     packages = ["onnx", "onnxruntime"] if name == ONNX else [FRAMEWORKS[name]]
@@ -102,6 +107,11 @@ def choose(backend: str | None, model: Any = None) -> str:
             f"[{packages[0]}]."
         )
     return name
+
+
+def build(architecture: Architecture, weights: Weights, backend: str | None) -> Any:
+    """Build a model on the backend that a user named, or else on the default one."""
+    return load(choose(backend)).build(architecture, weights)
 
 
 def with_frozen_model(function: Any, only: str | None = None) -> Any:

@@ -1,4 +1,4 @@
-"""What a detector or a segmenter finds in each image, in one form for both.
+"""Holds an object detector's boxes and a segmenter's masks in one form.
 
 Each `of_` function returns an array of shape (n,) that holds one `Detections` for each image.
 """
@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, softmax
 
-from .outputs import LABELS, LOGITS
+from .scales import LABELS, LOGITS, adds_up_to_1
 
-# Positions are told by thirds of the frame's sides, which have everyday names such as "top left".
+# Positions are given on a grid of 3x3 cells, which have everyday names such as "top left".
 THIRDS = 3
 # The score from which a box counts, as by default in `transformers`.
 FOUND = 0.5
@@ -24,8 +24,6 @@ MAX_LABELS = 4096
 _MAX_MASK_SIDE = 128
 # A pixel belongs to a separate mask where that is more likely than not.
 _MASK_THRESHOLD = 0.5
-# How far a pixel's probabilities may add up from 1, through rounding, if its classes compete.
-_SUM_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -194,6 +192,6 @@ def _mask_probabilities(mask: np.ndarray, scale: str) -> np.ndarray:
 
 def _membership(probabilities: np.ndarray) -> np.ndarray:
     """Mark each pixel's classes: the likeliest if they compete, and else all that are likely."""
-    if np.allclose(probabilities.sum(2), 1, atol=_SUM_TOLERANCE):
+    if adds_up_to_1(probabilities):
         return probabilities.argmax(2)[..., None] == np.arange(probabilities.shape[2])
     return probabilities > _MASK_THRESHOLD

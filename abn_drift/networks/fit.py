@@ -1,8 +1,8 @@
-"""Building and training ABNs and attention branches."""
+"""Builds and trains the built-in ABN, and trains the attention branch of a user's model."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -16,12 +16,10 @@ from ..images.spec import ImageSpec
 from ..images.spool import Spool
 from . import backends
 from .architecture import Architecture, Branch, ResNet14, TrainingResNet14, Weights
+from .augmentation import ORIENTATIONS, Augment, reoriented
 from .training import Fetch, Training
 from .user_model import UserModel
 
-Augment = Callable[[np.ndarray, np.random.Generator], np.ndarray]
-
-ORIENTATIONS = 4  # The classes that a network learns when there are no labels.
 # Without labels, training only has to settle the batch norms and the first filters. Longer training
 # finds no more drift (examples/benchmarks/unlabelled.py).
 UNLABELLED_STEPS = 20
@@ -44,15 +42,17 @@ def build_abn(
     classes : int
     backend : "tensorflow" or "pytorch", optional
     seed : int, default 0
+
+    Returns
+    -------
+    torch.nn.Module or keras.Model
     """
     if len(shape) != 3 or min(shape) < 1 or classes < 2:
         raise ValueError(
             f"Expected a shape (height, width, channels) and 2 classes or more, got {shape} and {classes}."
         )
     architecture = ResNet14(*working_size(shape[0], shape[1]), shape[2], classes)
-    return backends.load(backends.choose(backend)).build(
-        architecture, architecture.initial_weights(seed)
-    )
+    return backends.build(architecture, architecture.initial_weights(seed), backend)
 
 
 def train_abn(
@@ -93,6 +93,11 @@ def train_abn(
     seed : int, default 0
     device : str, optional
     verbose : int, default 1
+
+    Returns
+    -------
+    torch.nn.Module or keras.Model
+        Its inputs and outputs are those that `build_abn` describes.
     """
     name = backends.choose(backend)
     training = Training(epochs, batch_size, learning_rate, optimizer, seed, device, verbose)
@@ -103,7 +108,8 @@ def train_abn(
 
         infer_spec(x, ImageSpec(), take, batch_size, verbose)
         labels = spool.notes if y is None else per_image(y, spool.seen, "y")[spool.arrived]
-        return fit_abn(spool, np.arange(len(spool)), encode(labels)[1], name, training, augment)
+        _, codes = encode(labels)
+        return fit_abn(spool, np.arange(len(spool)), codes, name, training, augment)
 
 
 def fit_abn(
@@ -116,7 +122,7 @@ def fit_abn(
 ) -> Any:
     """Train an ABN on the spooled images at `indices`, and return it as a model of the backend.
 
-    `codes` has the class of every spooled image. If those are no classes, it learns orientations.
+    `codes` has the class of every spooled image. Without labels, the network learns orientations.
     """
     labelled = has_classes(codes)
     if codes.max() >= MAX_CLASSES:
@@ -131,16 +137,16 @@ def fit_abn(
             x = augment(x, rng)
         if labelled:
             return x, codes[indices[chosen]]
-        return _reoriented(x, rng)
+        return reoriented(x, rng)
 
     height, width, channels = spool.take([0], "pixels").shape[1:]
     if labelled:
         architecture = ResNet14(height, width, channels, int(codes.max()) + 1, tied=True)
-        taught: ResNet14 = TrainingResNet14(**asdict(architecture))
+        in_training: ResNet14 = TrainingResNet14(**asdict(architecture))
     else:
-        architecture = taught = ResNet14(height, width, channels, ORIENTATIONS, tied=False)
-        training = replace(training, budget=UNLABELLED_STEPS)
-    weights = _trained(taught, fetch, len(indices), backend, training)
+        architecture = in_training = ResNet14(height, width, channels, ORIENTATIONS, tied=False)
+        training = replace(training, max_steps=UNLABELLED_STEPS)
+    weights = _trained(in_training, fetch, len(indices), backend, training)
     # A PyTorch model is handed over on the CPU. Keras's variables stay where they are made.
     device = training.device if backend == "tensorflow" else None
     return backends.load(backend).build(architecture, weights, device)
@@ -149,17 +155,18 @@ def fit_abn(
 def fit_branch(network: UserModel, batches: Any, codes: np.ndarray, training: Training) -> None:
     """Train an attention branch on batches of the model's inputs, and attach it to the model.
 
-    It learns the images' classes in `codes`, or if those are no classes, the model's own predictions.
+    It learns the images' classes in `codes`, or without labels, the model's own predictions.
     """
     with Spool(training.seed) as features:
         for x in batches:
-            seen = network.raw_response(x)
-            features.add({"features": seen.features}, seen.perception.argmax(1).tolist())
-        targets = codes[features.arrived] if has_classes(codes) else np.array(features.notes)
+            response = network.raw_response(x)
+            features.add({"features": response.features}, response.perception.argmax(1).tolist())
+        predicted = np.array(features.notes)
+        targets = codes[features.arrived] if has_classes(codes) else predicted
         # The commonest classes keep an output each, and the rest share one.
-        common = np.argsort(-np.bincount(targets), kind="stable")
-        targets = np.argsort(common)[targets].clip(max=Branch.MAX_CLASSES - 1)
-        height, width, channels = seen.features.shape[1:]
+        commonest_first = np.argsort(-np.bincount(targets), kind="stable")
+        targets = np.argsort(commonest_first)[targets].clip(max=Branch.MAX_CLASSES - 1)
+        height, width, channels = response.features.shape[1:]
         branch = Branch(height, width, channels, max(int(targets.max()) + 1, 2))
 
         def fetch(chosen: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -176,12 +183,3 @@ def _trained(
     model = framework.build(architecture, weights, training.device)
     training.run(framework.Trainer(model, training.optimizer, training.device), fetch, n)
     return framework.get_weights(model)
-
-
-def _reoriented(x: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Give each image one of four quarter turns, or of four mirrorings if it is not square."""
-    ways = rng.integers(ORIENTATIONS, size=len(x))
-    if x.shape[1] == x.shape[2]:
-        return np.stack([np.rot90(image, way) for image, way in zip(x, ways)]), ways
-    axes = [(), (0,), (1,), (0, 1)]
-    return np.stack([np.flip(image, axes[way]) for image, way in zip(x, ways)]), ways

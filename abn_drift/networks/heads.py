@@ -1,4 +1,4 @@
-"""Reads a model's outputs as its task says."""
+"""Turns a model's raw outputs into a `Response`, in the way that suits its task."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from ..images.resize import resize
 from . import detections, yolo
 from .maps import shrunk
 from .named_outputs import NamedOutputs
-from .outputs import LOGITS, LOGITS_WITH_NO_OBJECT, Response
+from .outputs import Response
+from .scales import LOGITS, LOGITS_WITH_NO_OBJECT
 
 CLASSIFICATION = "classification"
 MULTILABEL = "multilabel"
@@ -24,7 +25,8 @@ TASKS = (CLASSIFICATION, MULTILABEL, DETECTION, SEGMENTATION, REGRESSION, EMBEDD
 
 # Probabilities are clipped this far from 1 before they become log-odds, since float32 cannot tell
 # nearer values apart finely enough for the tie tolerance. Near 0 it is far more precise.
-_SATURATED = 1e-3
+_MARGIN_BELOW_1 = 1e-3
+_MARGIN_ABOVE_0 = 1e-9
 # Whitening a wider embedding would take more images than references have.
 _MAX_EMBEDDING_WIDTH = 256
 
@@ -41,7 +43,7 @@ class Head:
         The names of the outputs to read. None picks them in each call: the output "logits" if there
         is one, and else the model's first outputs, as many as there are `scales`.
     scales : list of str
-        The scale of each output that is read, as one of the constants in `outputs.py`, or YOLO's layout.
+        The scale of each output that is read, as one of the constants in `scales.py`, or YOLO's layout.
     is_map : bool
         Whether the first output is a grid over the frame.
     channels_first : bool
@@ -164,7 +166,7 @@ def _flat(output: np.ndarray) -> np.ndarray:
 def _log_odds(scores: np.ndarray, scale: str) -> np.ndarray:
     if scale == LOGITS:
         return scores
-    return logit(np.clip(scores, _SATURATED**3, 1 - _SATURATED))
+    return logit(np.clip(scores, _MARGIN_ABOVE_0, 1 - _MARGIN_BELOW_1))
 
 
 def _class_logits(output: np.ndarray, scale: str) -> np.ndarray:

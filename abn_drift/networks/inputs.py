@@ -1,4 +1,4 @@
-"""How a user's model takes its images, which is found by trying."""
+"""Finds the layout and the batch size in which a user's model takes images, by trying each."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..images.form import Form
 from .adapters.base import ModelAdapter
+from .named_outputs import batched_only
 from .traces import Trace, Traces
 
 # This bounds the memory of one forward pass, at 64 images of a classifier's usual size. A detector's
@@ -20,8 +21,9 @@ _MAX_BATCH_PIXELS = 64 * 224**2
 _MAX_TRACED_IMAGES = 8
 _NOISE_IMAGES = 3
 # The noise's deviation, in multiples of the first image's largest value. It is meant to drive any
-# unbounded output beyond 0-1.
+# unbounded output beyond 0-1. The floor keeps it strong where that image is black.
 _NOISE_STRENGTH = 20
+_BRIGHTNESS_FLOOR = 0.1
 # An image's outputs may differ between batches by this share, which is far more than rounding.
 _BATCH_TOLERANCE = 0.01
 
@@ -84,7 +86,7 @@ def find_input_format(adapter: ModelAdapter, x: np.ndarray) -> tuple[InputFormat
     x : ndarray of shape (n, height, width, channels)
     """
     sample = _cycled(x, min(max(len(x), 2), _MAX_TRACED_IMAGES))
-    deviation = _NOISE_STRENGTH * (np.abs(x[0]).max() + 0.1)
+    deviation = _NOISE_STRENGTH * (np.abs(x[0]).max() + _BRIGHTNESS_FLOOR)
     normal = np.random.default_rng(0).normal(size=(_NOISE_IMAGES, *x.shape[1:]))
     strong_noise = deviation * normal.astype(np.float32)
     # A model may refuse values outside its usual range.
@@ -135,7 +137,7 @@ def _trace(adapter: ModelAdapter, input_format: InputFormat, x: np.ndarray) -> T
     inputs = next(input_format.batches(x))
     n = len(inputs)
     outputs, layers = adapter.trace(inputs, input_format.as_list)
-    per_image = {name: output for name, output in outputs.items() if output.shape[:1] == (n,)}
+    per_image = batched_only(outputs, n)
     if outputs and not per_image:
         raise ValueError(f"its outputs have no row for each of {n} images")
     return Trace(n, per_image, layers)

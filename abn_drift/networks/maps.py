@@ -59,8 +59,8 @@ def class_activation(activation: np.ndarray, logits: np.ndarray) -> np.ndarray:
     -------
     maps : ndarray of shape (n, height, width)
     """
-    odds = np.exp(logits - logits.max(1, keepdims=True))
-    weights = odds / odds.sum(1, keepdims=True) - 1 / logits.shape[1]
+    exponentials = np.exp(logits - logits.max(1, keepdims=True))
+    weights = exponentials / exponentials.sum(1, keepdims=True) - 1 / logits.shape[1]
     return np.einsum("nhwc,nc->nhw", activation, weights)
 
 

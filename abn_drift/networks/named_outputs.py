@@ -44,18 +44,24 @@ def by_name(result: Any, convert: Callable[[Any], Any], path: str = "") -> Named
     return outputs
 
 
+def batched_only(outputs: NamedOutputs, n: int) -> NamedOutputs:
+    """Keep the outputs that have a row for each of `n` images. Others, such as a loss, are left out."""
+    return {name: output for name, output in outputs.items() if output.shape[:1] == (n,)}
+
+
 def of_each_image(outputs: NamedOutputs, n: int) -> np.ndarray:
-    """Return an array of n dictionaries, each with one image's row of the outputs that have rows for n."""
-    with_rows = {name: output for name, output in outputs.items() if output.shape[:1] == (n,)}
-    return np.array([{name: output[i] for name, output in with_rows.items()} for i in range(n)])
+    """Split a batch's outputs into an array of `n` dictionaries, one for each image."""
+    batched = batched_only(outputs, n)
+    return np.array([{name: output[i] for name, output in batched.items()} for i in range(n)])
 
 
 def stacked(images: Sequence[NamedOutputs]) -> NamedOutputs:
     """Undo `of_each_image`, for the images of several batches. Boxes are padded to the most in any."""
-    by_name = {name: [image[name] for image in images] for name in images[0]}
-    return {
-        name: _padded(rows) if rows[0].ndim else np.array(rows) for name, rows in by_name.items()
-    }
+    outputs = {}
+    for name, first in images[0].items():
+        rows = [image[name] for image in images]
+        outputs[name] = _padded(rows) if first.ndim else np.array(rows)
+    return outputs
 
 
 def first_tensor(output: Any) -> Any:
@@ -84,7 +90,7 @@ def _is_list_of_boxes(result: Any) -> bool:
 def _padded(arrays: list[np.ndarray]) -> np.ndarray:
     """Stack arrays of different lengths, with zeros after the shorter ones."""
     longest = max(map(len, arrays))
-    stacked = np.zeros((len(arrays), longest, *arrays[0].shape[1:]), arrays[0].dtype)
-    for row, array in zip(stacked, arrays):
+    padded = np.zeros((len(arrays), longest, *arrays[0].shape[1:]), arrays[0].dtype)
+    for row, array in zip(padded, arrays):
         row[: len(array)] = array
-    return stacked
+    return padded

@@ -7,12 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# The scales that a model's output may be on. Saves hold these strings.
-LOGITS = "logits"
-PROBABILITIES = "probabilities"
-LABELS = "labels"  # Whole numbers, each the index of a class.
-LOGITS_WITH_NO_OBJECT = "no object"  # A detector's logits, whose last class means "no object".
-
 
 class Outputs(NamedTuple):
     """What a backend's `Runner` returns: the tensors of `architecture.Wired`, as arrays.

@@ -10,7 +10,15 @@ import numpy as np
 from . import conventions, yolo
 from .heads import CLASSIFICATION, DETECTION, EMBEDDING, MULTILABEL, REGRESSION, SEGMENTATION, Head
 from .named_outputs import NamedOutputs
-from .outputs import LABELS, LOGITS, LOGITS_WITH_NO_OBJECT, PROBABILITIES
+from .scales import (
+    LABELS,
+    LOGITS,
+    LOGITS_WITH_NO_OBJECT,
+    PROBABILITIES,
+    adds_up_to_1,
+    is_whole,
+    is_within_0_1,
+)
 from .taps import Size, is_channels_first, may_be_frame
 
 # What the user is told when a head `is_assumed`.
@@ -29,8 +37,7 @@ _MIN_MAP_SIDE = 7
 _MAX_RELATIVE_COORDINATE = 1.5
 # Some small classifiers end in a ReLU. A wider output that is never negative is taken for features.
 _MAX_RECTIFIED_CLASSES = 32
-# How far a sum of probabilities, or a vector's length, may be from 1 through rounding.
-_SUM_TOLERANCE = 1e-2
+# How far a vector's length, or the sum of a log-softmax's exponentials, may be from 1 through rounding.
 _UNIT_TOLERANCE = 1e-3
 
 # The `problem_type` in the config of a `transformers` classifier.
@@ -110,7 +117,7 @@ def find_head(
     if head.task == SEGMENTATION:
         return _segmenter(head, first, on_noise)
     if head.task == MULTILABEL:
-        scale = PROBABILITIES if _is_within_0_1(first, on_noise) else LOGITS
+        scale = PROBABILITIES if is_within_0_1(first, on_noise) else LOGITS
         return replace(head, scales=[scale], width=first[0].size)
     return _classifier(head, arrays, on_noise, is_stated=task is not None)
 
@@ -158,10 +165,10 @@ def _regression(head: Head, output: np.ndarray, values: np.ndarray) -> Head:
 def _segmenter(head: Head, masks: np.ndarray, on_noise: np.ndarray) -> Head:
     channel_axis = 1 if head.channels_first else 3
     channels = masks.shape[channel_axis] if masks.ndim == 4 else 1
-    if channels == 1 and _is_whole(masks, on_noise):
+    if channels == 1 and is_whole(masks, on_noise):
         return replace(head, scales=[LABELS])
     classes = max(channels, 2)  # A single mask has a background.
-    if _is_within_0_1(masks, on_noise):
+    if is_within_0_1(masks, on_noise):
         return replace(head, scales=[PROBABILITIES], width=classes)
     # The named outputs of libraries hold classes that compete. A bare tensor might not.
     is_bare_tensor = head.outputs == ["0"]
@@ -171,40 +178,55 @@ def _segmenter(head: Head, masks: np.ndarray, on_noise: np.ndarray) -> Head:
 def _detector(head: Head, arrays: list[np.ndarray], named_classes: int) -> Head:
     """Check a detector's scales. A wrapper's mistake would put every box in a corner, or leave none."""
     if len(arrays) == 1:
-        (output,) = arrays
-        layout = yolo.layout_of(output)
-        assert layout is not None
-        boxes = output[:, :4] if layout == yolo.CANDIDATES else output[..., :4]
-        if _is_relative(boxes) and boxes.any():
-            raise _wrong_detector("boxes in the input's pixels, not within 0-1")
-        width = output.shape[1] - 4 if layout == yolo.CANDIDATES else 0
-        return replace(head, scales=[layout], width=width)
-    if len(arrays) == 3:
-        boxes, scores, _ = arrays
-        _require_box_shape(boxes)
-        if _is_relative(boxes) and boxes.any():
-            raise _wrong_detector("'boxes' in the input's pixels, not within 0-1")
-        if not _is_within_0_1(scores.clip(min=0)):  # Padding may have negative scores.
-            raise _wrong_detector("'scores' within 0-1")
-        return head
+        return _yolo_detector(head, arrays[0])
+    if len(arrays) == 2:
+        return _query_detector(head, arrays[0], arrays[1], named_classes)
+    boxes, scores, _ = arrays
+    _require_box_shape(boxes)
+    _require_pixels(boxes, "'boxes'")
+    if not is_within_0_1(scores.clip(min=0)):  # Padding may have negative scores.
+        raise _wrong_detector("'scores' within 0-1")
+    return head
 
-    logits, boxes = arrays
+
+def _yolo_detector(head: Head, output: np.ndarray) -> Head:
+    layout = yolo.layout_of(output)
+    assert layout is not None
+    if layout == yolo.CANDIDATES:
+        _require_pixels(output[:, :4], "boxes")
+        return replace(head, scales=[layout], width=output.shape[1] - 4)
+    _require_pixels(output[..., :4], "boxes")
+    return replace(head, scales=[layout])
+
+
+def _query_detector(head: Head, logits: np.ndarray, boxes: np.ndarray, named_classes: int) -> Head:
+    """Check the outputs of a detector of `transformers`, and tell whether it has a class "no object"."""
     _require_box_shape(boxes)
     if not _is_relative(boxes):
         raise _wrong_detector("'pred_boxes' within 0-1, not in pixels")
-    if _is_within_0_1(logits) and logits.any():
+    if is_within_0_1(logits) and logits.any():
         raise _wrong_detector("'logits', not probabilities")
     classes = logits.shape[2]
-    # Without a "no object" class, most queries are low in every class.
-    has_no_object = classes > named_classes if named_classes else np.median(logits.max(2)) > 0
-    if has_no_object:
+    if _has_no_object_class(logits, named_classes):
         return replace(head, scales=[LOGITS_WITH_NO_OBJECT] * 2, width=classes - 1)
     return replace(head, width=classes)
+
+
+def _has_no_object_class(logits: np.ndarray, named_classes: int) -> bool:
+    if named_classes:
+        return logits.shape[2] > named_classes
+    # Without a "no object" class, most queries are low in every class.
+    return bool(np.median(logits.max(2)) > 0)
 
 
 def _require_box_shape(boxes: np.ndarray) -> None:
     if boxes.ndim != 3 or boxes.shape[2] < 4:
         raise _wrong_detector("boxes of shape (images, boxes, 4)")
+
+
+def _require_pixels(boxes: np.ndarray, name: str) -> None:
+    if _is_relative(boxes) and boxes.any():
+        raise _wrong_detector(f"{name} in the input's pixels, not within 0-1")
 
 
 def _is_relative(boxes: np.ndarray) -> bool:
@@ -220,7 +242,7 @@ def _classifier(
     class_scores = [array.reshape(len(array), -1) for array in arrays[:2]]
     scales = [_scale_of_class_scores(scores) for scores in class_scores]
     if head.is_abn:
-        scales.append(PROBABILITIES if _is_within_0_1(arrays[2]) else LOGITS)
+        scales.append(PROBABILITIES if is_within_0_1(arrays[2]) else LOGITS)
 
     scores = class_scores[0]
     width = scores.shape[1]
@@ -231,10 +253,10 @@ def _classifier(
 
 
 def _scale_of_class_scores(scores: np.ndarray) -> str:
-    if not _is_within_0_1(scores):
+    if not is_within_0_1(scores):
         return LOGITS
     is_binary = scores.shape[1] == 1
-    return PROBABILITIES if is_binary or _adds_up_to_1(scores) else LOGITS
+    return PROBABILITIES if is_binary or adds_up_to_1(scores) else LOGITS
 
 
 def _is_distribution(scores: np.ndarray) -> bool:
@@ -242,7 +264,7 @@ def _is_distribution(scores: np.ndarray) -> bool:
     if scores.shape[1] < 2:
         return False
     exponentials = np.exp(scores.clip(max=1))  # The clip prevents an overflow.
-    return _adds_up_to_1(scores) or np.allclose(exponentials.sum(1), 1, rtol=_UNIT_TOLERANCE)
+    return adds_up_to_1(scores) or np.allclose(exponentials.sum(1), 1, rtol=_UNIT_TOLERANCE)
 
 
 def _refuse_other_tasks(scores: np.ndarray, on_noise: np.ndarray) -> None:
@@ -251,7 +273,7 @@ def _refuse_other_tasks(scores: np.ndarray, on_noise: np.ndarray) -> None:
         return
     if np.allclose(np.linalg.norm(scores, axis=1), 1, atol=_UNIT_TOLERANCE):
         raise contradicted("each has a length of 1, like an embedding")
-    if _is_within_0_1(scores, on_noise):
+    if is_within_0_1(scores, on_noise):
         raise contradicted("they lie within 0-1 and do not add up to 1, like separate labels")
     width = scores.shape[1]
     if width > _MAX_RECTIFIED_CLASSES and scores.min() >= 0:
@@ -263,18 +285,6 @@ def _refuse_other_tasks(scores: np.ndarray, on_noise: np.ndarray) -> None:
 def _is_vector(output: np.ndarray) -> bool:
     """Tell whether each image's output has at most one axis that is longer than 1."""
     return output.size == len(output) * max(output.shape[1:], default=1)
-
-
-def _adds_up_to_1(scores: np.ndarray) -> bool:
-    return np.allclose(scores.sum(1), 1, atol=_SUM_TOLERANCE)
-
-
-def _is_within_0_1(*outputs: np.ndarray) -> bool:
-    return not any(((output < 0) | (output > 1)).any() for output in outputs)
-
-
-def _is_whole(*outputs: np.ndarray) -> bool:
-    return not any((output % 1).any() for output in outputs)
 
 
 def _wrong_output(task: str, output: np.ndarray) -> ValueError:

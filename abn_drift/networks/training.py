@@ -13,21 +13,24 @@ from tqdm.auto import tqdm
 # The usual settings of SGD, the default optimizer, for a small ResNet.
 MOMENTUM = 0.9
 WEIGHT_DECAY = 5e-4
-_SGD_RATE, _OTHER_RATE = 0.1, 1e-3  # The default peaks. Adaptive optimizers need far lower rates.
+# The default peaks of the learning rate. Other optimizers are mostly adaptive, and need far lower rates.
+_SGD_RATE = 0.1
+_OTHER_RATE = 1e-3
 _MAX_EPOCHS = 30  # Where `epochs` is not given, so that a small set is not learnt by heart.
-# The one-cycle schedule: the rate's share of its peak, at these shares of the steps.
-_SCHEDULE = [0, 0.25, 1], [0.04, 1, 0]
+# The one-cycle schedule rises from a 25th of its peak over the first quarter of the steps, then falls to 0.
+_SHARES_OF_STEPS = (0, 0.25, 1)
+_SHARES_OF_PEAK = (0.04, 1, 0)
 _STEPS_PER_CHECK = 50  # Reading the loss waits for a GPU, so it is read seldom.
 
-# From the indices of some examples to their inputs and their classes.
+# Takes the indices of some examples, and returns their inputs and their classes.
 Fetch = Callable[[np.ndarray, np.random.Generator], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Training:
-    """How to train. `train_abn` documents the fields, but for `budget`.
+    """The settings of a training run, most of which `train_abn` documents.
 
-    Without `epochs`, training takes at most `budget` steps.
+    Without `epochs`, training takes at most `max_steps` steps.
     """
 
     epochs: int | None = None
@@ -37,7 +40,7 @@ class Training:
     seed: int = 0
     device: Any = None
     verbose: int = 1
-    budget: int = 1000
+    max_steps: int = 1000
 
     def __post_init__(self) -> None:
         if self.epochs is not None and (self.epochs < 1 or self.epochs != int(self.epochs)):
@@ -49,7 +52,7 @@ class Training:
         """Let a backend's trainer take steps on `n` examples, under a one-cycle schedule."""
         steps_per_epoch = math.ceil(n / self.batch_size)
         if self.epochs is None:
-            n_steps = min(self.budget, _MAX_EPOCHS * steps_per_epoch)
+            n_steps = min(self.max_steps, _MAX_EPOCHS * steps_per_epoch)
         else:
             n_steps = int(self.epochs) * steps_per_epoch
         default_peak = _SGD_RATE if self.optimizer is None else _OTHER_RATE
@@ -61,7 +64,7 @@ class Training:
                 if step % steps_per_epoch == 0:
                     batches = np.array_split(rng.permutation(n), steps_per_epoch)
                 x, y = fetch(batches[step % steps_per_epoch], rng)
-                rate = peak * np.interp((step + 0.5) / n_steps, *_SCHEDULE)
+                rate = peak * np.interp((step + 0.5) / n_steps, _SHARES_OF_STEPS, _SHARES_OF_PEAK)
                 loss = trainer.step(x, y, float(rate))
                 if step % _STEPS_PER_CHECK == 0 or step == n_steps - 1:
                     if not math.isfinite(float(loss)):
@@ -70,18 +73,3 @@ class Training:
                         )
                     bar.set_postfix(loss=f"{float(loss):.3f}", refresh=False)
         trainer.finish()
-
-
-def crop_and_flip(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Move each image by up to an eighth of its size, and mirror half of them."""
-    n, height, width, _ = x.shape
-    rows, columns = height // 8, width // 8
-    padded = np.pad(x, ((0, 0), (rows, rows), (columns, columns), (0, 0)), mode="reflect")
-    tops = rng.integers(0, 2 * rows + 1, n)
-    lefts = rng.integers(0, 2 * columns + 1, n)
-    directions = rng.choice([1, -1], n)
-    crops = [
-        image[top : top + height, left : left + width][:, ::direction]
-        for image, top, left, direction in zip(padded, tops, lefts, directions)
-    ]
-    return np.stack(crops)

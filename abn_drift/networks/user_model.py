@@ -29,8 +29,8 @@ _ABN_EMBEDDING_WIDTH = 128
 class UserModel:
     """Runs a user's model, and reads its outputs and inner layers.
 
-    A new one knows nothing of its model. `configure` finds out how to feed and read it, and a classifier
-    then gets an attention branch through `attach`. Both write what they find into `plan`.
+    Before the first run, `configure` must find out how the model takes images and what it returns. A
+    classifier then gets an attention branch through `attach`. Both write their results into `plan`.
 
     No gradient passes through the model. Its map is the salience of its own features, to which a
     classifier adds the class activation of its branch.
@@ -125,7 +125,7 @@ class UserModel:
 
     @property
     def gives(self) -> set[str]:
-        """The model's task and what can be read from it, by the names that families ask for."""
+        """The model's task and its readable parts, by the names that families of signals require."""
         parts = {self.head.task}
         if self.head.task in (heads.CLASSIFICATION, heads.MULTILABEL):
             parts.add("scores")
@@ -191,7 +191,7 @@ class UserModel:
         """Run the model alone on images of shape (n, height, width, channels).
 
         The response holds the model's outputs, its early layers' moments and its feature map, shrunk
-        to at most 16x16. It lacks what a call of this object then makes from the feature map.
+        to at most 16x16. Calling this object adds what is computed from that feature map.
         """
         responses = []
         for inputs in self._input_format.batches(x):

@@ -35,19 +35,43 @@ def parts_of(model: Any) -> tuple[Architecture, Weights]:
 
 
 def convert_abn(model: Any, backend: str) -> Any:
-    """Return the same ABN as a model of `backend`."""
-    return backends.load(backends.choose(backend)).build(*parts_of(model))
+    """Return the same ABN as a model of another backend.
+
+    Parameters
+    ----------
+    model : a model from `build_abn`, `train_abn` or `load_abn`
+    backend : "tensorflow" or "pytorch"
+    """
+    return backends.build(*parts_of(model), backend)
 
 
 def save_abn(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write an ABN as one safetensors file, which either backend reads, whole or not at all."""
+    """Write an ABN as one safetensors file, which either backend can read.
+
+    Parameters
+    ----------
+    model : a model from `build_abn`, `train_abn` or `load_abn`
+    path : path
+        A file that is already there is replaced only once the new one is whole.
+    """
     architecture, weights = parts_of(model)
     state = {"architecture": architecture.sizes(), "weights": weights}
     replace_file(Path(path), pack(state).tobytes())
 
 
 def load_abn(path: str | os.PathLike[str], backend: str | None = None) -> Any:
-    """Read what `save_abn` wrote, as a model of `backend`."""
+    """Read the ABN that `save_abn` wrote.
+
+    Parameters
+    ----------
+    path : path
+    backend : "tensorflow" or "pytorch", optional
+        It need not be the one that the model was saved from.
+
+    Returns
+    -------
+    torch.nn.Module or keras.Model
+    """
     state = unpack(np.fromfile(path, np.uint8))
     architecture = ResNet14(**state["architecture"])
-    return backends.load(backends.choose(backend)).build(architecture, state["weights"])
+    return backends.build(architecture, state["weights"], backend)

@@ -63,7 +63,7 @@ def test_a_users_reduced_precision_changes_no_signal(request):
         np.testing.assert_allclose(reduced[name], exact[name], atol=2e-5)
 
 
-def test_shortened_products_run_in_float64(medium_precision):
+def test_products_of_reduced_precision_run_in_float64(medium_precision):
     x = torch.tensor([[1e8, 1, -1e8]])  # In float32 the 1 is lost.
     with precision.full_precision(CPU):
         assert torch.nn.functional.linear(x, torch.ones(1, 3)).item() == 1
@@ -77,11 +77,12 @@ def test_the_convolution_for_a_gpu_is_the_same_convolution():
 
 
 @pytest.mark.skipif(bool(torch.version.hip), reason="about NVIDIA's GPUs")
-@pytest.mark.parametrize("capability, short", [((7, 0), False), ((7, 5), False), ((8, 0), True)])
-def test_only_ampere_and_later_have_short_floats(capability, short, monkeypatch):
+@pytest.mark.parametrize("capability, expected", [((7, 0), False), ((7, 5), False), ((8, 0), True)])
+def test_only_ampere_and_later_have_tf32(capability, expected, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-    assert precision.has_short_floats(torch.device("cuda")) == short
-    assert ("convolution" in precision.shortened_operations(torch.device("cuda"))) == short
+    assert precision.has_tf32_and_bfloat16(torch.device("cuda")) == expected
+    reduced = precision.reduced_precision_operations(torch.device("cuda"))
+    assert ("convolution" in reduced) == expected
 
 
 @pytest.mark.slow

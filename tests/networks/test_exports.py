@@ -59,10 +59,8 @@ def test_a_dynamically_quantised_model_answers_alike_in_any_batch(classifier, tm
 
     quantize_dynamic(classifier, tmp_path / "small.onnx", weight_type=QuantType.QUInt8)
     model = configured(tmp_path / "small.onnx", X)
-    alone, beside_brighter = (
-        response_of(model, X[:1]),
-        response_of(model, np.stack([X[0], 9 * X[1]])),
-    )
+    alone = response_of(model, X[:1])
+    beside_brighter = response_of(model, np.stack([X[0], 9 * X[1]]))
     np.testing.assert_array_equal(alone.perception[0], beside_brighter.perception[0])
     np.testing.assert_array_equal(alone.embedding[0], beside_brighter.embedding[0])
 
@@ -82,9 +80,8 @@ def test_yolos_exports_give_boxes_and_show_that_they_have_gone(selects, tmp_path
 
 def test_yolos_candidates_are_suppressed_as_torchvision_does_it():
     rng = np.random.default_rng(0)
-    boxes = np.hstack([rng.uniform(20, 40, (400, 2)), rng.uniform(15, 25, (400, 2))]).astype(
-        np.float32
-    )
+    centres, sizes = rng.uniform(20, 40, (400, 2)), rng.uniform(15, 25, (400, 2))
+    boxes = np.hstack([centres, sizes]).astype(np.float32)
     scores = rng.uniform(0.1, 1, (400, 3)).astype(np.float32)
     corners = box_convert(torch.tensor(boxes), "cxcywh", "xyxy")
     kept = batched_nms(corners, *torch.tensor(scores).max(1), 0.7).numpy()
@@ -100,23 +97,27 @@ def test_an_input_of_undeclared_rank_fits_under_nested_threads(classifier, tmp_p
     model.graph.input[0].type.tensor_type.ClearField("shape")
     onnx.save(model, tmp_path / "any.onnx")
     described = OnnxModel(tmp_path / "any.onnx", size=24)
-    assert ABNDrift(blobs(60, 0), model=described, verbose=0).predict(blobs(20, 1) // 2)["data"][
-        "is_drift"
-    ]
+    detector = ABNDrift(blobs(60, 0), model=described, verbose=0)
+    assert detector.predict(blobs(20, 1) // 2)["data"]["is_drift"]
 
 
-@pytest.mark.parametrize("n_more, is_refused", [(0, False), (2**29, True)])
-def test_external_weights_are_loaded_up_to_2_gb(classifier, tmp_path, n_more, is_refused):
+@pytest.fixture
+def with_external_weights(classifier, tmp_path):
     path = tmp_path / "large.onnx"
     onnx.save(onnx.load(classifier), path, save_as_external_data=True, size_threshold=0)
-    if not is_refused:
-        assert response_of(configured(path, X), X).perception.shape == (len(X), 3)
-        return
-    model = onnx.load(path, load_external_data=False)
-    model.graph.initializer[0].dims[:] = [n_more]  # Its file is never opened.
-    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def test_external_weights_are_loaded(with_external_weights):
+    assert response_of(configured(with_external_weights, X), X).perception.shape == (len(X), 3)
+
+
+def test_external_weights_of_over_2_gb_are_refused(with_external_weights):
+    model = onnx.load(with_external_weights, load_external_data=False)
+    model.graph.initializer[0].dims[:] = [2**29]  # Its file is never opened.
+    with_external_weights.write_bytes(model.SerializeToString())
     with pytest.raises(ValueError, match="at most 2 GB with its weights, got 2.0 GB"):
-        configured(path, X)
+        configured(with_external_weights, X)
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
@@ -135,9 +136,8 @@ def test_a_models_plain_tensors_move_with_it_and_leave_the_original_alone():
     model.anchors = {"small": [torch.ones(2, dtype=torch.half)]}
     copy = moved(frozen_copy(model), torch.device("meta"))
     (anchor,) = copy.anchors["small"]
-    assert (anchor.device.type, anchor.dtype, copy.boxes.device.type) == (
-        "meta",
-        torch.float32,
-        "meta",
-    )
-    assert model.boxes.is_cpu and model.anchors["small"][0].is_cpu
+    assert anchor.is_meta
+    assert anchor.dtype == torch.float32
+    assert copy.boxes.is_meta
+    assert model.boxes.is_cpu
+    assert model.anchors["small"][0].is_cpu

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...images.form import as_type
 from ..archive import Archive
-from ..named_outputs import BOX_OUTPUTS, NamedOutputs
+from ..named_outputs import BOX_OUTPUTS, NamedOutputs, batched_only
 from ..onnx import sessions
 from ..onnx_model import OnnxModel
 from ..taps import EARLY_CHANNELS, Shape, Tap
@@ -100,10 +100,11 @@ class OnnxAdapter(ModelAdapter):
         """Return the arrays of the model's outputs and of these layers, with floats as float32."""
         if not self._runs_one_by_one or len(x) == 1:
             return self._run_batch(session, x, layers)
+        # Each image fills a batch of its own, so that no other affects its quantisation.
         size = self.fixed_batch or 1
         each = [self._run_batch(session, image[None].repeat(size, 0), layers) for image in x]
-        with_rows = [name for name, array in each[0].items() if array.shape[:1] == (size,)]
-        joined = {name: np.stack([arrays[name][0] for arrays in each]) for name in with_rows}
+        batched = batched_only(each[0], size)
+        joined = {name: np.stack([arrays[name][0] for arrays in each]) for name in batched}
         return {**each[0], **joined}
 
     def _run_batch(self, session: Any, x: np.ndarray, layers: list[str]) -> NamedOutputs:

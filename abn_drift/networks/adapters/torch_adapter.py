@@ -53,9 +53,8 @@ class TorchAdapter(ModelAdapter):
         layers = []
 
         def summarise(name: str, output: torch.Tensor) -> None:
-            if output.ndim < 3 or output.is_nested:
-                return
-            if output.numel():
+            may_be_grid = output.ndim > 2 and not output.is_nested
+            if may_be_grid and output.numel() > 0:
                 layers.append(LayerOutput.of(name, output, torch.mean))
 
         return self._run(x, as_list, self._layers, summarise), layers

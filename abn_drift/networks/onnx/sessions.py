@@ -22,7 +22,8 @@ _LAYER_OPERATORS = {
 }
 # These choose a scale from the whole batch, so an image's outputs would depend on the others.
 _DYNAMIC_OPERATORS = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul"}
-_MAX_BYTES = 2**31 - 1  # Of one message of Protocol Buffers, in which a model is held and saved.
+# A model is held and saved as one message of Protocol Buffers, which can be no larger than this.
+_MAX_BYTES = 2**31 - 1
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 # A run that fails raises an exception, and need not print as well.
@@ -72,17 +73,17 @@ def serialised(model: Any) -> bytes:
 def _n_bytes(model: Any) -> int:
     """Return the size that a model has once its external weights are loaded."""
     external = filter(onnx.external_data_helper.uses_external_data, model.graph.initializer)
-    return model.ByteSize() + sum(
-        math.prod(each.dims) * onnx.helper.tensor_dtype_to_np_dtype(each.data_type).itemsize
-        for each in external
-    )
+    total = model.ByteSize()
+    for tensor in external:
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
+        total += math.prod(tensor.dims) * dtype.itemsize
+    return total
 
 
 def is_dynamically_quantised(data: bytes) -> bool:
     """Return whether a serialised model quantises its activations batch by batch."""
-    return any(
-        node.op_type in _DYNAMIC_OPERATORS for node in onnx.load_from_string(data).graph.node
-    )
+    nodes = onnx.load_from_string(data).graph.node
+    return any(node.op_type in _DYNAMIC_OPERATORS for node in nodes)
 
 
 def class_names(session: Any) -> Any:
@@ -137,10 +138,9 @@ def shape_of(argument: Any) -> list[int | None]:
 
     An input that declares no axes is taken to have four.
     """
-    return [
-        side if isinstance(side, int) and side > 0 else None
-        for side in argument.shape or [None] * 4
-    ]
+    if not argument.shape:
+        return [None] * 4
+    return [side if isinstance(side, int) and side > 0 else None for side in argument.shape]
 
 
 def dtype_of(argument: Any) -> np.dtype:

@@ -27,32 +27,32 @@ _AMPERE = 8
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
-    """Run the enclosed code with no gradients, no autocast and no shortened float32."""
-    shortened = shortened_operations(device)
+    """Run the enclosed code with no gradients, no autocast and no reduced precision."""
+    reduced = reduced_precision_operations(device)
     # Inference mode is faster, but would hide a layer's products from the dispatch mode.
     with (
-        torch.inference_mode(not shortened),
+        torch.inference_mode(not reduced),
         torch.no_grad(),
         torch.autocast(device.type, enabled=False),
-        _FullPrecisionMode(shortened) if shortened else nullcontext(),
+        _FullPrecisionMode(reduced) if reduced else nullcontext(),
     ):
         yield
 
 
-def shortened_operations(device: torch.device) -> set[str]:
+def reduced_precision_operations(device: torch.device) -> set[str]:
     """Name the operations that the process's settings let this device run in fewer bits."""
     on_gpu = device.type == "cuda"
-    can_shorten = has_short_floats(device) if on_gpu else device.type == "cpu"
-    if not can_shorten:
+    can_reduce = has_tf32_and_bfloat16(device) if on_gpu else device.type == "cpu"
+    if not can_reduce:
         return set()
-    shortens_convolutions, shortens_products = _settings(on_gpu)
-    if shortens_products:  # Some convolutions run as products.
+    reduces_convolutions, reduces_products = _settings(on_gpu)
+    if reduces_products:  # Some convolutions run as products.
         return _CONVOLUTIONS | _PRODUCTS
-    return _CONVOLUTIONS if shortens_convolutions else set()
+    return _CONVOLUTIONS if reduces_convolutions else set()
 
 
-def has_short_floats(device: torch.device) -> bool:
-    """Tell whether a GPU has TF32 and bfloat16 in hardware. `is_bf16_supported` counts emulation too."""
+def has_tf32_and_bfloat16(device: torch.device) -> bool:
+    """Tell whether a GPU has both in hardware. `is_bf16_supported` counts emulation too."""
     return bool(torch.version.hip) or torch.cuda.get_device_capability(device)[0] >= _AMPERE
 
 
@@ -65,27 +65,27 @@ def _settings(on_gpu: bool) -> tuple[bool, bool]:
     # From PyTorch 2.9 on, the getters above can raise.
     convolutions = backends.cudnn.conv if on_gpu else backends.mkldnn.conv
     products = backends.cuda.matmul if on_gpu else backends.mkldnn.matmul
-    short = ("tf32", "bf16")
-    return convolutions.fp32_precision in short, products.fp32_precision in short
+    reduced = ("tf32", "bf16")
+    return convolutions.fp32_precision in reduced, products.fp32_precision in reduced
 
 
 class _FullPrecisionMode(TorchDispatchMode):
-    """Runs the `shortened` operations of this thread at full precision.
+    """Runs the `reduced` operations of this thread at full precision.
 
     cuDNN takes its TF32 switch as an argument. Other operations have none, and run in float64.
     """
 
-    def __init__(self, shortened: set[str]) -> None:
+    def __init__(self, reduced: set[str]) -> None:
         super().__init__()
-        self.shortened = shortened
+        self.reduced = reduced
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = func.overloadpacket.__name__
         kwargs = kwargs or {}
-        if name not in self.shortened or args[0].dtype != torch.float32:
+        if name not in self.reduced or args[0].dtype != torch.float32:
             return func(*args, **kwargs)
         is_gpu_convolution = name in _CONVOLUTIONS and args[0].is_cuda
-        if is_gpu_convolution and self.shortened.isdisjoint(_PRODUCTS):
+        if is_gpu_convolution and self.reduced.isdisjoint(_PRODUCTS):
             return convolve_without_tf32(*args[:9])  # Any further arguments are cuDNN's switches.
         args, kwargs = _converted((args, kwargs), torch.float32, torch.float64)
         return _converted(func(*args, **kwargs), torch.float64, torch.float32)
@@ -94,9 +94,9 @@ class _FullPrecisionMode(TorchDispatchMode):
 def convolve_without_tf32(*arguments: Any) -> torch.Tensor:
     """Run `aten.convolution` on its nine arguments, with TF32 off and the user's other settings."""
     cudnn = torch.backends.cudnn
-    return torch._convolution(
-        *arguments, cudnn.benchmark, cudnn.deterministic, cudnn.enabled, False
-    )  # type: ignore[call-overload]
+    allow_tf32 = False
+    switches = cudnn.benchmark, cudnn.deterministic, cudnn.enabled, allow_tf32
+    return torch._convolution(*arguments, *switches)  # type: ignore[call-overload]
 
 
 def _converted(tree: Any, old: torch.dtype, new: torch.dtype) -> Any:

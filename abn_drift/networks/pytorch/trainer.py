@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from ..training import MOMENTUM, WEIGHT_DECAY
 from .devices import pick_device, to_tensor
-from .precision import has_short_floats
+from .precision import has_tf32_and_bfloat16
 
 
 class TorchTrainer:
@@ -38,7 +38,7 @@ class TorchTrainer:
             )
         else:
             self.optimizer = optimizer(model.parameters(), lr=1.0)
-        self.uses_bfloat16 = self.device.type == "cuda" and has_short_floats(self.device)
+        self.uses_bfloat16 = self.device.type == "cuda" and has_tf32_and_bfloat16(self.device)
 
     def step(self, x: np.ndarray, y: np.ndarray, rate: float) -> Any:
         """Take one step at this learning rate, and return the loss as a tensor.

@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-# The operations that TF32 would shorten.
+# The operations that may run in TF32.
 _PRODUCTS = {
     *("MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum"),
     *("Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput"),
