@@ -26,7 +26,8 @@ from abn_drift.networks import OnnxModel
 
 DETR, RESNET = "facebook/detr-resnet-50", "timm/resnet18.a1_in1k"
 BATCH, SIDE = 20, 96
-NETWORK = {
+# The families of signals that come from the model itself.
+MODEL_FAMILIES = {
     "attention",
     "perception",
     "attention_map",
@@ -66,21 +67,22 @@ class UNet(nn.Module):
 
 
 def segmenter(paths, boxes, steps):
-    """A U-Net that learns the filled boxes, and the transform that it is trained with."""
+    """Train a U-Net on the filled boxes, and return the arguments with which to watch it."""
     transform = transforms.Compose([transforms.Resize((SIDE, SIDE)), transforms.ToTensor()])
     x = torch.stack([transform(Image.open(path).convert("RGB")) for path in paths])
     y = torch.zeros(len(paths), SIDE, SIDE, dtype=torch.long)
     for mask, path in zip(y, paths):
-        for box in sorted(
-            boxes[boxes.file == path.name].itertuples(), key=lambda b: b.label == "person"
-        ):
+        own_boxes = boxes[boxes.file == path.name].itertuples()
+        for box in sorted(own_boxes, key=lambda box: box.label == "person"):  # People lie on top.
             left, top, right, bottom = (round(SIDE * v) for v in (box.x0, box.y0, box.x1, box.y1))
             mask[top:bottom, left:right] = 1 if box.label == "person" else 2
     torch.manual_seed(0)
     model = UNet()
     optimizer = torch.optim.Adam(model.parameters(), 3e-3)
     for step, some in enumerate(torch.randint(len(x), (steps, 8))):
-        images, masks = (part[some].flip(-1) if step % 2 else part[some] for part in (x, y))
+        images, masks = x[some], y[some]
+        if step % 2:
+            images, masks = images.flip(-1), masks.flip(-1)
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(images), masks).backward()
         optimizer.step()
@@ -95,7 +97,7 @@ def exported(path):
 
 
 def blurred(paths, sigma, folder):
-    """Saved as the photos were, so that only the blur differs."""
+    """Write blurred copies, compressed as the photos were, so that only the blur differs."""
     folder.mkdir(exist_ok=True)
     for path in paths:
         with Image.open(path) as photo:
@@ -110,21 +112,26 @@ def rate(hits):
 
 
 def resplit(cd, clean, soft, trials):
-    """The promise is over the reference too, so each trial draws a fresh one."""
-    rng, alarms, caught, by_network = np.random.default_rng(0), [], [], []
+    """Return the rates of false alarms, of blur found, and of blur that the model's own signals found.
+
+    The false-alarm rate holds on average over references, so each trial draws a fresh one.
+    """
+    rng = np.random.default_rng(0)
+    alarms, caught, by_network = [], [], []
     for _ in range(trials):
         batch, reference = np.split(rng.permutation(len(clean)), [BATCH])
         cd.set_reference(clean.take(reference))
         alarms.append(cd.predict(clean.take(batch))["data"]["is_drift"])
         data = cd.predict(soft.take(batch))["data"]
         caught.append(data["is_drift"])
-        by_network.append(bool(NETWORK & set(data["families"][data["family_p_vals"] < 0.05])))
+        fired = data["families"][data["family_p_vals"] < 0.05]
+        by_network.append(any(family in MODEL_FAMILIES for family in fired))
     return [rate(hits) for hits in (alarms, caught, by_network)]
 
 
 @torch.no_grad()
 def recall(paths, boxes):
-    """Through the library's own pipeline: the share of true boxes that are found."""
+    """Return the share of the true boxes that DETR finds, through `transformers`' own pipeline."""
     processor = transformers.AutoImageProcessor.from_pretrained(DETR, use_fast=False)
     model = transformers.AutoModelForObjectDetection.from_pretrained(
         DETR, use_pretrained_backbone=False
@@ -138,17 +145,21 @@ def recall(paths, boxes):
         overlap = ops.box_iou(torch.tensor(true[["x0", "y0", "x1", "y1"]].values), found["boxes"])
         overlap = overlap.numpy() * (true.label.to_numpy()[:, None] == names)
         for row in overlap:  # Each found box counts for one true box.
-            hits.append(row.max(initial=0) >= 0.5)
-            overlap[:, row.argmax() if hits[-1] else []] = 0
+            is_found = row.max(initial=0) >= 0.5
+            hits.append(is_found)
+            if is_found:
+                overlap[:, row.argmax()] = 0
     return np.mean(hits)
 
 
-def beside_recall(cd, clean, new, soft, boxes):
-    """Our fall in boxes, which needs no labels, on the same photos before and after."""
+def beside_recall(cd, clean, new, files, soft, boxes):
+    """Compare the fall in the number of boxes, which needs no labels, with that in the true recall."""
     cd.set_reference(clean)
-    before, rows = recall(new, boxes), []
-    for sigma, (paths, signals) in soft.items():
-        explanation, after = cd.explain(signals), recall(paths, boxes)
+    before = recall(new, boxes)
+    rows = []
+    for sigma, signals in soft.items():
+        explanation = cd.explain(signals)
+        after = recall(files[sigma], boxes)
         old, now = explanation.outputs["all boxes"]
         print(f"  blur {sigma}: {explanation.effect}")
         boxes_seen = f"{old:.2f} to {now:.2f}, {1 - now / old:.0%} fewer"
@@ -174,14 +185,16 @@ def main(args, scratch):
         save_detector(ABNDrift(reference, verbose=0, **models[name]()), folder)
         cd = load_detector(folder, allow_pickle=name == "unet")
         print(f"{name}: task={cd.task!r}", flush=True)
-        files = {s: blurred(new, s, scratch / f"blur-{s}") for s in (1, 2)[: 1 + (name == "detr")]}
-        clean, soft = cd.signals(new), {s: (own, cd.signals(own)) for s, own in files.items()}
+        sigmas = [1, 2] if name == "detr" else [1]
+        files = {sigma: blurred(new, sigma, scratch / f"blur-{sigma}") for sigma in sigmas}
+        clean = cd.signals(new)
+        soft = {sigma: cd.signals(files[sigma]) for sigma in sigmas}
         explanation = cd.explain(files[1][:BATCH])
         explanation.to_html(args.out / f"{name}.html")
         print("  " + str(explanation).replace("\n", "\n  "))
-        rows.append([name, cd.task, *resplit(cd, clean, soft[1][1], args.trials)])
+        rows.append([name, cd.task, *resplit(cd, clean, soft[1], args.trials)])
         if name == "detr":
-            beside_recall(cd, clean, new, soft, boxes)
+            beside_recall(cd, clean, new, files, soft, boxes)
     header = ["model", "task", "false alarms", "blur found", "by the model's own signals"]
     table("Any model: % of batches", header, rows)
 

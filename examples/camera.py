@@ -7,7 +7,8 @@ from sklearn.utils import shuffle
 
 from abn_drift import ABNDriftOnline, shifts
 
-HELD, SHARP = 5, 200  # Frames for each part on the belt; parts before the focus starts to slip.
+HELD = 5  # The frames in which each part on the belt is seen.
+SHARP = 200  # The parts that pass before the focus starts to slip.
 
 digits = load_digits()
 parts, labels = shuffle(digits.images, digits.target, random_state=0)
@@ -24,7 +25,8 @@ sigmas = np.maximum(np.arange(len(parts) - 1400) - SHARP, 0) * 0.006
 slipping = np.concatenate(
     [shifts.apply(p[None], "blur", s, value_range=(0, 255)) for p, s in zip(parts[1400:], sigmas)]
 )
-results, alarm = [], None
+results = []
+alarm = None
 for frame in film(slipping, 1):
     results.append(cd.predict(frame)["data"])
     if results[-1]["is_drift"] and not alarm:

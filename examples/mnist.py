@@ -23,7 +23,7 @@ pool = x[12_000:19_000]
 
 
 def false_alarms(cd, signals):
-    """The promise is over the reference too, so a fresh one is drawn for every 50 batches."""
+    """The false-alarm rate holds on average over references, so every 50 batches get a fresh one."""
     alarms = {(source, n): [] for source in signals for n in (1, 10, 100, 1000)}
     for trial in range(args.trials):
         if trial % 50 == 0:
@@ -40,10 +40,9 @@ for backend in backends.installed():
     print(f"{backend}: held-out accuracy {cd.accuracy:.2%}")
     with tempfile.TemporaryDirectory() as folder:
         save_detector(cd, folder)
-        print(
-            "  p-value before and after a save:",
-            *(d.score(pool[:100])[0] for d in (cd, load_detector(folder))),
-        )
+        before = cd.score(pool[:100])[0]
+        after = load_detector(folder).score(pool[:100])[0]
+        print("  p-value before and after a save:", before, after)
     moved = cd.signals(shifts.apply(pool[:1000], "geometry", "medium"))
     caught = [
         cd.predict(moved.take(rng.permutation(1000)[:100]))["data"]["is_drift"] for _ in range(200)

@@ -13,16 +13,16 @@ CLOUDS = 11, 16  # The rows and columns of a grid of clouds. A frame is a whole 
 
 
 def scene_of(photograph, scale=8):
-    return np.asarray(
-        Image.fromarray(photograph).resize((scale * CLOUDS[1], scale * CLOUDS[0])), "f"
-    )
+    rows, columns = CLOUDS
+    resized = Image.fromarray(photograph).resize((scale * columns, scale * rows))
+    return np.asarray(resized, np.float32)
 
 
 SCENE = scene_of(load_sample_image("china.jpg"))
 
 
 def daylight(rng, scene=SCENE):
-    """One day's frames. It has its own weather, and its sun rises warm and crosses the scene."""
+    """Yield one day's frames. Each day has its own weather, and a sun that crosses the scene."""
     width = scene.shape[1]
     across = np.arange(width)[:, None] / width - 0.5
     overcast, tint = rng.uniform(0, 1), rng.normal(1, 0.015, 3)
@@ -46,12 +46,15 @@ def smudged(frame):
 
 def film(folder, days=20, faulty_from=17, fault=smudged, scene=SCENE, start=datetime(2025, 6, 1)):
     """Write hourly JPEGs that are named by their time, and return each day's paths."""
-    rng, paths = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    paths = []
     Path(folder).mkdir(parents=True, exist_ok=True)
     for day in range(days):
         times = (start + timedelta(days=day, hours=hour) for hour in HOURS)
         paths.append([Path(folder).resolve() / f"{time:%Y-%m-%dT%H-%M}.jpg" for time in times])
         for path, frame in zip(paths[-1], daylight(rng, scene)):
-            frame = (fault(frame) if day >= faulty_from else frame) + rng.normal(0, 2, frame.shape)
+            if day >= faulty_from:
+                frame = fault(frame)
+            frame = frame + rng.normal(0, 2, frame.shape)
             Image.fromarray(frame.clip(0, 255).astype(np.uint8)).save(path, quality=90)
     return paths

@@ -34,9 +34,8 @@ def write_crops(folder):
     for i in range(args.images):
         photograph = photographs[rng.integers(len(photographs))]
         top, left = (rng.integers(side - 224) for side in photograph.shape[:2])
-        Image.fromarray(photograph[top : top + 224, left : left + 224]).save(
-            folder / f"{i}.jpg", quality=92
-        )
+        crop = Image.fromarray(photograph[top : top + 224, left : left + 224])
+        crop.save(folder / f"{i}.jpg", quality=92)
     return folder
 
 
@@ -49,11 +48,8 @@ def blurred(paths, folder):
 
 with tempfile.TemporaryDirectory() as scratch:
     scratch = Path(scratch)
-    paths = sorted(
-        p
-        for p in (args.folder or write_crops(scratch)).rglob("*")
-        if p.suffix.lower() in (".jpg", ".jpeg")
-    )
+    folder = args.folder or write_crops(scratch)
+    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
     reference, rest = np.split(rng.permutation(paths), 2)
     save_detector(ABNDrift(list(reference), model=args.model), scratch / "detector")
     cd = load_detector(scratch / "detector")
@@ -67,7 +63,8 @@ with tempfile.TemporaryDirectory() as scratch:
     print(cd.explain(soft))
 
     alarms = []
-    for _ in range(500):  # The promise is over the reference too, so each trial draws a fresh one.
+    # The false-alarm rate holds on average over references, so each trial draws a fresh one.
+    for _ in range(500):
         order = rng.permutation(len(clean))
         cd.set_reference(clean.take(order[: len(clean) // 2]))
         alarms.append(cd.predict(clean.take(order[-10:]))["data"]["is_drift"])

@@ -16,37 +16,57 @@ from abn_drift.signals.table import Signals
 ERT, BATCH = 1000, 50
 
 
-def measure(cd, accepted, old, new, faults):
-    """`old` and `new` are lists of batches. The first of `faults` leaves a batch healthy."""
-    clean, *faulty = ([[cd.signals(f(x)) for x in each] for each in (old, new)] for f in faults)
-    mixed = [
-        Signals.concatenate([a.take(slice(len(a) // 2)), b.take(slice(len(b) // 2, None))])
-        for a, b in zip(*clean)
-    ]
+def count_with(statuses, detector, batches):
+    hits = [detector.predict(x)["data"]["status"] in statuses for x in batches]
+    return f"{sum(hits)} of {len(hits)}"
 
-    def share(detector, batches, statuses):
-        hits = [detector.predict(x)["data"]["status"] in statuses for x in batches]
-        return f"{sum(hits)} of {len(hits)}"
 
-    alarm, after = ("changed", "fault"), copy.deepcopy(cd)
-    after.accept(faults[0](accepted))
-    online, alarms = ABNDriftOnline.from_detector(after, ERT), 0
-    turns = [each[i] for i in range(min(map(len, clean))) for each in clean]
+def online_alarms(detector, old, new):
+    """Stream batches of the two conditions in turns, and count the alarms."""
+    online = ABNDriftOnline.from_detector(detector, ERT)
+    turns = [batch for pair in zip(old, new) for batch in pair]
+    alarms = 0
     for batch in turns:
         if online.predict_many(batch)["data"]["is_drift"].any():
             alarms += 1
             online.reset_state()
+    return f"{alarms} in {sum(map(len, turns)):,}"
+
+
+def measure(before, accepted, old, new, faults):
+    """Return one row of the table.
+
+    `old` and `new` are lists of batches of each condition. The first of `faults` leaves a batch healthy.
+    """
+    healthy, *real_faults = faults
+
+    def signals_of(batches, faults):
+        return [before.signals(fault(x)) for fault in faults for x in batches]
+
+    clean_old, clean_new = signals_of(old, [healthy]), signals_of(new, [healthy])
+    faulty_old, faulty_new = signals_of(old, real_faults), signals_of(new, real_faults)
+    mixed = [
+        Signals.concatenate([a.take(slice(len(a) // 2)), b.take(slice(len(b) // 2, None))])
+        for a, b in zip(clean_old, clean_new)
+    ]
+    after = copy.deepcopy(before)
+    after.accept(healthy(accepted))
+    online = online_alarms(after, clean_old, clean_new)
+    alarm = ["changed", "fault"]
     return [
-        share(cd, clean[1], alarm),
-        *(share(after, batches, alarm) for batches in (*clean, mixed)),
-        share(cd, [x for each in faulty for x in each[0]], ["fault"]),
-        *(share(after, [x for each in faulty for x in each[k]], ["fault"]) for k in (0, 1)),
-        f"{alarms} in {sum(map(len, turns)):,}",
+        count_with(alarm, before, clean_new),
+        count_with(alarm, after, clean_old),
+        count_with(alarm, after, clean_new),
+        count_with(alarm, after, mixed),
+        count_with(["fault"], before, faulty_old),
+        count_with(["fault"], after, faulty_old),
+        count_with(["fault"], after, faulty_new),
+        online,
     ]
 
 
 def separate(lab, name):
-    """Each case's title, accepted images, and batches of either condition."""
+    """Yield each case's title, its accepted images, and batches of the old and of the new condition."""
     x = lab.data(name).test.x[-lab.trials(4500, 300) :]
     changes = {
         "darker by half": lambda x: x // 2,

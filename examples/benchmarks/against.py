@@ -1,9 +1,9 @@
-"""The work of `speed.py`'s ratios, beside another checkout of the product, in turns within one run.
+"""Times the work of `speed.py` in this checkout and in another, which take turns within one run.
 
 python against.py --data DIR --out CACHE --against CHECKOUT
 
-The yardsticks are the same for both, so only the product's CPU time is compared. This checkout leaves out
-novelty, which the other may lack.
+The baselines of its ratios are the same for both, so only the package's CPU time is compared. This checkout
+leaves out novelty, which the other may lack.
 """
 
 import argparse
@@ -64,19 +64,18 @@ def works(folder, backend, is_ours):
             from abn_drift.signals.families import resolve
 
             tested = ABNDrift(x[:60], **options).predict(x[60:70])["data"]["families"]
-            options["signals"] = sorted(
-                {each.name for each in resolve("all")} & {*tested} - {"novelty"}
-            )
+            known = {family.name for family in resolve("all")}
+            options["signals"] = sorted(known.intersection(tested) - {"novelty"})
         return ABNDrift(x, **options)
 
     frames = np.array(large[::6][:32])
     of_small = fitted(small[:2000], (32, 32))
     of_large = fitted([frame for number, frame in enumerate(large) if number % 6], (72, 128))
     of_days = fitted(days[:1000], (96, 128))
-    day_signals, new = of_days.signals(days[1000:]), np.array(small[2000:4000])
-    small_online, large_online = (
-        ABNDriftOnline.from_detector(cd, 1e6) for cd in (of_small, of_large)
-    )
+    day_signals = of_days.signals(days[1000:])
+    new = np.array(small[2000:4000])
+    small_online = ABNDriftOnline.from_detector(of_small, 1e6)
+    large_online = ABNDriftOnline.from_detector(of_large, 1e6)
     return {
         "a 1080p frame in a batch": lambda: of_large.predict(frames),
         "the same frame online": lambda: [large_online.predict(frame) for frame in frames],
@@ -123,9 +122,11 @@ def compared(folder, backend, checkout):
         return float(worker.stdout.readline())
 
     ratios = {}
-    for title in [worker.stdout.readline() for worker in workers][0].strip().split("|"):
+    titles, _ = [worker.stdout.readline() for worker in workers]
+    for title in titles.strip().split("|"):
         turns = [[seconds(worker, title) for worker in workers] for _ in range(ROUNDS + 1)]
-        ratios[title] = f"{np.divide(*np.median(turns[1:], 0)):.2f}"
+        ours, theirs = np.median(turns[1:], 0)  # The first turn warms up.
+        ratios[title] = f"{ours / theirs:.2f}"
     for worker in workers:
         worker.communicate()
     return ratios
@@ -146,4 +147,7 @@ def main():
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[2:]) if sys.argv[1:2] == ["--serve"] else main()
+    if sys.argv[1:2] == ["--serve"]:
+        serve(*sys.argv[2:])
+    else:
+        main()

@@ -34,10 +34,12 @@ CHANGES = {
     "colour": (0.15, 0.04),
     "geometry": ("large", "small"),
 }
+# The layer that is changed, and the `changed_part` that is then right.
+RIGHT_PART = {"objects": "object", "backgrounds": "background", "whole frame": "both"}
 
 
 def trained(lab, key, x, y, backend="pytorch", seed=0):
-    """With the default training. The "published" network has a map that is not tied."""
+    """Return an ABN with the default training. With the backend "published", its map is not tied."""
     path = lab.out / f"attention-{key}-{backend}-{seed}.safetensors"
     if not path.exists():
         epochs = lab.trials(None, 1)
@@ -53,30 +55,33 @@ def trained(lab, key, x, y, backend="pytorch", seed=0):
 
 
 def respond(model, x):
-    """The predicted classes and the maps."""
+    """Return the predicted classes and the attention maps."""
     network = BuiltIn(*parts_of(model), "pytorch", None)
     parts = [network(x[i : i + 100]) for i in range(0, len(x), 100)]
     return np.hstack([p.perception.argmax(1) for p in parts]), np.vstack([p.map for p in parts])
 
 
 def clutter(lab):
-    data, rows = lab.data("mnist"), []
+    data = lab.data("mnist")
     train = pasted.cluttered(*(part[-3000:] for part in data.train), seed=1)
     test = pasted.cluttered(*(part[:1000] for part in data.test), seed=2)
+    rows = []
     for backend in (*BACKENDS, "published"):
-        found = [
-            respond(
-                trained(lab, "clutter", train.images(), train.labels, backend, seed), test.images()
-            )
-            for seed in range(1, lab.trials(4 if backend == "published" else 6, 2))
-        ]
-        peaks = ", ".join(percent(test.holds(maps), False) for _, maps in found)
-        rows.append([backend, peaks, ", ".join(percent(p == test.labels, False) for p, _ in found)])
+        n_seeds = lab.trials(3 if backend == "published" else 5, 1)
+        peaks, accuracies = [], []
+        for seed in range(1, n_seeds + 1):
+            model = trained(lab, "clutter", train.images(), train.labels, backend, seed)
+            predicted, maps = respond(model, test.images())
+            peaks.append(percent(test.holds(maps), False))
+            accuracies.append(percent(predicted == test.labels, False))
+        rows.append([backend, ", ".join(peaks), ", ".join(accuracies)])
     table("Digits among clutter, %, by seed", ["training", "peak on the digit", "accuracy"], rows)
 
 
 def hiding(lab):
-    data, rng, rows = lab.data("cifar10"), np.random.default_rng(0), []
+    data = lab.data("cifar10")
+    rng = np.random.default_rng(0)
+    rows = []
     x, y = (part[:2000] for part in data.test)
     for backend in (*BACKENDS, "published"):
         model = trained(lab, "cifar10", *data.train, backend, 1)
@@ -89,7 +94,8 @@ def hiding(lab):
             (np.abs(np.indices((16, 16)) - corners - 3.5) < 4).all(1),
             rng.permuted(top.reshape(len(x), -1), axis=1).reshape(top.shape),
         ]
-        grey, accuracy = data.train.x.mean((0, 1, 2)).astype(np.uint8), (predicted == y).mean()
+        grey = data.train.x.mean((0, 1, 2)).astype(np.uint8)
+        accuracy = (predicted == y).mean()
         hidden = (np.where(mask.repeat(2, 1).repeat(2, 2)[..., None], grey, x) for mask in masks)
         costs = [accuracy - (respond(model, each)[0] == y).mean() for each in hidden]
         rows.append([backend, *(f"{100 * value:.1f}" for value in (accuracy, *costs))])
@@ -105,10 +111,14 @@ def hiding(lab):
 
 
 def grad_cam(model, x):
-    """For the top class. A transformer's last tokens reach no output, so its last block's input is read."""
-    is_transformer, kept = hasattr(model, "vit"), []
+    """Return the Grad-CAM maps for the top class.
+
+    A transformer's last tokens reach no output, so its last block's input is read.
+    """
+    is_transformer = hasattr(model, "vit")
+    kept = []
     layer = model.vit.encoder.layer[-1].layernorm_before if is_transformer else model.layer4
-    hook = layer.register_forward_hook(lambda *call: kept.append(call[2].requires_grad_()))
+    hook = layer.register_forward_hook(lambda _, __, output: kept.append(output.requires_grad_()))
     logits = model.requires_grad_(False)(x)
     hook.remove()
     (gradient,) = torch.autograd.grad(getattr(logits, "logits", logits).max(1)[0].sum(), kept)
@@ -128,7 +138,8 @@ def pointing(lab):
     boxes = pd.read_csv(io.BytesIO(files["objects.csv"]))
     names = sorted(name for name in files if name.endswith(".jpg"))[: lab.trials(None, 80)]
     photos = [Image.open(io.BytesIO(files[name])).convert("RGB") for name in names]
-    inside, places = np.zeros((len(names[1::2]), 224, 224), bool), (np.arange(224) + 0.5) / 224
+    inside = np.zeros((len(names[1::2]), 224, 224), bool)
+    places = (np.arange(224) + 0.5) / 224
     for mask, name in zip(inside, names[1::2]):
         for b in boxes[boxes.file == name].itertuples():
             mask |= np.outer((b.y0 < places) & (places < b.y1), (b.x0 < places) & (places < b.x1))
@@ -143,11 +154,8 @@ def pointing(lab):
         if name.startswith("timm/"):
             model = timm.create_model(name.removeprefix("timm/"), pretrained=True).eval()
         else:
-            model, mean, std = (
-                transformers.ViTForImageClassification.from_pretrained(name),
-                0.5,
-                0.5,
-            )
+            model = transformers.ViTForImageClassification.from_pretrained(name)
+            mean = std = 0.5
         steps = (
             transforms.Resize((224, 224)),
             transforms.ToTensor(),
@@ -166,17 +174,24 @@ def pointing(lab):
 
 
 def pasted_sets(lab):
-    """By name: a detector, and scenes that it has not seen. The design used all but the last."""
-    n, digits, photos = lab.trials(5900, 600), lab.data("mnist").train, lab.data("cifar10").train.x
+    """Yield each set's name, a detector, and scenes that it has not seen. The design used all but "goods"."""
+    n = lab.trials(5900, 600)
+    digits, photos = lab.data("mnist").train, lab.data("cifar10").train.x
     for name in lab.args.sets:
         if name == "labels":
             scenes = pasted.on_labels(digits.x[:n], digits.y[:n], photos[:n], 0)
         else:
             make = pasted.signs_on_streets if name == "signs" else pasted.goods_on_photos
             scenes = make(lab.args.data, n, 0)
-        x, y, a, b = camera(scenes.images()), scenes.labels, n // 2, 3 * n // 4
-        cd = ABNDrift(x[a:b], y_ref=y[a:b], model=trained(lab, name, x[:a], y[:a]), verbose=0)
-        yield name, cd, pasted.Scenes(*(layer[b:] for layer in scenes))
+        x, y = camera(scenes.images()), scenes.labels
+        training, reference, test = (
+            slice(n // 2),
+            slice(n // 2, 3 * n // 4),
+            slice(3 * n // 4, None),
+        )
+        model = trained(lab, name, x[training], y[training])
+        cd = ABNDrift(x[reference], y_ref=y[reference], model=model, verbose=0)
+        yield name, cd, pasted.Scenes(*(layer[test] for layer in scenes))
 
 
 def changed(cd, scenes, layer, kind, strength):
@@ -187,9 +202,11 @@ def changed(cd, scenes, layer, kind, strength):
 
 
 def objects(lab):
-    rng, told, power = np.random.default_rng(0), [], []
+    rng = np.random.default_rng(0)
+    told, power = [], []
     for name, cd, scenes in pasted_sets(lab):
-        own, clean = cd._core.reference, cd.signals(camera(scenes.images(), 1))
+        own = cd._core.reference
+        clean = cd.signals(camera(scenes.images(), 1))
         choices = own.families, [family for family in own.families if family is not ATTENDED]
         tests = [ExactTest(Marginals(own.rows, own.scaler.tolerances), each) for each in choices]
 
@@ -202,13 +219,13 @@ def objects(lab):
             drawn = batches(own.scale(signals), 20, count)
             return np.array([[p_val(test, batch) < ALPHA for test in tests] for batch in drawn])
 
-        for layer in ("objects", "backgrounds", "whole frame"):
+        for layer, right in RIGHT_PART.items():
             parts, hits = {}, []
             for kind, (plain, faint) in CHANGES.items():
                 found = map(cd.explain, batches(changed(cd, scenes, layer, kind, plain), 50, 20))
                 parts[kind] = [e.changed_part for e in found if e.is_drift]
                 hits.append(alarms(changed(cd, scenes, layer, kind, faint), 100))
-            every, right = sum(parts.values(), []), layer[:-1] if layer[-1] == "s" else "both"
+            every = sum(parts.values(), [])
             each = ", ".join(
                 f"{kind} {said.count(right)}/{len(said)}" for kind, said in parts.items()
             )

@@ -57,7 +57,10 @@ def trained(lab, name):
     if not path.exists():
 
         def fetch(indices, rng):
-            return crop_and_flip(x[indices], rng) if name == "cifar10" else x[indices], y[indices]
+            images = x[indices]
+            if name == "cifar10":
+                images = crop_and_flip(images, rng)
+            return images, y[indices]
 
         trainer = Trainer(model, device=lab.args.device)
         Training(lab.epochs(name, EPOCHS), 128).run(trainer, fetch, len(x))

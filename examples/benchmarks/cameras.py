@@ -1,6 +1,7 @@
 """Real feeds in their real order, and the faults that are put on their frames."""
 
 import io
+import math
 import tarfile
 from datetime import datetime
 from pathlib import Path
@@ -35,7 +36,7 @@ class Feed(NamedTuple):
 
 
 def archive(path, within=""):
-    """Each picture's base name and pixels, in the order of the names. Their paths hold `within`."""
+    """Return the pixels of each picture whose path holds `within`, by base name and in that order."""
     with tarfile.open(path) as tar:
         files = {
             Path(member.name).stem: tar.extractfile(member).read()
@@ -51,7 +52,8 @@ def archive(path, within=""):
 def _clip(path):
     import cv2  # It comes with alibi-detect.
 
-    video, frames = cv2.VideoCapture(str(path)), []
+    video = cv2.VideoCapture(str(path))
+    frames = []
     while (frame := video.read()[1]) is not None:
         size = WIDTH, round(WIDTH * frame.shape[0] / frame.shape[1])
         frames.append(cv2.resize(frame, size, interpolation=cv2.INTER_AREA)[..., ::-1])
@@ -59,7 +61,7 @@ def _clip(path):
 
 
 def load(name, data):
-    """A feed's healthy frames."""
+    """Return a feed's healthy frames."""
     if name in CLIPS:
         frames = _clip(Path(data) / "videos" / f"{name}.mp4")
         return Feed(frames, np.arange(len(frames)) // STRETCH[name])
@@ -73,7 +75,8 @@ def load(name, data):
     frames = np.stack(list(pictures.values()))
     if name == "drives":
         return Feed(frames, np.arange(len(frames)) // STRETCH[name])
-    period = np.unique([file[: 5 if name == "signs" else 10] for file in pictures], False, True)[1]
+    prefix = 5 if name == "signs" else 10  # A name begins with the sign's number, or with the date.
+    _, period = np.unique([file[:prefix] for file in pictures], return_inverse=True)
     if name == "signs":
         return Feed(frames, period)
     times = [datetime.strptime(file, "%Y-%m-%dT%H-%M-%S") for file in pictures]
@@ -81,7 +84,7 @@ def load(name, data):
 
 
 def real_faults(data):
-    """What happened to `bay`, by days. The labels are a model's, from the pictures."""
+    """Yield each real fault of `bay`, and its frames day by day. A model labelled them from the pictures."""
     pictures = archive(Path(data) / "bay.tar.gz")
     for title, (first, last) in REAL_FAULTS.items():
         days = sorted({file[:10] for file in pictures if first <= file[:10] <= last})
@@ -89,7 +92,7 @@ def real_faults(data):
 
 
 def saved(x):
-    """What a camera does last to every frame, clean or not."""
+    """Compress frames as JPEG, which is what a camera does last to every frame, clean or not."""
     return np.stack([_jpeg(frame) for frame in x])
 
 
@@ -117,10 +120,10 @@ def moved(x):
 
 
 def smudge(x):
-    """A blob whose half-strength outline holds 5% of the frame, where there is most detail."""
+    """Put a blob where there is most detail. Its half-strength outline holds 5% of the frame."""
     height, width = x.shape[1:3]
     radius = np.sqrt(0.05 * height * width / np.pi)
-    sample = x[:: -(-len(x) // 50)].mean(3)
+    sample = x[:: math.ceil(len(x) / 50)].mean(3)
     detail = np.abs(sample - ndimage.uniform_filter(sample, (0, 3, 3))).mean(0)
     detail = ndimage.uniform_filter(detail, round(2 * radius), mode="constant")
     row, column = np.unravel_index(detail.argmax(), detail.shape)

@@ -27,9 +27,8 @@ def pooled(lab, name, measure, *arguments):
     found = defaultdict(list)
     for seed in range(lab.trials(N_REFERENCES[name], 1)):
         key = "-".join(map(str, ["content", lab.args.half, name, *arguments[1:], seed]))
-        for outcome, values in lab.result(
-            key, lambda _, s=seed: measure(lab, *arguments, s)
-        ).items():
+        result = lab.result(key, lambda _, seed=seed: measure(lab, *arguments, seed))
+        for outcome, values in result.items():
             found[outcome] += values
     return found
 
@@ -64,9 +63,8 @@ def new_images(lab):
     designed_on = [
         found for (title, _), found in results.items() if title not in ("tiles", "smears")
     ]
-    together = {
-        name: sum((each[name] for each in designed_on), []) for name in next(iter(results.values()))
-    }
+    outcomes = next(iter(results.values()))
+    together = {name: [value for each in designed_on for value in each[name]] for name in outcomes}
     table(
         "What the explanation makes of them",
         ["set", "network", "new at the top", "alarms", "% unfamiliar content", "% a fault"],
@@ -121,10 +119,9 @@ def of_lots(lab):
     table("Lots of solar cells, %", ["lots", "kind", "trials", *header], rows)
 
     rows = []
+    mistakes = [record["mistakes"] for records in results.values() for record in records]
     for name in "missed", "wrongly_flagged":
-        shares = [
-            r["mistakes"][name] for each in results.values() for r in each if name in r["mistakes"]
-        ]
+        shares = [each[name] for each in mistakes if name in each]
         usual, estimate, truth = np.transpose(shares)
         rows.append(
             [f"`{name}`", len(truth), *(rate(np.abs(each - truth)) for each in (estimate, usual))]

@@ -39,7 +39,7 @@ def _read_cifar10(archive):
 
 
 def load(name, data, out, size=None):
-    """The three parts, each shuffled, and cut to `size` images if that is given."""
+    """Return the three parts, each shuffled, and cut to `size` images if that is given."""
     path = Path(data) / "mnist.npz"
     if name == "cifar10":
         path = Path(out) / "cifar10.npz"

@@ -1,6 +1,7 @@
 """How often the cause is right, and how well images are ranked."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import partial
 
 import faults
 import numpy as np
@@ -40,28 +41,30 @@ COLUMNS = [
 def measure(lab, name, rng):
     cd, clean = lab.detector(name), lab.signals(name)
     pool = np.arange(min(len(clean), 1000))
-    n, records = len(pool) // 5, []
+    n = len(pool) // 5
+    records = []
 
     def record(batch, kind, strength, expected):
         found = cd.explain(batch).cause_kind
         records.append({"kind": kind, "strength": strength, "expected": expected, "found": found})
 
     kinds = shifts.kinds_for(lab.data(name).test.x.shape[3])
-    cases = [((k, s), k, s, CAUSES.get(k, k)) for k in kinds for s in shifts.STRENGTHS]
+    cases = [
+        ((kind, strength), kind, strength, CAUSES.get(kind, kind))
+        for kind in kinds
+        for strength in shifts.STRENGTHS
+    ]
+    cases += [(fault, fault.__name__, *about) for fault, about in VARIANTS.items()]
     aurocs = {}
-    for shift, kind, strength, expected in [
-        *cases,
-        *((f, f.__name__, *about) for f, about in VARIANTS.items()),
-    ]:
+    for shift, kind, strength, expected in cases:
         shifted = lab.signals(name, shift, None if kind in MAIN_KINDS else len(pool))
         for share in SHARES * lab.trials(2 if strength == "small" else 4, 1):
             record(mix(clean, shifted, pool, n, share, rng), kind, strength, expected)
         if strength not in ("small", "large"):
-            hit = len(pool) // 10
-            ranking = cd.explain(
-                Signals.concatenate([shifted.take(pool[:hit]), clean.take(pool[hit:])])
-            ).ranking
-            aurocs[kind] = roc_auc_score(ranking < hit, -pool)
+            n_shifted = len(pool) // 10
+            parts = shifted.take(pool[:n_shifted]), clean.take(pool[n_shifted:])
+            ranking = cd.explain(Signals.concatenate(parts)).ranking
+            aurocs[kind] = roc_auc_score(ranking < n_shifted, -pool)
     for strength in ("medium", "large") * lab.trials(6, 1):
         kept = shifts.imbalance(clean["label"], strength, seed=rng.integers(2**32))
         record(clean.take(rng.permutation(kept)[: len(pool)]), "imbalance", strength, "class mix")
@@ -76,59 +79,45 @@ def measure(lab, name, rng):
     }
 
 
+def right_cause(records, *strengths):
+    """Format the share of the alarms on shifts of these strengths that name the right cause."""
+    alarms = [each for each in records if each["found"] and each["strength"] in strengths]
+    return percent([each["found"] in each["expected"].split(" or ") for each in alarms])
+
+
+def figures_of(result):
+    """Return one data set's column of the first table, by the rows' titles."""
+    records, aurocs = result["records"], result["aurocs"]
+    designed = [auroc for kind, auroc in aurocs.items() if kind in shifts.KINDS]
+    poor = [f"{kind} {auroc:.2f}" for kind, auroc in aurocs.items() if auroc < 0.95]
+    return {
+        "right cause, medium and large shifts, %": right_cause(records, "medium", "large"),
+        "right cause, motion blur and salt and pepper, %": right_cause(records, "related"),
+        "right cause, unseen faults, %": right_cause(records, "unseen"),
+        "ranking AUROC, mean of medium shifts": f"{np.mean(designed):.3f}",
+        "ranking AUROC, those under 0.95": ", ".join(poor) or "none",
+        "smudge covered / frame marked": "{:.0%} / {:.0%}".format(*result["smudge"]),
+        "5,000 images brighter by 1/255": result["faint"],
+    }
+
+
 def main():
     lab = open_lab(__doc__)
     results = {
-        name: lab.result(f"explain-{name}", lambda rng, name=name: measure(lab, name, rng))
-        for name in lab.names
+        name: lab.result(f"explain-{name}", partial(measure, lab, name)) for name in lab.names
     }
-    rows = {}
-    for result in results.values():
-        records = result["records"]
-        detected = [r for r in records if r["found"]]
-        designed = [v for k, v in result["aurocs"].items() if k in shifts.KINDS]
+    columns = [figures_of(result) for result in results.values()]
+    rows = [[title, *(column[title] for column in columns)] for title in columns[0]]
+    table("Explanations", ["", *(TITLES[name] for name in results)], rows)
 
-        figures = {
-            "right cause, medium and large shifts, %": percent(
-                [
-                    r["found"] in r["expected"].split(" or ")
-                    for r in detected
-                    if r["strength"] in ("medium", "large")
-                ]
-            ),
-            "right cause, motion blur and salt and pepper, %": percent(
-                [
-                    r["found"] in r["expected"].split(" or ")
-                    for r in detected
-                    if r["strength"] == "related"
-                ]
-            ),
-            "right cause, unseen faults, %": percent(
-                [
-                    r["found"] in r["expected"].split(" or ")
-                    for r in detected
-                    if r["strength"] == "unseen"
-                ]
-            ),
-            "ranking AUROC, mean of medium shifts": f"{np.mean(designed):.3f}",
-            "ranking AUROC, those under 0.95": ", ".join(
-                f"{k} {v:.2f}" for k, v in result["aurocs"].items() if v < 0.95
-            )
-            or "none",
-            "smudge covered / frame marked": "{:.0%} / {:.0%}".format(*result["smudge"]),
-            "5,000 images brighter by 1/255": result["faint"],
-        }
-        for title, value in figures.items():
-            rows.setdefault(title, [title]).append(value)
-    table("Explanations", ["", *(TITLES[name] for name in results)], rows.values())
-    found = {}
-    for r in (
-        r for result in results.values() for r in result["records"] if r["strength"] != "small"
-    ):
-        found.setdefault(r["kind"].replace("_", " "), Counter())[r["found"]] += 1
+    named = defaultdict(Counter)
+    for result in results.values():
+        for record in result["records"]:
+            if record["strength"] != "small":
+                named[record["kind"].replace("_", " ")][record["found"]] += 1
     rows = [
         [kind, *(counts[cause] or "" for cause in (*COLUMNS, None))]
-        for kind, counts in found.items()
+        for kind, counts in named.items()
     ]
     table("Shift (rows) against the cause named (columns)", ["", *COLUMNS, "no alarm"], rows)
 

@@ -84,7 +84,7 @@ def smudge(x):
 
 
 def _blobs(x, count, radius):
-    """Soft spots at fixed places, within 0-1."""
+    """Return a mask within 0-1 of soft spots at fixed places."""
     places = np.random.default_rng(count).uniform(0.1, 0.9, (count, 2)) * x.shape[1:3]
     apart = np.linalg.norm(np.moveaxis(np.indices(x.shape[1:3]), 0, 2)[:, :, None] - places, axis=3)
     return np.exp(-((apart / (radius * _scale(x))) ** 4)).max(2, keepdims=True)
@@ -135,9 +135,8 @@ def soft_edges(x):
 
 
 def lost_blocks(x):
-    lost = (
-        np.random.default_rng(0).random((len(x), x.shape[1] // 16 + 1, x.shape[2] // 16 + 1)) < 0.03
-    )
+    blocks = len(x), x.shape[1] // 16 + 1, x.shape[2] // 16 + 1
+    lost = np.random.default_rng(0).random(blocks) < 0.03
     lost = lost.repeat(16, 1).repeat(16, 2)[:, : x.shape[1], : x.shape[2], None]
     return np.where(lost, np.uint8([0, 135, 0]), x)
 
@@ -149,7 +148,8 @@ def watermark(x):
     return _bytes(x + 0.7 * (letters & inside)[..., None] * (255.0 - x))
 
 
-# With the causes that would lead a user to each. They were listed before any was tried.
+# Faults that no cause is named after, each with the causes that would lead a user to it. Those were listed
+# before any was tried.
 UNNAMED = {
     skew: ("geometry",),
     raindrops: ("local obstruction", "haze"),
@@ -178,5 +178,6 @@ OTHER = (
 
 
 def marked(fault):
-    """Its title, with a star if fitting simulates faults like it."""
-    return fault.__name__.replace("_", " ") + "*" * (fault in SIMULATED)
+    """Return a fault's title, with a star if fitting simulates faults like it."""
+    title = fault.__name__.replace("_", " ")
+    return f"{title}*" if fault in SIMULATED else title

@@ -77,16 +77,15 @@ def works(files, labels, scale, scratch):
         np.stack([Image.open(scratch / name / f"{place}.jpg") for place in range(len(indices))])
         for name, indices in parts.items()
     )
-    network, blurred, fitted = (
-        build_abn((32, 32, 3), 9, backend="pytorch"),
-        shifts.apply(x, "blur"),
-        [],
-    )
+    network = build_abn((32, 32, 3), 9, backend="pytorch")
+    blurred = shifts.apply(x, "blur")
+    fitted = []
     yield (
         "a fit, on a given network",
         lambda: fitted.append(ABNDrift(x_ref, model=network, verbose=0)),
     )
-    cd, saved = fitted[0], scratch / "detector"
+    cd = fitted[0]
+    saved = scratch / "detector"
     yield "`save_detector`", lambda: save_detector(cd, saved)
     yield "`load_detector`", lambda: load_detector(saved)
     yield "`predict`", lambda: cd.predict(x)

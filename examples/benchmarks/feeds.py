@@ -32,9 +32,11 @@ HEALTHY = "healthy"
 
 
 def faults_for(name):
-    """The six, less those that mean nothing on a moving camera or on signs, whose exposure varies."""
+    """Return the faults for a feed. A moving camera cannot be moved, and the exposure of signs varies."""
+    if name in CLIPS:
+        return []
     unfit = {"drives": ["moved"], "signs": ["moved", "exposure"]}.get(name, [])
-    return [] if name in CLIPS else [f for f in cameras.FAULTS if f.__name__ not in unfit]
+    return [fault for fault in cameras.FAULTS if fault.__name__ not in unfit]
 
 
 def title_of(fault):
@@ -42,6 +44,8 @@ def title_of(fault):
 
 
 class Bench:
+    """One feed, with the trials that are run on it. A *deal* is one random split of its periods."""
+
     def __init__(self, lab, name):
         self.lab, self.name = lab, name
         self.signals = cache(self.signals)
@@ -59,20 +63,20 @@ class Bench:
         return cameras.saved(fault(self.feed.frames[rows])) if fault else self.clean[rows]
 
     def deal(self, seed):
-        """Half of the periods for the reference and half for the test, each in their order."""
+        """Return the rows of a random half of the periods, for the reference, and those of the rest."""
         periods = np.random.default_rng(seed).permutation(self.feed.period[-1] + 1)
         chosen = np.isin(self.feed.period, periods[: len(periods) // 2])
         return np.flatnonzero(chosen), np.flatnonzero(~chosen)
 
     def batches(self, rows, length):
-        """Places in `rows`: of each day, or of runs that do not overlap."""
+        """Divide `rows` into days, or into runs of this length. Each batch holds indices into `rows`."""
         if length == DAY:
             period = self.feed.period[rows]
             return [np.flatnonzero(period == day) for day in np.unique(period)]
         return np.arange(len(rows) // length * length).reshape(-1, length)
 
     def trials(self, decide, rows, lengths=None):
-        """By length, each batch's period and result. `decide` takes places in `rows`."""
+        """Return each batch's period and result, by length. `decide` takes indices into `rows`."""
         return {
             str(length): [
                 [int(self.feed.period[rows[batch[0]]]), *decide(batch)]
@@ -85,16 +89,15 @@ class Bench:
         return self.lab.result(f"feeds-{self.name}-{key}", lambda _: compute())
 
     def whole(self, seed):
-        """The default detector, from images to verdict."""
+        """Run one deal through the default detector, from images to verdict."""
 
         def compute():
             old, new = self.deal(seed)
             cd = ABNDrift(self.clean[old], "pytorch", verbose=0)
             found = {HEALTHY: self.trials(lambda batch: verdict(cd, self.clean[new[batch]]), new)}
             for fault in faults_for(self.name):
-                found[title_of(fault)] = self.on_signals(
-                    cd, cd.signals(self.frames(fault, new)), new
-                )
+                signals = cd.signals(self.frames(fault, new))
+                found[title_of(fault)] = self.on_signals(cd, signals, new)
             return found
 
         return self.result(f"whole-{seed}", compute)
@@ -118,7 +121,7 @@ class Bench:
         return ABNDrift(self.clean[rows], model=self.network, verbose=0)
 
     def signals(self, fault):
-        """But for their novelty, they are the same for every detector on that ABN."""
+        """Return all frames' signals. Apart from novelty, they are the same for any detector on `network`."""
 
         def compute():
             found = self.encoder.signals(self.frames(fault))
@@ -131,13 +134,13 @@ class Bench:
         return self.fit(slice(None, None, 20))
 
     def shared(self, seed):
-        """The batch and the online detector on cached signals."""
+        """Run one deal through the batch and the online detector, on cached signals."""
 
         def compute():
             old, new = self.deal(100 + seed)
             cd = self.fit(old)
             healthy = cd.signals(self.clean[new])
-            # Novelty rests on each fit's own memory. The healthy frames lend theirs, so it finds no fault.
+            # Novelty rests on each fit's own memory. It is taken from the healthy frames, so finds no fault.
             novelty = {family.column: healthy[family.column] for family in (NOVELTY, STANDOUT)}
 
             def signals_of(fault):
@@ -152,21 +155,24 @@ class Bench:
         return self.result(f"shared-{seed}", compute)
 
     def online(self, cd, signals_of, rng):
-        online, healthy = ABNDriftOnline.from_detector(cd, ERT, 1), signals_of(None)
+        online = ABNDriftOnline.from_detector(cd, ERT, 1)
+        healthy = signals_of(None)
 
         def alarms(signals):
-            """The times of the alarms, with a reset after each."""
+            """Yield the times of the alarms, with a reset after each."""
             done = 0
             while done < len(signals):
                 online.reset_state()
                 fired = online.predict_many(signals.take(slice(done, None)))["data"]["is_drift"]
-                done += fired.argmax() + 1 if fired.any() else len(signals)
-                if fired.any():
-                    yield done
+                if not fired.any():
+                    return
+                done += fired.argmax() + 1
+                yield done
 
         found = {"frames": len(healthy), "alarms": len(list(alarms(healthy)))}
         for fault in cameras.FAULTS:
-            faulty, delays = signals_of(fault), []
+            faulty = signals_of(fault)
+            delays = []
             for start in rng.integers(WARM_UP, max(len(healthy) - LONGEST_DELAY, WARM_UP + 1), 5):
                 parts = (
                     healthy.take(slice(start - WARM_UP, start)),
@@ -178,10 +184,11 @@ class Bench:
         return found
 
     def later(self, rolling):
-        """Each later healthy day against the first days, or against the latest."""
+        """Test each later healthy day against the first days or, if `rolling`, against the latest."""
 
         def compute():
-            period, found = self.feed.period, []
+            period = self.feed.period
+            found = []
             days = 10 if self.lab.quick else REFERENCE_DAYS[self.name]
             step = REFIT_EVERY[self.name] if rolling and not self.lab.quick else len(period)
             for first in range(days, period[-1] + 1, step):
@@ -213,7 +220,8 @@ def with_interval(trials, level=ALPHA):
     picks = np.random.default_rng(0).integers(len(counts), size=(2000, len(counts)))
     low, high = 100 * np.quantile(hits[picks].sum(1) / counts[picks].sum(1), [0.025, 0.975])
     # With no alarm there is nothing to resample, and the rule of three gives the bound.
-    high = high if hits.any() else min(300 / len(counts), 100)
+    if not hits.any():
+        high = min(300 / len(counts), 100)
     return f"{rate(trials, level):.1f} ({low:.0f}-{high:.0f})"
 
 
@@ -230,7 +238,8 @@ def power_row(titles, deals, length, kinds):
     each = {f: gathered(deals, title_of(f), length) for f in kinds if title_of(f) in deals[0]}
     rates = [f"{rate(each[f]):.0f}" if f in each else "-" for f in kinds]
     mean = np.mean([rate(trials) for trials in each.values()])
-    healthy, missed = gathered(deals, HEALTHY, length), sum(map(unknown, each.values()))
+    healthy = gathered(deals, HEALTHY, length)
+    missed = sum(map(unknown, each.values()))
     return [*titles, f"{len(healthy):,}", f"{rate(healthy):.1f}", *rates, f"**{mean:.1f}**", missed]
 
 
@@ -242,12 +251,19 @@ def interleaved(benches):
     table(
         "Healthy batches that alarm, interleaved, through the whole detector",
         ["feed", "batch", "trials", "% at 0.05", "% at 0.01", "unknown"],
-        [healthy_row(cell, gathered(deals[cell[0]], HEALTHY, cell[1])) for cell in cells],
+        [
+            healthy_row([name, length], gathered(deals[name], HEALTHY, length))
+            for name, length in cells
+        ],
     )
     table(
         "The six faults, interleaved: % detected",
         ["feed", "batch", "trials", HEALTHY, *map(title_of, cameras.FAULTS), "mean", "unknown"],
-        [power_row(c, deals[c[0]], c[1], cameras.FAULTS) for c in cells if faults_for(c[0])],
+        [
+            power_row([name, length], deals[name], length, cameras.FAULTS)
+            for name, length in cells
+            if faults_for(name)
+        ],
     )
 
 

@@ -25,7 +25,7 @@ GIVEN = "given"  # In place of a backend: an ABN on PyTorch is passed as `model=
 
 
 def cases(data, scratch):
-    """By title, the images and the backend to train on."""
+    """Return each case's images and the backend to train on, by its title."""
     pictures = cameras.archive(data / "fleet-outdoor.tar.gz", within="valley")
     cifar10, mnist = (corpora.load(name, data, scratch, None).test.x for name in corpora.NAMES)
     return {
@@ -80,7 +80,8 @@ def main():
     parser.add_argument("--against", required=True, type=Path, help="the other checkout")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    workers, rows = [Worker(ROOT), Worker(args.against.resolve())], []
+    workers = [Worker(ROOT), Worker(args.against.resolve())]
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "images.npy")
         for number, (title, (x, backend)) in enumerate(cases(args.data, Path(scratch)).items()):
@@ -106,4 +107,7 @@ def main():
 
 
 if __name__ == "__main__":
-    serve() if sys.argv[1:] == ["--serve"] else main()
+    if sys.argv[1:] == ["--serve"]:
+        serve()
+    else:
+        main()

@@ -49,8 +49,9 @@ DAY = timedelta(days=1)
 DEADLINE = timedelta(hours=30)
 LEARNT_DAYS, MISHAP_DAYS, LATER_DAYS = 14, 5, 2
 LOST_OR_MOVED = (*mishaps.NINE[:4], *mishaps.SMALL_MOVES)
-# Among the options of a replay, the first stands for the second as the key `ignore`: a clock, and a road.
-IGNORING, IGNORED = "ignoring", [[0, 0, 0.4, 0.08], [0.5, 0.65, 1, 1]]
+# If this word is among the options of a replay, its feed ignores these areas: a clock, and a road.
+IGNORING = "ignoring"
+IGNORED = [[0, 0, 0.4, 0.08], [0.5, 0.65, 1, 1]]
 FAINT_BLURS = (0.4, 0.5, 0.6)  # Their σ in pixels.
 
 
@@ -90,9 +91,8 @@ def write_frames(folder, frames, mishap=None):
         pixels = np.asarray(Image.open(path).convert("RGB"), float)
         if mishap:
             pixels = mishap.apply(pixels, time.hour + time.minute / 60, rng)
-        Image.fromarray(np.rint(pixels).clip(0, 255).astype(np.uint8)).save(
-            folder / path.name, quality=90
-        )
+        picture = Image.fromarray(np.rint(pixels).clip(0, 255).astype(np.uint8))
+        picture.save(folder / path.name, quality=90)
         # A file that has only just been written is not read yet.
         os.utime(folder / path.name, (0, 0))
 
@@ -111,22 +111,18 @@ def watch(source, state, *options):
 
 
 def cached(folder, replay):
-    """Return the incidents that `replay` gives for an empty folder, with their times as such."""
+    """Return the incidents that `replay` gives for an empty folder, with their times as `datetime`s."""
     result = folder.with_suffix(".json")
     if not result.exists():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         result.write_text(json.dumps(replay(folder)))
-    return [
-        {
-            **each,
-            **{
-                key: each[key] and datetime.fromisoformat(each[key])
-                for key in ("start", "noticed", "end")
-            },
-        }
-        for each in json.loads(result.read_text())
-    ]
+    incidents = json.loads(result.read_text())
+    for incident in incidents:
+        for key in "start", "noticed", "end":
+            if incident[key]:
+                incident[key] = datetime.fromisoformat(incident[key])
+    return incidents
 
 
 def staged(camera, mishap, learnt_days, healthy_days, *options):
@@ -153,6 +149,8 @@ def staged(camera, mishap, learnt_days, healthy_days, *options):
 
 
 class Outcome(NamedTuple):
+    """What `watch` made of one mishap. It `is_held` if a fault opened and lasted as `DEADLINE` asks."""
+
     camera: str
     mishap: mishaps.Mishap
     is_held: bool
@@ -253,10 +251,9 @@ def first_day_part(cameras, args):
             found = 0
             for mishap in LOST_OR_MOVED:
                 start, _, incidents = staged(camera, mishap, 1, 0, *options)
-                found += any(
-                    each["status"] == "fault" and each["noticed"] <= start + DAY
-                    for each in incidents
-                )
+                faults = [each for each in incidents if each["status"] == "fault"]
+                if any(each["noticed"] <= start + DAY for each in faults):
+                    found += 1
 
             def healthy(folder, camera=camera, options=options):
                 write_frames(
@@ -340,7 +337,8 @@ def options_part(cameras, args):
     }
     rows = []
     for title, options in settings.items():
-        false, changes, gross, faint = 0, 0, [], []
+        false = changes = 0
+        gross, faint = [], []
         for camera in (each for each in cameras if each.name not in DESIGN):
 
             def replay(folder, camera=camera, options=options):

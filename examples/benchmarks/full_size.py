@@ -29,7 +29,7 @@ def frames(lab, first, step, codec="H.264"):
 
 
 def saved(lab, name, backend, reference):
-    """The folder of a default detector, whose one fit serves both backends."""
+    """Return the folder of a default detector, whose one fit serves both backends."""
     fitted, path = (lab.out / "1080p" / f"{name}-{each}" for each in ("pytorch", backend))
     if not fitted.exists():
         save_detector(ABNDrift(reference(), "pytorch", epochs=1, verbose=0), fitted)
@@ -40,9 +40,11 @@ def saved(lab, name, backend, reference):
 
 
 def races(lab, backend):
-    """By row of the table, (our seconds, the yardstick's seconds)."""
-    path, found = saved(lab, "camera", backend, lambda: frames(lab, 1, 5)), {}
-    cd, x = load_detector(path), np.stack(list(islice(frames(lab, 3, 5), BATCH)))
+    """Return our seconds and the baseline's, by row of the table."""
+    path = saved(lab, "camera", backend, lambda: frames(lab, 1, 5))
+    cd = load_detector(path)
+    x = np.stack(list(islice(frames(lab, 3, 5), BATCH)))
+    found = {}
     size = cd._core.encoder.spec.size[::-1]
 
     def shrunk():
@@ -93,10 +95,9 @@ def checking(detector, images, backend):
 
 
 def year(lab, backend):
-    """A detector of `bay`'s year, less a few runs of 100 frames; and those runs."""
-    x = np.stack(
-        list(cameras.archive(lab.args.data / "bay.tar.gz").values())[: lab.trials(None, 600)]
-    )
+    """Return a detector of `bay`'s year less a few runs of 100 frames, and those runs."""
+    pictures = list(cameras.archive(lab.args.data / "bay.tar.gz").values())
+    x = np.stack(pictures[: lab.trials(None, 600)])
     is_new = np.arange(len(x)) // 100 % 20 == 2
     cd = load_detector(saved(lab, "year", backend, lambda: x[~is_new]))
     return cd, np.split(x[is_new], is_new.sum() // 100)

@@ -25,15 +25,16 @@ def is_right(signals):
 
 def transported(batch, reference):
     """Confidence optimal transport (Lu et al. 2023): one less the cost of reaching the reference's labels."""
-    chances = expit(batch["perception"])
+    probabilities = expit(batch["perception"])
     places = (np.arange(len(batch)) + 0.5) / len(batch)
     labels = np.quantile(reference["label"], places, method="nearest")
-    costs = 1 - chances[:, labels]
+    costs = 1 - probabilities[:, labels]
     return 1 - costs[linear_sum_assignment(costs)].mean()
 
 
 def record(cd, batch, before, rng):
-    explanation, right = cd.explain(batch), is_right(batch)
+    explanation = cd.explain(batch)
+    right = is_right(batch)
     truth = right.mean()
     classes = cd._core.encoder.classes
     labels = {i: classes[batch["label"][i]] for i in explanation.to_label(LABELS)}
@@ -55,22 +56,26 @@ def record(cd, batch, before, rng):
 
 
 def simulated(lab, task, defects, rng):
-    """Each fault on a part of a batch. The loss is on the same images before and after."""
-    half, records = len(task.clean) // 2, []
+    """Put each fault on a part of a batch. The loss is on the same images before and after."""
+    half = len(task.clean) // 2
+    records = []
     is_defect = task.clean["label"][:half] == 1
     weights = np.where(is_defect, defects / 0.1, (1 - defects) / 0.9) if defects else np.ones(half)
     for shifted in task.shifted.values():
         for share in SHARES * lab.trials(2, 1):
             size = min(BATCH, half // 2)
-            rows = rng.permutation(rng.choice(half, size, False, weights / weights.sum()))
-            hit = round(share * size)
-            batch = Signals.concatenate([shifted.take(rows[:hit]), task.clean.take(rows[hit:])])
+            rows = rng.permutation(rng.choice(half, size, replace=False, p=weights / weights.sum()))
+            faulty, clean = np.split(rows, [round(share * size)])
+            batch = Signals.concatenate([shifted.take(faulty), task.clean.take(clean)])
             records.append(record(task.cd, batch, is_right(task.clean)[rows].mean(), rng))
     return records
 
 
 def moved(lab, cd, signals, rng):
-    """The loss is against the reference. A source of under 200 images gives smaller batches."""
+    """Record batches from another source, whose loss is against the reference's accuracy.
+
+    A source with few images gives smaller batches.
+    """
     size = min(BATCH, 3 * len(signals) // 4)
     batches = (signals.take(rng.permutation(len(signals))[:size]) for _ in range(lab.trials(5, 1)))
     return [record(cd, batch, cd.accuracy, rng) for batch in batches]
@@ -119,7 +124,8 @@ def main():
     for source, other, cd, signals in tasks.Office(lab).pairs():
         found = lab.result(f"harm-{source}-{other}", partial(moved, lab, cd, signals))
         each.setdefault("`office`", []).extend(found)
-        held_out += found * (source not in DESIGN_SOURCES)
+        if source not in DESIGN_SOURCES:
+            held_out += found
     each["all"] = [r for records in each.values() for r in records]
     for title, parts in (
         ("Harm", each),

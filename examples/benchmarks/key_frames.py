@@ -39,7 +39,8 @@ def film(path, frames, minutes, codec, seed, fault=None):
     """Film a clip forwards and backwards for some minutes, with fresh sensor noise, at a fixed bit rate."""
     rng = np.random.default_rng(seed)
     noise = rng.normal(0, 2, (4 * SIZE[1], SIZE[0], 3)).round().astype(np.int16)
-    loop, first = [*frames, *frames[::-1]], rng.integers(len(frames))
+    loop = [*frames, *frames[::-1]]
+    first = rng.integers(len(frames))
     path.parent.mkdir(parents=True)
     with av.open(path, "w") as video:
         stream = video.add_stream(codec, RATE, {**CODECS[codec], "g": str(KEY_INTERVAL)})
@@ -61,9 +62,9 @@ def replays(clip, codec, scratch):
         decoded = islice(video.decode(video=0), 0, None, step)
         frames = [frame.reformat(*SIZE, "rgb24").to_ndarray() for frame in decoded]
 
-    def folder(name, minute, *arguments):
+    def folder(name, minute, minutes, fault=None):
         path = scratch / name / f"{START + timedelta(minutes=minute):%Y-%m-%dT%H-%M-%S}.mp4"
-        return film(path, frames, arguments[0], codec, minute, *arguments[1:])
+        return film(path, frames, minutes, codec, seed=minute, fault=fault)
 
     learnt, healthy = folder("learnt", 0, LEARNT), folder("healthy", LEARNT, HEALTHY)
     faulty = [folder(fault, LEARNT + HEALTHY, FAULTY, fault) for fault in FAULTS]
@@ -81,9 +82,11 @@ def replays(clip, codec, scratch):
     for way, (first, later) in ways.items():
         state, copy = scratch / "state", scratch / "copy"
         shutil.rmtree(state, ignore_errors=True)
-        if "--detector" not in first:
+        if "--detector" in first:
+            false = watch(healthy, state, *first)
+        else:
             watch(learnt, state, *first)
-        false = watch(healthy, state, *(first if "--detector" in first else later))
+            false = watch(healthy, state, *later)
         found = []
         for fault, source in zip(FAULTS, faulty):
             shutil.rmtree(copy, ignore_errors=True)
@@ -99,9 +102,8 @@ if __name__ == "__main__":
     counts = {}
     for name, codec in product(CLIPS, CODECS):
         with tempfile.TemporaryDirectory() as scratch:
-            for way, false, found in replays(
-                args.data / "videos" / f"{name}.mp4", codec, Path(scratch)
-            ):
+            clip = args.data / "videos" / f"{name}.mp4"
+            for way, false, found in replays(clip, codec, Path(scratch)):
                 print(name, codec, way, [each["cause"] for each in false], found, flush=True)
                 counts.setdefault(way, Counter()).update(["false"] * len(false) + found)
     rows = [[*way, *(count[key] for key in ("false", *FAULTS))] for way, count in counts.items()]

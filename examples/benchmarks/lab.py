@@ -32,7 +32,7 @@ EPOCHS = {"cifar10": 10, "mnist": 2}
 
 
 def camera(x, seed=0):
-    """What a camera adds to any scene: sensor noise, then JPEG."""
+    """Add what a camera adds to any scene: sensor noise, and then JPEG compression."""
     return shifts.apply(shifts.apply(x, "noise", 2, seed=seed), "jpeg", 90)
 
 
@@ -53,11 +53,20 @@ def open_lab(description, *extra, names=corpora.NAMES):
 
 
 class Lab:
+    """A benchmark's arguments, and its cached data sets, networks, detectors and signals."""
+
     def __init__(self, args):
-        self.args, self.quick, self.names = args, args.quick, args.datasets
-        self.size = (args.size or 600) if args.quick else None
-        run = [f"quick-{self.size}"] * args.quick + [f"epochs-{args.epochs}"] * bool(args.epochs)
-        self.out = args.out / ("-".join(run) or "full")
+        self.args = args
+        self.quick = args.quick
+        self.names = args.datasets
+        self.size = None
+        folder_parts = []
+        if args.quick:
+            self.size = args.size or 600
+            folder_parts.append(f"quick-{self.size}")
+        if args.epochs:
+            folder_parts.append(f"epochs-{args.epochs}")
+        self.out = args.out / ("-".join(folder_parts) or "full")
         self.out.mkdir(parents=True, exist_ok=True)
         for method in ("data", "abn", "detector", "signals", "scaled"):
             setattr(self, method, cache(getattr(self, method)))
@@ -87,7 +96,7 @@ class Lab:
         return load_abn(path, "pytorch")
 
     def detector(self, name, variant="plain"):
-        """The default detector on the validation images, through a save and a load."""
+        """Return the default detector, fitted on the validation images, after a save and a load."""
         path = self.out / f"{name}-{variant}-detector"
         if not (path / "config.toml").exists():
             x, y = self.data(name).validation
@@ -97,10 +106,8 @@ class Lab:
         return load_detector(path)
 
     def images(self, name, shift=None, count=None, variant="plain"):
-        """Test images. `shift` is None, "validation", (kind, strength) or a function."""
-        x = (self.data(name).validation if shift == "validation" else self.data(name).test).x[
-            :count
-        ]
+        """Return test images. `shift` is None, "validation", (kind, strength) or a function."""
+        x = self._part(name, shift).x[:count]
         seed = zlib.crc32(_key(shift).encode())
         if callable(shift):
             x = shift(x)
@@ -108,16 +115,19 @@ class Lab:
             x = shifts.apply(x, *shift, seed=seed)
         return camera(x, seed + 1) if variant == "camera" else x
 
+    def _part(self, name, shift):
+        return self.data(name).validation if shift == "validation" else self.data(name).test
+
     def signals(self, name, shift=None, count=None, variant="plain"):
         def compute():
             found = self.detector(name, variant).signals(self.images(name, shift, count, variant))
-            part = self.data(name).validation if shift == "validation" else self.data(name).test
-            return {**found.columns, "label": part.y[:count], "name": np.arange(len(found))}
+            labels = self._part(name, shift).y[:count]
+            return {**found.columns, "label": labels, "name": np.arange(len(found))}
 
         return Signals(self.arrays(f"{name}-{variant}-{_key(shift)}-{count}", compute))
 
     def scaled(self, name, shift=None, count=None, variant="plain"):
-        """The same as the tests read them."""
+        """Return the `signals` on the scale on which the detector tests them."""
         scaled = self.reference(name, variant).scale(self.signals(name, shift, count, variant))
         return scaled.with_columns({"held_out": np.ones(len(scaled), bool)})
 
@@ -125,11 +135,12 @@ class Lab:
         return self.detector(name, variant)._core.reference
 
     def test(self, name, rows, families=None, variant="plain"):
-        """The exact test against other scaled rows, with the default families or others."""
+        """Return an exact test with the scaled `rows` as its reference, by default on the usual families."""
         own = self.reference(name, variant)
         return ExactTest(Marginals(rows, own.scaler.tolerances), families or own.families)
 
     def arrays(self, key, compute):
+        """Return the dictionary of arrays that `compute` gives, which is cached under `key`."""
         path = self.out / "signals" / f"{key}.npz"
         if not path.exists():
             buffer = io.BytesIO()
@@ -139,7 +150,7 @@ class Lab:
             return dict(saved)
 
     def result(self, key, compute):
-        """`compute` gets a generator seeded by the key, and returns something that JSON can hold."""
+        """Return what `compute(rng)` gives, which is cached as JSON. The `key` also seeds `rng`."""
         path = self.out / "results" / f"{key}.json"
         if not path.exists():
             value = compute(np.random.default_rng(zlib.crc32(key.encode())))
@@ -148,20 +159,18 @@ class Lab:
 
 
 def _key(shift):
-    return (
-        shift.__name__
-        if callable(shift)
-        else "-".join(map(str, shift))
-        if isinstance(shift, tuple)
-        else str(shift)
-    )
+    if callable(shift):
+        return shift.__name__
+    if isinstance(shift, tuple):
+        return "-".join(map(str, shift))
+    return str(shift)
 
 
 def mix(clean, shifted, pool, n, share, rng):
     """Draw n from the indices in `pool`, of which a share is shifted. Takes arrays or signals."""
     picks = rng.permutation(pool)[:n]
-    hit = round(share * len(pool))
-    count = rng.hypergeometric(hit, len(pool) - hit, len(picks))
+    n_shifted = round(share * len(pool))
+    count = rng.hypergeometric(n_shifted, len(pool) - n_shifted, len(picks))
     if isinstance(clean, Signals):
         return Signals.concatenate([clean.take(picks[count:]), shifted.take(picks[:count])])
     return np.concatenate([clean[picks[count:]], shifted[picks[:count]]])
@@ -172,18 +181,22 @@ def p_val(test, batch):
 
 
 def percent(hits, interval=True):
-    """A rate in percent, with its 95% Wilson interval."""
+    """Format a rate in percent, by default with its 95% Wilson interval."""
     if not len(hits):
         return "-"
+    rate = f"{100 * np.mean(hits):.1f}"
+    if not interval:
+        return rate
     low, high = binomtest(int(np.sum(hits)), len(hits)).proportion_ci(method="wilson")
-    return f"{100 * np.mean(hits):.1f}" + f" ({100 * low:.0f}-{100 * high:.0f})" * interval
+    return f"{rate} ({100 * low:.0f}-{100 * high:.0f})"
 
 
 def mebibytes():
-    """Resident, on Linux, once freed memory has been given back."""
+    """Return this process's resident memory on Linux, once freed memory has been given back."""
     gc.collect()
     ctypes.CDLL("libc.so.6").malloc_trim(0)
-    return int(Path("/proc/self/statm").read_text().split()[1]) / 256
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return pages / 256  # A page has 4 KiB.
 
 
 def unmap_large_blocks():

@@ -79,13 +79,12 @@ def cells_and_sorter(lab):
 
 
 def dimmed(x, gain):
-    """The cells under a weaker lamp, saved as JPEG again."""
+    """Return the cells under a weaker lamp, saved as JPEG again."""
     saved = []
     for image in x:
         buffer = io.BytesIO()
-        Image.fromarray(np.rint(gain * image[..., 0]).astype(np.uint8)).save(
-            buffer, "JPEG", quality=85
-        )
+        picture = Image.fromarray(np.rint(gain * image[..., 0]).astype(np.uint8))
+        picture.save(buffer, "JPEG", quality=85)
         saved.append(np.asarray(Image.open(buffer)))
     return np.stack(saved)[..., None]
 
@@ -182,20 +181,11 @@ def measure_real(lab, seed):
         mixed[rng.permutation(len(lot))[:6]] = rng.permutation(cells.shattered)[:6]
         record(found, "10% shattered", detector, cells.x[mixed], cells.y[mixed])
     surge = _surge(detector, cells, np.concatenate(modules[N_LOTS:]), rng)
-    record(
-        found,
-        "a surge of defects that the model gets right",
-        detector,
-        cells.x[surge],
-        cells.y[surge],
-    )
-    record(
-        found,
-        "the module of the shattered cells",
-        detector,
-        cells.x[cells.ruined],
-        cells.y[cells.ruined],
-    )
+    for name, lot in {
+        "a surge of defects that the model gets right": surge,
+        "the module of the shattered cells": cells.ruined,
+    }.items():
+        record(found, name, detector, cells.x[lot], cells.y[lot])
     for lot in cells.mono[parts.HALVES[lab.args.half]]:
         record(found, "mono", detector, cells.x[lot], cells.y[lot])
     return found

@@ -30,11 +30,9 @@ def measure(paths):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, nargs="+", default=[2000, 20_000])
-    counts, rng, photographs = (
-        parser.parse_args().files,
-        np.random.default_rng(0),
-        load_sample_images().images,
-    )
+    counts = parser.parse_args().files
+    rng = np.random.default_rng(0)
+    photographs = load_sample_images().images
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{i}.jpg") for i in range(max(counts))]
         for i, path in enumerate(paths):

@@ -21,7 +21,7 @@ OTHER_DOMAINS = ("amazon", "dslr", "webcam")
 
 @cache
 def office_model(data):
-    """A ResNet-18 with a linear head for eight classes, learnt on other domains; its transform; those."""
+    """Return a ResNet-18 with a linear head that was learnt on other domains, its transform and classes."""
     import timm
 
     images, index = parts.load("office", data)

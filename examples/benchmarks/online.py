@@ -19,7 +19,7 @@ WARM_UP, LONGEST_DELAY = 25, 200
 
 
 def watcher(alarm):
-    """A function that starts a fresh stream and gives the time of its first alarm, or its length."""
+    """Return a function that starts a fresh stream, and gives the time of its first alarm or its length."""
 
     def watch(rows):
         sums, began = np.zeros(len(alarm.weight)), np.zeros(len(alarm.weight), int)
@@ -58,8 +58,10 @@ def run_lengths(lab, name, rng):
     rows = own.sequential_test(100, 0).columns(population)
 
     def measure(m, ert, references, runs, rng):
-        m, ert = (m // 20, ert // 10) if lab.quick else (m, ert)
-        lengths, horizon = [], 30 * ert if ert < m else 5 * ert
+        if lab.quick:
+            m, ert = m // 20, ert // 10
+        horizon = 30 * ert if ert < m else 5 * ert
+        lengths = []
         for seed in range(lab.trials(references, 1)):
             reference = replace(own, rows=population.take(rng.integers(len(rows), size=m)))
             watch = watcher(reference.sequential_test(ert, seed).alarm)
@@ -73,7 +75,7 @@ def run_lengths(lab, name, rng):
             f"{horizon:,}",
         ]
 
-    cases = [
+    cases = [  # The size of the reference, the ert, the number of references, and the runs on each.
         (10_000, 100, 20, 40),
         (10_000, 1000, 20, 20),
         (10_000, 10_000, 8, 1),
@@ -109,7 +111,9 @@ def delays(lab, name, rng):
 
     def race(watch, rows):
         """Every detector sees the same streams."""
-        (quiet, *shifted), each, rng = rows, [], np.random.default_rng(0)
+        quiet, *shifted = rows
+        rng = np.random.default_rng(0)
+        each = []
         lengths = [watch(draws(quiet, 3000, rng)) for _ in range(lab.trials(60, 2))]
         for changed in shifted:
             streams = (
@@ -130,21 +134,16 @@ def delays(lab, name, rng):
 
 def defocus(lab, name, rng):
     """Sigma rises by 0.1 every 100 frames, through the simulated camera."""
-    reference, count = (
-        lab.reference(name, "camera"),
-        lab.trials(600, 100),
-    )
+    reference = lab.reference(name, "camera")
+    count = lab.trials(600, 100)
     sigmas = np.arange(11) / 10
     steps = [lab.scaled(name, ("blur", sigma), count, "camera") for sigma in sigmas]
     accuracy = np.array([(s["predicted"] == s["label"]).mean() for s in steps])
     test = reference.sequential_test(10_000, 0)
-    watch, rows = watcher(test.alarm), [test.columns(s) for s in steps]
-    at = np.array(
-        [
-            (watch(row for step in rows for row in draws(step, 100, rng)) - 1) // 100
-            for _ in range(30)
-        ]
-    )
+    watch = watcher(test.alarm)
+    rows = [test.columns(s) for s in steps]
+    times = [watch(row for step in rows for row in draws(step, 100, rng)) for _ in range(30)]
+    at = (np.array(times) - 1) // 100  # The step at which each run alarmed.
     harmful = sigmas[accuracy < accuracy[0] - 0.05]
     return [
         [
@@ -158,7 +157,8 @@ def defocus(lab, name, rng):
 
 def video(lab, name, rng):
     """Scenes held for 25 frames, and pans along a strip of images, under sensor noise."""
-    x, found = lab.data(name).test.x, []
+    x = lab.data(name).test.x
+    found = []
     strip, width = np.hstack(x), x.shape[2]
     old, batches = lab.trials(3000, 500), lab.trials(30, 2)
     for title, speed in {
@@ -174,7 +174,8 @@ def video(lab, name, rng):
         results = [
             cd.predict(signals.take(slice(i, i + 100)))["data"] for i in range(0, len(signals), 100)
         ]
-        online, alarms = ABNDriftOnline.from_detector(cd, 100), 0
+        online = ABNDriftOnline.from_detector(cd, 100)
+        alarms = 0
         for i in range(len(signals)):
             if online.predict_many(signals.take([i]))["data"]["is_drift"][0]:
                 alarms += 1
@@ -190,26 +191,19 @@ def video(lab, name, rng):
             ]
         )
     clean = lab.signals(name)
-    counted = lab.detector(name).predict(clean.take(np.argsort(clean["label"])))["data"][
-        "n_counted"
-    ]
-    return [
-        *found,
-        [
-            TITLES[name],
-            "independent images, sorted by class",
-            f"{100 * counted / len(clean):.1f}",
-            "-",
-            "-",
-        ],
-    ]
+    by_class = clean.take(np.argsort(clean["label"]))
+    counted = lab.detector(name).predict(by_class)["data"]["n_counted"]
+    title = "independent images, sorted by class"
+    return [*found, [TITLES[name], title, f"{100 * counted / len(clean):.1f}", "-", "-"]]
 
 
 def endurance(lab, name, rng):
     start = time.perf_counter()
-    online, clean = ABNDriftOnline.from_detector(lab.detector(name), 1e7), lab.signals(name)
+    online = ABNDriftOnline.from_detector(lab.detector(name), 1e7)
+    clean = lab.signals(name)
     found = [["set an ert of 10 million", f"{time.perf_counter() - start:.1f} s", "-"]]
-    rounds, before = lab.trials(1_000_000, 5000) // len(clean), mebibytes()
+    rounds = lab.trials(1_000_000, 5000) // len(clean)
+    before = mebibytes()
     for i in range(1, rounds + 1):
         start = time.perf_counter()
         online.predict_many(clean)
@@ -219,54 +213,37 @@ def endurance(lab, name, rng):
     return found
 
 
+HEADERS = {
+    run_lengths: ["data", "reference", "ert", "mean run length", "references x runs", "cut off at"],
+    delays: ["data", "detector", "run length", *MAIN_KINDS, "mean delay"],
+    defocus: [
+        "data",
+        "sigma at the alarm, 30 runs",
+        "most accuracy lost by then",
+        "sigma that costs 5 points",
+    ],
+    video: [
+        "data",
+        "stream",
+        "observations, in 100 frames",
+        "% alarms on batches of 100",
+        "online alarms, ert=100",
+    ],
+    endurance: ["on cached signals", "time", "memory gained since the first frame"],
+}
+
+
 def main():
-    parts = ["run_lengths", "delays", "defocus", "video", "endurance"]
+    parts = [part.__name__ for part in HEADERS]
     lab = open_lab(__doc__, ("--parts", {"nargs": "+", "choices": parts, "default": parts}))
-    for part, names, header in [
-        (
-            run_lengths,
-            lab.names,
-            ["data", "reference", "ert", "mean run length", "references x runs", "cut off at"],
-        ),
-        (delays, lab.names, ["data", "detector", "run length", *MAIN_KINDS, "mean delay"]),
-        (
-            defocus,
-            lab.names,
-            [
-                "data",
-                "sigma at the alarm, 30 runs",
-                "most accuracy lost by then",
-                "sigma that costs 5 points",
-            ],
-        ),
-        (
-            video,
-            lab.names[:1],
-            [
-                "data",
-                "stream",
-                "observations, in 100 frames",
-                "% alarms on batches of 100",
-                "online alarms, ert=100",
-            ],
-        ),
-        (
-            endurance,
-            lab.names[:1],
-            ["on cached signals", "time", "memory gained since the first frame"],
-        ),
-    ]:
+    for part, header in HEADERS.items():
         if part.__name__ not in lab.args.parts:
             continue
-        results = (
-            lab.result(f"online-{part.__name__}-{name}", lambda rng, p=part, n=name: p(lab, n, rng))
-            for name in names
-        )
-        table(
-            part.__name__.replace("_", " ").capitalize(),
-            header,
-            [row for rows in results for row in rows],
-        )
+        names = lab.names[:1] if part in (video, endurance) else lab.names
+        rows = []
+        for name in names:
+            rows += lab.result(f"online-{part.__name__}-{name}", partial(part, lab, name))
+        table(part.__name__.replace("_", " ").capitalize(), header, rows)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,9 @@ KINDS = (*MAIN_KINDS, "imbalance")
 SHIFTS = [(kind, strength) for kind in MAIN_KINDS for strength in shifts.STRENGTHS]
 READINGS = ("per family", "split", "pooled")
 METHODS = ("ResNet-18 softmax", "ABN softmax", *READINGS)
-PUBLISHED = {  # The baseline and the paper at n=100, then at n=1,000; shares of AB / AM / PB.
+# The % detected by the baseline and by the paper at n=100, and then at n=1,000. Last come the shares of the
+# detections that the attention branch (AB), the attention map (AM) and the perception branch (PB) made.
+PUBLISHED = {
     "blur": (53.3, 60.0, 57.8, 84.4, "47.9 / 12.6 / 39.5"),
     "noise": (24.4, 53.3, 26.7, 68.9, "34.9 / 8.9 / 56.2"),
     "geometry": (46.7, 66.7, 73.3, 86.7, "41.6 / 2.6 / 55.8"),
@@ -48,7 +50,7 @@ class Study:
         self.view = cache(self.view)
 
     def view(self, name):
-        """Of every image, as a rival reads it."""
+        """Return every image in the form that a rival reads: "images", "softmax" or "encoding"."""
         if name == "images":
             return np.concatenate([self.lab.images(self.name, shift) for shift in self.sets])
         return self.softmax if name == "softmax" else rivals.encoded(self.view("images"))
@@ -63,7 +65,7 @@ class Study:
         return self.lab.test(self.name, rows.take(indices), [f for f in PAPER if f.name in rows])
 
     def draw(self, kind, n, trial):
-        """The reference's and the batch's numbers in one trial, the same for every method.
+        """Return the numbers of the reference's and the batch's images, the same for every method.
 
         Every trial, clean or shifted, splits the test set afresh.
         """
@@ -73,7 +75,9 @@ class Study:
         if kind == "imbalance":
             rest = rest[shifts.imbalance(self.rows["label"][rest], strength, seed=trial)]
         clean = np.arange(self.size)
-        shifted = clean + self.size * (kind in MAIN_KINDS and self.sets.index((kind, strength)))
+        shifted = clean
+        if kind in MAIN_KINDS:
+            shifted = clean + self.size * self.sets.index((kind, strength))
         return old, mix(clean, shifted, rest, n, share, rng)
 
     def count(self, kind, is_slow):
@@ -145,7 +149,8 @@ class Study:
 
 def best_on_imbalance(n, classes=10):
     """The mean power of the Neyman-Pearson test, which knows every label and the reference's true mix."""
-    usual, powers = 1 / classes, []
+    usual = 1 / classes
+    powers = []
     edge = binom.ppf(ALPHA, n, usual)
     chance = (ALPHA - binom.cdf(edge - 1, n, usual)) / binom.pmf(edge, n, usual)
     for strength in shifts.STRENGTHS:
@@ -169,7 +174,7 @@ def networks(studies):
 
 
 def both_rates(decisions):
-    """`decisions` gives a kind of shift's, or the clean batches'."""
+    """Format the power and the false alarms. `decisions` takes a kind of shift, or "clean"."""
     shifted = [hit for kind in KINDS for hit in decisions(kind)]
     return f"{100 * np.mean(shifted):.0f} / {percent(decisions('clean'), False)}"
 
@@ -202,12 +207,10 @@ def report(study, sizes):
         table(f"{title}: % detected by shift, n={n:,}", ["method", *KINDS, "false alarms"], rows)
     rows = []
     for kind in KINDS:
-        fired = [
-            f
-            for n in sizes
-            for f, hit in zip(*map(study.cell(kind, n).get, ("family", "split")))
-            if hit
-        ]
+        fired = []
+        for n in sizes:
+            cell = study.cell(kind, n)
+            fired += [family for family, alarm in zip(cell["family"], cell["split"]) if alarm]
         shares = (
             100 * fired.count(f) / max(len(fired), 1)
             for f in ("attention", "attention_map", "perception")
@@ -219,22 +222,10 @@ def report(study, sizes):
         rows,
     )
     clean = lab.signals(study.name)["attention_map"]
-    rows = [
-        [
-            kind,
-            *(
-                f"{attended_area(m, clean):.1%}"
-                for m in (
-                    clean,
-                    *(
-                        lab.signals(study.name, (kind, s))["attention_map"]
-                        for s in shifts.STRENGTHS
-                    ),
-                )
-            ),
-        ]
-        for kind in ("blur", "noise")
-    ]
+    rows = []
+    for kind in "blur", "noise":
+        shifted = [lab.signals(study.name, (kind, s))["attention_map"] for s in shifts.STRENGTHS]
+        rows.append([kind, *(f"{attended_area(maps, clean):.1%}" for maps in (clean, *shifted))])
     table(f"{title}: attended area", ["shift", "clean", *shifts.STRENGTHS], rows)
 
 
@@ -254,7 +245,8 @@ def contest(studies, sizes):
         for method, rival in rivals.FIELD.items():
             is_slow = n >= rival.slow_from
             found = study.contest(method, partial(study.theirs, rival), n, is_slow)
-            rows[method].append(both_rates(found.get) + " †" * is_slow)
+            rates = both_rates(found.get)
+            rows[method].append(f"{rates} †" if is_slow else rates)
     header = ["detector", *(f"{TITLES[s.name]}, {n:,}" for s, n in product(studies, sizes))]
     table(
         "Beside alibi-detect on shuffled images: % detected / false alarms", header, rows.values()
@@ -264,11 +256,11 @@ def contest(studies, sizes):
 def main():
     logging.getLogger("alibi_detect").setLevel(logging.ERROR)
     lab = open_lab(__doc__)
-    sizes = [n for n in (10, 20, 50, 100, 200, 500, 1000, 4000) if 2 * n <= (lab.size or 2 * n)]
-    studies, few = (
-        [Study(lab, name) for name in lab.names],
-        [n for n in (10, 100, 1000) if n in sizes],
-    )
+    sizes = [10, 20, 50, 100, 200, 500, 1000, 4000]
+    if lab.size:
+        sizes = [n for n in sizes if 2 * n <= lab.size]
+    few = [n for n in (10, 100, 1000) if n in sizes]
+    studies = [Study(lab, name) for name in lab.names]
     networks(studies)
     at_every_size(studies, sizes)
     for study in studies:

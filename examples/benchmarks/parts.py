@@ -71,9 +71,8 @@ def case(title, data, half):
     def some_units(is_chosen, chosen, most):
         units = [each.to_numpy() for each in index[is_chosen].groupby(unit).groups.values()][chosen]
         shuffled = [units[i] for i in rng.permutation(len(units))]
-        return shuffled[
-            : np.searchsorted(np.cumsum([len(each) for each in shuffled]), most, "right")
-        ]
+        images_so_far = np.cumsum([len(each) for each in shuffled])
+        return shuffled[: np.searchsorted(images_so_far, most, "right")]
 
     return Case(
         images, some_units(normal, slice(None), MAX_NORMAL), some_units(new, HALVES[half], MAX_NEW)

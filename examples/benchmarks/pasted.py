@@ -8,12 +8,16 @@ import numpy as np
 from cameras import archive
 from PIL import Image
 
-SIDE, OBJECT = 40, 14
-_PIECES, _PIECE, _THING = 6, 5, 18
+# The sides, in pixels, of an image, of a digit, of a sign or a product, and of a piece of clutter.
+SIDE = 40
+OBJECT = 14
+_THING = 18
+_PIECE = 5
+_PIECES = 6  # The pieces of clutter in each image.
 
 
 class Scenes(NamedTuple):
-    """Layers that can be changed apart. `corners` holds each object's top and left."""
+    """Images in layers, each of which can be changed alone. `corners` holds each object's top and left."""
 
     objects: np.ndarray
     alpha: np.ndarray
@@ -50,18 +54,16 @@ def _scenes(objects, alpha, backgrounds, labels, rng):
 
 def cluttered(x, y, seed):
     """Each digit among pieces of others."""
-    rng, digits = np.random.default_rng(seed), resized(x, OBJECT)
+    rng = np.random.default_rng(seed)
+    digits = resized(x, OBJECT)
     backgrounds = np.zeros((len(x), SIDE, SIDE, 1), np.uint8)
     for image in backgrounds:
         for _ in range(_PIECES):
-            (a, b), (top, left) = (
-                rng.integers(3, OBJECT - 7, 2),
-                rng.integers(SIDE - _PIECE, size=2),
-            )
+            row, column = rng.integers(3, OBJECT - 7, 2)
+            top, left = rng.integers(SIDE - _PIECE, size=2)
+            piece = digits[rng.integers(len(x)), row : row + _PIECE, column : column + _PIECE]
             under = image[top : top + _PIECE, left : left + _PIECE]
-            np.maximum(
-                under, digits[rng.integers(len(x)), a : a + _PIECE, b : b + _PIECE], out=under
-            )
+            np.maximum(under, piece, out=under)
     return _scenes(np.full_like(digits, 255), digits, backgrounds, y, rng)
 
 
@@ -73,7 +75,7 @@ def on_labels(x, y, photos, seed):
     return _scenes(labels, np.full_like(labels, 255), resized(photos, SIDE), y, rng)
 
 
-def _filed(path, part):
+def _pictures_and_folders(path, part):
     """The archive's pictures whose paths have this part, and the folder that each lies in."""
     with tarfile.open(path) as tar:
         files = {m.name: tar.extractfile(m).read() for m in tar if m.isfile() and part in m.name}
@@ -83,7 +85,8 @@ def _filed(path, part):
 
 
 def _on_crops(objects, alpha, photos, labels, rng):
-    crops, photos = [], [photo for photo in photos if min(photo.shape[:2]) > 2 * SIDE]
+    photos = [photo for photo in photos if min(photo.shape[:2]) > 2 * SIDE]
+    crops = []
     for photo in (photos[i] for i in rng.integers(len(photos), size=len(objects))):
         top, left = rng.integers(np.subtract(photo.shape[:2], 2 * SIDE))
         crops.append(photo[top : top + 2 * SIDE, left : left + 2 * SIDE])
@@ -92,7 +95,8 @@ def _on_crops(objects, alpha, photos, labels, rng):
 
 def signs_on_streets(data, n, seed):
     """Road signs, cut round, on random crops of dash-cam frames."""
-    rng, (signs, labels) = np.random.default_rng(seed), _filed(data / "signs.tar.gz", ".png")
+    rng = np.random.default_rng(seed)
+    signs, labels = _pictures_and_folders(data / "signs.tar.gz", ".png")
     picks = rng.permutation(len(signs))[:n]
     radius = np.hypot(*np.indices((_THING, _THING)) - (_THING - 1) / 2)
     alpha = np.broadcast_to(255 * (_THING / 2 - radius).clip(0, 1)[..., None], signs[picks].shape)
@@ -102,7 +106,8 @@ def signs_on_streets(data, n, seed):
 
 def goods_on_photos(data, n, seed):
     """A shop's pictures of goods on random crops of photos. The two halves share no goods."""
-    rng, (goods, labels) = np.random.default_rng(seed), _filed(data / "office.tar.gz", "/amazon/")
+    rng = np.random.default_rng(seed)
+    goods, labels = _pictures_and_folders(data / "office.tar.gz", "/amazon/")
     halves = np.array_split(rng.permutation(len(goods)), 2)
     picks = np.concatenate([rng.choice(half, n // 2) for half in halves])
     photos = archive(data / "objects.tar.gz").values()

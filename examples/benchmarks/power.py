@@ -13,6 +13,7 @@ from abn_drift.signals.families import PAPER
 from abn_drift.stats import ks
 
 METHODS = ("all", "paper", "raw pixels")
+# The best % detected in "Failing Loudly" (Rabanser et al. 2019), by batch size.
 FAILING_LOUDLY = {10: 22, 20: 29, 50: 47, 100: 47, 200: 51, 500: 65, 1000: 70, 10_000: 88}
 
 
@@ -29,7 +30,9 @@ class Bench:
         self.default = lab.reference(name, variant)
         self.pool = np.arange(len(self.clean) // 5)
         self.sizes = [n for n in (10, 100, 1000) if 2 * n <= len(self.pool)]
-        self.title = TITLES[name] + (" through a simulated camera" if variant == "camera" else "")
+        self.title = TITLES[name]
+        if variant == "camera":
+            self.title += " through a simulated camera"
         self._own = None
 
     def references(self, rows):
@@ -53,46 +56,52 @@ class Bench:
     def shifted(self, shift):
         count = None if self.variant == "plain" and isinstance(shift, tuple) else len(self.pool)
         pixels = self.lab.images(self.name, shift, count, self.variant)
-        return self.lab.scaled(self.name, shift, count, self.variant), pixels.reshape(
-            len(pixels), -1
-        )
+        signals = self.lab.scaled(self.name, shift, count, self.variant)
+        return signals, pixels.reshape(len(pixels), -1)
+
+    def imbalanced_batch(self, strength, n, seed, rng):
+        """Return the signals and the pixels of a batch in which one class is rarer."""
+        kept = shifts.imbalance(self.clean["label"][self.pool], strength, seed=seed)
+        picks = rng.permutation(kept)[:n]
+        return self.clean.take(picks), self.pixels[picks]
+
+    def mixed_batch(self, shifted, n, share, seed):
+        """Return the signals and the pixels of one batch. `shifted` holds those of the shifted images."""
+        return [
+            mix(before, after, self.pool, n, share, np.random.default_rng(seed))
+            for before, after in zip((self.clean, self.pixels), shifted)
+        ]
 
     def trials(self, kind):
-        """By batch size, a list of decisions for one kind of shift or one unseen fault."""
+        """Return, by batch size, the decisions for one kind of shift or for one unseen fault's function."""
+        is_unseen = callable(kind)
+
+        def repeats(n):
+            if not is_unseen:
+                return self.lab.trials(20, 1)
+            return self.lab.trials(10 if n < 1000 else 3, 1)
 
         def compute(rng):
             found = {n: [] for n in self.sizes}
-            for level in [kind] if callable(kind) else shifts.STRENGTHS:
+            for strength in [None] if is_unseen else shifts.STRENGTHS:
                 if kind != "imbalance":
-                    signals, pixels = self.shifted(kind if callable(kind) else (kind, level))
+                    shifted = self.shifted(kind if is_unseen else (kind, strength))
                 for n in self.sizes:
-                    repeats = self.lab.trials(
-                        20 if not callable(kind) else 10 if n < 1000 else 3, 1
-                    )
-                    for share in SHARES * repeats:
+                    for share in SHARES * repeats(n):
                         seed = rng.integers(2**32)
                         if kind == "imbalance":
-                            kept = shifts.imbalance(
-                                self.clean["label"][self.pool], level, seed=seed
-                            )
-                            picks = rng.permutation(kept)[:n]
-                            batch = self.clean.take(picks), self.pixels[picks]
+                            batch = self.imbalanced_batch(strength, n, seed, rng)
                         else:
-                            pairs = (self.clean, signals), (self.pixels, pixels)
-                            batch = [
-                                mix(*pair, self.pool, n, share, np.random.default_rng(seed))
-                                for pair in pairs
-                            ]
+                            batch = self.mixed_batch(shifted, n, share, seed)
                         found[n].append(self.decide(*batch))
             return found
 
-        found = self.lab.result(
-            f"power-{self.name}-{self.variant}-{getattr(kind, '__name__', kind)}", compute
-        )
+        title = kind.__name__ if is_unseen else kind
+        found = self.lab.result(f"power-{self.name}-{self.variant}-{title}", compute)
         return {int(n): decisions for n, decisions in found.items()}
 
     def false_alarms(self):
-        """By batch size and method, each fresh reference's alarms on 50 clean batches."""
+        """Return, by batch size and method, each fresh reference's alarms on 50 clean batches."""
 
         def compute(rng):
             found = {n: {method: [] for method in METHODS[:2]} for n in self.sizes}
@@ -123,18 +132,18 @@ class Bench:
 
 def report(bench):
     cells = {kind: bench.trials(kind) for kind in (*MAIN_KINDS, "imbalance")}
-    clean, rows = bench.false_alarms(), []
+    clean = bench.false_alarms()
+    rows = []
     for n in bench.sizes:
         for method in METHODS:
             hits = {kind: [d[method] for d in cell[n]] for kind, cell in cells.items()}
-            alarms = (
-                clean[n][method] if method in clean[n] else np.array([bench.raw_false_alarms(n)])
-            )
-            spread = (
-                "{:.0f}-{:.0f}".format(*100 * np.quantile(alarms.mean(1), [0.05, 0.95]))
-                if len(alarms) > 1
-                else "-"
-            )
+            if method in clean[n]:
+                alarms = clean[n][method]
+                low, high = 100 * np.quantile(alarms.mean(1), [0.05, 0.95])
+                spread = f"{low:.0f}-{high:.0f}"
+            else:  # The raw pixels have only one reference.
+                alarms = np.array(bench.raw_false_alarms(n))
+                spread = "-"
             mean = percent([hit for kind in MAIN_KINDS for hit in hits[kind]])
             rows.append(
                 [
@@ -189,10 +198,9 @@ def contributions(benches):
     }
 
     def rates(family, each):
-        return " / ".join(
-            percent(hits, False)
-            for hits in ([family in f for f in each], [f == [family] for f in each])
-        )
+        at_all = percent([family in families for families in each], False)
+        alone = percent([families == [family] for families in each], False)
+        return f"{at_all} / {alone}"
 
     rows = [
         [family.name, *(rates(family.name, each) for each in fired.values())]
@@ -206,18 +214,17 @@ def contributions(benches):
 
 
 def failing_loudly(lab, name):
-    """By batch size, the decisions on the ten shifts at three shares, and on clean batches.
+    """Return, by batch size, the decisions on the ten shifts at three shares, and on clean batches.
 
     Both sides come from the test set, so the largest size is really half of it against the other half.
     """
 
     def adversarial(x):
-        model, labels, step, out = (
-            lab.abn(name),
-            lab.data(name).test.y,
-            4 if name == "cifar10" else 25,
-            [],
-        )
+        """Attack the ABN by the fast gradient sign method."""
+        model = lab.abn(name)
+        labels = lab.data(name).test.y
+        step = 4 if name == "cifar10" else 25
+        out = []
         for i in range(0, len(x), 100):
             images = as_tensor(x[i : i + 100]).requires_grad_()
             loss = torch.nn.functional.cross_entropy(
@@ -228,7 +235,8 @@ def failing_loudly(lab, name):
 
     def compute(rng):
         clean = lab.scaled(name)
-        size, labels, moved = len(clean), clean["label"], lab.scaled(name, ("geometry", "medium"))
+        moved = lab.scaled(name, ("geometry", "medium"))
+        size, labels = len(clean), clean["label"]
         everyone, few = np.arange(size), np.arange(size // 5)
         cases = [
             (lab.scaled(name, (k, s)), None)
@@ -237,32 +245,26 @@ def failing_loudly(lab, name):
         ]
         cases += [
             (lab.scaled(name, adversarial, len(few)), "adversarial"),
-            (clean, "out"),
-            (moved, "both"),
-            (moved, "only"),
+            (clean, "knock-out"),
+            (moved, "moved and knock-out"),
+            (moved, "only class 0"),
         ]
+        pools = {"adversarial": few, "only class 0": np.flatnonzero(labels == 0)}
         found = {}
         for n in [n for n in FAILING_LOUDLY if n <= size]:
             found[n] = {"shifted": [], "clean": []}
             for share in SHARES * lab.trials(5 if n <= 1000 else 1, 1):
                 for shifted, how in [*cases, (clean, "clean"), (clean, "clean")]:
-                    pool = {"adversarial": few, "only": np.flatnonzero(labels == 0)}.get(
-                        how, everyone
-                    )
-                    if how in ("out", "both"):
+                    pool = pools.get(how, everyone)
+                    if how in ("knock-out", "moved and knock-out"):
                         pool = shifts.imbalance(labels, share, seed=rng.integers(2**32))
                     old = rng.permutation(size)[: min(n, size // 2)]
+                    shifted_share = 0.5 if how == "moved and knock-out" else share
                     batch = mix(
-                        clean,
-                        shifted,
-                        np.setdiff1d(pool, old),
-                        len(old),
-                        0.5 if how == "both" else share,
-                        rng,
+                        clean, shifted, np.setdiff1d(pool, old), len(old), shifted_share, rng
                     )
-                    found[n]["clean" if how == "clean" else "shifted"].append(
-                        int(p_val(lab.test(name, clean.take(old)), batch) < ALPHA)
-                    )
+                    is_drift = p_val(lab.test(name, clean.take(old)), batch) < ALPHA
+                    found[n]["clean" if how == "clean" else "shifted"].append(int(is_drift))
         return found
 
     return lab.result(f"failing-loudly-{name}", compute)
@@ -271,7 +273,7 @@ def failing_loudly(lab, name):
 def main():
     plain = {"action": "store_true", "help": "without the simulated camera too"}
     lab = open_lab(__doc__, ("--plain", plain))
-    variants = ["camera", *["plain"] * lab.args.plain]
+    variants = ["camera", "plain"] if lab.args.plain else ["camera"]
     benches = [Bench(lab, name, variant) for variant in variants for name in lab.names]
     for bench in benches:
         report(bench)

@@ -1,5 +1,6 @@
 """alibi-detect's own detectors, set up as in its image examples, on the PyTorch backend."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -33,15 +34,16 @@ def convolutions(shape, widths, outputs):
 
 
 def encoded(x):
-    """By an untrained encoder."""
+    """Return the images' codes from an untrained encoder."""
     encoder = convolutions(x.shape[1:], (64, 128, 512), 32).eval()
-    parts = np.array_split(x, -(-len(x) // 512))
+    parts = np.array_split(x, math.ceil(len(x) / 512))
     return np.vstack([preprocess_drift(unit(part), encoder, device="cpu") for part in parts])
 
 
 def ks_on_pixels(reference, batch):
     """`KSDrift`'s rule (Bonferroni, asymptotic p) by our faster kernel, against presorted columns."""
-    n, (columns, m) = len(batch), reference.shape
+    n = len(batch)
+    columns, m = reference.shape
     distance = ks.largest_distance(reference, batch.reshape(n, -1).astype("f"))
     return kstwo.sf(distance, round(n * m / (n + m))) * columns
 
@@ -63,7 +65,7 @@ def _classifier(x):
 
 
 class Rival(NamedTuple):
-    """It decides on a `view` of the reference and the batch, and gets fewer trials from some size on."""
+    """A detector that decides on one `view` of the images. From the size `slow_from`, it has fewer trials."""
 
     view: str
     decide: Callable
@@ -109,7 +111,7 @@ def for_camera(reference, hours):
         return np.column_stack([np.sin(hour * np.pi / 12), np.cos(hour * np.pi / 12)]).astype("f")
 
     def judged(result):
-        """The p-value, after Bonferroni's correction; and a statistic that does not saturate."""
+        """Return the p-value after Bonferroni's correction, and a statistic that does not saturate."""
         p, distance = (np.atleast_1d(result["data"][key]) for key in ("p_val", "distance"))
         return float(p.min() * len(p)), float(distance.max())
 

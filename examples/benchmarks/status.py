@@ -1,5 +1,6 @@
 """Whether a fault is told from the weather, and rightly named, on real feeds in their real order."""
 
+import math
 import warnings
 from collections import Counter
 
@@ -21,13 +22,13 @@ UNNAMED_PERIODS = 20  # Of each feed.
 
 
 def named(cd, x):
-    """The status, the cause and its runners-up."""
+    """Return one result, as a list of the status, the cause and its runners-up."""
     found = cd.explain(x)
     return [found.status, found.cause_kind, *found.runners_up]
 
 
 def forward(bench, seed):
-    """Each later period against the first days, or against the first half of a feed without days."""
+    """Test each later period against the first days, or against the first half of a feed without days."""
 
     def compute():
         period = bench.feed.period
@@ -42,13 +43,14 @@ def forward(bench, seed):
 
 
 def unnamed(bench):
-    """Interleaved, so that an alarm is the fault's, and not the season's."""
+    """Test `faults.UNNAMED` on interleaved periods, so that the season raises no alarm."""
 
     def compute():
         old, new = bench.deal(0)
         cd, periods = bench.fit(old), bench.feed.period[new]
         some = np.unique(periods)
-        some = some[:: -(-len(some) // bench.lab.trials(UNNAMED_PERIODS, 2))]
+        step = math.ceil(len(some) / bench.lab.trials(UNNAMED_PERIODS, 2))
+        some = some[::step]
         return {
             title_of(fault): [named(cd, bench.frames(fault, new[periods == p])) for p in some]
             for fault in faults.UNNAMED
@@ -69,26 +71,30 @@ def real(bench, seed):
 
 
 def held_out(run):
-    """The design used bay's even weeks."""
+    """Keep the results of bay's odd weeks, since the design used the even ones."""
     first = REFERENCE_DAYS["bay"]
-    return {k: [r for day, r in enumerate(v, first) if day // 7 % 2] for k, v in run.items()}
+    return {
+        title: [result for day, result in enumerate(results, first) if day // 7 % 2 == 1]
+        for title, results in run.items()
+    }
 
 
 def tally(results):
-    return ", ".join(
-        f"{k} {n}" for k, n in Counter(r[1] or "no alarm" for r in results).most_common()
-    )
+    counts = Counter(cause or "no alarm" for _, cause, *_ in results)
+    return ", ".join(f"{cause} {count}" for cause, count in counts.most_common())
 
 
 def forward_row(title, runs):
-    healthy = [r for run in runs for r in run[HEALTHY]]
-    each = [[(r, cause) for run in runs for r in run[title_of(f)]] for f, cause in SIX.items()]
-    faulty = [[r[0] == "fault" for r, _ in results] for results in each]
-    right = [r[1] == cause for results in each for r, cause in results if r[0] == "fault"]
+    healthy = [status for run in runs for status, *_ in run[HEALTHY]]
+    faulty, right = [], []
+    for fault, expected in SIX.items():
+        results = [result for run in runs for result in run[title_of(fault)]]
+        faulty.append([status == "fault" for status, *_ in results])
+        right += [cause == expected for status, cause, *_ in results if status == "fault"]
     return [
         title,
         len(healthy),
-        *(percent([r[0] == status for r in healthy], False) for status in ("changed", "fault")),
+        *(percent([each == status for each in healthy], False) for status in ("changed", "fault")),
         *(f"{100 * np.mean(hits):.0f}" for hits in faulty),
         percent(np.concatenate(faulty), False),
         percent(right, False),
@@ -98,7 +104,8 @@ def forward_row(title, runs):
 def main():
     lab = open_lab(__doc__, names=NAMES)
     warnings.simplefilter("ignore", DriftWarning)
-    benches, seeds = {name: Bench(lab, name) for name in lab.names}, range(lab.trials(3, 1))
+    benches = {name: Bench(lab, name) for name in lab.names}
+    seeds = range(lab.trials(3, 1))
     runs = {name: [forward(bench, seed) for seed in seeds] for name, bench in benches.items()}
     pooled = [run for name in cameras.FIXED for run in runs.get(name, [])]
     if "bay" in runs and not lab.quick:
@@ -107,30 +114,35 @@ def main():
     table(
         "Forward: % with each status, and of the faults found, % rightly named",
         [*header, "all six", "right cause"],
-        [forward_row(*row) for row in {**runs, "bay and lake": pooled}.items() if row[1]],
+        [
+            forward_row(title, each)
+            for title, each in {**runs, "bay and lake": pooled}.items()
+            if each
+        ],
     )
     print("\nHealthy days of bay and lake:", tally(r for run in pooled for r in run[HEALTHY]))
 
-    found, rows, wrong = {name: unnamed(bench) for name, bench in benches.items()}, [], {}
+    found = {name: unnamed(bench) for name, bench in benches.items()}
+    rows, wrong = [], {}
     for fault, causes in faults.UNNAMED.items():
         results = [r for each in found.values() for r in each[title_of(fault)]]
         rows.append([title_of(fault), " or ".join(causes), tally(results)])
         for name, each in found.items():
-            alarms = [r for r in each[title_of(fault)] if r[1]]
-            wrong.setdefault(name, []).extend(r[1] not in (*causes, "unsure") for r in alarms)
+            given = [cause for _, cause, *_ in each[title_of(fault)] if cause]
+            wrong.setdefault(name, []).extend(cause not in (*causes, "unsure") for cause in given)
     table("Faults from outside the design", ["fault", "right", "named"], rows)
     wrong["all"] = np.concatenate(list(wrong.values()))
     rows = [[name, len(each), percent(each)] for name, each in wrong.items()]
     table("Their alarms with a wrong cause", ["feed", "alarms", "% with a wrong cause"], rows)
 
     if "bay" in benches:
-        fits, rows = [real(benches["bay"], seed) for seed in seeds], []
+        fits = [real(benches["bay"], seed) for seed in seeds]
+        rows = []
         for title, cause in REAL.items():
             days = [r for fit in fits for r in fit[title]]
-            hits = [r[0] == "fault" and cause in r[1:] for r in days]
-            rows.append(
-                [title, len(days), sum(r[0] == "fault" for r in days), sum(hits), tally(days)]
-            )
+            causes_of_faults = [causes for status, *causes in days if status == "fault"]
+            n_named = sum(cause in causes for causes in causes_of_faults)
+            rows.append([title, len(days), len(causes_of_faults), n_named, tally(days)])
         header = ["fault", "trials", "status fault", "and its cause among three", "named first"]
         table("The real faults of bay, against all its healthy days", header, rows)
 

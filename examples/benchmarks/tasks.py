@@ -1,4 +1,4 @@
-"""Classifiers whose true accuracy is known on shifted images: the ground for `harm.py`."""
+"""Classifiers whose true accuracy is known on shifted images: the ground truth for `harm.py`."""
 
 import io
 import tarfile
@@ -20,7 +20,7 @@ DEFECT_SHARES = (0.01, 0.1)
 
 
 def faults_for(channels):
-    """By name, functions of a batch."""
+    """Return the faults by name, each as a function of a batch."""
     found = {
         f"{strength} {kind}": partial(shifts.apply, kind=kind, strength=strength, seed=seed)
         for seed, kind in enumerate(shifts.kinds_for(channels))
@@ -58,11 +58,11 @@ class Simulated:
     """A detector, and its signals of the same images before and after each fault."""
 
     def __init__(self, lab, key, cd, x, y):
-        self.cd, faults = cd, faults_for(x.shape[3])
+        self.cd = cd
         self.clean = labelled(lab, f"{key}-clean", cd, lambda: x, y)
         self.shifted = {
             name: labelled(lab, f"{key}-{name}", cd, partial(fault, x), y)
-            for name, fault in faults.items()
+            for name, fault in faults_for(x.shape[3]).items()
         }
 
 
@@ -72,7 +72,7 @@ def ten_classes(lab, name, count):
 
 
 def scratched(x, y, seed):
-    """A short light or dark line on the images whose label is 1."""
+    """Draw a short light or dark line on the images whose label is 1."""
     rng, x = np.random.default_rng(seed), x.copy()
     for i in np.flatnonzero(y):
         mask = Image.new("L", x.shape[1:3])
@@ -92,9 +92,8 @@ def defects(lab, name, count):
         x = data.train.x[:6000]
         y = (np.arange(len(x)) % 3 == 0).astype(int)
         epochs = 1 if lab.quick else 4
-        save_abn(
-            train_abn(scratched(x, y, 0), y, backend="pytorch", epochs=epochs, verbose=0), path
-        )
+        model = train_abn(scratched(x, y, 0), y, backend="pytorch", epochs=epochs, verbose=0)
+        save_abn(model, path)
 
     def fit(share):
         x = data.validation.x[:3000]
@@ -142,9 +141,10 @@ class Office:
         sources = {}
         for source, rows in found.items():
             _, labels, images = zip(*sorted(rows, key=lambda row: row[:2]))
+            _, classes = np.unique(labels, return_inverse=True)
             order = np.random.default_rng(zlib.crc32(source.encode())).permutation(len(rows))
             order = order[: self.lab.size]
-            sources[source] = np.stack(images)[order], np.unique(labels, False, True)[1][order]
+            sources[source] = np.stack(images)[order], classes[order]
         return sources
 
     def fit(self, source):
@@ -163,7 +163,7 @@ class Office:
         return ABNDrift(x[half:], y_ref=y[half:], model=model, epochs=3, verbose=0)
 
     def pairs(self):
-        """The two sources' names, the first's detector, and its signals of the second."""
+        """Yield two sources' names, the first's detector, and its signals of the second."""
         for source in SOURCES:
             cd = cached(self.lab, f"office-{source}", partial(self.fit, source))
             for other in (name for name in SOURCES if name != source):

@@ -15,7 +15,9 @@ def measure(lab, name, rng):
     old, new = camera(x[:size]), x[size : size + size // 4]
     # Many batches from a small pool would all share its chance differences from the reference.
     others, labels = camera(x[size : 3 * size], 1), y[size : 3 * size]
-    pool, training = np.arange(len(new)), {"epochs": lab.trials(5, 1)}
+    pool = np.arange(len(new))
+    large_batch = len(pool) // 5
+    training = {"epochs": lab.trials(5, 1)}
     clusters = KMeans(10, n_init=1, random_state=0).fit_predict(old.reshape(size, -1))
     tasks = {
         "labels": {"y_ref": y[:size], **training},
@@ -33,8 +35,9 @@ def measure(lab, name, rng):
             for k in MAIN_KINDS
             for s in shifts.STRENGTHS
         }
-        row, draw = [TITLES[name], task], np.random.default_rng(0)
-        for n in (10, len(pool) // 5):
+        row = [TITLES[name], task]
+        draw = np.random.default_rng(0)
+        for n in (10, large_batch):
             cases = [(k, *level) for k in MAIN_KINDS for level in LEVELS] * lab.trials(8, 1)
             batches = (
                 mix(clean, shifted[kind, strength], pool, n, share, draw)
@@ -42,7 +45,9 @@ def measure(lab, name, rng):
             )
             row.append(percent([cd.predict(batch)["data"]["is_drift"] for batch in batches]))
         for kept in (np.flatnonzero(labels > 0), np.arange(len(others))):
-            batches = (clean.take(draw.permutation(kept)[:n]) for _ in range(lab.trials(100, 5)))
+            batches = (
+                clean.take(draw.permutation(kept)[:large_batch]) for _ in range(lab.trials(100, 5))
+            )
             row.append(percent([cd.predict(batch)["data"]["is_drift"] for batch in batches], False))
         rows.append(row)
     return rows
