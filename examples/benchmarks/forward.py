@@ -91,14 +91,16 @@ def report(replays):
     for name in next(iter(replays.values())):
         usual, tuned = of_all_cameras(name, alarms), of_all_cameras(name, alarms_with_hindsight)
         healthy = f"{usual[0].sum()} of {usual.shape[1]}"
-        of_tuned = "" if name == OURS else f"{tuned[0].sum()}; {percent(tuned[1:])}%"
+        of_tuned = (
+            "" if name == OURS else f"{tuned[0].sum()} healthy; {percent(tuned[1:])}% of faulty"
+        )
         headline.append([name, healthy, f"{percent(usual[1:])}%", of_tuned])
         by_fault.append([name, *map(percent, (usual if name == OURS else tuned)[1:])])
     header = [
         "detector",
         "healthy days that alarm",
         "faulty days that alarm",
-        "both, with hindsight",
+        "tuned with hindsight",
     ]
     table("Later days of three cameras", header, headline)
     titles = [fault.__name__.replace("_", " ") for fault in FAULTS]
