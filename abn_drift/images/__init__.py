@@ -6,7 +6,8 @@ reads any later source to that spec. Both get their images from the adapters in 
 Three words recur in this package:
 
 picture
-    An image that has yet to be decoded: the path of an image file, or a PIL image.
+    An image that is not yet a plain array: the path or the bytes of an image file, a PIL image, or a
+    frame of a video.
 form
     The size, channels, layout and range of values that a set of images shares.
 view

@@ -7,7 +7,8 @@ from PIL import Image
 
 from .form import Form, as_type
 
-_LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])  # Those of ITU-R BT.601, which Pillow uses too.
+# The weights of red, green and blue in the luminance, by ITU-R BT.601. Pillow uses them too.
+LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
 
 
 def convert_channels(pixels: np.ndarray, has_alpha: bool, form: Form) -> np.ndarray:
@@ -59,4 +60,4 @@ def opacity_of(pixels: np.ndarray) -> np.ndarray:
 def _as_grey(rgb: np.ndarray) -> np.ndarray:
     if rgb.dtype == np.uint8:  # With Pillow's rounding, which users' own pipelines have.
         return np.asarray(Image.fromarray(rgb).convert("L"))[..., None]
-    return as_type(rgb @ _LUMA_WEIGHTS[:, None], rgb.dtype)
+    return as_type(rgb @ LUMA_WEIGHTS[:, None], rgb.dtype)

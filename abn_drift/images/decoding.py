@@ -1,11 +1,10 @@
-"""Decoding and sampling the frames of a video or a stream, with PyAV."""
+"""Decodes and samples the frames of a video or a stream, with PyAV."""
 
 from __future__ import annotations
 
 import errno
-import math
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -15,18 +14,15 @@ from PIL import Image
 
 from .held import DecodedFrame, DeepFrame
 from .key_frames import KeyFrame, KeyPackets, TimedPacket, decode_alone
+from .timestamps import IntervalSampler, TimedFrame, mend_timestamps
 
 # From this version on, which needs Python 3.11, PyAV takes any metadata, and refuses `metadata_errors`.
 _FIRST_LENIENT_PYAV = 19
 _DEFAULT_FRAME_RATE = 25  # Frames a second, as FFmpeg assumes where a stream states none.
-# In seconds. Frames may come a little out of order, but a longer step back is a restarted clock.
-_MAX_STEP_BACK = 1
-_ROUNDING = 1e-6  # It keeps a frame at the very start of an interval out of the one before.
-_DEPTHS = (9, 10, 12, 14, 16)  # Those over 8 bits that FFmpeg converts to.
-# One key frame that gives no picture is broken. So many in a row only begin a gradual refresh.
+_DEPTHS = (9, 10, 12, 14, 16)  # The bit depths over 8 that FFmpeg can convert to.
+# One key frame that gives no picture is taken to be broken. If this many in a row give none, the encoder
+# refreshes its picture gradually, over several frames, so all frames must be decoded.
 _FAILURES_OF_KEY_FRAMES = 2
-
-TimedFrame = tuple[float, Any]  # Some seconds, and a frame.
 
 
 def pyav() -> Any:
@@ -58,7 +54,10 @@ def duration(container: Any) -> float:
 
 
 def frame_rate(stream: Any) -> float:
-    """Return a stream's frames a second. A raw stream has no timestamps, and only its header tells."""
+    """Return a stream's frames a second.
+
+    A raw stream has no timestamps to average, so its rate is the one that FFmpeg guesses from its header.
+    """
     stated = stream.guessed_rate if stream.start_time is None else stream.average_rate
     return float(stated or stream.guessed_rate or _DEFAULT_FRAME_RATE)
 
@@ -81,13 +80,14 @@ def sampled(
     after : float
         The offset of the last frame that was taken already. Decoding resumes at the key frame before it.
     skip_broken : bool
-        Whether to skip data that cannot be decoded. By default it raises.
+        Whether to skip data that cannot be decoded. By default such data raise an error.
     patience : float, optional
-        For a live stream, the seconds without a picture after which it raises a `TimeoutError`, even if
-        sound still comes. Its intervals also keep up with this machine's clock, since Motion JPEG has no
-        timestamps, and FFmpeg assumes 25 frames a second for it.
+        Marks the source as live. After this many seconds without a picture a `TimeoutError` is raised, even
+        if sound still comes. A live source's intervals also keep up with this machine's clock, since Motion
+        JPEG has no timestamps, and FFmpeg assumes 25 frames a second for it.
     longest_key_gap : float, optional
-        If it is given, only key frames are decoded. Once they lie more seconds apart, all frames are.
+        If this is given, only key frames are decoded, until two lie more than this many seconds apart.
+        From then on every frame is decoded.
 
     Yields
     ------
@@ -97,60 +97,49 @@ def sampled(
         The frame, upright.
     """
     stream = container.streams.video[0]
-    # Threads on whole frames would each hold their own, for every one of many cameras.
+    # With frame threading each thread holds a frame of its own, which adds up over many cameras.
     stream.codec_context.thread_type = "SLICE" if patience and longest_key_gap else "AUTO"
-    intervals = _Intervals(fps, after, is_live=patience is not None)
+    sampler = IntervalSampler(fps, after, is_live=patience is not None)
     packets = _stamped_packets(container, stream, after, patience)
     shift = 0.0
     if longest_key_gap:
         keys = KeyPackets(packets, longest_key_gap)
-        shift = yield from _sampled_key_frames(keys, longest_key_gap, intervals)
+        shift = yield from _sampled_key_frames(keys, longest_key_gap, sampler)
         packets = keys.rest()
-    for offset, frame in running_on(_frames(packets, stream, skip_broken), 1 / frame_rate(stream)):
-        if intervals.takes(offset + shift):
+    frames = _frames(packets, stream, skip_broken)
+    for offset, frame in mend_timestamps(frames, step=1 / frame_rate(stream)):
+        if sampler.takes(offset + shift):
             yield offset + shift, as_picture(frame)
 
 
 def key_frame_of(picture: Any) -> KeyFrame | None:
-    """Return the key frame that gives a picture of `sampled` again, or None if there is none."""
+    """Return the key frame from which a picture of `sampled` can be decoded again, or None."""
     return picture.key_frame if isinstance(picture, DecodedFrame) else None
 
 
-class _Intervals:
-    """Picks the first frame of each interval of 1 / `fps` seconds, from the offset `after` on."""
-
-    def __init__(self, fps: float | None, after: float, is_live: bool) -> None:
-        self._fps = fps
-        self._last = self._number(after)
-        self._began = time.monotonic() if is_live else math.inf
-
-    def takes(self, offset: float) -> bool:
-        number = self._number(max(offset, time.monotonic() - self._began))
-        is_first = number > self._last
-        self._last = max(number, self._last)
-        return is_first
-
-    def _number(self, seconds: float) -> float:
-        return math.floor(seconds * self._fps + _ROUNDING) if self._fps else seconds
-
-
 def _sampled_key_frames(
-    keys: KeyPackets, longest_gap: float, intervals: _Intervals
+    keys: KeyPackets, longest_gap: float, sampler: IntervalSampler
 ) -> Generator[TimedFrame, None, float]:
-    """Yield key frames until they end, or prove to need other frames. Return the last one's shift in time."""
+    """Yield sampled key frames, until they end or prove to need other frames.
+
+    The generator returns the seconds that were added to the last timestamp to mend it, so that the frames
+    which follow can go on from there.
+    """
     shift = 0.0
     n_failures = 0
     can_stand_alone: bool | None = None
-    for offset, (stamp, packet) in running_on(((each[0], each) for each in keys), longest_gap):
+    with_own_stamps = ((stamp, (stamp, packet)) for stamp, packet in keys)
+    for offset, (stamp, packet) in mend_timestamps(with_own_stamps, step=longest_gap):
         shift = offset - stamp
-        if not intervals.takes(offset):
+        if not sampler.takes(offset):
             continue
         frame = decode_alone(packet.stream.codec_context, packet)
-        n_failures = n_failures + 1 if frame is None else 0
-        if n_failures == _FAILURES_OF_KEY_FRAMES:
-            break
         if frame is None:
+            n_failures += 1
+            if n_failures == _FAILURES_OF_KEY_FRAMES:
+                break
             continue
+        n_failures = 0
         key_frame = KeyFrame.of(packet)
         if can_stand_alone is None:
             can_stand_alone = _gives_same_picture(key_frame, frame)
@@ -159,44 +148,14 @@ def _sampled_key_frames(
 
 
 def _gives_same_picture(key_frame: KeyFrame, frame: Any) -> bool:
-    """It does not if only the container, or an earlier packet, says how to decode, colour or turn it."""
+    """Return whether a key frame, decoded apart from its video, gives the same picture as `frame`.
+
+    It does not if only the container, or an earlier packet, says how to decode, colour or turn the picture.
+    """
     try:
         return np.array_equal(as_picture(key_frame.decode()), as_picture(frame))
     except ValueError:
         return False
-
-
-def running_on(frames: Iterable[TimedFrame], step: float) -> Iterator[TimedFrame]:
-    """Mend the timestamps of frames that usually lie `step` seconds apart.
-
-    A frame whose timestamp leaps waits for the next. If that one is back in line, the leap was an error, and
-    moves nothing else. If not, a leap forward is a gap, and a leap back is a clock that has restarted.
-    """
-    shift = 0.0
-    last: float | None = None
-    leapt: TimedFrame | None = None
-    for stamp, frame in frames:
-        if leapt is not None:
-            assert last is not None
-            time_of_leap = leapt[0] + shift
-            next_is_in_line = last <= stamp + shift
-            lies_between = last <= time_of_leap <= stamp + shift + _MAX_STEP_BACK
-            if next_is_in_line and not lies_between:
-                time_of_leap = min(last + step, stamp + shift)
-            elif time_of_leap < last:
-                time_of_leap = last + step
-                shift = time_of_leap - leapt[0]
-            yield time_of_leap, leapt[1]
-            last, leapt = time_of_leap, None
-        since_last = 0 if last is None else stamp + shift - last
-        if not -_MAX_STEP_BACK <= since_last <= step + _MAX_STEP_BACK:
-            leapt = stamp, frame
-            continue
-        last = stamp + shift
-        yield last, frame
-    if leapt is not None:
-        assert last is not None
-        yield max(leapt[0] + shift, last + step), leapt[1]
 
 
 def as_picture(frame: Any, key_frame: KeyFrame | None = None) -> DecodedFrame | DeepFrame:
@@ -207,14 +166,15 @@ def as_picture(frame: Any, key_frame: KeyFrame | None = None) -> DecodedFrame | 
     if bits <= 8:
         return DecodedFrame(pixels, key_frame)
     image = Image.fromarray(pixels)
-    colours = "gray" if len(components) <= 2 and not frame.format.is_bayer else "gbrp"
+    is_grey = len(components) <= 2 and not frame.format.is_bayer  # A second component is alpha.
+    colours = "gray" if is_grey else "gbrp"
     depth = bits if bits in _DEPTHS else _DEPTHS[-1]
     deep = frame.reformat(format=f"{colours}{depth}le")
     planes = [
         np.frombuffer(plane, "<u2").reshape(frame.height, -1)[:, : frame.width]
         for plane in deep.planes
     ]
-    if colours == "gray":
+    if is_grey:
         return DeepFrame(_upright(planes[0], frame).copy(), image)
     green, blue, red = planes
     return DeepFrame(_upright(np.dstack([red, green, blue]), frame).copy(), image)
@@ -231,13 +191,20 @@ def _upright(pixels: np.ndarray, frame: Any) -> np.ndarray:
     if abs(b) > abs(a):
         pixels = pixels.swapaxes(0, 1)
         across, down = c, b
-    return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+    if down < 0:
+        pixels = pixels[::-1]
+    if across < 0:
+        pixels = pixels[:, ::-1]
+    return pixels
 
 
 def _stamped_packets(
     container: Any, stream: Any, after: float, patience: float | None
 ) -> Iterator[TimedPacket]:
-    """Yield the packets from the last key frame up to `after`. Those with no timestamp are counted."""
+    """Yield each packet with its offset in seconds, starting at the last key frame at or before `after`.
+
+    A packet with no timestamp gets the offset that its number and the frame rate imply.
+    """
     rate, origin = frame_rate(stream), _origin(stream)
     first = 0
     if stream.start_time is not None and 0 < after <= duration(container):
@@ -246,18 +213,22 @@ def _stamped_packets(
     if stream.start_time is None and after > 0:
         first, packets = _from_key_frame(packets, int(after * rate))
     for index, packet in enumerate(packets, first):
-        stamp = (
-            index / rate if packet.pts is None else float(packet.pts * stream.time_base) - origin
-        )
-        yield stamp, packet
+        if packet.pts is None:
+            yield index / rate, packet
+        else:
+            yield float(packet.pts * stream.time_base) - origin, packet
 
 
 def _frames(packets: Iterator[TimedPacket], stream: Any, skip_broken: bool) -> Iterator[TimedFrame]:
-    """Decode all packets. Frames with no timestamp are counted, from the time of the first packet."""
+    """Decode all packets, and yield each frame with its offset in seconds.
+
+    Frames with no timestamp are numbered from the first packet's offset on, and timed by the frame rate.
+    """
     rate, origin = frame_rate(stream), _origin(stream)
     index = None
     for stamp, packet in packets:
-        index = round(stamp * rate) if index is None else index
+        if index is None:
+            index = round(stamp * rate)
         try:
             frames = packet.decode()
         except pyav().InvalidDataError:
@@ -270,6 +241,7 @@ def _frames(packets: Iterator[TimedPacket], stream: Any, skip_broken: bool) -> I
 
 
 def _origin(stream: Any) -> float:
+    """Return the timestamp at which a stream starts, in seconds."""
     return float((stream.start_time or 0) * stream.time_base)
 
 
@@ -294,6 +266,7 @@ def _seek(container: Any, stream: Any, seconds: float) -> None:
 
 
 def _packets(container: Any, stream: Any, patience: float | None) -> Iterator[Any]:
+    """Yield a stream's packets. Raise a `TimeoutError` if only other streams come for `patience` seconds."""
     last_picture = time.monotonic()
     for packet in container.demux() if patience else container.demux(stream):
         if packet.stream.index == stream.index:

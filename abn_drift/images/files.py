@@ -1,4 +1,7 @@
-"""Decodes pictures, which are image files, PIL images and those of `held`. Every error names its file."""
+"""Decodes pictures to arrays. Every error names its file.
+
+A picture is the path of an image file, a PIL image, or an instance of one of the classes in `held`.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,9 @@ from .held import DecodedFrame, DeepFrame, EncodedPicture, LazyPicture
 # an alpha band holds shows only in the pixels.
 _MAX_HEADERS_READ = 200
 _MAX_ALPHAS_DECODED = 8
-_LIGHT_INK = 0.75  # As a share of full scale. Anything lighter is hard to see on white.
+# The visible parts of a transparent image are hard to see on white if they are lighter than this share of
+# full scale.
+_LIGHT_INK = 0.75
 
 
 class _UnusablePicture(ValueError):
@@ -131,7 +136,8 @@ def common_form(pictures: Sequence[Any]) -> Form:
     height, width = max(sizes, key=lambda size: (sizes[size], size))
     is_grey_or_rgb = set(colours) <= {1, 3}
     channels = max(colours) if is_grey_or_rgb else colours.most_common(1)[0][0]
-    if alpha_is_band.count(True) > min(len(sample), _MAX_ALPHAS_DECODED) / 2:
+    most_have_extra_band = alpha_is_band.count(True) > min(len(sample), _MAX_ALPHAS_DECODED) / 2
+    if most_have_extra_band:
         channels += 1
     has_light_ink = bool(ink_levels) and np.median(ink_levels) > _LIGHT_INK
     return Form(height, width, int(channels), backdrop=0.0 if has_light_ink else 1.0)
@@ -153,6 +159,7 @@ def _ink_level(pixels: np.ndarray) -> float | None:
 
 
 def _header_of(picture: Any) -> Header:
+    """Return the header of a picture of any kind, without checking it."""
     if isinstance(picture, (DecodedFrame, DeepFrame)):
         pixels = np.atleast_3d(picture.pixels)
         return Header(*pixels.shape, has_alpha=False, load=lambda: pixels)  # type: ignore[misc]

@@ -1,18 +1,15 @@
-"""Lists the images in a folder, and guesses whether its subfolders are classes."""
+"""Lists the images or videos in a folder."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..cautions import caution
 from .formats import FORMAT_NAMES, SUFFIXES
-from .names import time_in
 from .video import is_video
 
 SUBFOLDERS = ("auto", "classes", "groups", "ignore")  # The values of the option `subfolders`.
@@ -27,25 +24,6 @@ _CLUTTER = {
     "$recycle.bin",
     "icon\r",
 }
-# Words that name where or when images were taken, or a split, and so a group rather than a class.
-_GROUP_WORDS = re.compile(
-    """cam|cams|camera|cctv|webcam|scanner|sensor|device|channel|ch|feed|stream|line|station|site
-    |plant|machine|lot|batch|run|session|shift|clip|video|seq|sequence|scene|take|track|roll|drive
-    |day|week|month|year|morning|afternoon|evening|today|yesterday
-    |train|training|val|valid|validation|test|testing
-    |north|south|east|west|front|back|rear|left|right|gate|entrance|exit|dock
-    |(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?
-    |jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?
-    |nov(ember)?|dec(ember)?""",
-    re.VERBOSE,
-)
-# Words that make a numbered series one of classes. "c" and "n" begin the ids of classes in
-# well-known data sets.
-_CLASS_WORDS = re.compile(
-    "class|cls|c|n|label|category|cat|type|kind|grade|level|stage|digit|defect"
-)
-# Numbered classes count from near 0. Numbers that all reach this are years, dates or serial numbers.
-_FIRST_CLASS_LIMIT = 100
 
 
 def walk(folder: Path, on_error: Callable[[OSError], Any] | None = None) -> Iterator[str]:
@@ -83,9 +61,9 @@ def list_folder(folder: Path) -> list[str]:
     others = sorted(set(names) - set(readable))
     unexplained = without_sidecars(others, readable)
     if not readable or len(unexplained) > len(readable):
-        got = (
-            f"{len(readable)} of them and {describe_others(unexplained)}" if unexplained else "none"
-        )
+        got = "none"
+        if unexplained:
+            got = f"{len(readable)} of them and {describe_others(unexplained)}"
         raise ValueError(
             f"Expected images ({', '.join(FORMAT_NAMES)}) in {folder}, got {got}. Convert or move "
             "any others, or pass a list of the files to read."
@@ -100,43 +78,6 @@ def is_image(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in SUFFIXES
 
 
-def are_classes(names: Collection[str]) -> bool:
-    """Guess from their names whether subfolders are classes, and not dates, cameras or lots."""
-    if all(name.isdecimal() for name in names):
-        return min(map(int, names)) < _FIRST_CLASS_LIMIT
-    if _is_numbered_series(names):
-        first = min(names)
-        has_class_word = any(_CLASS_WORDS.fullmatch(word) for word in _words(first))
-        return has_class_word and not _names_a_group(first)
-    possible_classes = [name for name in names if not (_names_a_group(name) or _is_a_code(name))]
-    # Among three or more groups, one may have a name such as "misc".
-    needed = 2 if len(names) > 2 else 1
-    return len(possible_classes) >= needed
-
-
-def _is_numbered_series(names: Collection[str]) -> bool:
-    patterns = {re.sub(r"\d+", "0", name) for name in names}
-    return len(names) > 1 and len(patterns) == 1
-
-
-def _names_a_group(name: str) -> bool:
-    has_letter = re.search(r"[^\W\d_]", name)
-    if not has_letter or np.isfinite(time_in(name).time):
-        return True
-    return any(_GROUP_WORDS.fullmatch(word) for word in _words(name))
-
-
-def _is_a_code(name: str) -> bool:
-    """Return whether a name is like "24B7" or "L2024-07": several digits, and no word of three letters."""
-    return len(re.findall(r"\d", name)) > 1 and not re.search(r"[^\W\d_]{3}", name)
-
-
-def _words(name: str) -> list[str]:
-    """Split a name into lower-case words: "northGate_2" gives "north" and "gate"."""
-    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
-    return re.findall("[a-z]+", spaced.lower())
-
-
 def without_sidecars(others: list[str], images: list[str]) -> list[str]:
     """Drop the files that are named after an image, and so hold its labels, metadata or raw form."""
     stems = {_stem(name) for name in images} | {os.path.basename(name) for name in images}
@@ -148,7 +89,7 @@ def _stem(name: str) -> str:
 
 
 def describe_others(others: list[str]) -> str:
-    """Count the files that are neither images nor videos, and name one."""
+    """Return a phrase for a message, which counts the files that are not read and names one of them."""
     return f"{len(others)} file(s) of other types, such as {min(others)}"
 
 

@@ -179,7 +179,7 @@ def _read_with_pillow(data: bytes) -> Header:
     return pillow_header(image)._replace(frames=getattr(image, "n_frames", 1))
 
 
-# By a pattern for the file's first bytes.
+# Each format's reader, by a regular expression for the first bytes of its files.
 _READERS = {
     rb"\xff\xd8": _read_jpeg,
     rb"\x89PNG": _read_png,

@@ -19,7 +19,7 @@ class EncodedPicture:
     Attributes
     ----------
     filename : str
-        What messages call it. It ends in the suffix of its format.
+        The file's name in messages, which ends in the suffix of its format.
     data : bytes
     """
 
@@ -29,16 +29,18 @@ class EncodedPicture:
 
 @dataclass(frozen=True, eq=False)
 class DecodedFrame:
-    """Pixels that are read as a file's would be. Going through a PIL image would copy them twice.
+    """A video's frame of 8 bits, which is read as a file with these pixels would be.
+
+    It is no PIL image, since the way there and back would copy the pixels twice.
 
     Attributes
     ----------
     pixels : ndarray of shape (height, width, channels)
-        `numpy.asarray` gives them too.
+        `numpy.asarray` of the frame gives them too.
     key_frame : KeyFrame, optional
-        It decodes to the same pixels.
+        The compressed frame, if it decodes to the same pixels without the rest of its video.
     filename : str
-        What messages call it.
+        The frame's name in messages.
     """
 
     pixels: np.ndarray = field(repr=False)
@@ -60,7 +62,7 @@ class DeepFrame:
     as_bytes : PIL image
         The frame as FFmpeg converts it to 8-bit RGB, for a reference that has 8 bits.
     filename : str
-        What messages call it.
+        The frame's name in messages.
     """
 
     pixels: np.ndarray = field(repr=False)
@@ -83,7 +85,7 @@ class LazyPicture:
     Attributes
     ----------
     filename : str
-        What messages call it.
+        The picture's name in messages.
     shape : callable
         Returns its height, width and channels, without much work.
     load : callable
@@ -97,9 +99,9 @@ class LazyPicture:
 
 def as_pil_image(picture: Any) -> Any:
     """Return a video's frame as a PIL image of 8-bit RGB, and any other picture as it is."""
-    return (
-        Image.fromarray(picture.pixels) if isinstance(picture, DecodedFrame) else in_8_bits(picture)
-    )
+    if isinstance(picture, DecodedFrame):
+        return Image.fromarray(picture.pixels)
+    return in_8_bits(picture)
 
 
 def in_8_bits(picture: Any) -> Any:

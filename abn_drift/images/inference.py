@@ -16,10 +16,11 @@ from .files import common_form
 from .form import MAX_PIXELS, Form, Range, as_type
 from .held import in_8_bits
 from .preprocess import BATCH_ADVICE
-from .reading import Batch, OpenSource, ValuesSeen, open_source, read_batches
+from .reading import Batch, OpenSource, open_source, read_batches
 from .resize import working_size
 from .spec import ImageSpec
 from .transform import Transform, as_pil_images
+from .values_seen import ValuesSeen
 
 # A hub model gets bytes and fractions as its users would pass them, however dark the reference is.
 _MODEL_RANGES = {"bytes": (0.0, 255.0), "unit": (0.0, 1.0)}
@@ -45,7 +46,7 @@ def infer_spec(
     wanted : ImageSpec
         What the user and the model have fixed.
     take : callable
-        It is called with each batch, and with the spec as far as the batches so far show it.
+        Receives each batch, and the spec with the range of the values that have been read so far.
     batch_size : int
     verbose : int
         If it is not 0, a slow read shows a progress bar.
@@ -87,18 +88,21 @@ def infer_spec(
 
 
 def _is_already_transformed(source: OpenSource, spec: ImageSpec) -> bool:
+    """Return whether the source holds arrays that the user's `transform` has been applied to."""
     if spec.transform is None or source.pictures:
         return False
     return not spec.transform.takes(source.first.images)
 
 
 def _with_range(spec: ImageSpec, observed: Range) -> ImageSpec:
+    """Return the spec with the black and white of some values that left the user's functions."""
     form = spec.form.with_range(observed)
     model_range = _MODEL_RANGES.get(form.scale, (form.black, form.white))
     return replace(spec, form=form, model_range=model_range)
 
 
 def _given_with_range(spec: ImageSpec, seen: ValuesSeen) -> Form | None:
+    """Return the form of the images as they come, with their range where that was measured."""
     if not spec.has_functions:
         return spec.form
     was_measured = seen.given != Range()
@@ -191,6 +195,7 @@ def _preprocess_first(spec: ImageSpec, images: Any) -> np.ndarray:
 
 
 def _works_as_transform(spec: ImageSpec, images: Any) -> bool:
+    """Return whether the user's `preprocess_fn` works on one PIL image, as a `transform` would."""
     if not spec.given or not spec.preprocess.function:
         return False
     try:

@@ -14,7 +14,17 @@ TimedPacket = tuple[float, Any]  # Seconds from the start of the video, and a pa
 
 
 class KeyFrame(NamedTuple):
-    """All that is needed to decode a frame again: the `codec`'s name and `extradata`, and its own `data`."""
+    """All that is needed to decode one frame again, apart from its video.
+
+    Attributes
+    ----------
+    codec : str
+        FFmpeg's name for the decoder.
+    extradata : bytes
+        The stream's parameters, as its container holds them. They may be empty.
+    data : bytes
+        The compressed frame.
+    """
 
     codec: str
     extradata: bytes

@@ -1,4 +1,4 @@
-"""Reading the time in a file's path. A path that can be read in two ways gives none."""
+"""Reads the time in a file's path. A path that can be read in two ways gives none."""
 
 from __future__ import annotations
 
@@ -49,10 +49,15 @@ _UNIX_DIGITS = 10
 
 
 class NamedTime(NamedTuple):
-    """The `time` in a path, or NaN.
+    """The time that a file's path gives.
 
-    It `is_exact` if the file's own name gives its time of day. If not, it is a date alone or the time of a
-    folder, which many files share.
+    Attributes
+    ----------
+    time : float
+        Seconds since 1970 on the camera's clock, or NaN if the path gives none.
+    is_exact : bool
+        Whether the file's own name gives the time of day. If not, `time` is a date alone or the time of a
+        folder, which many files share.
     """
 
     time: float = np.nan
@@ -121,7 +126,8 @@ def time_in(path: Any, stated: TimeFormat | None = None, zone: tzinfo | None = N
         found = stated.read(path, zone)
         if np.isfinite(found.time):
             return found
-    best, best_rank = NamedTime(), (-1, False)
+    best = NamedTime()
+    best_rank = -1, False  # The depth in the path, and whether there is a time of day.
     for match in _DATE.finditer(path):
         moment, has_time_of_day = _read_year_first(match)
         depth = path.count("/", 0, match.end())
@@ -133,16 +139,17 @@ def time_in(path: Any, stated: TimeFormat | None = None, zone: tzinfo | None = N
 
 
 def fullest(named: NamedTime, embedded: float, modified: float = np.nan) -> float:
-    """Choose a file's time from those that it has. Any of them may be NaN.
+    """Choose the most exact time that a file has, in seconds since 1970. Any candidate may be NaN.
 
     Parameters
     ----------
     named : NamedTime
+        The time in the file's path.
     embedded : float
         The time in the file's own metadata.
     modified : float
-        The time that its last change implies. A copy may have any, so it refines a date in the path only
-        if it lies on that date, in some time zone.
+        The time that the file's last change implies. Copying a file can reset that, so it replaces a date
+        in the path only if it lies on that date, in some time zone.
     """
     if named.is_exact:
         return named.time
@@ -176,6 +183,7 @@ def _read_year_first(match: re.Match[str]) -> tuple[datetime | None, bool]:
 
 
 def _as_pattern(part: str) -> str:
+    """Return the regular expression for one part of a `TimeFormat`: a code, a "*" or plain text."""
     if part == "*":
         return "[^/]*?"
     if part.startswith("%"):

@@ -19,7 +19,7 @@ from .reading import read
 from .spec import ImageSpec
 from .transform import Transform, made_up_pixels
 
-_TRIAL_BATCH_SIZE = 4  # It is small, since a trial ends at the first batch that matches.
+_TRIAL_BATCH_SIZE = 4  # Batches are small, since a trial ends at the first batch that matches.
 
 
 def for_files(
@@ -31,7 +31,7 @@ def for_files(
 ) -> ImageSpec:
     """Complete a spec with the transform that files need.
 
-    That is the user's, or else the one of a folder data set. For such a data set, the transform must
+    The transform is the user's, or else a folder data set's own. For such a data set, it must
     reproduce reference images from its files. If none does, the spec refuses files.
 
     Parameters
@@ -39,7 +39,7 @@ def for_files(
     spec : ImageSpec
         The spec that was inferred from `x_ref`.
     x_ref : source
-        It is looked into, but not read again.
+        Only its attributes are inspected, so it is not read a second time.
     function : callable or None
         The user's `transform`.
     may_pickle : bool
@@ -80,7 +80,10 @@ class _Trial:
     is_in_reference: Callable[[Views], bool]
 
     def first_match(self, transforms: list[Transform | None]) -> ImageSpec | None:
-        """Return the spec with the first transform that does. None tries the spec as it is."""
+        """Return the spec with the first transform that turns a file into a reference image, or else None.
+
+        An entry of None tries the spec as it is.
+        """
         for transform in transforms:
             try:
                 spec = _with_transform(self.spec, transform)

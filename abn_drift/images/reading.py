@@ -11,19 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..cautions import caution
 from ..table import Table
 from . import context
 from .datasets import keras_files
 from .files import common_form, is_picture
 from .form import Form, Range, as_pixels, finite_pixels
 from .held import in_8_bits
-from .pictures import DecodedPicture, Views, decode_chunks
+from .pictures import Views, decode_chunks
 from .resize import mosaic
 from .sources import get_source_adapter
 from .sources.base import Chunk, SourceAdapter, chunk_length
 from .spec import ImageSpec
 from .transform import as_pil_images
+from .values_seen import ValuesSeen
 
 _NEEDS_PREPROCESSING = """\
 Expected arrays, a transform or a preprocess_fn, got image files for a model whose input size and scaling \
@@ -33,50 +33,6 @@ are unknown. Fit with the function that makes the model's input from one PIL ima
         return np.asarray(image.convert("RGB").resize((224, 224))) / 255
 
 For an ONNX model, OnnxModel(path, size, mean, std) describes that too."""
-# A user's function may bring bytes and fractions to one scale. It has not, if its results span a range
-# this many times wider or narrower than the reference's. The factor lies midway between 1 and 255 on
-# a log scale.
-_WRONG_SCALE_FACTOR = 16
-
-
-class ValuesSeen(NamedTuple):
-    """What is known of the values in the images that have been read.
-
-    Attributes
-    ----------
-    given : Range
-        The values before the user's functions, where those could be measured.
-    form : Range
-        The values after them.
-    eight_bit_file : name or None
-        The first file that has 8 bits.
-    other_scale_file : name or None
-        The first file that has values over 255, or fractions within 0-1.
-    """
-
-    given: Range = Range()
-    form: Range = Range()
-    eight_bit_file: Any = None
-    other_scale_file: Any = None
-
-    def join(self, later: ValuesSeen) -> ValuesSeen:
-        """Add what was seen in later images."""
-        return ValuesSeen(
-            self.given + later.given,
-            self.form + later.form,
-            _first_known(self.eight_bit_file, later.eight_bit_file),
-            _first_known(self.other_scale_file, later.other_scale_file),
-        )
-
-    @property
-    def mixed_depths(self) -> str | None:
-        """A clause that names two files on different scales, or None if there are no such two."""
-        if self.eight_bit_file is None or self.other_scale_file is None:
-            return None
-        return (
-            f"image {self.eight_bit_file} has 8 bits, and image {self.other_scale_file} has "
-            "another scale"
-        )
 
 
 class Batch(NamedTuple):
@@ -85,11 +41,11 @@ class Batch(NamedTuple):
     Attributes
     ----------
     views : Views
-        Those of `ImageSpec.views`, and "vectors" if a `preprocess_fn` gives vectors.
+        The result of `ImageSpec.views`, and "vectors" if a `preprocess_fn` gives vectors.
     context : Table
         Each image's name, time, group and label.
     seen : ValuesSeen
-        It covers this batch and all before it.
+        The values in this batch and in all before it.
     """
 
     views: Views
@@ -130,7 +86,7 @@ def read(x: Any, spec: ImageSpec, batch_size: int, verbose: int = 0) -> Iterator
     for batch in read_batches(source, spec, verbose):
         yield batch
     if source.pictures is None or spec.checks_range_of_files:
-        _check_values(batch.seen, spec)
+        batch.seen.check(spec)
 
 
 def open_source(x: Any, spec: ImageSpec, batch_size: int) -> OpenSource:
@@ -149,7 +105,10 @@ def open_source(x: Any, spec: ImageSpec, batch_size: int) -> OpenSource:
 def read_batches(
     source: OpenSource, spec: ImageSpec, verbose: int, frames: bool = False
 ) -> Iterator[Batch]:
-    """Yield an open source's batches without judging their scale. `frames` adds the view "frame"."""
+    """Yield an open source's batches, without checking the scale of their values against the spec.
+
+    With `frames`, each batch also has the view "frame", on which faults are simulated.
+    """
     seen = ValuesSeen()
     start = 0
     with tqdm(
@@ -180,6 +139,7 @@ def _adapter_for(x: Any, spec: ImageSpec) -> SourceAdapter:
 
 
 def _check_takes_files(spec: ImageSpec) -> None:
+    """Refuse image files if they cannot be brought to the form that the reference's images had."""
     if not spec.takes_files:
         raise ValueError(
             "Expected images as the reference's data set gives them, got files, which would come out "
@@ -189,17 +149,6 @@ def _check_takes_files(spec: ImageSpec) -> None:
     is_preprocessed = spec.processor is not None or spec.has_functions
     if spec.own_model and not is_preprocessed:
         raise ValueError(_NEEDS_PREPROCESSING)
-
-
-def _check_values(seen: ValuesSeen, spec: ImageSpec) -> None:
-    """Refuse bytes against a reference of fractions or the reverse, and warn of mixed bit depths."""
-    spec.form.check_range(seen.form)
-    if spec.given and not spec.transform:
-        relative_width = (seen.form.high - seen.form.low) / (spec.form.white - spec.form.black)
-        if not 1 / _WRONG_SCALE_FACTOR < relative_width < _WRONG_SCALE_FACTOR:
-            spec.given.check_range(seen.given)
-    if seen.mixed_depths:
-        caution(f"Files count at face value, but {seen.mixed_depths}. That will read as drift.")
 
 
 def _separate_batches(source: OpenSource, spec: ImageSpec, frames: bool) -> Iterator[Batch]:
@@ -224,6 +173,10 @@ def _separate_batches(source: OpenSource, spec: ImageSpec, frames: bool) -> Iter
 def _from_pictures(
     chunks: Iterator[Chunk], pictures: list[Any], spec: ImageSpec, frames: bool
 ) -> Iterator[Batch]:
+    """Decode chunks of pictures, and yield a batch for each.
+
+    `pictures` serves only to choose a form to decode to, where the spec has none.
+    """
     form = _form_to_decode(pictures, spec)
     if not spec.takes_deep_video:
         chunks = (chunk._replace(images=list(map(in_8_bits, chunk.images))) for chunk in chunks)
@@ -235,7 +188,7 @@ def _from_pictures(
             name: np.concatenate([each.views[name] for each in decoded])
             for name in decoded[0].views
         }
-        seen = _values_in_pictures(decoded, chunk.names)
+        seen = ValuesSeen.of_pictures(decoded, chunk.names)
         if spec.has_functions:
             processed, value_range = _preprocess(views.pop("given"), chunk.names, spec, frames)
             views = {**processed, **views}
@@ -247,6 +200,7 @@ def _from_pictures(
 
 
 def _form_to_decode(pictures: list[Any], spec: ImageSpec) -> Form:
+    """Return the size and channels that pictures must have before any function of the user's."""
     form = spec.given
     if form is None:
         # The backdrop is always white, since one that followed the files would differ by batch.
@@ -276,20 +230,8 @@ def _views_of_picture(
     return views
 
 
-def _values_in_pictures(decoded: list[DecodedPicture], names: list[Any]) -> ValuesSeen:
-    total = Range()
-    eight_bit = []
-    other_scale = []
-    for picture, name in zip(decoded, names):
-        total += picture.value_range
-        if picture.bits == 8:
-            eight_bit.append(name)
-        if picture.value_range.high > 255 or picture.value_range.scale == "unit":
-            other_scale.append(name)
-    return ValuesSeen(total, total, _first_known(*eight_bit), _first_known(*other_scale))
-
-
 def _from_array(chunk: Chunk, spec: ImageSpec, frames: bool) -> Batch:
+    """Turn a chunk that needs no decoding into a batch."""
     if spec.transform and spec.detail == "given":
         raise ValueError(
             "Expected files, or arrays of whole numbers as the camera gives them, got images that "
@@ -330,8 +272,3 @@ def _preprocess(
         Range.of(vectors[:, None, None], [f"{name}, after preprocess_fn," for name in names])
         views["vectors"] = vectors
     return views, value_range
-
-
-def _first_known(*names: Any) -> Any:
-    """Return the first name that is not None, or else None. The index 0 is a name too."""
-    return next((name for name in names if name is not None), None)

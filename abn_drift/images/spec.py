@@ -17,7 +17,7 @@ from .transform import Transform, made_up_pixels
 
 # Faults are simulated above the working size, so that shrinking acts on them as on real ones.
 _FRAME_SIDE = 2 * WORKING_SIDE
-# Of the pattern in `made_up_image`. Saves record the answer to it, so it is fixed.
+# The side of the pattern in `made_up_image`. Saves record the network's answer to it, so it is fixed.
 _MADE_UP_SIDE = 7
 
 
@@ -110,7 +110,7 @@ class ImageSpec:
 
     @property
     def takes_deep_video(self) -> bool:
-        """Whether a video keeps its depth. Against a reference of 8 bits, it is converted to those."""
+        """Whether a video of over 8 bits keeps its depth. Against a reference of 8 bits, it does not."""
         return self.given_type == "uint16" or (self.given or self.form).white > 255
 
     @property
@@ -204,6 +204,7 @@ class ImageSpec:
         return conform(scaled, form, self.given_type)
 
     def _resize_for(self, processor: Processor, images: np.ndarray) -> np.ndarray:
+        """Resize a batch with a hub model's processor, and stretch the result to `input_size`."""
         inputs = processor.resized(images)
         if self.input_size and inputs.shape[1:3] != self.input_size:
             return np.stack([stretch(image, self.input_size) for image in inputs])

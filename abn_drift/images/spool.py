@@ -20,7 +20,7 @@ _MAX_BATCH_BYTES = 256 * 2**20  # It bounds the memory of a batch of large image
 class Spool:
     """Holds the views of images in an anonymous temporary file. Use it in a `with` block.
 
-    Views are read back as float32. One that holds only whole numbers from 0 to 255 is stored as bytes.
+    Views are read back as float32. A view that holds only whole numbers from 0 to 255 is stored as bytes.
 
     Past its capacity it keeps a uniform sample of all that was added, by reservoir sampling. Index i
     always means the i-th kept image in order of arrival.
@@ -131,6 +131,7 @@ class Spool:
         self._float_size = 4 * sum(math.prod(view.shape[1:]) for view in views.values())
 
     def _write(self, slot: int, record: np.ndarray, note: Any) -> None:
+        """Put the image that has just arrived into a slot, which is new or replaces an earlier image."""
         self._file.seek(slot * self._record.itemsize)
         self._file.write(record.view(np.uint8).data)
         if slot == len(self):

@@ -80,9 +80,10 @@ class Transform:
     def takes(self, images: Any) -> bool:
         """Return whether a batch is as a camera gives it, and so has yet to be transformed.
 
-        Integers with their channels last always are. Floats and channels-first tensors are only if
-        they lie on a scale of 0-255, and the transform's own results do not. Where the reference
-        came transformed, such tensors mean a broken pipeline, and are left to be found as drift.
+        A batch of integers with its channels last always is. A batch of floats, or one with its channels
+        first, is untransformed only if its values lie on a scale of 0-255 and the transform's own results
+        do not. If the reference came transformed, such a batch means a broken pipeline. It is then left as
+        it is, to be found as drift.
         """
         if not isinstance(images, np.ndarray):
             return False
@@ -140,12 +141,13 @@ class Transform:
             return True
 
     def _is_for_dataset_decoder(self, picture: Any) -> bool:
+        """Return whether a picture is a file that the reference's data set would decode by itself."""
         if not isinstance(picture, (str, os.PathLike, EncodedPicture)):
             return False
         return name_of(picture).lower().endswith(_DATASET_SUFFIXES.get(self.decoder, ()))
 
     def _pil_image(self, pixels: np.ndarray, data: bytes | None) -> Image.Image:
-        """Open a file's `data` as torchvision does. Without those, convert the pixels."""
+        """Open a file's bytes as torchvision does, or convert the pixels if `data` is None."""
         if data is not None:
             with Image.open(io.BytesIO(data)) as file:
                 return file.convert("RGB" if self.channels == 3 else "L")
@@ -155,6 +157,7 @@ class Transform:
         return image
 
     def _as_keras_reads(self, pixels: np.ndarray, data: bytes | None) -> np.ndarray:
+        """Resize and rescale an image as a Keras data set does, decoding its file's `data` if given."""
         import tensorflow as tf
 
         if data is not None:

@@ -31,16 +31,25 @@ _LAST_IMPLAUSIBLE_YEAR = 1990
 
 @dataclass(frozen=True)
 class Video:
-    """A video file, as a source of images wherever one is taken. Its path alone gives every frame.
+    """A video file, which can be passed wherever a source of images is taken.
 
-    A frame's time is its timestamp, counted from the date and time in the file's name, else from the video's
-    own creation time, else so that it ends when the file was last modified.
+    A video's path is a source too, and gives every frame. Wrap the path in this class to take fewer.
+
+    A frame's time is its timestamp, counted from the start of the video. The start is the date and time in
+    the file's name, or else the creation time in its metadata. Without either, the video is taken to end
+    when the file was last modified.
 
     Parameters
     ----------
-    path : path
+    path : str or path-like
+        The file, in any format that FFmpeg reads.
     fps : float, optional
-        The most frames to take from each second.
+        The most frames to take from each second. By default every frame is taken.
+
+    Raises
+    ------
+    ValueError
+        If `fps` is not a finite number above 0.
     """
 
     path: str | os.PathLike[str]
@@ -79,21 +88,27 @@ class Video:
             ) from error
 
     def duration(self) -> float:
-        """Return its length in seconds. A raw stream states none, so its frames are counted."""
+        """Return the length of the video in seconds."""
         with self.opened() as container:
-            stream = container.streams.video[0]
-            if duration(container) > 0:
-                return duration(container)
-            return sum(1 for packet in container.demux(stream) if packet.size) / frame_rate(stream)
+            return _length(container)
 
     def start(self, named: NamedTime, zone: tzinfo | None = None) -> float:
-        """Return the time of the first frame on the clock of a `zone`, given the time in its path."""
+        """Return the time of the first frame, in seconds since 1970 on the camera's clock.
+
+        Parameters
+        ----------
+        named : NamedTime
+            The time in the video's path. If it is exact, the file is not opened.
+        zone : tzinfo, optional
+            The camera's time zone. The default is this machine's.
+        """
         if named.is_exact:
             return named.time
         with self.opened() as container:
             created = _creation_time(container, zone)
+            length = _length(container)
         modified = times.from_timestamp(os.path.getmtime(self.path), zone)
-        return fullest(named, created, modified - self.duration())
+        return fullest(named, created, modified - length)
 
 
 def is_video(path: Any) -> bool:
@@ -104,6 +119,16 @@ def is_video(path: Any) -> bool:
 def is_video_file(path: Any) -> bool:
     """Return whether a path has the suffix of a video, and is not a folder of such a name."""
     return is_video(path) and not os.path.isdir(path)
+
+
+def _length(container: Any) -> float:
+    """Return an open video's length in seconds. A raw stream states none, so its frames are counted."""
+    stream = container.streams.video[0]
+    stated = duration(container)
+    if stated > 0:
+        return stated
+    n_frames = sum(1 for packet in container.demux(stream) if packet.size)
+    return n_frames / frame_rate(stream)
 
 
 def _creation_time(container: Any, zone: tzinfo | None) -> float:

@@ -11,7 +11,8 @@ from support.reading import read_all, spec_of
 
 from abn_drift import Video
 from abn_drift.images import decoding
-from abn_drift.images.decoding import running_on, sampled
+from abn_drift.images.decoding import sampled
+from abn_drift.images.timestamps import mend_timestamps
 
 X = scenes(60, 3)[0]
 THERMAL = (7000 + X[:8, ..., 0].astype(int)).astype(np.uint16)
@@ -46,7 +47,7 @@ def test_a_recorders_file_has_the_rate_that_it_states(tmp_path, name, form):
 )
 def test_a_wrong_timestamp_moves_no_other(stamps, mended):
     frames = [(stamp, number) for number, stamp in enumerate(stamps)]
-    assert list(running_on(frames, step=1)) == [
+    assert list(mend_timestamps(frames, step=1)) == [
         (time, number) for number, time in enumerate(mended)
     ]
 
@@ -58,11 +59,11 @@ def test_a_video_resumes_without_decoding_what_was_read(tmp_path, name, monkeypa
     decoded = []
 
     def counting(frames, step):
-        for frame in running_on(frames, step):
+        for frame in mend_timestamps(frames, step):
             decoded.append(frame)
             yield frame
 
-    monkeypatch.setattr(decoding, "running_on", counting)
+    monkeypatch.setattr(decoding, "mend_timestamps", counting)
     assert offsets_of(path, after=whole[254][0] + 0.001) == whole[255:]
     assert len(decoded) < 80
 

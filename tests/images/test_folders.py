@@ -7,7 +7,8 @@ from support import scenes, write_folder
 from support.image_files import HEIC
 from support.reading import read_all, spec_of
 
-from abn_drift.images.folders import are_classes, list_folder
+from abn_drift.images.folders import list_folder
+from abn_drift.images.subfolders import are_classes
 
 X = scenes(3, 1)[0]
 

@@ -7,7 +7,7 @@ from support.reading import read_all, spec_of
 
 from abn_drift import ABNDrift, load_detector, save_detector
 from abn_drift.cli import main
-from abn_drift.images.folders import are_classes
+from abn_drift.images.subfolders import are_classes
 
 X, Y = (part[:200] for part in digits("reference"))
 LOTS = np.arange(200) // 20

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ..folders import are_classes
+from ..subfolders import are_classes
 from .picture_list import PictureListAdapter
 
 

@@ -31,7 +31,7 @@ def split_item(item: Any, from_loader: bool) -> tuple[Any, Any]:
 
 
 def split_mapping(fields: Any, what: str) -> tuple[Any, Any]:
-    """Return the images in a mapping, and its targets or None. An error calls it `what`."""
+    """Return the images in a mapping, and its targets or None. `what` names the mapping in an error."""
     image_keys = [key for key in _IMAGE_KEYS if key in fields]
     label_keys = [key for key in _LABEL_KEYS if key in fields]
     if not image_keys and len(fields) == 1:
