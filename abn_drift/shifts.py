@@ -26,12 +26,38 @@ _CHUNK_VALUES = 4_000_000  # So many pixel values are shifted at a time, which b
 
 
 def kinds_for(channels: int) -> list[str]:
-    """Return the kinds that apply to images with this many channels."""
+    """List the kinds of shift that apply to images with this many channels.
+
+    Parameters
+    ----------
+    channels : int
+        1 for grey images, which can have no shift of colour, and 3 for RGB.
+
+    Returns
+    -------
+    list of str
+        Names that `apply` takes as its `kind`.
+    """
     return [name for name, shift in KINDS.items() if shift.min_channels <= channels]
 
 
 def chosen(n: int, share: float, seed: int = 0) -> np.ndarray:
-    """Return the indices, among `n` images, that `apply` changes for this share and seed."""
+    """Tell which images `apply` shifts, for a share and a seed.
+
+    Parameters
+    ----------
+    n : int
+        The number of images.
+    share : float
+        The fraction of them to shift, from 0 to 1.
+    seed : int, default 0
+        The seed that is given to `apply`.
+
+    Returns
+    -------
+    ndarray of shape (round(share * n),)
+        The indices of the shifted images, in rising order.
+    """
     if not 0 <= share <= 1:
         raise ValueError(f"Expected a share from 0 to 1, got {share!r}. For 10%, pass 0.1.")
     return np.sort(np.random.default_rng(seed).permutation(n)[: round(share * n)])
@@ -46,24 +72,40 @@ def apply(
     seed: int = 0,
     value_range: tuple[float, float] | None = None,
 ) -> np.ndarray:
-    """Return a copy of the images in which a share is shifted.
+    """Shift all of some images, or a share of them.
 
     Parameters
     ----------
-    x : array of shape (n, h, w), (n, h, w, c) or (n, c, h, w)
-        The result has the same shape and dtype. Whole numbers stay whole.
+    x : array-like
+        The images, of shape (n, height, width), (n, height, width, channels) or
+        (n, channels, height, width). They are left as they are.
     kind : str
         "blur", "noise", "geometry", "brightness", "contrast", "colour", "jpeg" or "occlusion".
-    strength : "small", "medium", "large" or a value, default "medium"
-        A value is: blur's sigma in pixels; noise's sigma, or the brightness added, on a 0-255
-        scale; a `Warp`; contrast's factor; colour's gain on the first channel against the last, or
-        one gain per channel; JPEG's quality; the side of the occluding patch, which has one place
-        in all images, as a fraction of the frame.
+    strength : {"small", "medium", "large"} or a value, default "medium"
+        What a value means depends on the kind:
+
+        - "blur": the standard deviation of a Gaussian, in pixels.
+        - "noise": its standard deviation, on a scale of 0-255.
+        - "geometry": a `Warp`.
+        - "brightness": the amount to add, on a scale of 0-255.
+        - "contrast": the factor to multiply it by.
+        - "colour": the extra gain of each channel. One number is that of the first channel, and the last
+          channel gets its opposite.
+        - "jpeg": the quality.
+        - "occlusion": the side of the patch, as a fraction of the frame's. The patch has the same place in
+          all images.
     share : float, default 1.0
-        The fraction of the images to shift. `chosen` tells which.
+        The fraction of the images to shift. `chosen` tells which they are.
     seed : int, default 0
+        Seeds the choice of the images, and all that is random in the shift.
     value_range : (black, white), optional
-        Results are clipped to it. The default is 0-255 for uint8, else what the values suggest.
+        The results are clipped to this range. The default is 0-255 for uint8, and is otherwise inferred
+        from the values.
+
+    Returns
+    -------
+    ndarray
+        A copy of `x`, with the same shape and dtype. Whole numbers stay whole.
     """
     if kind not in KINDS:
         raise ValueError(
@@ -97,19 +139,28 @@ def apply(
 
 
 def imbalance(y: Any, strength: Any = "medium", *, label: Any = None, seed: int = 0) -> np.ndarray:
-    """Return the indices that remain when part of one class is removed.
+    """Simulate a shift of the class mix, by removing part of one class.
 
     Parameters
     ----------
-    y : array of shape (n,)
-    strength : "small", "medium", "large" or a fraction, default "medium"
-        How much of the class goes: 10%, 50%, 100% or the fraction.
+    y : array-like of shape (n,)
+        Each image's label.
+    strength : {"small", "medium", "large"} or float, default "medium"
+        The fraction of the class to remove. The three names stand for 0.1, 0.5 and 1.
     label : optional
-        The class; by default the first in sorted order.
+        The class to thin out. The default is the first in sorted order.
     seed : int, default 0
+        Seeds the choice of the images to remove.
+
+    Returns
+    -------
+    ndarray
+        The indices of the images that remain, in rising order.
     """
     y = as_array(y).ravel()
-    members = np.flatnonzero(y == (np.unique(y)[0] if label is None else label))
+    if label is None:
+        label = np.unique(y)[0]
+    members = np.flatnonzero(y == label)
     if not len(members):
         raise ValueError(f"Expected a label among {np.unique(y).tolist()}, got {label!r}.")
     removed = members[chosen(len(members), _level(strength, _REMOVED_SHARES), seed)]
@@ -117,6 +168,7 @@ def imbalance(y: Any, strength: Any = "medium", *, label: Any = None, seed: int 
 
 
 def _level(strength: Any, levels: tuple[Any, ...]) -> Any:
+    """Look a named strength up in `levels`, which has a value for each name. A value passes through."""
     if not isinstance(strength, str):
         return strength
     if strength not in STRENGTHS:

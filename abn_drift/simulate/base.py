@@ -1,4 +1,4 @@
-"""What an entry in the registry of fault kinds consists of."""
+"""The types that an entry in the registry of fault kinds is made of."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import numpy as np
 
 from .sampling import Rng
 
-# A form takes images of shape (n, height, width, channels) on a 0-255 scale, and a strength.
-Form = Callable[[np.ndarray, Any, Rng], np.ndarray]
+# A form is one way in which a fault looks, as a function. It takes images of shape
+# (n, height, width, channels) on a 0-255 scale, a strength and a generator, and returns the faulty images.
+FaultForm = Callable[[np.ndarray, Any, Rng], np.ndarray]
 # A strength is drawn for images with a given number of channels.
 StrengthSampler = Callable[[Rng, int], Any]
 
@@ -55,7 +56,7 @@ class Simulation:
     min_channels : int
     """
 
-    forms: Mapping[Form, float]
+    forms: Mapping[FaultForm, float]
     strength: StrengthSampler = lambda rng, channels: 1.0
     extent: Extent = Extent.EVERYWHERE
     score: str | None = None
@@ -70,7 +71,7 @@ class Shift(NamedTuple):
     """How `shifts.apply` offers a kind: its name there, its form, and the three named strengths."""
 
     name: str
-    form: Form
+    form: FaultForm
     strengths: tuple[Any, Any, Any]
     min_channels: int = 1
 

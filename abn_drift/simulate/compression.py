@@ -5,14 +5,15 @@ from __future__ import annotations
 import numpy as np
 from scipy import fft, ndimage
 
+from ..images.channels import LUMA_WEIGHTS
 from ..images.resize import resize
 from .sampling import Rng
 
 _MACROBLOCK = 16  # In pixels. Encoders pad a picture to whole blocks of this side.
-_LUMA = [0.299, 0.587, 0.114]
 _QUALITIES = np.arange(30, 100)  # Those that a camera may have saved at.
-# A quality is the images' own if its error is under this share of the errors three steps away.
-_DIP, _NEIGHBOURS = 0.7, 3
+# A quality is the images' own if its error is under `_DIP` times the errors `_NEIGHBOURS` steps away.
+_DIP = 0.7
+_NEIGHBOURS = 3
 
 
 def clip_levels(x: np.ndarray) -> np.ndarray:
@@ -64,8 +65,11 @@ def video_codec(x: np.ndarray, quality: float, rng: Rng) -> np.ndarray:
     height, width, channels = x.shape[1:]
     padding = (0, 0), (0, -height % _MACROBLOCK), (0, -width % _MACROBLOCK), (0, 0)
     x = np.pad(x, padding, "edge")
-    luma = np.array(_LUMA if channels == 3 else [1 / channels] * channels, np.float32)[:, None]
-    step = 1800 / quality  # The quantiser's, so that a quality means about what JPEG's does.
+    weights = LUMA_WEIGHTS if channels == 3 else np.full(channels, 1 / channels)
+    luma = weights.astype(np.float32)[:, None]
+    step = (
+        1800 / quality
+    )  # With this step of the quantiser, a quality means about what JPEG's does.
 
     grey = x @ luma
     colours = resize(x - grey, x.shape[1] // 2, x.shape[2] // 2)

@@ -20,7 +20,21 @@ _IMPULSE_SIZE = 250  # The standard deviation of one impulse, in levels: most en
 
 
 class Warp(NamedTuple):
-    """Bounds of a random affine map. Angles are in degrees, `shift` and `zoom` are fractions."""
+    """The bounds of a random affine map. Each image gets a map of its own, drawn uniformly within them.
+
+    Attributes
+    ----------
+    rotation : float
+        The largest turn either way, in degrees.
+    shift : float
+        The largest move along each axis, as a fraction of the frame's side.
+    shear : float
+        The largest shear either way, in degrees.
+    zoom : float
+        The largest change of scale along each axis, as a fraction.
+    flip_horizontal, flip_vertical : bool
+        Whether about half of the images are mirrored that way.
+    """
 
     rotation: float = 0.0
     shift: float = 0.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +20,7 @@ from ..signals.families import DETAIL, TEXTURE
 from ..signals.family import Family, Shape
 from ..table import Table
 from . import compression
-from .base import Extent, Form, Simulation
+from .base import Extent, FaultForm, Simulation
 from .sampling import Rng
 
 # The views that are simulated on: the whole frame, and crops at native resolution if it was shrunk.
@@ -28,12 +29,13 @@ _OF_CROPS = DETAIL.name, TEXTURE.name  # The families that read the crops, where
 
 # A fault score has one direction to learn, and gains little power from more images than this.
 _SCORE_IMAGES = 96
-# For the classifier of causes, a simulation of `variety` 1 gets so many images. If they are large it gets
-# as many as hold `_CAUSE_VALUES` pixel values, since each then shows a fault more plainly.
-_CAUSE_IMAGES, _CAUSE_VALUES = 76, 8_500_000
-# More images name causes better, and a reference that takes long to read can afford them. So that
+# For the classifier of causes, a simulation of `variety` 1 gets this many images.
+_CAUSE_IMAGES = 76
+# More images name causes better, and a reference that takes long to read can afford them. So the
 # number grows to this share of the reference, at which about as many images are simulated as were read.
 _SHARE_OF_REFERENCE = 0.038
+# Large images show a fault more plainly, so a simulation gets no more of them than hold this many values.
+_CAUSE_VALUES = 8_500_000
 # No simulation gets fewer or more than these. With fewer, a cause is learnt from a handful of strengths.
 _MIN_IMAGES, _MAX_IMAGES = 48, 480
 # So many faults are drawn for a simulation, and each is put on several images in one call. If that would
@@ -43,15 +45,18 @@ _BATCH_VALUES = 600_000  # About so many pixel values are held and measured at a
 
 _AFTER_ENCODER = 0.5  # The share of the faults that arise in the pipeline, after the camera's JPEG.
 _UNDER_OVERLAY = 0.7  # The share of the camera's own faults that spare a burnt-in caption.
-# A burnt-in overlay varies by under this share of the median pixel, and covers at most this of the frame.
-_OVERLAY_SPREAD, _OVERLAY_AREA = 0.15, 0.1
+# A pixel belongs to a burnt-in overlay if it varies less than this share of what the median pixel does.
+_OVERLAY_SPREAD = 0.15
+_OVERLAY_AREA = (
+    0.1  # If such pixels cover this share of the frame, they are scenery and no overlay.
+)
 
 
 class _Fault(NamedTuple):
     """One fault, drawn for some of the sampled `images`. Its `seed` makes it alike in every view."""
 
     simulation: Simulation
-    form: Form
+    form: FaultForm
     images: np.ndarray
     strength: Any
     seed: int
@@ -150,6 +155,7 @@ class Simulator:
         return sum(view.size for view in self._views(self.usable[:1]).values())
 
     def _image_count(self, simulation: Simulation) -> int:
+        """Return how many faulty images to make for a simulation."""
         wanted = _SCORE_IMAGES
         if simulation.score is None:
             by_reference = max(_CAUSE_IMAGES, _SHARE_OF_REFERENCE * len(self.originals))
@@ -158,8 +164,14 @@ class Simulator:
         # A small reference has little more to teach once each image has been used twice.
         return max(min(wanted, 2 * len(self.usable), _MAX_IMAGES), _MIN_IMAGES)
 
-    def _draw(self, simulation: Simulation, form: Form, images: np.ndarray, rng: Rng) -> _Fault:
-        """A score learns the faults of a camera, which its encoder partly hides. Causes learn all."""
+    def _draw(
+        self, simulation: Simulation, form: FaultForm, images: np.ndarray, rng: Rng
+    ) -> _Fault:
+        """Draw a fault's strength, and where on the way from the lens it arises.
+
+        A fault score learns only from faults that arise before the camera's encoder, which partly hides
+        them. The classifier of causes also learns from those that arise later, in the pipeline.
+        """
         is_after_encoder = spares_overlay = False
         if simulation.score is None:
             is_after_encoder = self._quality is not None and rng.random() < _AFTER_ENCODER
@@ -209,9 +221,12 @@ class Simulator:
         return {name: self.sample.take(indices, name) for name in names}
 
     def _evenly_spaced(self, count: int) -> Views:
-        return self._views(self.usable[:: -(-len(self.usable) // count)])
+        """Return the views of at most `count` of the usable images."""
+        step = math.ceil(len(self.usable) / count)
+        return self._views(self.usable[::step])
 
     def _to_levels(self, x: np.ndarray, view: str) -> np.ndarray:
+        """Bring a view from the reference's own scale to that of 0-255, on which the forms work."""
         black, white = self.spec.range_of(view)
         if (black, white) == (0, 255):
             return x
@@ -249,7 +264,7 @@ class Simulator:
         return compression.jpeg_quality_of(self._native) if self._is_rounded else None
 
 
-def _forms_in_proportion(simulation: Simulation, count: int, rng: Rng) -> list[Form]:
+def _forms_in_proportion(simulation: Simulation, count: int, rng: Rng) -> list[FaultForm]:
     """Choose forms by systematic sampling, so that even a few have the stated frequencies."""
     forms = list(simulation.forms)
     limits = np.cumsum(list(simulation.forms.values()))
@@ -258,7 +273,7 @@ def _forms_in_proportion(simulation: Simulation, count: int, rng: Rng) -> list[F
 
 
 def _split_crops(mosaic: np.ndarray) -> np.ndarray:
-    """From mosaics of shape (n, 3 * CROP, 3 * CROP, channels) to (9 * n, CROP, CROP, channels)."""
+    """Cut mosaics of shape (n, 3 * CROP, 3 * CROP, channels) into (9 * n, CROP, CROP, channels)."""
     channels = mosaic.shape[3]
     grid = mosaic.reshape(-1, 3, CROP, 3, CROP, channels)
     return grid.swapaxes(2, 3).reshape(-1, CROP, CROP, channels)
