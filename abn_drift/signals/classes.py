@@ -44,7 +44,8 @@ def require_fitting_order(labels: np.ndarray, predicted: np.ndarray, is_guessed:
         return
     n_right = np.count_nonzero(labels == predicted)
     p_val = bdtr(n_right, len(labels), _agreement_by_chance(labels, predicted))
-    if p_val < _DISAGREEMENT_LEVEL or (is_guessed and _fits_in_another_order(labels, predicted)):
+    is_worse_than_chance = p_val < _DISAGREEMENT_LEVEL
+    if is_worse_than_chance or (is_guessed and _fits_in_another_order(labels, predicted)):
         raise ValueError(
             f"Expected labels that fit the model's predictions, got {n_right / len(labels):.0%} that do, "
             "which is no better than chance. They seem to be in another order than its outputs. Name those "
@@ -66,12 +67,12 @@ def _agreement_by_chance(labels: np.ndarray, predicted: np.ndarray) -> float:
 
 
 def _fits_in_another_order(labels: np.ndarray, predicted: np.ndarray) -> bool:
-    """Return whether the order that fits every other image best beats chance on the rest."""
+    """Return whether the order of classes that fits half of the images best beats chance on the rest."""
+    from scipy.optimize import linear_sum_assignment  # It is slow to import, and seldom needed.
+
     n_classes = max(labels.max(), predicted.max()) + 1
     confusion = np.zeros((n_classes, n_classes))
     np.add.at(confusion, (labels[::2], predicted[::2]), 1)
-    from scipy.optimize import linear_sum_assignment  # It is slow to import, and seldom needed.
-
     _, best_output = linear_sum_assignment(confusion, maximize=True)
     return beats_chance(best_output[labels[1::2]], predicted[1::2])
 

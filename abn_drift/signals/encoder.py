@@ -1,4 +1,4 @@
-"""From images to signals: the one pass through the network."""
+"""Computes the signals of images, in one pass through the network."""
 
 from __future__ import annotations
 
@@ -46,6 +46,28 @@ class Observation(NamedTuple):
     mean: np.ndarray | None
 
 
+class _TopImages:
+    """Holds the `count` images of highest priority so far, as `pictures`. Of equals, the earlier stays."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._priorities: np.ndarray | None = None  # One row for each of the `pictures`.
+        self.pictures: Pictures = {}
+
+    def add(self, indices: np.ndarray, images: np.ndarray, priorities: np.ndarray) -> None:
+        """Offer the next n images, with priorities of shape (n,) or (n, n_rankings)."""
+        candidates = [*self.pictures.items(), *zip(indices.tolist(), images)]
+        priorities = priorities.reshape(len(images), -1)
+        if self._priorities is not None:
+            priorities = np.concatenate([self._priorities, priorities])
+        rows = np.unique(np.argsort(-priorities, axis=0, kind="stable")[: self._count])
+        self._priorities = priorities[rows]
+        self.pictures = dict(candidates[row] for row in rows)
+        for index in self.pictures.keys() & indices.tolist():
+            # A view would keep its whole batch in memory.
+            self.pictures[index] = self.pictures[index].copy()
+
+
 @dataclass(frozen=True)
 class Encoder:
     """Computes the raw signals of images. It never changes, and knows none of a reference's rows.
@@ -64,7 +86,7 @@ class Encoder:
     classes : sequence of str
         The names of the model's outputs. Empty if they mean nothing to the user.
     labels : dict
-        From the text of a user's label to the index of its class.
+        The index of a class, by the text of the user's label for it.
     memory : Memory, optional
         The patches that novelty is measured against. There is none where that is not tested.
     """
@@ -192,34 +214,22 @@ class Encoder:
     ) -> Observation:
         """Do as `observe` does, and keep the mean image and the `count` images of highest priority.
 
-        `priority` gives a number for each image of a batch, or several, by each of which so many are kept.
-        Without it, the last images are kept.
+        `priority` takes a batch's signals, and returns an array of shape (n,) or (n, n_rankings). Each
+        ranking keeps `count` images of its own. Without `priority`, the last images are kept.
         """
         if isinstance(x, Signals):
             return Observation(self.observe(x, batch_size), {}, None)
         parts = []
         n_read = 0
         total = np.zeros(())
-        pictures: Pictures = {}
-        candidates: list[Table] = []  # The index and the priorities of each image that is kept.
+        top = _TopImages(count)
         for signals, images in self.batches(x, batch_size, verbose):
             indices = n_read + np.arange(len(signals))
-            priorities = (priority(signals) if priority else indices).reshape(len(signals), -1)
-            both = Table.concatenate(
-                [*candidates, Table({"index": indices, "priority": priorities})]
-            )
-            best = both.take(
-                np.unique(np.argsort(-both["priority"], axis=0, kind="stable")[:count])
-            )
-            pictures = {
-                index: pictures[index] if index < n_read else images[index - n_read].copy()
-                for index in best["index"].tolist()
-            }
-            candidates = [best]
+            top.add(indices, images, priority(signals) if priority else indices)
             parts.append(signals)
             total = total + images.sum(0, np.float64)
             n_read += len(signals)
-        return Observation(Signals.concatenate(parts), pictures, total / n_read)
+        return Observation(Signals.concatenate(parts), top.pictures, total / n_read)
 
     def observe_with_outputs(
         self, x: Any, batch_size: int, verbose: int

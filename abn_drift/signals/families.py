@@ -34,17 +34,22 @@ def register(family: Family) -> Family:
 
 
 def _whitened(name: str, source: Any, **options: Any) -> Family:
+    """Register a family that is whitened, and that adds to the outlier score unless `options` say not."""
     options = {"whitened": True, "in_outlier_score": True, **options}
     return register(Family(name, source, **options))
 
 
 def _of_task(name: str, task: str, min_spread: float) -> Family:
-    """Each of its columns has a meaning, and many are mostly zero, so they are not mixed."""
+    """Register the family that holds the answers of one task.
+
+    Each of its columns has a meaning, and many are mostly zero, so they are standardised and not mixed.
+    """
     family = Family(name, "network", needs=task, whitened=True, decorrelated=False)
     return register(replace(family, min_spread=min_spread))
 
 
 def _score(name: str, **options: Any) -> Family:
+    """Register a family that the scaler derives, and in which only high values are drift."""
     return register(Family(name, "scaler", is_score=True, **options))
 
 
@@ -52,12 +57,13 @@ def _score(name: str, **options: Any) -> Family:
 
 
 def _part(values: np.ndarray | None) -> np.ndarray:
+    """Return one part of a network's response, with any overflow clipped."""
     assert values is not None, "A family is only computed if the network gives what it needs."
     return finite(values)
 
 
 def _layers(inputs: Inputs) -> np.ndarray:
-    """The log mean and the log root mean square of each channel of the early layers."""
+    """Return the log mean and the log root mean square of each channel of the early layers."""
     means, mean_squares = np.moveaxis(_part(inputs.response.early), 1, 0)
     return np.hstack([np.log(means + 1e-3), 0.5 * np.log(mean_squares + 1e-6)])
 
@@ -70,7 +76,7 @@ def _attended(inputs: Inputs) -> np.ndarray:
 
 
 def _spread_probabilities(log_odds: np.ndarray) -> np.ndarray:
-    """Probabilities, multiplied so that they vary about as widely as whitened signals do."""
+    """Return probabilities, multiplied so that they vary about as widely as whitened signals do."""
     return 3 * expit(log_odds)
 
 
@@ -181,13 +187,15 @@ OUTLIERS = _score(
 FAULTS = _score("faults", is_fault=True)
 PICTURE = register(Family("picture", "scaler", transform=picture.on_log_scale))
 
-# The rest cannot be chosen by name. This one joins `faults` where the view is fixed,
+# The remaining families cannot be chosen with `signals=`.
+
+# This is tested with `faults`, where the view is fixed.
 VIEW = _score("view", is_fault=True)
-# and these two in the test against periods.
+# These two are tested with `faults`, where the reference comes in periods.
 PATCHES = _score("patches", is_fault=True)
 MOVES = _score("moves", is_fault=True)
-# This one joins `novelty` there. It is how far an image's strangest patches stand out from its usual ones,
-# which a lot's own texture or a day's own light leaves alone.
+# This is tested with `novelty`, where the reference comes in periods. It is how far an image's strangest
+# patches stand out from its usual ones, which a lot's own texture or a day's own light leaves alone.
 STANDOUT = register(Family("standout", "network", is_score=True, of_network=slice(1, None)))
 # These are not tested themselves, but feed the fault scores and the causes.
 TEXTURE = register(
@@ -208,7 +216,7 @@ SKETCH = register(Family("sketch", "pixels", compute=lambda x: sketch(x.planes[:
 REGISTRATION = Family("registration", "scaler")
 
 PAPER = [ATTENTION, PERCEPTION, ATTENTION_MAP]
-_UNCHOSEN = (VIEW, PATCHES, MOVES, STANDOUT, TEXTURE, LEVELS, PHASES, SKETCH)
+_NOT_SELECTABLE = (VIEW, PATCHES, MOVES, STANDOUT, TEXTURE, LEVELS, PHASES, SKETCH)
 _ANSWERS = (PERCEPTION, BOXES, MASKS, OUTPUTS, EMBEDDING)
 
 
@@ -241,7 +249,7 @@ def resolve(signals: Any, offered: Collection[str] | None = None) -> list[Family
     available = {
         name: family
         for name, family in FAMILIES.items()
-        if family not in _UNCHOSEN and (offered is None or family.can_use(offered))
+        if family not in _NOT_SELECTABLE and (offered is None or family.can_use(offered))
     }
     if isinstance(signals, str):
         presets = {"all": list(available), "paper": [family.name for family in PAPER]}
@@ -259,10 +267,15 @@ def resolve(signals: Any, offered: Collection[str] | None = None) -> list[Family
 
 
 def is_ks_only(families: Sequence[Family]) -> bool:
-    """Return whether these call for the paper's rule, which a `preprocess_fn`'s vectors may join."""
+    """Return whether these are only the paper's families and a `preprocess_fn`'s vectors.
+
+    Those are tested as in the paper, by Kolmogorov-Smirnov tests alone.
+    """
     return set(families) <= {*PAPER, VECTORS}
 
 
 def needs_fitting(families: Sequence[Family]) -> bool:
     """Return whether testing these needs whitening, and so images that are never tested against."""
-    return not (is_ks_only(families) or set(families) <= {*PAPER, CLASSES})
+    if is_ks_only(families):
+        return False
+    return not set(families) <= {*PAPER, CLASSES}

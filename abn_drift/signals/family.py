@@ -35,8 +35,8 @@ class Family:
         `Scaler`, which derives it from other families.
     version : int
     compute : callable, optional
-        From the `Inputs` of n images to an array of n rows. The families of a model's answers have
-        none, since `tasks.summarise` gives them all at once. Nor have the scaler's.
+        Takes the `Inputs` of n images, and returns an array of n rows. The scaler's families have none.
+        Nor have those of a model's answers, since `tasks.summarise` gives them all at once.
     view : str
         The view of the images that it reads.
     needs : str
@@ -44,9 +44,9 @@ class Family:
     column : str
         The column of a table that holds it. The default is `name`.
     parts : callable, optional
-        From the working shape to the names and shapes of its consecutive parts.
+        Takes the working shape, and returns the names and shapes of the family's consecutive parts.
     transform : callable
-        From the column to the values that the batch tests read.
+        Takes the column, and returns the values that the batch tests read.
     whitened : bool
         Whether the scaler whitens it.
     decorrelated : bool
@@ -65,7 +65,7 @@ class Family:
         Those of its tested values that depend on the network. For a family of the network, that is all by
         default, and otherwise none.
     of_branch : bool
-        Whether beside a user's classifier it depends on the attention branch, which the fit trains.
+        Whether it depends on the attention branch that a fit trains on top of a user's classifier.
     """
 
     name: str
@@ -106,9 +106,12 @@ class Family:
         The fit trained the whole network if it was `trained_here`, and else at most an attention branch.
         """
         sees = np.zeros(width, bool)
-        if trained_here or self.of_branch:
-            by_default = slice(None) if self.source == "network" else slice(0)
-            sees[self.of_network or by_default] = True
+        if not (trained_here or self.of_branch):
+            return sees
+        if self.of_network is not None:
+            sees[self.of_network] = True
+        elif self.source == "network":
+            sees[:] = True
         return sees
 
     def can_use(self, offered: Collection[str]) -> bool:

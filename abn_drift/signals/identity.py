@@ -1,4 +1,4 @@
-"""Hashes and sketches that tell one image from another, and hold too little to rebuild it.
+"""Hashes and fingerprints that tell one image from another, and hold too little to rebuild it.
 
 Saved detectors know their reference's images by these, so what they compute is fixed.
 """

@@ -47,7 +47,7 @@ class Inputs:
 
     @cached_property
     def native_planes(self) -> np.ndarray:
-        """The same at native resolution: of the crops, if the images were shrunk."""
+        """The `planes` at native resolution. If the images were shrunk, they are those of the crops."""
         if "detail" not in self.views:
             return self.planes
         return pixels.planes(self.views["detail"], *self.spec.range_of("detail"))

@@ -6,6 +6,7 @@ cached and shared, so they must not be changed. Saved detectors rely on their ex
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -47,3 +48,9 @@ def folding(size: int, piece: int, bins: int) -> np.ndarray:
 def grid_averaging(height: int, width: int, bins: Size) -> np.ndarray:
     """Return `averaging` on both sides of a flattened image, with shape (n_pixels, n_cells)."""
     return np.kron(averaging(height, bins[0]), averaging(width, bins[1])).T
+
+
+def cell_means(x: np.ndarray, grid: Sequence[int]) -> np.ndarray:
+    """Average `x`, of shape (..., height, width), over the cells of a grid, to shape (..., *grid)."""
+    down, across = map(averaging, x.shape[-2:], grid)
+    return down @ x @ across.T

@@ -19,9 +19,9 @@ from .families import NOVELTY, STANDOUT
 from .patches import IMAGE, PIXELS, Patches
 
 # The names of three columns that serve explanations, and are never tested.
-# For each kind of descriptor, the centre of an image's strangest patch, with shape (n, n_kinds, 2),
+# The centre of an image's strangest patch, for each kind of descriptor, with shape (n, n_kinds, 2).
 STRANGE_PLACES = "strange_places"
-# and a short descriptor of that patch, with shape (n, n_kinds, 64).
+# A short descriptor of that patch, with shape (n, n_kinds, 64).
 STRANGE_PATCHES = "strange_patches"
 # A short descriptor of the whole image, by which its look-alikes are found, with shape (n, 64).
 GIST = "gist"
@@ -115,5 +115,6 @@ def _log_distance(squared: np.ndarray) -> np.ndarray:
 
 
 def _shortened(descriptors: np.ndarray) -> np.ndarray:
+    """Narrow or pad descriptors of shape (n, width) to float16 of shape (n, _SHORT_WIDTH)."""
     short = narrowed(descriptors, _SHORT_WIDTH).astype(np.float16)
     return np.pad(short, [(0, 0), (0, _SHORT_WIDTH - short.shape[1])])

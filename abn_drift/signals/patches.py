@@ -21,7 +21,7 @@ from .inputs import Inputs
 # or all three, as its network allows.
 PIXELS, IMAGE, FEATURES = KINDS = ("pixels", "image", "features")
 
-# Pixels are cut into patches with so many on their longer side. At twice that, noise wins.
+# An image is shrunk to this longer side before it is cut into patches. At twice that, noise hides flaws.
 _SIDE = 64
 _PATCH_SIDE = 8
 _MIN_PATCHES_ACROSS = 4  # A tiny image gets smaller patches, so that none of them shows much of it.
@@ -34,9 +34,11 @@ _MID_GREY = 128
 _LEVEL_WEIGHT = 0.5
 # It brings the distances of pixel patches to about those of vectors of length 1.
 _PIXEL_SCALE = 0.3
-# The most values that describe a whole image, and a patch of a feature map. More find no more.
-_IMAGE_WIDTH, _FEATURE_WIDTH = 512, 192
-_SHORTEST = 1e-12  # It keeps a vector of zeros from dividing by zero.
+# The most values that describe a whole image, and a patch of a feature map. Longer descriptors detect no
+# more flaws.
+_IMAGE_WIDTH = 512
+_FEATURE_WIDTH = 192
+_LENGTH_FLOOR = 1e-12  # It is added to a vector's length, so that none is divided by zero.
 
 
 class Patches(NamedTuple):
@@ -76,18 +78,19 @@ def _of_pixels(luminance: np.ndarray) -> Patches:
     rows, columns = working_size(height, width, _SIDE)
     small = luminance
     if (rows, columns) != (height, width):
-        small = matrices.averaging(height, rows) @ luminance @ matrices.averaging(width, columns).T
+        small = matrices.cell_means(luminance, (rows, columns))
     logs = np.log((np.maximum(small, 0) + np.float32(_BLACK_LEVEL)) / np.float32(_MID_GREY))
 
     side = int(np.clip(max(rows, columns) // _MIN_PATCHES_ACROSS, 1, _PATCH_SIDE))
-    (down, tops), (across, lefts) = _sliding_cosines(rows, side), _sliding_cosines(columns, side)
-    cosines = (down @ logs @ across.T).reshape(
-        n, len(tops), -1, len(lefts), len(across) // len(lefts)
-    )
+    down, centres_down = _sliding_cosines(rows, side)
+    across, centres_across = _sliding_cosines(columns, side)
+    n_down, n_across = len(centres_down), len(centres_across)
+    # The axes are the image, the patch's row, the frequency down, its column and the frequency across.
+    cosines = (down @ logs @ across.T).reshape(n, n_down, -1, n_across, len(across) // n_across)
     descriptors = np.float32(_PIXEL_SCALE) * cosines.transpose(0, 1, 3, 2, 4)
-    descriptors = descriptors.reshape(n, len(tops) * len(lefts), -1)
+    descriptors = descriptors.reshape(n, n_down * n_across, -1)
     descriptors[..., 0] *= _LEVEL_WEIGHT
-    return Patches(descriptors, _grid(tops, lefts))
+    return Patches(descriptors, _grid(centres_down, centres_across))
 
 
 @lru_cache(maxsize=16)
@@ -126,8 +129,9 @@ def _direction(vectors: np.ndarray, max_width: int) -> np.ndarray:
     """Return vectors of shape (n, width) with at most `max_width` columns and a length of 1."""
     vectors = narrowed(vectors, max_width)
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return vectors / (lengths[:, None] + np.float32(_SHORTEST))
+    return vectors / (lengths[:, None] + np.float32(_LENGTH_FLOOR))
 
 
 def _grid(down: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return every pair of two coordinates, row by row, with shape (n_pairs, 2)."""
     return np.stack(np.meshgrid(down, right, indexing="ij"), -1).reshape(-1, 2)

@@ -36,10 +36,15 @@ _STEPS_PER_PIXEL = 2
 _REACH_DIVISOR = 4
 # So many images are registered at once, which bounds the memory for their matches at every move.
 _CHUNK = 64
-# In standard errors: the best match, of all the moves that are tried, of an unrelated picture.
+# An unrelated picture matches by up to this many standard errors, at the best of all the moves.
 _BEST_BY_CHANCE = 4
-# In pixels. A mount sags by less as the seasons turn.
+# In pixels. A smaller move is no evidence, since a mount may sag that far with the seasons.
 LEAST_MOVE = 1.0
+
+# The columns of the result of `register`.
+MATCH_IN_PLACE = 0
+BEST_MATCH = 1
+MOVE = slice(2, 4)  # Down, and to the right.
 
 
 def phases(luminance: np.ndarray) -> np.ndarray:
@@ -123,7 +128,7 @@ def chance_error(template: np.ndarray) -> float:
 
 def is_registered(registered: np.ndarray, template: np.ndarray) -> np.ndarray:
     """Return whether each image matches the template at any move better than chance would have it."""
-    return registered[:, 1] > _BEST_BY_CHANCE * chance_error(template)
+    return registered[:, BEST_MATCH] > _BEST_BY_CHANCE * chance_error(template)
 
 
 def displacement(registered: np.ndarray, template: np.ndarray) -> np.ndarray:
@@ -135,9 +140,11 @@ def displacement(registered: np.ndarray, template: np.ndarray) -> np.ndarray:
         By how many standard errors the best match exceeds both the match in place and the best that
         chance gives. It is 0 if it does not, or if the move is under `LEAST_MOVE`.
     """
-    in_place, best = registered[:, :2].T / np.float32(chance_error(template))
+    error = np.float32(chance_error(template))
+    in_place = registered[:, MATCH_IN_PLACE] / error
+    best = registered[:, BEST_MATCH] / error
     gain = np.maximum(best - np.maximum(in_place, _BEST_BY_CHANCE), 0)
-    distance = np.hypot(registered[:, 2], registered[:, 3])
+    distance = np.hypot(*registered[:, MOVE].T)
     gain[distance < LEAST_MOVE] = 0
     return gain[:, None]
 
@@ -150,9 +157,8 @@ def _frequencies(size: int, signed: bool) -> np.ndarray:
     count = int(np.clip(size // _PIXELS_PER_FREQUENCY, 1, _MOST_FREQUENCIES))
     index = np.arange(count)
     jitter = index**2 * _GOLDEN_RATIO % 1
-    positive = _LOWEST_FREQUENCY + (index + jitter) / count * (
-        _HIGHEST_FREQUENCY - _LOWEST_FREQUENCY
-    )
+    band = _HIGHEST_FREQUENCY - _LOWEST_FREQUENCY
+    positive = _LOWEST_FREQUENCY + (index + jitter) / count * band
     if signed:
         return np.concatenate([positive, -positive - _NEGATIVE_OFFSET])
     return positive

@@ -1,4 +1,4 @@
-"""The readings of any picture, in the user's units. They follow from its raw `tone` and `texture`."""
+"""Readings such as brightness and sharpness, in units that a user knows, from raw `tone` and `texture`."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from .pixels import LEVEL_UNIT
 
 # In the order of their columns. A grey picture lacks the last.
 NAMES = ("brightness", "contrast", "sharpness", "noise", "colour_cast")
-# The tests take each reading in proportion to its size, but for values under about these.
-_SMALL = np.array([8, 2, 0.1, 0.5, 4], np.float32)
+# The tests take each reading on a log scale, which turns linear under about these values.
+_LINEAR_BELOW = np.array([8, 2, 0.1, 0.5, 4], np.float32)
 
-_STEPS = 6  # Of `texture`, from the quietest blocks to the busiest.
+_STEPS = (
+    6  # `texture` has this many columns for each band, from the quietest blocks to the busiest.
+)
 _QUIET, _BUSY = slice(1, 3), slice(3, None)
 _LOW_BAND, _HIGH_BAND = 0, 2
 
@@ -46,4 +48,4 @@ def readings(tone: dict[str, np.ndarray], texture: np.ndarray) -> np.ndarray:
 
 def on_log_scale(values: np.ndarray) -> np.ndarray:
     """Return `readings` on a scale on which a change by some factor is alike for each of them."""
-    return np.arcsinh(values / _SMALL[: values.shape[1]])
+    return np.arcsinh(values / _LINEAR_BELOW[: values.shape[1]])

@@ -36,7 +36,7 @@ _TEXTURE_FLOOR = 0.05
 _FINE_FLOOR = 0.1
 _CELL_FLOOR = 0.5
 _EDGE_FLOOR = 4.0
-# The like for a share of clipped pixels, and for a level.
+# These are added to a share of clipped pixels, and to a level, before their logarithms are taken.
 _CLIPPED_FLOOR = 0.003
 _LEVEL_FLOOR = 8
 
@@ -67,9 +67,12 @@ class Grids(NamedTuple):
 
     Attributes
     ----------
-    lines : the layout's rows and columns, at most 32 of each.
-    cells : the layout's grid, at most 8x8.
-    marks : the marks' grid, at most 16x16.
+    lines : (rows, columns)
+        The layout's rows and columns, at most 32 of each.
+    cells : (rows, columns)
+        The layout's grid, at most 8x8.
+    marks : (rows, columns)
+        The marks' grid, at most 16x16.
     """
 
     lines: Size
@@ -314,12 +317,12 @@ def _mean_piece(x: np.ndarray, piece: Size, bins: Size) -> np.ndarray:
 
 
 def _grid_means(x: np.ndarray, bins: Size) -> np.ndarray:
-    """Replace the last two axes by the means over a grid of `bins`."""
+    """Do as `matrices.cell_means` does, by a faster way for tiny images."""
     height, width = x.shape[-2:]
     if height * width <= _TINY_IMAGE:
         means = x.reshape(len(x), -1, height * width) @ matrices.grid_averaging(height, width, bins)
         return means.reshape(*x.shape[:-2], *bins)
-    return matrices.averaging(height, bins[0]) @ x @ matrices.averaging(width, bins[1]).T
+    return matrices.cell_means(x, bins)
 
 
 def _block_band_energies(x: np.ndarray) -> np.ndarray:

@@ -15,7 +15,8 @@ from . import matrices
 
 _SIDE = 64  # The longer side, in pixels.
 _BLACK_LEVEL = 8  # It is added before the logarithm, so that the noise of a night is not magnified.
-_EDGE_WIDTH, _NEIGHBOURHOOD = 3, 7  # In pixels of the sketch.
+_EDGE_WIDTH = 3  # An edge is a pixel's difference from the mean of a square with this side.
+_NEIGHBOURHOOD = 7  # The side of the square over which the edges' strength is measured.
 _FAINT_EDGE = 0.02  # In log units. A weaker edge counts less, and all stronger ones count alike.
 UNIT = 32  # An edge of full strength has about this value.
 
@@ -34,8 +35,7 @@ def sketch(luminance: np.ndarray) -> np.ndarray:
         Neither side is over 64.
     """
     height, width = luminance.shape[1:]
-    rows, columns = working_size(height, width, _SIDE)
-    small = matrices.averaging(height, rows) @ luminance @ matrices.averaging(width, columns).T
+    small = matrices.cell_means(luminance, working_size(height, width, _SIDE))
     logs = np.log(np.maximum(small, 0) + np.float32(_BLACK_LEVEL))
     edges = logs - _smoothed(logs, _EDGE_WIDTH)
     strength = np.sqrt(_smoothed(edges * edges, _NEIGHBOURHOOD) + np.float32(_FAINT_EDGE**2))

@@ -11,13 +11,23 @@ import numpy as np
 from ..state import read_checked, write_checked
 from ..table import Columns, Table
 
-_KIND, _VERSION = "signals", 1  # Of the files that `Signals.save` writes.
+# These mark the files that `Signals.save` writes.
+_KIND = "signals"
+_VERSION = 1
 
 
 class Signals(Table):
-    """Named arrays with one row for each image. `predict` takes them in place of images.
+    """The signals of some images, as named arrays with one row for each image.
 
-    They hold each image's name, time, group and label too, and `encoder` identifies what made them.
+    A detector's `signals` method returns them, and its `predict` takes them in place of the images. They
+    hold each image's name, time, group and label too.
+
+    Parameters
+    ----------
+    columns : dict of str to ndarray
+        The arrays, which all have the same length.
+    encoder : str, optional
+        A checksum of the encoder that computed them. A detector refuses another encoder's signals.
     """
 
     def __init__(self, columns: Columns, encoder: str | None = None) -> None:
@@ -25,9 +35,15 @@ class Signals(Table):
         self.encoder = encoder
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write them to one file, with no pickle, to be tested later or elsewhere by the same detector.
+        """Write the signals to one file, to be tested later or elsewhere by the same detector.
 
-        It holds the images' names, and for a fixed view a sketch of each. Guard it as you do the images.
+        The file holds no pickle. It holds the images' names, and for a fixed view a sketch of each image's
+        edges, so guard it as you do the images.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
         """
         columns = self.without(["name"]).columns
         names = [name if isinstance(name, Integral) else str(name) for name in self["name"]]
@@ -36,7 +52,23 @@ class Signals(Table):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Signals:
-        """Read a file that `save` has written."""
+        """Read a file that `save` has written.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to read.
+
+        Returns
+        -------
+        Signals
+            The signals as they were saved.
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, is of another kind, or needs a later release of abn-drift.
+        """
         state = read_checked(Path(path), _KIND)
         if state is None:
             raise ValueError(

@@ -21,7 +21,7 @@ from ..table import Columns
 from . import families
 from .extremes import finite
 
-# A classifier with more classes than the first number has only the second number of them tested.
+# Of a classifier with more than `MAX_CLASSES` classes, only the commonest `KEPT_CLASSES` are tested.
 MAX_CLASSES = 256
 KEPT_CLASSES = 64
 # The most classes of boxes or masks that are told apart. It is enough for COCO's.
