@@ -22,7 +22,8 @@ from ..state import State
 from ..stats.sequential import Alarm
 from ..stats.whitening import Whitening
 from ..table import Table
-from ..view.model import Light, View
+from ..view.light import Light
+from ..view.model import View
 from .codec import TUPLE, Codec, listed, mapping, optional, record
 from .families import FAMILIES
 from .migrations import format2

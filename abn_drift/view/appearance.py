@@ -1,6 +1,6 @@
 """The part of the raw signals that describes what a camera sees, in log units.
 
-In those a change of exposure moves every place alike, and one threshold serves all cameras.
+In log units a change of exposure moves every place alike, and one threshold serves all cameras.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from ..table import Table
 
 # The columns of `Appearance.picture`. Blue and red say which way the mean colour leans.
 ASPECTS = ("brightness", "blue", "red", "contrast", "saturation", "sharpness", "noise")
+BRIGHTNESS = ASPECTS.index("brightness")
 LIGHT = slice(3)  # The aspects that tell one light from another.
 COLOUR = slice(1, 3)
 SATURATION = ASPECTS.index("saturation")

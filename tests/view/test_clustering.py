@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from abn_drift.view.lights import find_lights
+from abn_drift.view.clustering import find_lights
 
 DAYS = np.arange(120) // 12
 IS_NIGHT = np.arange(120) % 12 >= 8

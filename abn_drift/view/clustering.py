@@ -34,7 +34,7 @@ def find_lights(points: np.ndarray, period: np.ndarray, min_frames: int) -> np.n
     period : ndarray of shape (n,)
         The day or lot of each frame.
     min_frames : int
-        No light has fewer.
+        The fewest frames that a light may have.
     """
     light = np.zeros(len(points), int)
     min_periods = _MIN_PERIOD_SHARE * len(np.unique(period))
@@ -55,13 +55,14 @@ def _divide(
 ) -> _Division:
     """Find the best cut across the direction in which frames differ most. Without one, the gain is 0."""
     n = len(members)
+    no_division = _Division(0.0, members[:0])
     if n < 2 * min_frames:
-        return _Division(0.0, members[:0])
+        return no_division
     position = _along_first_component(points[members])
     order = np.argsort(position)
     members = members[order]
 
-    # A cut after each frame in turn. The positions add up to 0.
+    # A cut is tried after each frame. The positions add up to 0, so the sum above it is minus that below.
     n_below = np.arange(1, n)
     sums_below = np.cumsum(position[order])[:-1]
     separation = -sums_below / n_below - sums_below / (n - n_below)
@@ -72,10 +73,13 @@ def _divide(
     best = int(gain.argmax())
     sides = np.split(members, [best + 1])
     recurs = all(len(np.unique(period[side])) >= min_periods for side in sides)
-    return _Division(float(gain[best]) if recurs else 0.0, sides[1])
+    if not recurs:
+        return no_division
+    return _Division(float(gain[best]), sides[1])
 
 
 def _along_first_component(points: np.ndarray) -> np.ndarray:
+    """Project points of shape (n, d) on their first principal component, found by power iteration."""
     centred = points - points.mean(0)
     direction = centred[np.einsum("ij,ij->i", centred, centred).argmax()]
     for _ in range(_POWER_ITERATIONS):
