@@ -120,7 +120,7 @@ class Replay:
         parts = []
         for views in _shifted(batches, kind, strength, encoder.spec):
             unknown = [None] * len(views["pixels"])
-            parts.append(encoder.encode(encoder.run(views), context.found(unknown, unknown)))
+            parts.append(encoder.encode(encoder.run(views), context.from_source(unknown, unknown)))
         own_context = self.signals.only(context.CONTEXT).take(indices)
         return Signals.concatenate(parts).with_columns(own_context.columns)
 

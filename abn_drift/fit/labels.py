@@ -15,7 +15,7 @@ from ..networks.tasks import ASSUMPTIONS
 from ..reference.reference import Reference
 from ..signals.classes import (
     beats_chance,
-    is_by_sorting,
+    is_matched_by_order,
     match_classes,
     output_names,
     require_fitting_order,
@@ -107,7 +107,9 @@ def _with_classes(
     if not scan.guessed_labels:
         if not reference.trained_here:
             labelled = with_classes.labelled
-            is_order_guessed = not stated_names and is_by_sorting(class_of_label, network.names)
+            is_order_guessed = not stated_names and is_matched_by_order(
+                class_of_label, network.names
+            )
             require_fitting_order(labelled["label"], labelled["predicted"], is_order_guessed)
         return Matched(named, with_classes, scan.assumption)
     if not _predicts_labels(with_classes):

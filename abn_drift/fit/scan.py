@@ -270,7 +270,7 @@ def _context_of(
         y_ref = None
 
     stated = context.stated(spool.seen, options.groups, options.times, y_ref)
-    found = context.found(spool.arrived.tolist(), labels, np.array(times))
+    found = context.from_source(spool.arrived.tolist(), labels, np.array(times))
     found = found.with_columns({"group": np.array(groups, np.int64)})
     return found.with_columns({k: column[spool.arrived] for k, column in stated.items()}), truth
 

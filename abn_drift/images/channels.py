@@ -58,6 +58,6 @@ def opacity_of(pixels: np.ndarray) -> np.ndarray:
 
 
 def _as_grey(rgb: np.ndarray) -> np.ndarray:
-    if rgb.dtype == np.uint8:  # With Pillow's rounding, which users' own pipelines have.
+    if rgb.dtype == np.uint8:  # Pillow rounds as users' own pipelines do.
         return np.asarray(Image.fromarray(rgb).convert("L"))[..., None]
     return as_type(rgb @ LUMA_WEIGHTS[:, None], rgb.dtype)

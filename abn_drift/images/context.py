@@ -23,7 +23,7 @@ import xxhash
 from ..table import Columns, Table
 from . import times as clock
 from .labels import UNKNOWN, encode, per_image
-from .names import fullest, time_in
+from .names import most_exact_time, time_in
 
 CONTEXT = ("name", "time", "group", "label")
 # A batch that is read has this column too: the height and width of each image that does not come in the
@@ -31,7 +31,9 @@ CONTEXT = ("name", "time", "group", "label")
 OTHER_SIZE = "other_size"
 
 
-def found(names: Sequence[Any], labels: Sequence[Any], exif: np.ndarray | None = None) -> Table:
+def from_source(
+    names: Sequence[Any], labels: Sequence[Any], exif: np.ndarray | None = None
+) -> Table:
     """Build the context that a source gives by itself, in which no image has a group.
 
     Parameters
@@ -44,7 +46,9 @@ def found(names: Sequence[Any], labels: Sequence[Any], exif: np.ndarray | None =
     """
     if exif is None:
         exif = np.full(len(names), np.nan)
-    times = np.array([fullest(time_in(name), embedded) for name, embedded in zip(names, exif)])
+    times = np.array(
+        [most_exact_time(time_in(name), embedded) for name, embedded in zip(names, exif)]
+    )
     return Table(
         {
             "name": np.fromiter(names, object, len(names)),
@@ -65,7 +69,7 @@ def with_sizes(table: Table, sizes: Sequence[Sequence[int]], usual: Sequence[int
 def stated(n: int, groups: Any = None, times: Any = None, labels: Any = None) -> Columns:
     """Check what a user states about `n` images, and return it as columns of a context.
 
-    There is a column for each argument that is not None. It replaces the one that was `found`.
+    There is a column for each argument that is not None. It replaces the one that `from_source` gave.
     """
     columns = {}
     if groups is not None:

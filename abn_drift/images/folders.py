@@ -44,7 +44,7 @@ def walk(folder: Path, on_error: Callable[[OSError], Any] | None = None) -> Iter
         folders[:] = sorted(filter(is_content, folders))
         prefix = "".join(f"{part}/" for part in Path(root).relative_to(folder).parts)
         for name in sorted(filter(is_content, files), key=_natural_order):
-            if not is_second_name(os.path.join(root, name), top):
+            if not is_duplicate_link(os.path.join(root, name), top):
                 yield prefix + name
 
 
@@ -102,7 +102,7 @@ def is_content(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in _CLUTTER
 
 
-def is_second_name(path: str, top: Path) -> bool:
+def is_duplicate_link(path: str, top: Path) -> bool:
     """Return whether a path is a link to a file that `walk` finds under `top` by itself."""
     if not os.path.islink(path):
         return False

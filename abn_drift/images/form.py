@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-MAX_PIXELS = 150_000_000  # Of one image. It bounds the memory that decoding a file can take.
+MAX_PIXELS = 150_000_000  # The most in one image, which bounds the memory that decoding can take.
 MAX_COLOUR_CHANNELS = 4  # RGBA. A longer axis could hold bands as well as rows or columns.
 
 # Values that pass this share of 1, or of 255, are taken to be on that scale. Darker ones may be on

@@ -34,7 +34,7 @@ _JPEG_START = b"\xff\xd8"
 _JPEG_END = b"\xff\xd9"
 _JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # The markers that a length follows.
 _JPEG_SCAN = 0xDA  # The marker after which the compressed pixels come.
-# Comments and application segments, but for APP0 and APP14, which name the colour space.
+# The markers of comments and application segments, except APP0 and APP14, which name the colour space.
 _JPEG_METADATA = {*range(0xE1, 0xEE), 0xEF, 0xFE}
 
 _PNG_SIGNATURE_BYTES = 8
@@ -125,7 +125,7 @@ def _png_chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     name = b""
     while name != b"IEND":
         length, name = struct.unpack(">I4s", data[start : start + 8].ljust(8, b"\0"))
-        if not name.isalpha():
+        if not name.isalpha():  # The file ends here, or only the zeros that pad it follow.
             raise EOFError(_CUT_SHORT)
         end = start + length + 12
         yield name, data[start:end]

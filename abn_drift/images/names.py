@@ -138,7 +138,7 @@ def time_in(path: Any, stated: TimeFormat | None = None, zone: tzinfo | None = N
     return best
 
 
-def fullest(named: NamedTime, embedded: float, modified: float = np.nan) -> float:
+def most_exact_time(named: NamedTime, embedded: float, modified: float = np.nan) -> float:
     """Choose the most exact time that a file has, in seconds since 1970. Any candidate may be NaN.
 
     Parameters

@@ -194,7 +194,7 @@ def _from_pictures(
             views = {**processed, **views}
             seen = seen._replace(form=value_range)
         times = np.array([each.time for each in decoded])
-        table = context.found(chunk.names, chunk.labels, times)
+        table = context.from_source(chunk.names, chunk.labels, times)
         sizes = [each.size for each in decoded]
         yield Batch(views, context.with_sizes(table, sizes, (form.height, form.width)), seen)
 
@@ -254,7 +254,7 @@ def _from_array(chunk: Chunk, spec: ImageSpec, frames: bool) -> Batch:
     views, value_range = _preprocess(images, chunk.names, spec, frames)
     size = spec.form.height, spec.form.width  # An array of any other size has been refused.
     table = context.with_sizes(
-        context.found(chunk.names, chunk.labels), [size] * len(chunk.names), size
+        context.from_source(chunk.names, chunk.labels), [size] * len(chunk.names), size
     )
     return Batch({**views, **crops}, table, ValuesSeen(given_range, value_range))
 

@@ -100,7 +100,7 @@ class ImageSpec:
 
     @property
     def file_reader(self) -> FileReader:
-        """The reader that decodes files and PIL images."""
+        """The reader that decodes files and PIL images. The spec of an older save may have another."""
         return FileReader()
 
     @property

@@ -73,7 +73,8 @@ def stated(times: Any, n: int) -> np.ndarray:
     values = per_image(times, n, "times")
     if values.dtype.kind in "iuf":
         return values.astype(float)
-    try:  # Times of mixed zones can only be parsed together as UTC, so their offsets are added back.
+    # Times of mixed zones can only be parsed together as UTC, so their offsets are added back.
+    try:
         in_utc = pandas.to_datetime(values, utc=True, format="ISO8601")
     except (ValueError, TypeError) as error:
         raise ValueError(

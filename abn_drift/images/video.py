@@ -15,7 +15,7 @@ import numpy as np
 from . import times
 from .decoding import duration, frame_rate, open_container, pyav, reason, sampled
 from .held import DeepFrame, as_pil_image
-from .names import NamedTime, fullest, time_in
+from .names import NamedTime, most_exact_time, time_in
 
 _CONTAINERS = """
     .3g2 .3gp .asf .avi .divx .dv .f4v .flv .gxf .ivf .m2t .m2ts .m4v .mj2 .mkv .mov .mp4 .mpeg .mpg
@@ -108,7 +108,7 @@ class Video:
             created = _creation_time(container, zone)
             length = _length(container)
         modified = times.from_timestamp(os.path.getmtime(self.path), zone)
-        return fullest(named, created, modified - length)
+        return most_exact_time(named, created, modified - length)
 
 
 def is_video(path: Any) -> bool:

@@ -53,7 +53,7 @@ def require_fitting_order(labels: np.ndarray, predicted: np.ndarray, is_guessed:
         )
 
 
-def is_by_sorting(output_of_label: dict[str, int], names: list[str]) -> bool:
+def is_matched_by_order(output_of_label: dict[str, int], names: list[str]) -> bool:
     """Return whether labels are neither the model's `names` nor indices, so that only their order fits."""
     texts = list(output_of_label)
     return bool(texts) and not _stated_mappings(texts, names)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ..images.folders import is_content, is_second_name
+from ..images.folders import is_content, is_duplicate_link
 
 # A camera writes to its newest folders, and rewrites or extends its newest files. This many are looked at.
 _ACTIVE_FOLDERS = 32
@@ -80,7 +80,7 @@ class Activity:
                     if os.path.isdir(path):
                         self._names.setdefault(f"{name}/", set())
                         waiting.append(f"{name}/")
-                    elif not is_second_name(path, Path(os.path.realpath(self._root))):
+                    elif not is_duplicate_link(path, Path(os.path.realpath(self._root))):
                         yield name
 
     def _new_entries(self, folder: str, now: float) -> list[str]:

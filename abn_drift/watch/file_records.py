@@ -14,7 +14,7 @@ import xxhash
 
 from ..images import times
 from ..images.formats import read_header
-from ..images.names import fullest, time_in
+from ..images.names import most_exact_time, time_in
 from ..images.video import Video, is_video
 from ..store.history import FileRecord
 from .options import Options
@@ -41,7 +41,7 @@ def describe(
         modified=status.st_mtime,
         checksum=0,
         seen=time.time(),
-        time=fullest(named, np.nan, modified),
+        time=most_exact_time(named, np.nan, modified),
         is_dated=named.is_exact,
     )
     try:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from abn_drift.images.names import NamedTime, TimeFormat, fullest, time_in
+from abn_drift.images.names import NamedTime, TimeFormat, most_exact_time, time_in
 from abn_drift.images.times import Stamped, from_datetime
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
@@ -118,7 +118,7 @@ def test_a_format_may_pass_over_a_folder():
 )
 def test_a_fuller_source_beats_a_bare_date(is_exact, embedded, modified, chosen):
     named = NamedTime(at("2024-05-17"), is_exact)
-    assert fullest(named, at(embedded) if embedded else np.nan, at(modified)) == at(chosen)
+    assert most_exact_time(named, at(embedded) if embedded else np.nan, at(modified)) == at(chosen)
 
 
 @pytest.mark.parametrize(
@@ -131,4 +131,4 @@ def test_a_fuller_source_beats_a_bare_date(is_exact, embedded, modified, chosen)
 )
 def test_a_stamp_beats_the_embedded_time_only_with_a_time_of_day(name, chosen):
     stamped = Stamped.of("elsewhere/image.jpg", time_in(name).time)
-    assert fullest(time_in(stamped), at("2024-05-17T14:00")) == at(chosen)
+    assert most_exact_time(time_in(stamped), at("2024-05-17T14:00")) == at(chosen)

@@ -41,7 +41,8 @@ def split_mapping(fields: Any, what: str) -> tuple[Any, Any]:
             f"{what} needs its images under 'x' or 'image', and any labels under 'y' or 'label', "
             f"but has {list(fields)}. Rename them, or pass the images alone."
         )
-    return fields[image_keys[0]], fields[label_keys[0]] if label_keys else None
+    targets = fields[label_keys[0]] if label_keys else None
+    return fields[image_keys[0]], targets
 
 
 def class_labels(targets: Any, n_images: int) -> list[Any]:
