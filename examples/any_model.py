@@ -1,7 +1,8 @@
 """Watch a detector, a backbone, a timm classifier, an ONNX file and a segmenter on real photos.
 
 DIR is the unpacked `objects.tar.gz` of docs/figures/README.md: photos from COCO and PASCAL VOC, with
-`objects.csv`. On one core the detector takes up to an hour, and the others a minute or two each.
+`objects.csv`. On one core each model takes a minute or two, except the object detector, which takes
+up to an hour and runs only with `--models detr`.
 """
 
 import argparse
@@ -13,12 +14,11 @@ import numpy as np
 import pandas as pd
 import timm
 import torch
-import transformers
 from benchmarks.tables import table
 from PIL import Image, ImageFilter
 from scipy.stats import binomtest
 from torch import nn
-from torchvision import ops, transforms
+from torchvision import transforms
 
 from abn_drift import ABNDrift, load_detector, save_detector
 from abn_drift.cautions import DriftWarning
@@ -129,45 +129,6 @@ def resplit(cd, clean, soft, trials):
     return [rate(hits) for hits in (alarms, caught, by_network)]
 
 
-@torch.no_grad()
-def recall(paths, boxes):
-    """Return the share of the true boxes that DETR finds, through `transformers`' own pipeline."""
-    processor = transformers.AutoImageProcessor.from_pretrained(DETR, use_fast=False)
-    model = transformers.AutoModelForObjectDetection.from_pretrained(
-        DETR, use_pretrained_backbone=False
-    )
-    hits = []
-    for path in paths:
-        outputs = model(**processor(Image.open(path).convert("RGB"), return_tensors="pt"))
-        (found,) = processor.post_process_object_detection(outputs, threshold=0.5)
-        true = boxes[boxes.file == path.name]
-        names = np.array([model.config.id2label[i] for i in found["labels"].tolist()], object)
-        overlap = ops.box_iou(torch.tensor(true[["x0", "y0", "x1", "y1"]].values), found["boxes"])
-        overlap = overlap.numpy() * (true.label.to_numpy()[:, None] == names)
-        for row in overlap:  # Each found box counts for one true box.
-            is_found = row.max(initial=0) >= 0.5
-            hits.append(is_found)
-            if is_found:
-                overlap[:, row.argmax()] = 0
-    return np.mean(hits)
-
-
-def beside_recall(cd, clean, new, files, soft, boxes):
-    """Compare the fall in the number of boxes, which needs no labels, with that in the true recall."""
-    cd.set_reference(clean)
-    before = recall(new, boxes)
-    rows = []
-    for sigma, signals in soft.items():
-        explanation = cd.explain(signals)
-        after = recall(files[sigma], boxes)
-        old, now = explanation.outputs["all boxes"]
-        print(f"  blur {sigma}: {explanation.effect}")
-        boxes_seen = f"{old:.2f} to {now:.2f}, {1 - now / old:.0%} fewer"
-        found = f"{before:.1%} to {after:.1%}, {1 - after / before:.0%} less"
-        rows.append([f"σ={sigma}", boxes_seen, found])
-    table("DETR under blur", ["blur", "boxes in an image, from `e.outputs`", "true recall"], rows)
-
-
 def main(args, scratch):
     boxes = pd.read_csv(next(args.photos.rglob("objects.csv")))
     paths = np.random.default_rng(0).permutation(sorted(args.photos.rglob("*.jpg")))
@@ -179,34 +140,30 @@ def main(args, scratch):
         "onnx": lambda: exported(scratch / "resnet.onnx"),
         "unet": lambda: segmenter(training, boxes, args.steps),
     }
+    blurred_files = blurred(new, 1, scratch / "blurred")
     rows = []
     for name in args.models:
         folder = args.out / name
         save_detector(ABNDrift(reference, verbose=0, **models[name]()), folder)
         cd = load_detector(folder, allow_pickle=name == "unet")
         print(f"{name}: task={cd.task!r}", flush=True)
-        sigmas = [1, 2] if name == "detr" else [1]
-        files = {sigma: blurred(new, sigma, scratch / f"blur-{sigma}") for sigma in sigmas}
-        clean = cd.signals(new)
-        soft = {sigma: cd.signals(files[sigma]) for sigma in sigmas}
-        explanation = cd.explain(files[1][:BATCH])
+        explanation = cd.explain(blurred_files[:BATCH])
         explanation.to_html(args.out / f"{name}.html")
         print("  " + str(explanation).replace("\n", "\n  "))
-        rows.append([name, cd.task, *resplit(cd, clean, soft[1], args.trials)])
-        if name == "detr":
-            beside_recall(cd, clean, new, files, soft, boxes)
+        clean, soft = cd.signals(new), cd.signals(blurred_files)
+        rows.append([name, cd.task, *resplit(cd, clean, soft, args.trials)])
     header = ["model", "task", "false alarms", "blur found", "by the model's own signals"]
     table("Any model: % of batches", header, rows)
 
 
 if __name__ == "__main__":
-    kinds = ["dinov2", "timm", "onnx", "unet", "detr"]
+    kinds = ["dinov2", "timm", "onnx", "unet"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, metavar="DIR")
     parser.add_argument(
         "--out", type=Path, required=True, help="for the detectors and their reports"
     )
-    parser.add_argument("--models", nargs="+", choices=kinds, default=kinds)
+    parser.add_argument("--models", nargs="+", choices=[*kinds, "detr"], default=kinds)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--steps", type=int, default=400, help="of the U-Net's training")
     warnings.simplefilter("ignore", DriftWarning)

@@ -340,6 +340,6 @@ def test_the_paper_benchmark_at_its_smallest_and_resumed(tmp_path):
     pytest.importorskip("scipy", "1.14", reason="ClassifierDrift fails on so few images before it")
     options = "--data", DATA, "--out", tmp_path, "--quick", "--size", 30, "--datasets", "mnist"
     printed = script("benchmarks/paper.py", *options, cwd=tmp_path)
-    assert "share of detections" in printed
+    assert "% detected by shift" in printed
     assert "SpotTheDiffDrift" in printed
     assert script("benchmarks/paper.py", *options, cwd=tmp_path) == printed

@@ -78,38 +78,6 @@ def clutter(lab):
     table("Digits among clutter, %, by seed", ["training", "peak on the digit", "accuracy"], rows)
 
 
-def hiding(lab):
-    data = lab.data("cifar10")
-    rng = np.random.default_rng(0)
-    rows = []
-    x, y = (part[:2000] for part in data.test)
-    for backend in (*BACKENDS, "published"):
-        model = trained(lab, "cifar10", *data.train, backend, 1)
-        predicted, maps = respond(model, x)
-        top = maps > np.quantile(maps, 0.75, (1, 2), keepdims=True)
-        corners = rng.integers(9, size=(len(x), 2, 1, 1))
-        masks = [
-            top,
-            np.stack([np.roll(mask, rng.integers(16, size=2), (0, 1)) for mask in top]),
-            (np.abs(np.indices((16, 16)) - corners - 3.5) < 4).all(1),
-            rng.permuted(top.reshape(len(x), -1), axis=1).reshape(top.shape),
-        ]
-        grey = data.train.x.mean((0, 1, 2)).astype(np.uint8)
-        accuracy = (predicted == y).mean()
-        hidden = (np.where(mask.repeat(2, 1).repeat(2, 2)[..., None], grey, x) for mask in masks)
-        costs = [accuracy - (respond(model, each)[0] == y).mean() for each in hidden]
-        rows.append([backend, *(f"{100 * value:.1f}" for value in (accuracy, *costs))])
-    header = [
-        "training",
-        "accuracy",
-        "top quarter",
-        "the same, moved",
-        "a square",
-        "scattered cells",
-    ]
-    table("CIFAR-10: points of accuracy lost by hiding a quarter", header, rows)
-
-
 def grad_cam(model, x):
     """Return the Grad-CAM maps for the top class.
 
@@ -255,7 +223,7 @@ def objects(lab):
 
 
 def main():
-    parts = {part.__name__: part for part in (clutter, hiding, pointing, objects)}
+    parts = {part.__name__: part for part in (clutter, pointing, objects)}
     sets = ["labels", "signs", "goods"]
     lab = open_lab(
         __doc__,

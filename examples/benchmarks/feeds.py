@@ -117,8 +117,8 @@ class Bench:
             save_abn(train_abn(frames, backend="pytorch", epochs=epochs, verbose=0), path)
         return load_abn(path, "pytorch")
 
-    def fit(self, rows):
-        return ABNDrift(self.clean[rows], model=self.network, verbose=0)
+    def fit(self, rows, **options):
+        return ABNDrift(self.clean[rows], model=self.network, verbose=0, **options)
 
     def signals(self, fault):
         """Return all frames' signals. Apart from novelty, they are the same for any detector on `network`."""

@@ -7,14 +7,12 @@ from itertools import product
 import baseline
 import numpy as np
 import rivals
-from alibi_detect.cd import MMDDrift
 from lab import ALPHA, LEVELS, MAIN_KINDS, TITLES, mix, open_lab, p_val, percent
-from scipy.special import expit, logit
+from scipy.special import logit
 from scipy.stats import binom
 from tables import table
 
 from abn_drift import shifts
-from abn_drift.explain.place import attended_area
 from abn_drift.signals.families import PAPER
 from abn_drift.signals.table import Signals
 
@@ -22,13 +20,12 @@ KINDS = (*MAIN_KINDS, "imbalance")
 SHIFTS = [(kind, strength) for kind in MAIN_KINDS for strength in shifts.STRENGTHS]
 READINGS = ("per family", "split", "pooled")
 METHODS = ("ResNet-18 softmax", "ABN softmax", *READINGS)
-# The % detected by the baseline and by the paper at n=100, and then at n=1,000. Last come the shares of the
-# detections that the attention branch (AB), the attention map (AM) and the perception branch (PB) made.
+# The % detected by the baseline and by the paper at n=100, and then at n=1,000.
 PUBLISHED = {
-    "blur": (53.3, 60.0, 57.8, 84.4, "47.9 / 12.6 / 39.5"),
-    "noise": (24.4, 53.3, 26.7, 68.9, "34.9 / 8.9 / 56.2"),
-    "geometry": (46.7, 66.7, 73.3, 86.7, "41.6 / 2.6 / 55.8"),
-    "imbalance": (62.2, 73.3, 77.8, 82.2, "46.7 / 2.2 / 51.1"),
+    "blur": (53.3, 60.0, 57.8, 84.4),
+    "noise": (24.4, 53.3, 26.7, 68.9),
+    "geometry": (46.7, 66.7, 73.3, 86.7),
+    "imbalance": (62.2, 73.3, 77.8, 82.2),
 }
 
 
@@ -85,10 +82,10 @@ class Study:
         return self.lab.trials(few if is_slow else usual, 9)
 
     def cell(self, kind, n):
-        """For each method, the decision of every trial; and each trial's strongest family."""
+        """For each method, the decision of every trial."""
 
         def compute(rng):
-            found = {method: [] for method in (*METHODS, "family")}
+            found = {method: [] for method in METHODS}
             sizes = np.array([family.of(self.rows)[0].size for family in PAPER])
             for trial in range(self.count(kind, n > 1000)):
                 old, new = self.draw(kind, n, trial)
@@ -104,7 +101,6 @@ class Study:
                 ]
                 for method, p in zip(METHODS, p_values):
                     found[method].append(int(p < ALPHA))
-                found["family"].append(min(each, key=each.get))
             return found
 
         return self.lab.result(f"paper-{self.name}-{kind}-{n}", compute)
@@ -129,22 +125,6 @@ class Study:
 
     def theirs(self, rival, old, new):
         return rival.decide(*(self.view(rival.view)[part] for part in (old, new)))
-
-    def maps_alone(self, n):
-        """KS and MMD on the attention map, on the same batches with no drift."""
-
-        def compute(rng):
-            found, maps = {"KS": [], "MMD": []}, self.rows["attention_map"]
-            for trial in range(self.lab.trials(200 if n < 1000 else 27, 3)):
-                old, new = self.draw("clean", n, trial)
-                each = self.reference(self.rows, old).p_values(self.rows.take(new))
-                found["KS"].append(int(each["attention_map"] / 3 < ALPHA))
-                old, new = (expit(maps[i]).reshape(n, -1) for i in (old, new))
-                mmd = MMDDrift(old, backend="pytorch", device="cpu", n_permutations=100)
-                found["MMD"].append(int(mmd.predict(new)["data"]["is_drift"]))
-            return found
-
-        return self.lab.result(f"maps-{self.name}-{n}", compute)
 
 
 def best_on_imbalance(n, classes=10):
@@ -193,7 +173,7 @@ def at_every_size(studies, sizes):
 
 
 def report(study, sizes):
-    lab, title = study.lab, TITLES[study.name]
+    title = TITLES[study.name]
     for column, n in enumerate([n for n in (100, 1000) if n in sizes] or sizes[-1:]):
         rows = [
             [method, *(percent(study.cell(kind, n)[method]) for kind in (*KINDS, "clean"))]
@@ -205,37 +185,6 @@ def report(study, sizes):
                 for i, who in enumerate(["baseline", "paper"])
             ]
         table(f"{title}: % detected by shift, n={n:,}", ["method", *KINDS, "false alarms"], rows)
-    rows = []
-    for kind in KINDS:
-        fired = []
-        for n in sizes:
-            cell = study.cell(kind, n)
-            fired += [family for family, alarm in zip(cell["family"], cell["split"]) if alarm]
-        shares = (
-            100 * fired.count(f) / max(len(fired), 1)
-            for f in ("attention", "attention_map", "perception")
-        )
-        rows.append([kind, " / ".join(f"{share:.1f}" for share in shares), PUBLISHED[kind][4]])
-    table(
-        f"{title}: share of detections, AB / AM / PB",
-        ["shift", "measured", "published (CIFAR-10)"],
-        rows,
-    )
-    clean = lab.signals(study.name)["attention_map"]
-    rows = []
-    for kind in "blur", "noise":
-        shifted = [lab.signals(study.name, (kind, s))["attention_map"] for s in shifts.STRENGTHS]
-        rows.append([kind, *(f"{attended_area(maps, clean):.1%}" for maps in (clean, *shifted))])
-    table(f"{title}: attended area", ["shift", "clean", *shifts.STRENGTHS], rows)
-
-
-def on_the_map(study, sizes):
-    rows = [
-        [f"{n:,}", *map(percent, study.maps_alone(n).values()), len(study.maps_alone(n)["KS"])]
-        for n in sizes
-    ]
-    title = f"{TITLES[study.name]}: % false alarms on the attention map"
-    table(title, ["n", "KS", "MMD", "trials"], rows)
 
 
 def contest(studies, sizes):
@@ -265,7 +214,6 @@ def main():
     at_every_size(studies, sizes)
     for study in studies:
         report(study, sizes)
-        on_the_map(study, few)
     best = [[f"{n:,}", f"{100 * best_on_imbalance(n):.1f}"] for n in (100, 1000)]
     table("Imbalance: % detected by the best possible test", ["n", "mean of the strengths"], best)
     contest(studies, few)
