@@ -237,6 +237,7 @@ class ABNDrift(BaseABNDrift):
         ----------
         x : images from any source, or their `signals`
         return_p_val, return_distance : bool, default True
+            With False, `p_val` and `threshold`, or `distance`, are None.
         return_probs : bool, default False
             Adds `probs_ref` and `probs_test`, the model's class probabilities.
         return_model : bool, default False
@@ -259,12 +260,18 @@ class ABNDrift(BaseABNDrift):
         Returns
         -------
         dict
-            `meta`, and `data` with `is_drift`; `status`, which is "normal", "changed", "fault" or
-            "unknown"; `calibration`, "independent" or "periods"; `p_val`, adjusted for every test,
-            and `threshold`; `distance`, the largest KS distance among the model's outputs;
-            `family`, the set of signals that fired most strongly, or None; `families` and their adjusted
-            `family_p_vals`; `n_images`, and `n_counted`, where each held scene or group counts once;
-            `harm_level`, which is "harmless", "harmful" or, as always without reference labels, "unclear".
+            `meta`, and `data` with these keys:
+
+            - `is_drift`: 1 for an alarm, and otherwise 0.
+            - `status`: "normal", "changed", "fault" or "unknown".
+            - `calibration`: "independent" or "periods".
+            - `p_val`, `threshold`: the p-value, adjusted for every test, and the level that it must pass.
+            - `distance`: the largest KS distance among the model's outputs.
+            - `family`: the set of signals that fired most strongly, or None.
+            - `families`, `family_p_vals`: every set of signals, and its adjusted p-value.
+            - `n_images`, `n_counted`: the number of images, and that with each held scene or group counted
+              once.
+            - `harm_level`: "harmless", "harmful" or "unclear". Without reference labels it is "unclear".
         """
         if isinstance(return_p_val, str):
             raise TypeError(
@@ -299,7 +306,19 @@ class ABNDrift(BaseABNDrift):
         return self._result(data)
 
     def score(self, x: Any, groups: Any = None, times: Any = None) -> tuple[float, float]:
-        """Return the p-value and the distance, with no decision and no reference update."""
+        """Return the p-value and the distance, with no decision and no reference update.
+
+        Parameters
+        ----------
+        x : images from any source, or their `signals`
+        groups, times : array of shape (n,), optional
+            As for `predict`.
+
+        Returns
+        -------
+        p_val, distance : float
+            As in the result of `predict`.
+        """
         verdict = self._core.test(self._core.observe(x, groups, times)).verdict
         return verdict.p_val, verdict.distance
 
@@ -307,6 +326,17 @@ class ABNDrift(BaseABNDrift):
         """Say what changed in a batch, where, in which images and at what cost.
 
         Straight after `predict(x)`, it uses the reference as it was before that call's update.
+
+        Parameters
+        ----------
+        x : images from any source, or their `signals`
+            With signals, the explanation has no pictures of the batch.
+        groups, times : array of shape (n,), optional
+            As for `predict`.
+
+        Returns
+        -------
+        Explanation
         """
         return explain_batch(self._core, x, groups, times)
 
@@ -352,6 +382,11 @@ class ABNDrift(BaseABNDrift):
         trials : int, default 100
             Batches for each false-alarm rate. Each rate of detection gets a fifth as many.
         groups, times : array of shape (n,), optional
+            As for `predict`.
+
+        Returns
+        -------
+        Audit
         """
         return audit(self._core, x, groups, times, batch_sizes, trials)
 
@@ -360,8 +395,16 @@ class ABNDrift(BaseABNDrift):
     ) -> None:
         """Replace the reference with other images, or their `signals`, and keep all that is fitted.
 
-        Their periods are found afresh. A classifier's labels, as `y_ref` or from the source, serve the
-        accuracy estimate; without any, it rests on the old reference's. Accepted conditions are forgotten.
+        Their periods are found afresh, and accepted conditions are forgotten.
+
+        Parameters
+        ----------
+        x : images from any source, or their `signals`
+        groups, times : array of shape (n,), optional
+            As for `predict`.
+        y_ref : array of shape (n,), optional
+            A classifier's labels, for the accuracy estimate. The default is the source's own. Without any,
+            the estimate rests on the old reference's.
         """
         signals, mean = self._signals_and_mean(x, groups, times)
         if y_ref is not None:
@@ -369,25 +412,48 @@ class ABNDrift(BaseABNDrift):
         self._core.set_reference([signals], mean)
 
     def accept(self, x: Any, groups: Any = None, times: Any = None) -> None:
-        """Make the condition that these images, or their `signals`, show normal beside all that was.
+        """Accept a new condition, such as another season or lamp, as normal beside the present ones.
 
-        Later batches are quiet in either condition, and a fault in either is found. It takes 30
-        independent images or more, or 10 frames of a camera, and best four periods or more.
-        Labels that come with a new condition serve its accuracy estimate; without any, that rests on
-        the reference's.
+        Later batches are quiet in any of the conditions, and a fault in any is found.
+
+        Parameters
+        ----------
+        x : images from any source, or their `signals`
+            At least 30 independent images of the new condition, or 10 frames of a camera. Four periods or
+            more are best. Any labels that come with them serve the condition's accuracy estimate, which
+            otherwise rests on the reference's.
+        groups, times : array of shape (n,), optional
+            As for `predict`.
         """
         signals, mean = self._signals_and_mean(x, groups, times)
         self._core.accept(signals, mean)
 
     def signals(self, x: Any) -> Signals:
-        """Run the network once, and return the per-image signals that `predict` also takes."""
+        """Run the network once, and return the per-image signals that `predict` also takes.
+
+        Parameters
+        ----------
+        x : images from any source
+
+        Returns
+        -------
+        Signals
+        """
         return self._core.observe(x)
 
     def run(self, x: Any) -> tuple[Any, Signals]:
         """Return the model's own outputs and the `signals`, so that a service pays for one forward pass.
 
-        The outputs are a NumPy array with a row for each image, or a dictionary of such if the model has
-        several. Boxes are padded with zeros to the most in any image. The built-in network gives logits.
+        Parameters
+        ----------
+        x : images from any source
+
+        Returns
+        -------
+        outputs : ndarray, or dict of ndarray
+            A row for each image, in a dictionary if the model has several outputs. Boxes are padded with
+            zeros to the most in any image. The built-in network gives logits.
+        signals : Signals
         """
         if isinstance(x, Signals):
             raise TypeError(
@@ -397,7 +463,10 @@ class ABNDrift(BaseABNDrift):
         outputs, signals = self._core.encoder.observe_with_outputs(
             x, settings.batch_size, settings.verbose
         )
-        return next(iter(outputs.values())) if len(outputs) == 1 else outputs, signals
+        if len(outputs) == 1:
+            (only_output,) = outputs.values()
+            return only_output, signals
+        return outputs, signals
 
 
 class _ABNDriftOnOneBackend(ABNDrift):

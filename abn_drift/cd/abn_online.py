@@ -92,7 +92,19 @@ class ABNDriftOnline(BaseABNDrift):
     def from_detector(
         cls, detector: ABNDrift | ABNDriftOnline, ert: float, window_size: int = 200
     ) -> ABNDriftOnline:
-        """Share a fitted detector's network and all that is normal to it now, with no retraining."""
+        """Share a fitted detector's network and all that is normal to it now, with no retraining.
+
+        Parameters
+        ----------
+        detector : ABNDrift or ABNDriftOnline
+            It is left as it is, and its later changes do not reach the new detector.
+        ert, window_size
+            As for the constructor.
+
+        Returns
+        -------
+        ABNDriftOnline
+        """
         core = detector._core
         settings = replace(core.settings, min_distance=0.0, update_x_ref=None)
         shared = Detector(core.encoder, core.references, settings, core.assumption)
@@ -127,7 +139,7 @@ class ABNDriftOnline(BaseABNDrift):
             self._stream.reset()
 
     def accept(self, x: Any, groups: Any = None, times: Any = None) -> None:
-        """Make the condition that these images, or their signals, show normal beside all that was.
+        """Accept a new condition, such as another season or lamp, as normal beside the present ones.
 
         It takes what `ABNDrift.accept` takes. The stream then starts afresh, as after `reset_state`,
         and state that was saved before no longer belongs to this detector. `save_detector` keeps the
@@ -159,10 +171,15 @@ class ABNDriftOnline(BaseABNDrift):
         Returns
         -------
         dict
-            `meta`, and `data` with `is_drift`, `status`, `calibration`, `time`, `ert`, `test_stat`
-            and `threshold`; `n_counted`, where each held scene or group counts once; and on an alarm,
-            `family`, the strongest set of signals, `families`, all that fired, joined by commas, and
-            `change_time`, the `time` at which the change probably began.
+            `meta`, and `data` with these keys:
+
+            - `is_drift`, `status`, `calibration`: as for `ABNDrift.predict`.
+            - `time`, `n_counted`: the number of frames since the last reset, and that with each held scene
+              or group counted once.
+            - `ert`, `test_stat`, `threshold`: the setting, the statistic, and the value that it must pass.
+            - `family`, `families`: on an alarm, the strongest set of signals, and all that fired, joined
+              by commas.
+            - `change_time`: on an alarm, the `time` at which the change probably began.
         """
         groups = None if group is None else [group]
         (frame,) = self._advance(self._as_batch_of_one(x_t), groups)
@@ -175,8 +192,19 @@ class ABNDriftOnline(BaseABNDrift):
     def predict_many(self, x: Any, *, groups: Any = None) -> Result:
         """Take many frames, or their signals, as `predict` would one by one, but faster.
 
-        Each entry of `data` is an array with a value for each frame; "" and 0 stand for None. If any
-        frame is refused, none is taken.
+        If any frame is refused, none is taken.
+
+        Parameters
+        ----------
+        x : images from any source, or their `signals`
+        groups : array of shape (n,), optional
+            The `group` of each frame.
+
+        Returns
+        -------
+        dict
+            As from `predict`, but each entry of `data` other than `ert` is an array with a value for each
+            frame. In those, "" and 0 stand for None.
         """
         return self._result(results.stacked(self._advance(x, groups), self.ert))
 
@@ -185,7 +213,13 @@ class ABNDriftOnline(BaseABNDrift):
         return self.predict(x_t)["data"]["test_stat"]
 
     def explain(self) -> Explanation:
-        """Explain the frames since the change began, or all recent ones if no alarm stands."""
+        """Explain the frames since the change began, or all recent ones if no alarm stands.
+
+        Returns
+        -------
+        Explanation
+            Its `status` is the one that the last frame got. It has no `p_val`.
+        """
         with self._stream.lock:
             return explain_stream(self._core, self._stream)
 

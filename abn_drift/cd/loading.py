@@ -26,7 +26,7 @@ def load_detector(
 ) -> ABNDrift | ABNDriftOnline:
     """Read a folder that either `save_detector` wrote, or fit the detector of a hand-written `config.toml`.
 
-    During a save, it gets the old or the new.
+    If the folder is being saved to, it loads either the old detector or the new one, whole.
 
     Parameters
     ----------
@@ -34,6 +34,10 @@ def load_detector(
     allow_pickle : bool, default False
         Needed for a detector that holds your own PyTorch module or an unregistered function. Loading
         those runs code from the folder, so allow it only for folders that you trust.
+
+    Returns
+    -------
+    ABNDrift or ABNDriftOnline
     """
     with opened(filepath) as (config, folder):
         return load_with_host(config, folder, allow_pickle)

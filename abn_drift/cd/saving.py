@@ -44,6 +44,13 @@ def save_detector(detector: ABNDrift | ABNDriftOnline, filepath: str | os.PathLi
 
     An earlier save there is replaced whole or not at all, even if the process is killed. Saves to one
     folder take turns, and the last wins. Other files are never deleted or overwritten.
+
+    Parameters
+    ----------
+    detector : ABNDrift or ABNDriftOnline
+        An online detector is saved with the state of its stream.
+    filepath : path
+        The folder, which is made if it does not exist.
     """
     if type(detector).__name__ not in DETECTORS:
         raise TypeError(

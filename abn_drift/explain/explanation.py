@@ -59,6 +59,8 @@ class Explanation:
     ----------
     is_drift, status, calibration, p_val, threshold, distance, n_images, n_counted
         As in `predict`'s result. A stream's explanation has no `p_val`.
+    n_ref : int
+        The number of reference images that the batch was compared with.
     families : dict
         The adjusted p-value of each family of signals.
     cause : str or None
@@ -99,28 +101,32 @@ class Explanation:
         taken for it that are of another. Each is a pair: as measured on the reference, and as estimated
         for the batch.
     accuracy_of : "your model" or "the built-in network"
-        Whose accuracy that is.
+        The model that the estimates are of.
     n_labelled : int
-        How many of the batch's labels it rests on; see `with_labels`.
+        How many of the batch's labels the accuracy rests on; see `with_labels`.
     task : str
         The model's task.
     effect : str or None
         How a detector's, a segmenter's or a regression's answers changed, in plain words.
     outputs : dict
-        Their means in the reference and in the batch, the most changed first: each class's boxes in an
-        image (and "all boxes"), its share of the frame, or each output's value.
+        Those answers' means in the reference and in the batch, the most changed first: each class's
+        boxes in an image (and "all boxes"), its share of the frame, or each output's value.
     class_shares : dict
         For each predicted class or label, its share of the reference and of the batch, the most changed
         first.
     flooded, vanished : list of str
         The classes whose odds have trebled, and those that have fallen to a third, significantly.
     guessed_labels : bool
-        Whether those labels are subfolders that were only assumed to be classes. No change is then
-        called harmless.
+        Whether the reference's labels are subfolders that were only assumed to be classes. No change is
+        then called harmless.
     confidence, reference_confidence : float or None
         The model's mean top probability, or score. It needs no labels, and is no estimate of accuracy.
     feed, start, end : str or None
         The source's folder or file name, and the first and last image's time in ISO 8601.
+    worst : list of Example
+        The strangest few images, with their pixels and attention maps where those were at hand.
+    means : pair of ndarray or None
+        The mean image of the reference and of the batch, within 0-1. One that is not known is None.
     cautions : list of str
         What you should know about the result.
     """
@@ -169,7 +175,6 @@ class Explanation:
     start: str | None
     end: str | None
     worst: list[Example]
-    # The mean image of the reference and of the batch, within 0-1, where they are known.
     means: tuple[np.ndarray | None, np.ndarray | None]
     # The part of the frame that the attention maps cover, in fractions: [[top, bottom], [left, right]].
     # It is None if they are not to be shown.
@@ -214,6 +219,16 @@ class Explanation:
 
         They are a random sample, in which each of the least confident 30% is 1.5 times as likely as the
         others. The same batch gives the same sample, and a larger sample holds a smaller one.
+
+        Parameters
+        ----------
+        k : int
+            The number of images, which must be 2 or more.
+
+        Returns
+        -------
+        list of int
+            Indices into the batch, in ascending order. Pass their labels to `with_labels`.
         """
         return sorted(np.concatenate(self._labelling.sample(k)).tolist())
 
@@ -221,15 +236,33 @@ class Explanation:
         """Return the indices of `k` unfamiliar and varied images, the most useful first.
 
         Label those to teach the model what is new. They are no fair sample: `to_label` measures accuracy.
+
+        Parameters
+        ----------
+        k : int
+            The number of images. A smaller batch gives all of its own.
+
+        Returns
+        -------
+        list of int
+            Indices into the batch.
         """
         return self._images.content.to_retrain(k)
 
     def with_labels(self, labels: Mapping[int, Any]) -> Explanation:
         """Return a new explanation, whose interval holds the accuracy 95% of the time under any shift.
 
-        `labels` maps each index from one call of `to_label` to its label: one like the reference's, a
-        class's name or index. None, or a class that the model does not have, counts as misclassified.
         If the labels show harm in a batch that did not alarm, its status becomes "changed".
+
+        Parameters
+        ----------
+        labels : mapping of int to label
+            The label of each index from one call of `to_label`: one like the reference's, or a class's
+            name or index. None, or a class that the model does not have, counts as misclassified.
+
+        Returns
+        -------
+        Explanation
         """
         harm = self._labelling.harm(labels, self.reference_accuracy)
         level = harm.level
@@ -253,10 +286,16 @@ class Explanation:
     def to_frame(self) -> DataFrame:
         """Return a pandas table with a row for each image, in the batch's order.
 
-        Its columns are the image's `name`, `time` and `group`; its `predicted` class and the `confidence`;
-        its `novelty`, and the conformal `novelty_p_val`; its `fault_score`; and its index in `clusters` as
-        `cluster`, or -1. Both scores are about 0 for a usual image, and under 1 for most of the reference.
-        What is not known is missing.
+        Returns
+        -------
+        pandas.DataFrame
+            It has these columns. A value that is not known is missing.
+
+            - `name`, `time`, `group`: as the source or you gave them.
+            - `predicted`, `confidence`: the model's class and its probability.
+            - `novelty`, `fault_score`: about 0 for a usual image, and under 1 for most of the reference.
+            - `novelty_p_val`: the conformal p-value of `novelty`. With periods it is approximate.
+            - `cluster`: the image's index in `clusters`, or -1.
         """
         return self._images.to_frame()
 
