@@ -66,8 +66,8 @@ class Calibration(ABC, Generic[OwnTest]):
     is_exchangeable : bool
         Whether any order and any subset of the rows is as good a reference as another.
     cross_fits : bool
-        Whether the rows are images that the scaler was fitted on too, each scaled by a fold that left
-        it out.
+        Whether the scaler is cross-fitted, so that every image becomes a row, scaled by a fold that left
+        it out. If not, the rows are a hold-out.
     extra_families : sequence of Family
         Scores that only this calibration computes and tests.
     min_accepted : int
@@ -112,7 +112,7 @@ class Calibration(ABC, Generic[OwnTest]):
 
     @property
     def spacing(self) -> int:
-        """The reference holds one in so many of the feed's frames."""
+        """The step, in frames of the feed, from one of the reference's rows to the next."""
         return 1
 
     # Fitting
@@ -146,7 +146,7 @@ class Calibration(ABC, Generic[OwnTest]):
     # Testing
 
     def with_groups_that_count(self, scaled: T) -> tuple[T, list[str]]:
-        """Return a batch's scaled signals without any stated groups that need no heed, and any cautions."""
+        """Return a batch's scaled signals without stated groups that do not matter, and any cautions."""
         return scaled, []
 
     @abstractmethod
@@ -155,8 +155,8 @@ class Calibration(ABC, Generic[OwnTest]):
     ) -> OwnTest:
         """Return the test of batches against these rows.
 
-        `marginals` are those of the held-out ones. On the others the fit trained the whole network if it
-        was `trained_here`, and else at most an attention branch.
+        `marginals` are those of the held-out rows. The other rows were used for training: of the whole
+        network if `trained_here`, and otherwise at most of an attention branch.
         """
 
     @abstractmethod
@@ -196,8 +196,8 @@ class Calibration(ABC, Generic[OwnTest]):
         """
         return np.concatenate([old, new]).std(0) * np.sqrt(1 / len(old) + 1 / len(new))
 
-    def typical(self, whitened: np.ndarray) -> np.ndarray:
-        """Return whitened values of the reference's rows in a form whose whitening can be undone."""
+    def without_extremes(self, whitened: np.ndarray) -> np.ndarray:
+        """Return whitened values of the reference's rows, clipped as undoing the whitening requires."""
         return whitened
 
     @abstractmethod
@@ -235,11 +235,11 @@ class Calibration(ABC, Generic[OwnTest]):
     # Accepting a condition
 
     def cut_into_periods(self, n_images: int) -> list[np.ndarray]:
-        """Return the indices of each period among so many images in order. Without any, there is one part."""
+        """Cut consecutive images into periods, and return the indices of each. By default there is one."""
         return [np.arange(n_images)]
 
     def caution_for_condition(self, n_images: int) -> str | None:
-        """Return a warning, if so many images show too little of how a new condition varies."""
+        """Return a warning, if `n_images` show too little of how a new condition varies."""
         return None
 
     @abstractmethod

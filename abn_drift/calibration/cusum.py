@@ -117,7 +117,7 @@ class RankCusum(SequentialTest):
         return np.hstack([family.of(scaled).reshape(len(scaled), -1) for family in self._families])
 
     def _fit_alarm(self, seed: int) -> Alarm:
-        """The families weigh alike, except that the scores together weigh as much as all the rest."""
+        """Fit the CUSUMs. Families weigh alike, but the scores together weigh as much as all the rest."""
         is_score = np.array([family.is_score for family in self._families])
         n_scores, n_others = np.count_nonzero(is_score), np.count_nonzero(~is_score)
         weights = np.where(is_score, max(n_others, 1) / max(n_scores, 1), 1) / self._widths

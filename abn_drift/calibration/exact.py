@@ -18,13 +18,12 @@ from .batch import BatchOutcome, BatchTest, ScaledBatch
 from .marginals import Marginals
 from .weights import DEFAULT_WEIGHTS, Weights
 
-# These three move shares toward the tests that have power at a batch's size. They cannot break the
-# promise, since they depend on the sizes alone. Class counts say little in a batch under the first size.
-_FULL_COUNTS_SIZE = 50
-# One image can only be evidence enough where the reference outnumbers the batch by this factor,
+# The next three constants move shares toward the tests that have power at a batch's size. They depend on
+# the sizes alone, so the tests stay exact.
+_FULL_COUNTS_SIZE = 50  # Class counts say little in a smaller batch, and get a smaller share.
+# One extreme image can be evidence enough only where the reference outnumbers the batch by this factor.
 _EXTREME_RATIO = 200
-# and it matters the more, the further a batch lies under this size.
-_SMALL_BATCH = 10
+_SMALL_BATCH = 10  # The further a batch lies under this size, the larger that image's share.
 # The frames that repeat a unit get a share in proportion to their number, up to this one.
 _MAX_REPEATS_SHARE = 0.5
 
@@ -167,6 +166,7 @@ class ExactTest(BatchTest):
         return tails.p_value(above, m)
 
     def _shares(self, n: int) -> _Shares:
+        """Divide the false-alarm rate among the tests, for a batch of `n` images."""
         factors = {"counts": min(n / _FULL_COUNTS_SIZE, 1), "extreme": 0.0}
         if n == 1 or len(self.marginals.rows) >= _EXTREME_RATIO * n:
             factors["extreme"] = max(_SMALL_BATCH / n, 1) ** 1.5
@@ -182,6 +182,7 @@ class ExactTest(BatchTest):
         return _Shares(in_use, of_pooled / total)
 
     def _rank_shares(self, family: Family) -> np.ndarray:
+        """Return the share of the log-rank test on each of a family's columns. Most families have none."""
         return np.array(self.weights[family.name].ranks[: self._widths[family]])
 
     @cached_property
@@ -207,6 +208,7 @@ class ExactTest(BatchTest):
 
     @cached_property
     def _pool(self) -> pooled.Pool:
+        """The reference's side of the permutation test, with the columns that each statistic reads."""
         widths = [self._widths[family] for family in self._pooled_families]
         stops = dict(zip(self._pooled_families, np.cumsum(widths).tolist()))
         statistics = []

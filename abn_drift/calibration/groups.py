@@ -18,11 +18,13 @@ from ..table import Table
 
 T = TypeVar("T", bound=Table)
 
-# To miss a likeness would break the promise, and to find one by chance only costs power. So the level is
-# lax, and groups count unless there are so many images, and so many in a group, to show that they need not.
+# To miss a likeness would cause false alarms, whereas to find one by chance only costs power. So the
+# level is lax.
 _LEVEL = 0.03
-_MIN_IMAGES, _MIN_GROUP_SIZE = 40, 8
-_MAX_IMAGES = 5000  # So many are enough, and bound the time.
+# With fewer images, or smaller groups, the test could miss a likeness. The groups then always count.
+_MIN_IMAGES = 40
+_MIN_GROUP_SIZE = 8
+_MAX_IMAGES = 5000  # A sample of this size is enough, and bounds the time.
 # The test is approximate, and a rarer class is too far from a normal law for it.
 _MIN_CLASS_SHARE = 0.05
 
@@ -69,6 +71,7 @@ def ungrouped(signals: T) -> T:
 
 
 def _does_mix_differ(classes: np.ndarray, group: np.ndarray) -> bool:
+    """Return whether the shares of the common classes differ significantly from group to group."""
     is_member = classes[:, None] == np.unique(classes)
     shares = is_member.mean(0)
     is_member = is_member[:, np.minimum(shares, 1 - shares) >= _MIN_CLASS_SHARE]

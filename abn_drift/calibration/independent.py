@@ -24,9 +24,10 @@ from .split import MAX_FITTED, Fold, Split, choose_stratified, require_images
 
 # The share of a new condition's images that give its centre. They are never tested against.
 _CENTRING_SHARE = 0.2
-# Faults are simulated on at least so many images, if that costs at most one in so many of the rows.
-_MIN_SIMULATED, _ROWS_PER_SPARED = 300, 20
-_FEW_GROUPS = 10  # So few large groups in a batch are more often sites than lots.
+# Faults are simulated on at least this many images, where the rows can spare them.
+_MIN_SIMULATED = 300
+_ROWS_PER_SPARED = 20  # At most one in this many rows is given up for that.
+_FEW_GROUPS = 10  # Up to this many large groups in a batch are more often sites than lots.
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Independent(Calibration[ExactTest]):
     def locate_obstruction(
         self, marginals: Marginals, batch: Table, shape: Shape, p_val: float
     ) -> Region:
-        """It lies where the picture differs significantly from the reference's."""
+        """Take the place where the picture differs significantly from the reference's."""
         return changed_region(marginals, batch, shape, p_val)
 
     def select(self, signals: Table, scenes: Scenes, rng: np.random.Generator) -> np.ndarray:
@@ -116,7 +117,7 @@ class Independent(Calibration[ExactTest]):
         return np.sort(scenes.units(signals).representatives)
 
     def in_row_order(self, indices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Shuffle them, so that images that came sorted by class do not leave class by class."""
+        """Shuffle the images, so that if they came sorted by class, they do not leave class by class."""
         return rng.permutation(np.sort(indices))
 
     def merge_reservoir(self, rows: Table, n_seen: int, new: Table, size: int, seed: int) -> Table:

@@ -19,21 +19,22 @@ from ..stats.whitening import Whitening
 from ..table import Table
 from . import groups
 from .base import Arrangement
+from .fingerprints import few_kinds
 from .independent import Independent
 from .periodic import Periodic
 from .periods import ENOUGH_PERIODS, MIN_PERIODS, Periods, number_streaks, real_order
-from .scenes import Scenes, few_kinds
+from .scenes import Scenes
 from .weights import DEFAULT_WEIGHTS
 
 MIN_DISTINCT_IMAGES = 40  # The test of dependence has little power on fewer.
 _MIN_GROUP_SIZE = 4  # Smaller groups make no runs.
-# Groups are sorted by class, and not by time, if each class makes at most so many streaks on average.
+# Groups are sorted by class, and not by time, if each class makes at most this many streaks on average.
 _STREAKS_PER_CLASS = 2
 _MIN_IMAGES_PER_DAY = 2  # With fewer on average, days are no periods.
-# Images are cut into at least about so many periods, however slowly they change.
+# Images are cut into at least about this many periods, however slowly they change.
 _MIN_FOUND_PERIODS = 6
-_MAX_WHITENED = 4000  # So many rows are enough for a whitening that only serves this search.
-# Decorrelating makes few rows equally far apart, whatever their order. So it needs so many for a column.
+_MAX_WHITENED = 4000  # This many rows are enough for a whitening that only serves this search.
+# Decorrelating makes few rows equally far apart, whatever their order. So it needs this many per column.
 _ROWS_PER_COLUMN = 4
 
 
@@ -105,6 +106,8 @@ def arrange(
 
 
 def _are_groups_unrelated(signals: Table, predict: Callable[[], np.ndarray | None]) -> bool:
+    """Return whether the stated groups were tested, and their images were no more alike than others."""
+
     def classes() -> Iterator[np.ndarray]:
         yield signals["label"]
         if signals["label"][0] == UNKNOWN and (predicted := predict()) is not None:
@@ -116,7 +119,10 @@ def _are_groups_unrelated(signals: Table, predict: Callable[[], np.ndarray | Non
 
 
 def _are_periods(group: np.ndarray) -> bool:
-    """Many small groups, such as two views of each part, are units that the exact test can take."""
+    """Return whether stated groups are periods, given each image's group, numbered from 0.
+
+    Many small groups, such as two views of each part, are not. The exact test takes those as units.
+    """
     sizes = np.bincount(group)
     if len(sizes) == len(group):
         return False
@@ -129,7 +135,10 @@ def _typical_size(sizes: np.ndarray) -> float:
 
 
 def _by_group(order: np.ndarray, group: np.ndarray, labels: np.ndarray, seed: int) -> _FoundPeriods:
-    """Groups that are sorted by class are shuffled, or each fold would lack a class."""
+    """Take the stated groups as periods.
+
+    If they are sorted by class they are shuffled, because each fold would otherwise lack a class.
+    """
     n_streaks = number_streaks(labels)[-1] + 1
     if 1 < n_streaks <= _STREAKS_PER_CLASS * len(np.unique(labels)):
         group = np.random.default_rng(seed).permutation(group[-1] + 1)[group]
@@ -140,6 +149,7 @@ def _by_group(order: np.ndarray, group: np.ndarray, labels: np.ndarray, seed: in
 def _by_day(
     order: np.ndarray, times: np.ndarray, warn: Callable[[str], Any]
 ) -> _FoundPeriods | None:
+    """Take the calendar days as periods. Return None if times are missing, or the days too few or short."""
     if not np.isfinite(times).all():
         return None
     day = number_streaks(times // DAY)
@@ -157,6 +167,7 @@ def _by_day(
 def _by_likeness(
     order: np.ndarray, features: np.ndarray, labels: np.ndarray, seed: int
 ) -> _FoundPeriods:
+    """Cut the images into periods of about the length over which their features stay alike."""
     scores = dependence.normal_scores(features, labels, seed)
     span = dependence.span(scores)
     length = min(span, max(len(order) // _MIN_FOUND_PERIODS, 1))

@@ -15,7 +15,7 @@ from ..table import Table
 class Marginals:
     """Compares images with a reference's rows, one column at a time. Columns are sorted when needed.
 
-    Its p-values take the images to be independent. With periods they only describe.
+    Its p-values take the images to be independent. With periods, only its distances are meaningful.
 
     Attributes
     ----------

@@ -29,9 +29,9 @@ from .synthetic import synthesize_rows
 _MAX_WHITENED = 2 * MAX_FITTED  # Frames of one period are alike, so a whitening takes more of them.
 # About this share of the rows is left to a fold, beside its own and their neighbours.
 _FOLD_SHARE = 0.75
-_MAX_PIECES = 50  # Accepted images are tested in at most so many periods, which bounds the time.
-_TYPICAL = 3  # In standard deviations.
-# A standard error rests on runs so short that the reference holds this many.
+_MAX_PIECES = 50  # Accepted images are tested in at most this many periods, which bounds the time.
+_EXTREME = 3  # A whitened value is extreme beyond this many standard deviations.
+# The spread of runs is estimated only where the reference holds this many that do not overlap.
 _MIN_SEPARATE_RUNS = 4
 # Most of the reference's runs straddle two periods and average them, whereas a batch may be one whole
 # period. A run with a share s in one period has s**2 + (1 - s)**2 of a period's variance, which is 2/3
@@ -163,14 +163,14 @@ class Periodic(Calibration[RunTest]):
         of_runs = _means_of_runs(old, length).std(0) * np.sqrt(1 + 2 * length / len(old))
         return np.maximum(super().standard_error(old, new), of_runs)
 
-    def typical(self, whitened: np.ndarray) -> np.ndarray:
-        """Clip them. Each fold had a whitening of its own, in which an odd period can be vast."""
-        return whitened.clip(-_TYPICAL, _TYPICAL)
+    def without_extremes(self, whitened: np.ndarray) -> np.ndarray:
+        """Clip the values. Each fold had a whitening of its own, in which an odd period can be vast."""
+        return whitened.clip(-_EXTREME, _EXTREME)
 
     def locate_obstruction(
         self, marginals: Marginals, batch: Table, shape: Shape, p_val: float
     ) -> Region:
-        """Every place differs from day to day, so it lies where the patch filters answer most."""
+        """Take the place where the patch filters respond most, since every place differs between days."""
         return patch_region(batch, shape)
 
     def select(self, signals: Table, scenes: Scenes, rng: np.random.Generator) -> np.ndarray:
@@ -218,7 +218,7 @@ class Periodic(Calibration[RunTest]):
         add_scores: Callable[[Table], Table],
         rng: np.random.Generator,
     ) -> Table:
-        """A few periods cannot show how periods differ, so synthetic ones go before them."""
+        """Put synthetic periods before the new ones, which are too few to show how periods differ."""
         return Table.concatenate([synthesize_rows(original, new, add_scores, rng), new])
 
 

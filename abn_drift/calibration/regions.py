@@ -21,14 +21,15 @@ _CORE_SHARE = 0.5  # A region's core is where the evidence has over this share o
 _EVERYWHERE = 0.75  # A region that covers this share of the frame says nothing about a place.
 # A region is one patch if it, or the box around its core, covers at most this share.
 _COMPACT = 0.5
-# A place stands out if its distance passes the whole frame's by so many times sqrt(1 / n + 1 / m).
+# A place stands out if its distance passes the whole frame's by this many times sqrt(1 / n + 1 / m).
 _STANDS_OUT = 1.5
 _PEAK_DEPTH = 0.6  # The patch filters' region reaches down from their peak by this share of it.
-_ONE_PLACE = 3.5  # That region stands out if the peak is so many times the filters' mean answer.
-# A place has changed if its mean lies so many standard errors off, of values that are clipped at so many
-# standard deviations. So many of the reference's rows are enough to tell.
-_CHANGED_PLACE, _PLACE_CLIP, _PLACE_ROWS = 5.85, 3, 2000
-_PATCH_LEVEL = 0.05  # Of the tests that outline it.
+# That region stands out if the peak is this many times the filters' mean response.
+_ONE_PLACE = 3.5
+_CHANGED_PLACE = 5.85  # A cell has changed if its mean lies this many standard errors off.
+_PLACE_CLIP = 3  # Cells are clipped at this many standard deviations, so that no one image decides.
+_PLACE_ROWS = 2000  # This many of the reference's rows are enough for those means.
+_PATCH_LEVEL = 0.05  # The level of the tests that outline a fixed patch.
 
 
 class Region(NamedTuple):
@@ -60,7 +61,7 @@ def significant(marginals: Marginals, family: Family, batch: Table, p_val: float
     def is_significant(distance: float) -> bool:
         return ks.p_value(distance, n, m) * distances.size < p_val
 
-    # An exact p-value is dear, so the least significant distance is found by bisection.
+    # An exact p-value is expensive, so the least significant distance is found by bisection.
     ascending = np.unique(distances).tolist()
     first = bisect(ascending, False, key=is_significant)
     if first == len(ascending):
@@ -113,13 +114,13 @@ def changed_region(marginals: Marginals, batch: Table, shape: Shape, p_val: floa
 
 
 def has_one_patch(batch: Table) -> bool:
-    """Return whether the patch filters answer far more in one place than in the others."""
-    answers = np.median(PATCHES.of(batch), 0)
-    return bool(answers.max() > _ONE_PLACE * np.abs(answers).mean())
+    """Return whether the patch filters respond far more in one place than in the others."""
+    responses = np.median(PATCHES.of(batch), 0)
+    return bool(responses.max() > _ONE_PLACE * np.abs(responses).mean())
 
 
 def patch_region(batch: Table, shape: Shape) -> Region:
-    """Return the connected area around the strongest answer of the patch filters."""
+    """Return the connected area around the strongest response of the patch filters."""
     grid = LAYOUT.named(LAYOUT.of(batch)[0], shape)["means"].shape
     by_filter = np.median(PATCHES.of(batch), 0).reshape(-1, *grid)
     evidence = _at_map_size(by_filter[by_filter.max((1, 2)).argmax()], batch)
@@ -131,13 +132,10 @@ def patch_region(batch: Table, shape: Shape) -> Region:
 def region_of_cells(cells: np.ndarray, batch: Table) -> Region:
     """Return the region that a boolean grid over the frame marks."""
     coverage = _at_map_size(cells, batch)
-    return Region(
-        coverage >= _CORE_SHARE * coverage.max(),
-        is_local=True,
-        stands_out=True,
-    )
+    return Region(coverage >= _CORE_SHARE * coverage.max(), is_local=True, stands_out=True)
 
 
 def _at_map_size(grid: np.ndarray, batch: Table) -> np.ndarray:
+    """Resize a grid over the frame to the batch's attention maps, or to the largest map if it has none."""
     size = ATTENTION_MAP.of(batch).shape[1:] if ATTENTION_MAP.name in batch else (MAX_MAP, MAX_MAP)
     return resize(grid[None, ..., None].astype(np.float32), *size)[0, ..., 0]

@@ -12,10 +12,11 @@ from .weights import Weights
 
 # The least spread of a family's log statistics: a change by a tenth is never much.
 _MIN_LOG_SCALE = 0.1
-# The least spread of a reading's mean over a run, which is a twentieth of a picture's reading or about two
-# points of a share,
+# The least spread of a reading's mean over a run. It is a twentieth of a picture's reading, or about two
+# points of a class's share.
 _MIN_READING_SCALE = 0.05
-# and that of a single image's. Without it, one image of a class that the reference lacks would be an alarm.
+# The least spread of a single image's reading. Without it, one image of a class that the reference lacks
+# would be an alarm.
 _MIN_READING_SPREAD = 0.5
 _MIN_SPREAD = 0.01  # It is added to a column's spread, so that a constant one stays finite.
 _STATISTICS_PER_FAMILY = 2  # For a part that is no score. See `stats.runs.statistics`.
@@ -80,7 +81,10 @@ def parts_of(family: Family, weights: Weights, rows: Table, trained_here: bool) 
     return parts
 
 
-def _of_scores(family: Family, weights: Weights, values: np.ndarray, sees: np.ndarray) -> Part:
+def _of_scores(
+    family: Family, weights: Weights, values: np.ndarray, sees_training: np.ndarray
+) -> Part:
+    """Return the part in which each column of a score is tested on its own, for a rise."""
     width = values.shape[1]
     is_in_own_units = weights.min_scale > 0
     return Part(
@@ -92,13 +96,14 @@ def _of_scores(family: Family, weights: Weights, values: np.ndarray, sees: np.nd
         columns=np.arange(width),
         centre=np.median(values, 0),
         spread=np.ones(width, np.float32) if is_in_own_units else values.std(0) + _MIN_SPREAD,
-        sees_training=sees,
+        sees_training=sees_training,
     )
 
 
 def _of_whole_family(
-    family: Family, weights: Weights, values: np.ndarray, sees: np.ndarray
+    family: Family, weights: Weights, values: np.ndarray, sees_training: np.ndarray
 ) -> Part:
+    """Return the part in which all of a family's columns are tested together."""
     width = values.shape[1]
     spread = 1.0 if family.whitened else float(np.sqrt(values.var(0).mean())) + _MIN_SPREAD
     return Part(
@@ -110,13 +115,16 @@ def _of_whole_family(
         columns=np.arange(width),
         centre=values.mean(0),
         spread=np.full(width, spread, np.float32),
-        sees_training=np.full(_STATISTICS_PER_FAMILY, sees.any()),
+        sees_training=np.full(_STATISTICS_PER_FAMILY, sees_training.any()),
     )
 
 
-def _of_readings(family: Family, weights: Weights, values: np.ndarray, sees: np.ndarray) -> Part:
-    """Take each column twice, with either sign. Of two classes' shares, one says it all."""
+def _of_readings(
+    family: Family, weights: Weights, values: np.ndarray, sees_training: np.ndarray
+) -> Part:
+    """Return the part in which each column is tested on its own, once for a rise and once for a fall."""
     width = values.shape[1]
+    # The shares of two classes add up to a constant, so the second is redundant.
     if width == 2 and np.allclose(values.sum(1), values[0].sum(), atol=_MIN_SPREAD):
         width = 1
     columns = np.tile(np.arange(width), 2)
@@ -129,6 +137,6 @@ def _of_readings(family: Family, weights: Weights, values: np.ndarray, sees: np.
         columns=columns,
         centre=values.mean(0)[columns],
         spread=np.repeat(np.array([1, -1], np.float32), width),
-        sees_training=sees[columns],
+        sees_training=sees_training[columns],
         min_spread=_MIN_READING_SPREAD,
     )

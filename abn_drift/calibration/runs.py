@@ -17,12 +17,13 @@ from .periods import ENOUGH_PERIODS, Periods, real_order
 from .run_parts import parts_of
 from .weights import Weights
 
-SPACING = "spacing"  # A run that keeps only one in so many frames says so in a column of this name.
+SPACING = "spacing"  # A run that keeps only every k-th frame holds k in a column of this name.
 SHORTEST_RUN = 4  # One odd frame, with a bird or a flare in it, is no fault.
 
-# A fault in a few frames is diluted in a long batch, so its eighths are tested too, with this share.
-_PARTS, _PARTS_SHARE = 8, 0.15
-# Beyond so many standard deviations a frame's score grows only as its logarithm, so that one frame
+# A fault in a few frames is diluted in a long batch, so it is also tested in this many short pieces.
+_SHORT_PIECES = 8
+_SHORT_PIECES_SHARE = 0.15  # Their share of the false-alarm rate.
+# Beyond this many standard deviations a frame's score grows only as its logarithm, so that one frame
 # cannot carry a run.
 _SOFT_LIMIT = 4
 
@@ -91,7 +92,7 @@ class RunTest(BatchTest):
         self._nulls: dict[int, runs.Null] = {}
 
     def run(self, batch: ScaledBatch, p_val: float, seed: int) -> BatchOutcome:
-        """Put the batch in its real order, and test it whole and in parts."""
+        """Put the batch in its real order, and test it whole and in short pieces."""
         order = real_order(batch.signals, batch.scenes)
         order = order[~batch.is_known[order]]
         if not len(order):
@@ -116,12 +117,10 @@ class RunTest(BatchTest):
         spacing = int(frames[SPACING][0]) if SPACING in frames else 1
         max_length = max_length / spacing
         longest = max(self.longest_run // spacing, SHORTEST_RUN)
-        part_length = int(np.clip(math.ceil(len(frames) / _PARTS), SHORTEST_RUN, longest))
-        whole = self._test_pieces(values, _pieces([too_long], longest), max_length, spacing)
-        parts = self._test_pieces(
-            values, _pieces([too_long, group], part_length), max_length, spacing
-        )
-        p_values = np.minimum(whole / (1 - _PARTS_SHARE), parts / _PARTS_SHARE)
+        short = int(np.clip(math.ceil(len(frames) / _SHORT_PIECES), SHORTEST_RUN, longest))
+        of_long = self._test_pieces(values, _pieces([too_long], longest), max_length, spacing)
+        of_short = self._test_pieces(values, _pieces([too_long, group], short), max_length, spacing)
+        p_values = np.minimum(of_long / (1 - _SHORT_PIECES_SHARE), of_short / _SHORT_PIECES_SHARE)
         return dict(zip(self.names, np.minimum(p_values, 1).tolist()))
 
     def standardise(self, scaled: Table) -> np.ndarray:
@@ -151,7 +150,7 @@ class RunTest(BatchTest):
         max_length : ndarray of shape (n_runs,)
             A run is compared with the reference's runs of this length, if that is less than its own.
         spacing : int
-            The runs hold one in so many of the feed's frames.
+            The step, in frames of the feed, from one row of `values` to the next.
 
         Returns
         -------
@@ -185,7 +184,7 @@ class RunTest(BatchTest):
         return significance.simes(np.vstack(p_values))
 
     def _null(self, length: int) -> runs.Null:
-        """Return the null distribution of the statistics for runs of so many of the reference's rows."""
+        """Return the null distribution of the statistics for runs of `length` rows of the reference."""
 
         def fit(values: np.ndarray) -> runs.Null:
             span = self.periods.rows_per_period
@@ -194,6 +193,7 @@ class RunTest(BatchTest):
 
         if length not in self._nulls:
             null = fit(self._values)
+            # What depends on the training rests on the held-out rows alone.
             if not self._held_out.all():
                 of_held_out = fit(self._values[self._held_out])
                 null = runs.Null(*np.where(self._sees_training, of_held_out, null))

@@ -33,12 +33,12 @@ def merge_stretches(kept: T, n_seen: int, new: T, size: int, seed: int, length: 
     """Do as `merge_samples` does, but let rows come and go in stretches of `length`, to keep runs whole."""
     rng = np.random.default_rng([seed, n_seen])
 
-    def lots(rows: Table) -> np.ndarray:
+    def random_keys(rows: Table) -> np.ndarray:
         """Draw a number from 0 to 1 for each stretch, and give it to all its rows."""
         return rng.random(math.ceil(len(rows) / length)).repeat(length)[: len(rows)]
 
-    entering = new.take(lots(new) < size / (n_seen + len(new))).take(slice(size))
-    staying = np.argsort(lots(kept), kind="stable")[: size - len(entering)]
+    entering = new.take(random_keys(new) < size / (n_seen + len(new))).take(slice(size))
+    staying = np.argsort(random_keys(kept), kind="stable")[: size - len(entering)]
     return Table.concatenate([kept.take(np.sort(staying)), entering])
 
 

@@ -72,7 +72,7 @@ class SlidingRuns(SequentialTest):
         return [self._step(state, each, now) for now, each in enumerate(p_values, time + 1)]
 
     def _new_rows(self, state: SlidingState, frames: NewFrames) -> np.ndarray:
-        """Return the window's rows for the frames that are taken, and count the scene and the group on."""
+        """Return the window's rows for the frames that are taken, and advance the counts in `state`."""
         taken = ~frames.skipped
         scene_lengths, group_lengths = [], []
         for same_scene, same_group in zip(frames.same_scene[taken], frames.same_group[taken]):

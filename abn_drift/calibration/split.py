@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Beyond so many independent images, a whitening gains too little to be worth its time.
+# Beyond this many independent images, a whitening gains too little to be worth its time.
 MAX_FITTED = 2000
-# Cross-fitting has so many folds, so that each is fitted on nearly as much as what new images get.
+# Cross-fitting has this many folds, so that each is fitted on nearly as much as the final scaler is.
 FOLDS = 10
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..signals.families import FAMILIES
 from ..table import Table
 
-_MAX_ROWS = 4000  # So many of the original rows are used, which bounds the memory and the time.
+_MAX_ROWS = 4000  # At most this many original rows are used, which bounds the memory and the time.
 _MAX_SCORE_INFLATION = 3  # Fault scores that were widened more would let gross faults pass.
 _MIN_VARIANCE = 1e-3  # It keeps the inflation of a constant column finite.
 
@@ -72,7 +72,7 @@ def synthesize_rows(
 
 
 class _Stretches:
-    """A division of consecutive rows into at least two stretches, if it can be, of about one length.
+    """A division of consecutive rows into stretches of about equal length: two or more, if possible.
 
     `own` holds the stretch of each row, and `other` a random other stretch, which is the same for all
     the rows of one.

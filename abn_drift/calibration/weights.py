@@ -14,8 +14,8 @@ from dataclasses import dataclass, field, replace
 class Weights:
     """One family's shares of the false-alarm rate, and the tails of its null distribution.
 
-    The shares are relative: they are scaled to add up to 1 among the families in use. Any choice keeps
-    the promise on independent images. It only moves power from one kind of drift to another.
+    The shares are relative: they are scaled to add up to 1 among the families in use. On independent
+    images any choice keeps false alarms within `p_val`, and only moves power between kinds of drift.
 
     Attributes
     ----------
@@ -29,12 +29,12 @@ class Weights:
         The share in the test against periods.
     tail_degrees : float
         Real periods have heavier tails than a normal law, however many there are. So their null
-        distribution is a Student's t with at most so many degrees of freedom.
+        distribution is a Student's t with at most this many degrees of freedom.
     min_scale : float
         Against periods, a score that is mostly zero is kept in its own units, and the spread of its
         mean over a run is taken to be at least this. It is 0 for all other families.
     ranks : sequence of float
-        For independent images, the share of the test of log ranks on each column of a score that is there.
+        For independent images, the share of the test of log ranks on each of a score's columns in turn.
     readings : float
         Against periods, a further share for a family whose columns are readings. The mean of each is
         tested on its own, for a rise and for a fall.
@@ -49,7 +49,7 @@ class Weights:
     readings: float = 0.0
 
 
-_POOLED = 0.065
+_POOLED = 0.065  # Every statistic in the permutation test has this same share.
 _SUM = {"sum": _POOLED}
 _PEAK = {"peak": _POOLED}
 _SUM_AND_PEAK = {**_SUM, **_PEAK}
@@ -89,8 +89,8 @@ DEFAULT_WEIGHTS: Mapping[str, Weights] = {
     "moves": Weights(runs=0.01, min_scale=0.12),
 }
 
-# The shares of a model's answers as readings. A network that was trained with no labels has no real answers.
-_OF_ANSWERS = {
+# The `readings` shares of the families that hold a model's answers.
+_READINGS_OF_ANSWERS = {
     "classes": 0.5,
     "labels": 0.5,
     "boxes": 0.5,
@@ -98,27 +98,45 @@ _OF_ANSWERS = {
     "outputs": 0.5,
     "confidence": 0.1,
 }
-# Each lot has a texture of its own, which can lie far from that of a few others. So what describes texture
-# gets one degree of freedom for so many lots. The readings and novelty keep their tails.
+# Against lots, a family that describes texture gets one degree of freedom for this many of them.
 _LOTS_PER_DEGREE = 3
-_FEWEST_DEGREES = 3
-_OF_NOVELTY = ("novelty", "standout")
+_FEWEST_DEGREES = 3  # With fewer, Student's t has no finite variance.
+_NOVELTY_FAMILIES = ("novelty", "standout")
 
 
 def weights_for(has_real_answers: bool, n_lots: float | None = None) -> Mapping[str, Weights]:
-    """Return the weights of a new fit. `n_lots` counts its stated groups, unless they show one fixed view."""
+    """Return the weights of a new fit: the default ones, adapted to its model and its reference.
+
+    Parameters
+    ----------
+    has_real_answers : bool
+        Whether the model's outputs mean something, so that their means are worth testing as readings.
+        Those of a network that was trained without labels do not.
+    n_lots : float, optional
+        The number of periods, if they are lots: groups that the user stated, and not of one fixed view.
+    """
     weights = dict(DEFAULT_WEIGHTS)
     if has_real_answers:
-        weights |= {
-            name: replace(weights[name], readings=share) for name, share in _OF_ANSWERS.items()
-        }
-    if n_lots is not None:
-        degrees = max(n_lots / _LOTS_PER_DEGREE, _FEWEST_DEGREES)
-        for name, own in weights.items():
-            if not own.readings and name not in _OF_NOVELTY:
-                weights[name] = replace(own, tail_degrees=min(own.tail_degrees, degrees))
-        # The fault scores then find little, so they swap shares with the picture's readings.
-        faults, picture = weights["faults"], weights["picture"]
-        weights["faults"] = replace(faults, runs=picture.readings)
-        weights["picture"] = replace(picture, readings=faults.runs)
-    return weights
+        for name, share in _READINGS_OF_ANSWERS.items():
+            weights[name] = replace(weights[name], readings=share)
+    if n_lots is None:
+        return weights
+    return _adapted_to_lots(weights, n_lots)
+
+
+def _adapted_to_lots(weights: Mapping[str, Weights], n_lots: float) -> dict[str, Weights]:
+    """Allow for each lot's having a texture of its own, which can lie far from that of a few others.
+
+    The families that describe texture get heavier tails. Those are all but the readings and the novelty.
+    """
+    max_degrees = max(n_lots / _LOTS_PER_DEGREE, _FEWEST_DEGREES)
+    adapted = dict(weights)
+    for name, own in weights.items():
+        if not own.readings and name not in _NOVELTY_FAMILIES:
+            adapted[name] = replace(own, tail_degrees=min(own.tail_degrees, max_degrees))
+
+    # With such tails the fault scores find little, so they swap shares with the picture's readings.
+    faults, picture = adapted["faults"], adapted["picture"]
+    adapted["faults"] = replace(faults, runs=picture.readings)
+    adapted["picture"] = replace(picture, readings=faults.runs)
+    return adapted

@@ -9,7 +9,7 @@ import numpy as np
 from alibi_detect.base import BaseDetector, DriftConfigMixin
 
 from ..fit.detector import fit
-from ..fit.options import sort_out
+from ..fit.options import split_arguments
 from ..networks import backends
 from ..networks.heads import MULTILABEL
 from ..online.stream import Stream
@@ -31,7 +31,7 @@ def fit_detector(x_ref: Any, backend: str | None, /, **arguments: Any) -> Detect
     if isinstance(x_ref, Detector):
         return x_ref
     refuse_misplaced(backend, arguments.get("preprocess_fn"))
-    settings, options = sort_out(without_foreign(arguments))
+    settings, options = split_arguments(without_foreign(arguments))
     return fit(x_ref, backends.choose(backend, options.model), settings, options)
 
 
@@ -83,7 +83,7 @@ class BaseABNDrift(DriftConfigMixin, BaseDetector):
 
     @property
     def assumption(self) -> str | None:
-        """What fitting made of the model's outputs and the reference's subfolders, where it was not told."""
+        """What the fit had to assume about the model's outputs or the reference's subfolders, in words."""
         return self._core.assumption
 
     @property

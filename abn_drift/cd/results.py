@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,9 +11,10 @@ from scipy.special import expit
 
 from ..cautions import caution
 from ..reference.reference_set import Comparison
-from ..reference.strangeness import in_general
+from ..reference.strangeness import general_score
 from ..reference.verdict import Verdict
 from ..signals.families import ATTENTION_MAP, OUTLIERS, PERCEPTION
+from ..table import Table
 
 Data = dict[str, Any]
 Result = dict[str, Data]  # Its keys are "meta" and "data".
@@ -77,7 +79,9 @@ def instance_scores(comparison: Comparison) -> Data:
     """
     _, reference, scaled, verdict = comparison
     rows, strangeness = reference.marginals.rows, reference.strangeness
-    score = partial(strangeness.along, strangeness.rises(scaled)) if verdict.fired else in_general
+    score: Callable[[Table], np.ndarray] = general_score
+    if verdict.fired:
+        score = partial(strangeness.blended_score, strangeness.rises(scaled))
     scores = score(scaled)
     tolerance = reference.scaler.tolerances[OUTLIERS.name]
     p_values = reference.calibration.instance_p_values(score(rows), scores, tolerance)

@@ -60,17 +60,15 @@ class CauseClassifier:
 
     def strength(self, scaled: Table, kind: str) -> float:
         """Estimate the median strength of a fault in these images, in the units of its simulations."""
-        log_strengths = _affine(
-            cause_features(scaled, self.shape), self.sizes[self.kinds.index(kind)]
-        )
+        weights = self.sizes[self.kinds.index(kind)]
+        log_strengths = _affine(cause_features(scaled, self.shape), weights)
         return float(np.exp(np.median(log_strengths)))
 
     def resembles(self, scaled: Table, kind: str) -> bool:
         """Return whether these images lie anywhere near the simulations of a kind."""
         centre, spread = self.extents[self.kinds.index(kind)]
-        squared_distances = np.square((cause_features(scaled, self.shape) - centre) / spread).mean(
-            1
-        )
+        features = cause_features(scaled, self.shape)
+        squared_distances = np.square((features - centre) / spread).mean(1)
         return bool(np.median(squared_distances) < _MAX_DISTANCE**2)
 
 

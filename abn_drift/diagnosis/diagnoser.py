@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from ..calibration.base import Calibration
+from ..calibration.frozen import FROZEN
 from ..calibration.marginals import Marginals
 from ..calibration.regions import find_fixed_patch, has_one_patch
-from ..calibration.scenes import FROZEN, Scenes
+from ..calibration.scenes import Scenes
 from ..images.context import OTHER_SIZE
 from ..signals.families import (
     FAMILIES,
@@ -50,27 +51,29 @@ from .classifier import CauseClassifier
 from .evidence import LIKELY, SIGNIFICANT, Evidence, UsualProbabilities
 from .facts import Facts, measure_facts
 from .fault_scores import is_plainly_faulty
-from .limits import LIMITS, OF_STATED_GROUPS, Limits
+from .limits import Limits, limits_for
 from .novelty import Novelty, UsualNovelty
 from .result import Diagnosis
 
-SAMPLE = 5000  # So many of a reference's rows stand for all.
+MAX_SAMPLE_ROWS = 5000  # A sample of this many rows is enough to show what is usual.
 
-# These move a reading.
+# These faults affect the whole picture, and so move one of its readings.
 _OF_PICTURE = (BLUR, NOISE, BRIGHTNESS, CONTRAST, HAZE, COLOUR, COMPRESSION)
-# These take too many forms for images to resemble their simulations.
+# These kinds take too many forms for images to resemble their simulations.
 _OF_ANY_FORM = (OBSTRUCTION, UNSURE)
 _OUT_OF_RANGE = 2 * 255  # Only a wrong scale gives an image this mean level.
 # The classifier is sure of a fault if three quarters of the images have this rise.
 _SURE_RISE = 0.9
-_USUAL_OUTLIERS = 0.5  # In standard deviations of the outlier score.
-_SURE_LOG_ODDS = 4.0  # Of one image's not being clean.
-# An image is in new conditions if their probability is over the first, and spared if under the second.
-_NEW, _NOT_NEW = 0.6, 0.1
-# New conditions must spare this share of the images, which may be at most so likely to be faulty.
-_SPARED, _SPARED_FAULTINESS = 0.4, 0.7
-_SAME_PLACE = 0.5  # In pixels of the working size.
-# Another mix of classes accounts for novel images unless they have risen by so many standard errors within
+# Images are usual for their classes if their outlier score rose by under this many standard deviations.
+_USUAL_OUTLIERS = 0.5
+_SURE_LOG_ODDS = 4.0  # One image is surely not clean only above these log odds.
+_NEW = 0.6  # An image is in new conditions if their probability is over this.
+_NOT_NEW = 0.1  # They have spared it if their probability is under this.
+_SPARED = 0.4  # New conditions must spare this share of the images.
+_SPARED_FAULTINESS = 0.7  # The mean probability of a fault in those must be under this.
+# An image is in place if it has moved by at most this many pixels of the working size.
+_SAME_PLACE = 0.5
+# Another mix of classes accounts for novel images unless they have risen by this many standard errors within
 # their classes.
 _RISE_BEYOND_MIX = 3.5
 
@@ -93,45 +96,36 @@ class Diagnoser:
 
     def diagnose(self, batch: Table, fired: Sequence[str]) -> Diagnosis:
         """Return the diagnosis of scaled signals in their order, on which these families fired."""
-        if self.scenes.is_featureless(batch).mean() > self._limits.blank_share:
-            return Diagnosis.measured([OBSTRUCTION], is_blank=True)
-        if FROZEN in fired:
-            return Diagnosis.measured([FROZEN_FEED])
-        if PICTURE.name in batch and np.abs(PICTURE.of(batch)[:, 0]).max() > _OUT_OF_RANGE:
-            return Diagnosis.measured([BRIGHTNESS])
+        if gross_fault := self._gross_fault(batch, fired):
+            return gross_fault
 
         # A faint sign of a fault is enough where a fault score has fired too.
-        is_scored = any(FAMILIES[name].is_fault for name in fired if name in FAMILIES)
+        has_score_fired = any(FAMILIES[name].is_fault for name in fired if name in FAMILIES)
+        min_errors = LIKELY if has_score_fired else SIGNIFICANT
         probabilities = self.probabilities(batch)
-        evidence = self._usual.weigh(
-            probabilities, batch["class"], LIKELY if is_scored else SIGNIFICANT
-        )
-        facts = measure_facts(
-            batch, self.template if self._is_fixed else None, self.classifier.shape
-        )
+        evidence = self._usual.weigh(probabilities, batch["class"], min_errors)
+        template = self.template if self._is_fixed else None
+        facts = measure_facts(batch, template, self.classifier.shape)
         is_other_content = self._is_other_content(batch, evidence, facts)
         novelty = self._novelty(batch, probabilities, fired)
         fault = None
         if not is_other_content:
             fault = self._recognised_fault(batch, evidence, self._is_new_content(batch, novelty))
 
-        if (fault or facts.kinds) and WRONG_VIEW not in facts.kinds and _is_resized(batch):
+        may_be_due_to_size = bool(fault or facts.kinds) and WRONG_VIEW not in facts.kinds
+        if may_be_due_to_size and _is_resized(batch):
             return Diagnosis.measured([RESOLUTION, fault or UNSURE, *facts.kinds])
         if facts.kinds:
             return Diagnosis.measured(_in_order(facts, fault), move=facts.move, hidden=facts.hidden)
-        # A plain wall has no detail but its noise. Without that it looks smudged, though nothing is hidden.
-        if fault == OBSTRUCTION and facts.has_lost_grain:
-            fault = COMPRESSION
         if fault:
-            is_sure = evidence.steady_rise > _SURE_RISE
-            # A foggy day is steady too, but it spares what is near, and so leaves some doubt.
-            is_plain = is_sure if fault == HAZE else evidence.is_steady
-            kinds = [fault, *evidence.suspects]
-            return Diagnosis.of(kinds, is_fault=True, is_plain=is_plain, is_sure=is_sure)
+            return _of_recognised_fault(fault, evidence, facts)
 
         changes = self._changes(batch, probabilities, evidence, novelty)
-        if is_other_content:  # In a fixed view, a drop or a crack can pass for a new thing.
-            changes = [UNSURE, UNFAMILIAR] if facts.has_scene_changed else [UNFAMILIAR, *changes]
+        if is_other_content and facts.has_scene_changed:
+            # A drop or a crack on the lens can pass for a new thing.
+            changes = [UNSURE, UNFAMILIAR]
+        elif is_other_content:
+            changes = [UNFAMILIAR, *changes]
         return Diagnosis.of([*changes, UNSURE, *evidence.likely], is_fault=False)
 
     def probabilities(self, scaled: Table) -> np.ndarray:
@@ -142,13 +136,25 @@ class Diagnoser:
         """Return whether each image is surely not clean, and far less so than the reference's own."""
         return self.classifier.unclean_odds(scaled) > self._strange_odds
 
+    def _gross_fault(self, batch: Table, fired: Sequence[str]) -> Diagnosis | None:
+        """Diagnose a blank view, a frozen feed or a wrong scale of the pixels. Those hide all else."""
+        if self.scenes.is_featureless(batch).mean() > self._limits.blank_share:
+            return Diagnosis.measured([OBSTRUCTION], is_blank=True)
+        if FROZEN in fired:
+            return Diagnosis.measured([FROZEN_FEED])
+        if PICTURE.name in batch:
+            brightness = PICTURE.of(batch)[:, 0]
+            if np.abs(brightness).max() > _OUT_OF_RANGE:
+                return Diagnosis.measured([BRIGHTNESS])
+        return None
+
     def _is_other_content(self, batch: Table, evidence: Evidence, facts: Facts) -> bool:
         """Return whether the images show other things, which the classifier may mistake for a fault."""
-        if view.IN_LIGHT in batch:
+        if view.IN_LIGHT in batch:  # In a fixed view that is measured, unless a fault explains it.
+            if not facts.has_scene_changed or evidence.steady_rise > _SURE_RISE:
+                return False
             is_of_picture = evidence.shows_fault and self._name(batch, evidence) in _OF_PICTURE
-            return facts.has_scene_changed and not (
-                is_of_picture or evidence.steady_rise > _SURE_RISE
-            )
+            return not is_of_picture
         if not evidence.significant:
             return False
         kind = evidence.significant[0]
@@ -159,8 +165,9 @@ class Diagnoser:
         # A fault may be stronger than any simulation.
         if kind in _OF_PICTURE and self._is_beyond_range(batch):
             return False
-        own = self.probabilities(batch)[:, self.classifier.kinds.index(kind)]
-        return not self.classifier.resembles(batch.take(own >= own.max() / 2), kind)
+        of_kind = self.probabilities(batch)[:, self.classifier.kinds.index(kind)]
+        likeliest = batch.take(of_kind >= of_kind.max() / 2)
+        return not self.classifier.resembles(likeliest, kind)
 
     def _novelty(
         self, batch: Table, probabilities: np.ndarray, fired: Sequence[str]
@@ -188,14 +195,8 @@ class Diagnoser:
         self, batch: Table, evidence: Evidence, is_new_content: bool
     ) -> str | None:
         """Return the fault that is recognised, or "unsure" for one that cannot be named, or None."""
-        if self.calibration.is_exchangeable:  # From day to day, every place differs significantly.
-            patch = find_fixed_patch(self.marginals, batch, self.classifier.shape)
-            likeliest = evidence.significant[0] if evidence.significant else UNSURE
-            if patch and (patch.stands_out or likeliest == OBSTRUCTION):
-                return OBSTRUCTION
-            has_no_other_name = likeliest in (UNSURE, NEW_CONDITIONS)
-            if patch and has_no_other_name and (patch.is_in_most or not is_new_content):
-                return OBSTRUCTION
+        if self._has_obstructed_patch(batch, evidence, is_new_content):
+            return OBSTRUCTION
         if is_new_content:
             return None
         if evidence.shows_fault:
@@ -203,6 +204,21 @@ class Diagnoser:
         if is_plainly_faulty(batch, self.ceiling).mean() >= self._limits.faulty_share:
             return UNSURE
         return None
+
+    def _has_obstructed_patch(self, batch: Table, evidence: Evidence, is_new_content: bool) -> bool:
+        """Return whether separate images have changed in one fixed place, with no better explanation."""
+        # From one period to the next, every place differs significantly.
+        if not self.calibration.is_exchangeable:
+            return False
+        patch = find_fixed_patch(self.marginals, batch, self.classifier.shape)
+        if patch is None:
+            return False
+        likeliest = evidence.significant[0] if evidence.significant else UNSURE
+        if patch.stands_out or likeliest == OBSTRUCTION:
+            return True
+        if likeliest not in (UNSURE, NEW_CONDITIONS):
+            return False
+        return patch.is_in_most or not is_new_content
 
     def _name(self, batch: Table, evidence: Evidence) -> str:
         """Return the fault that accounts for most of the change, or else "unsure".
@@ -214,14 +230,14 @@ class Diagnoser:
             return UNSURE
         kind, images = evidence.suspects[0], batch.take(evidence.worst)
         if kind == GEOMETRY and self._is_fixed:
-            usual, now = (np.median(REGISTRATION.of(each)[:, 0]) for each in (self._sample, images))
-            return kind if now < usual / 2 else UNSURE
+            has_moved = _match_in_place(images) < _match_in_place(self._sample) / 2
+            return kind if has_moved else UNSURE
         if kind == OBSTRUCTION and PATCHES.name in images:
             return kind if has_one_patch(images) else UNSURE
         return kind
 
     def _is_beyond_range(self, batch: Table) -> bool:
-        """Return whether most images have a reading that none of the reference's comes up, or down, to."""
+        """Return whether most images have a reading outside the whole range of the reference's."""
         if PICTURE.name not in batch:
             return False
         usual, median = PICTURE.of(self._sample), np.median(PICTURE.of(batch), 0)
@@ -232,8 +248,9 @@ class Diagnoser:
     ) -> list[str]:
         """Return the causes that fit a change which is no fault, the likeliest first."""
         changes = []
-        is_beyond_mix = novelty is not None and novelty.rise > _RISE_BEYOND_MIX
-        if not evidence.significant and not is_beyond_mix and self._is_other_mix(batch):
+        is_too_novel = novelty is not None and novelty.rise > _RISE_BEYOND_MIX
+        may_be_a_mix = not evidence.significant and not is_too_novel
+        if may_be_a_mix and self._is_other_mix(batch):
             changes.append(CLASS_MIX)
         min_share = self._limits.min_new_conditions if novelty else 0
         if NEW_CONDITIONS in evidence.likely and self._comes_and_goes(probabilities, min_share):
@@ -256,7 +273,10 @@ class Diagnoser:
         return bool(excess[0] < _USUAL_OUTLIERS * usual.std())
 
     def _comes_and_goes(self, probabilities: np.ndarray, min_share: float) -> bool:
-        """Night and weather spare some images. A change in all of them may as well be the camera's."""
+        """Return whether new conditions show in over `min_share` of the images, and spare many others.
+
+        Night and weather spare some images. A change in all of them may as well be the camera's.
+        """
         kinds = np.array(self.classifier.kinds)
         new = probabilities[:, kinds == NEW_CONDITIONS].sum(1)
         spared = probabilities[new < _NOT_NEW]
@@ -266,13 +286,11 @@ class Diagnoser:
 
     @property
     def _limits(self) -> Limits:
-        if self.calibration.n_stated_groups is not None:
-            return OF_STATED_GROUPS
-        return LIMITS[self.calibration.name]
+        return limits_for(self.calibration)
 
     @cached_property
     def _sample(self) -> Table:
-        return self.rows.thinned(SAMPLE)
+        return self.rows.thinned(MAX_SAMPLE_ROWS)
 
     @cached_property
     def _usual(self) -> UsualProbabilities:
@@ -288,6 +306,7 @@ class Diagnoser:
 
     @cached_property
     def _strange_odds(self) -> float:
+        """The log odds of not being clean above which an image `looks_strange`."""
         median, high = np.quantile(self.classifier.unclean_odds(self._sample), [0.5, 0.99])
         return float(max(_SURE_LOG_ODDS, high + (high - median) / 2))
 
@@ -298,6 +317,18 @@ class Diagnoser:
             return False
         distances = np.abs(REGISTRATION.of(self._sample)[:, 2:]).max(1)
         return bool(np.mean(distances <= _SAME_PLACE) > 0.5)
+
+
+def _of_recognised_fault(fault: str, evidence: Evidence, facts: Facts) -> Diagnosis:
+    """Return the diagnosis of a fault that the classifier recognised, and that no measurement shows."""
+    # A plain wall has no detail but its noise. Without that it looks smudged, though nothing is hidden.
+    if fault == OBSTRUCTION and facts.has_lost_grain:
+        fault = COMPRESSION
+    is_sure = evidence.steady_rise > _SURE_RISE
+    # A foggy day is steady too, but it spares what is near, and so leaves some doubt.
+    is_plain = is_sure if fault == HAZE else evidence.is_steady
+    kinds = [fault, *evidence.suspects]
+    return Diagnosis.of(kinds, is_fault=True, is_plain=is_plain, is_sure=is_sure)
 
 
 def _in_order(facts: Facts, recognised: str | None) -> list[str]:
@@ -327,5 +358,11 @@ def _is_resized(batch: Table) -> bool:
     return bool(sizes[counts_of_sizes.argmax()].any() and counts_of_sizes.max() > len(batch) / 2)
 
 
+def _match_in_place(scaled: Table) -> float:
+    """Return how well the median image matches the template without any move."""
+    return np.median(REGISTRATION.of(scaled)[:, 0])
+
+
 def _spread_of_content(scaled: Table) -> np.ndarray:
+    """Return the log of the mean square of the model's features, with shape (n_images, 1)."""
     return np.log1p(np.square(content_of(scaled)).mean(1, keepdims=True))

@@ -29,19 +29,20 @@ from ..table import Table
 from ..view import model as view
 from ..view.appearance import ASPECTS
 
-FEWEST_FRAMES = 4  # A fact must show in so many. One odd frame, with a bird in it, is no fault.
-FRAMES_OF_A_LIGHT = 3  # A light is judged from so many, since a summer night may have no more.
+FEWEST_FRAMES = 4  # A fact must show in this many frames. One with a bird in it is no fault.
+# A light is judged from this many frames, since a summer night may have no more.
+FRAMES_OF_A_LIGHT = 3
 _MOST = 0.6  # The share of the frames that must be lost or moved, of those that can show it.
 # A fault keeps its place and its size, where weather comes and goes. So in some light it must show in
 # this share of the frames.
 _STEADY = 0.75
 
-_LEAST_MOVE = 0.01  # Of the frame's longer side. A mount sways and sags by less.
+_LEAST_MOVE = 0.01  # This is a share of the frame's longer side. A mount sways and sags by less.
 _PLAINLY_MOVED = 0.5  # In standard errors of the match. See `displacement`.
-_SAME_MOVE = 0.5  # In pixels of the working size.
+_SAME_MOVE = 0.5  # Two moves agree within this many pixels of the working size.
 
 _HIDDEN_AREA = 0.06  # The least share of the frame that counts as hidden, or as a changed scene.
-_LARGE_AREA = 0.15
+_LARGE_AREA = 0.15  # An area this large counts as hidden even if it shows in only one light.
 _COVERED_AREA = 0.2  # A cover this large moves the whole picture's brightness, contrast and colour.
 # Frames in another light are sound if they differ in under this share of a changed area.
 _SOUND = 0.5
@@ -50,13 +51,14 @@ _SOUND = 0.5
 _NEW_EDGES = 0.2
 # New things stand in a part of a scene. New edges in this share of the frame lie on the glass.
 _ALL_OVER = 0.75
-# If the view does not match so well behind them, they are those of another view.
+# If the view does not match this well behind them, they are those of another view.
 _SEEN_THROUGH = 0.3
 
-_FAR = 6  # In standard deviations within a light. Healthy days stay within about half of it.
-_LOST_GRAIN = (
-    _FAR / 2
-)  # The noise lies so far under the usual, which is beyond what healthy days do.
+# An aspect of the picture is far off beyond this many standard deviations within a light. Healthy days
+# stay within about half of it.
+_FAR = 6
+# A picture has lost its grain if its noise lies this far under the usual, which no healthy day's does.
+_LOST_GRAIN = _FAR / 2
 # For each aspect of the picture, the fault that lies far below its usual value, and that far above.
 _FAULTS_OF_ASPECTS = {
     "brightness": (BRIGHTNESS, BRIGHTNESS),
@@ -123,8 +125,10 @@ def measure_facts(frames: Table, template: np.ndarray | None, shape: Shape) -> F
 
     kinds = [kind for own in lights for kind in _faults_of_picture(frames[view.DEVIATIONS][own])]
     if hidden is not None:
+        kinds.insert(0, OBSTRUCTION)
         # The brightness is that of the cells that are as they were, so no cover accounts for it.
-        kinds = [BRIGHTNESS, OBSTRUCTION, *kinds] if BRIGHTNESS in kinds else [OBSTRUCTION, *kinds]
+        if BRIGHTNESS in kinds:
+            kinds.insert(0, BRIGHTNESS)
     is_large = hidden is not None and bool(hidden.mean() >= _COVERED_AREA)
     noise = frames[view.DEVIATIONS][:, ASPECTS.index("noise")]
     return Facts(
@@ -140,9 +144,10 @@ def measure_facts(frames: Table, template: np.ndarray | None, shape: Shape) -> F
 def is_moved(frames: Table, template: np.ndarray, shape: Shape) -> np.ndarray:
     """Return whether each frame plainly matches the template best at another place."""
     registered = REGISTRATION.of(frames)
-    is_far = np.hypot(*registered[:, 2:].T) >= _LEAST_MOVE * max(shape[:2])
+    match_in_place, best_match, down, right = registered.T
+    is_far = np.hypot(down, right) >= _LEAST_MOVE * max(shape[:2])
     # A picture with light and dark exchanged matches negatively in place, and so positively beside it.
-    is_best = registered[:, 1] > -registered[:, 0]
+    is_best = best_match > -match_in_place
     return is_far & is_best & (displacement(registered, template)[:, 0] > _PLAINLY_MOVED)
 
 
@@ -221,6 +226,7 @@ def _by_light(frames: Table) -> Iterator[np.ndarray]:
 
 
 def _is_lost(frames: Table, is_overlaid: bool) -> bool:
+    """Return whether most of the frames that are bright enough to tell show another view."""
     is_lost = frames[view.IS_LOST]
     if is_overlaid:
         is_lost = is_lost | (frames[view.MATCH] < _SEEN_THROUGH)
@@ -256,6 +262,7 @@ def _is_in_this_light_only(frames: Table, own: np.ndarray, areas: _Areas) -> boo
 def _faults_of_picture(deviations: np.ndarray) -> list[str]:
     """Return the faults whose aspects are steadily far off in one light, the farthest first."""
     low, high = np.quantile(deviations, [1 - _STEADY, _STEADY], axis=0)
+    # For each aspect, how far most frames lie below the usual, and then how far above.
     distances = np.column_stack([-high, low]).ravel()
     faults = [fault for aspect in ASPECTS for fault in _FAULTS_OF_ASPECTS[aspect]]
     return [faults[i] for i in np.argsort(-distances) if distances[i] > _FAR]

@@ -46,6 +46,7 @@ def fault_features(scaled: Table, shape: Shape) -> np.ndarray:
 
 
 def _extremes(cells: np.ndarray) -> np.ndarray:
+    """Return a few of the lowest and the highest cells of each image, with shape (n_images, 6)."""
     ascending = sorted_rows(cells.reshape(len(cells), -1))
     n_cells = ascending.shape[1]
     return ascending[:, np.clip(_EXTREME_RANKS, -n_cells, n_cells - 1)]

@@ -6,7 +6,10 @@ lot differs in ways of its own, and its weather can pass for a little of any fau
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
+
+from ..calibration.base import Calibration
 
 
 class Limits(NamedTuple):
@@ -15,9 +18,9 @@ class Limits(NamedTuple):
     Attributes
     ----------
     blank_share : float
-        Over this share of blank images is a covered view.
+        The view is covered if more than this share of the images are blank.
     faulty_share : float
-        This share of images with a fault score over its ceiling is a fault, named or not.
+        There is a fault, named or not, if this share of the images have a fault score over its ceiling.
     min_rise : float
         A fault's probability must rise by this share of the way to 1, however significant less would be.
     min_lead : float
@@ -25,9 +28,10 @@ class Limits(NamedTuple):
     mix_level : float
         The level at which the classes' shares must differ. It only chooses among the causes of an alarm.
     novel_errors : float
-        By so many standard errors the model must find the images stranger, for them to be unfamiliar.
+        The images are unfamiliar if the model's features lie further out by this many standard errors.
     rise_of_novelty : float
-        Or by so many the share of novel images must have grown, unless their own test has fired.
+        They are also unfamiliar if novel images have become commoner by this many standard errors, or if
+        a test of novelty has fired.
     min_new_conditions : float
         Novel images are put down to new conditions only if those show in this share of the batch.
     """
@@ -42,31 +46,38 @@ class Limits(NamedTuple):
     min_new_conditions: float
 
 
-# By the name of the calibration.
-LIMITS = {
-    "independent": Limits(
-        blank_share=0.5,
-        faulty_share=0.03,
-        min_rise=0.0,
-        min_lead=1 / 3,
-        mix_level=0.1,
-        novel_errors=6.75,
-        rise_of_novelty=2.0,
-        min_new_conditions=0.3,
-    ),
-    # A feed's nights may be blank. A season lifts the scores and the novelty of every frame, so those
-    # three rules never apply.
-    "periods": Limits(
-        blank_share=0.9,
-        faulty_share=float("inf"),
-        min_rise=0.45,
-        min_lead=0.6,
-        mix_level=1e-3,
-        novel_errors=float("inf"),
-        rise_of_novelty=float("inf"),
-        min_new_conditions=0.0,
-    ),
-}
+_NEVER = math.inf  # No evidence reaches this limit, so its rule does not apply.
+
+_FOR_INDEPENDENT_IMAGES = Limits(
+    blank_share=0.5,
+    faulty_share=0.03,
+    min_rise=0.0,
+    min_lead=1 / 3,
+    mix_level=0.1,
+    novel_errors=6.75,
+    rise_of_novelty=2.0,
+    min_new_conditions=0.3,
+)
+# A feed's nights may be blank, and a season lifts the scores and the novelty of every frame.
+_FOR_PERIODS = Limits(
+    blank_share=0.9,
+    faulty_share=_NEVER,
+    min_rise=0.45,
+    min_lead=0.6,
+    mix_level=1e-3,
+    novel_errors=_NEVER,
+    rise_of_novelty=_NEVER,
+    min_new_conditions=0.0,
+)
 # Stated groups are mostly lots, which have no season. So a plain rise of novelty names an alarm's
 # cause, even if its own test has not fired at its small share of `p_val`.
-OF_STATED_GROUPS = LIMITS["periods"]._replace(rise_of_novelty=6.0)
+_FOR_STATED_GROUPS = _FOR_PERIODS._replace(rise_of_novelty=6.0)
+
+
+def limits_for(calibration: Calibration) -> Limits:
+    """Return the limits that suit the way in which a reference's images depend on each other."""
+    if calibration.is_exchangeable:
+        return _FOR_INDEPENDENT_IMAGES
+    if calibration.n_stated_groups is None:
+        return _FOR_PERIODS
+    return _FOR_STATED_GROUPS

@@ -14,18 +14,21 @@ from ..table import Table
 
 # An image is unfamiliar if its novelty is above this quantile of the reference's own.
 _UNFAMILIAR = 0.98
-# A score counts from this quantile of the reference's, in units of its distance from the median,
+# A score's excess is how far it lies over this quantile of the reference's, in units of that quantile's
+# distance from the median.
 _HIGH_QUANTILE = 0.9
-# and for at most so many of those, so that one wild image is no more evidence than one plain one.
+# The excess is capped, so that one wild image is no more evidence than one that is plainly strange.
 _MAX_EXCESS = 2
 _TIED = 0.01  # Scores of novelty that are this close differ only by rounding.
 _MIN_SPREAD = 1e-3  # It keeps a score that never varies from dividing by zero.
 
-# Faults account for novel images if one kind has this probability in them, or all together have that.
-_OF_ONE_FAULT, _OF_ALL_FAULTS = 0.6, 0.9
-_FEW = 0.27  # As a share of the batch. New things in a fifth of it stay under this, and in half of it do not.
-_STANDS_OUT = 2.5  # In standard deviations of `standout`.
-# These act on every patch alike, so they make none stand out. A wrong exposure can, by clipping the rest.
+_OF_ONE_FAULT = 0.6  # A fault accounts for novel images if it has this probability in them.
+_OF_ALL_FAULTS = 0.9  # So do all the faults together, with this one.
+# Novel images are few under this share of the batch. It lies between the values that are measured when a
+# fifth of the images are new, and when half are.
+_FEW = 0.27
+_STANDS_OUT = 2.5  # Their patches stand out beyond this many standard deviations of `standout`.
+# These faults act on every patch alike, so none stands out. With a wrong exposure one can, if the rest clip.
 _EVEN_FAULTS = (BLUR, NOISE, CONTRAST, HAZE, COLOUR, COMPRESSION)
 
 
@@ -45,7 +48,7 @@ def novelty_p_values(scaled: Table, rows: Table, calibration: Calibration) -> np
 
 
 class UsualScores:
-    """Several scores of how strange an image is, as a reference has them. They weigh those of a batch.
+    """The reference's distribution of several scores of strangeness, with which a batch's are compared.
 
     Parameters
     ----------
@@ -122,14 +125,14 @@ class UsualNovelty:
         if stands_out:
             is_suspect &= ~np.isin(self._kinds, _EVEN_FAULTS) | (of_kinds >= _OF_ALL_FAULTS)
         of_faults = of_kinds[is_suspect]
+        # The effective number of images that share the blame.
         n_blamed = 1 / np.square(blame).sum()
+        is_due_to_fault = of_faults.max() >= _OF_ONE_FAULT or of_faults.sum() >= _OF_ALL_FAULTS
         return Novelty(
             rise=float(rises[: NOVELTY.of(batch).shape[1]].max()),
             is_in_few=bool(n_blamed < _FEW * len(batch)),
             stands_out=stands_out,
-            is_due_to_fault=bool(
-                of_faults.max() >= _OF_ONE_FAULT or of_faults.sum() >= _OF_ALL_FAULTS
-            ),
+            is_due_to_fault=bool(is_due_to_fault),
         )
 
 
@@ -139,5 +142,5 @@ def _general_scores(scaled: Table) -> np.ndarray:
 
 
 def _weights(rises: np.ndarray) -> np.ndarray:
-    """Where nothing has risen, all scores count alike."""
+    """Return each score's weight, which grows with its rise. If none has risen, all count alike."""
     return np.square(rises.clip(0)) + 1e-3

@@ -20,9 +20,9 @@ from .replay import Replay, alarm_rate
 BATCH_SIZES = (10, 100, 1000)
 TRIALS = 100
 
-_MAX_KEPT_IMAGES = 2000  # The pixels of at most so many are kept to be shifted.
+_MAX_KEPT_IMAGES = 2000  # The pixels of at most this many images are kept to be shifted.
 _CLEAN_PER_SHIFTED = 5  # There are many shifts, so each gets this many times fewer batches.
-_MIN_SEPARATE_BATCHES = 2  # A size is tried only if the images fill so many batches of it.
+_MIN_SEPARATE_BATCHES = 2  # A size is tried only if the images fill this many batches of it.
 # A size is undecided unless its clean batches rule out this rate of alarms, at this level.
 _USELESS_RATE = 0.5
 _USELESS_LEVEL = 0.05
@@ -112,7 +112,7 @@ class FalseAlarms(NamedTuple):
     ----------
     verdicts : list of Verdict
     n_separate : int
-        Their effective number. They overlap, so the binomial tests count only so many trials.
+        Their effective number. They overlap, so the binomial tests count only this many trials.
     """
 
     verdicts: list[Verdict]

@@ -22,9 +22,7 @@ def breakdown(detector: Detector, signals: Signals, by: Any) -> pd.DataFrame:
     references, settings = detector.references, detector.settings
     keys = _keys_of(signals, by)
     codes, values = pd.factorize(keys, sort=True, use_na_sentinel=False)
-    parts = [
-        signals.take(rows) for _, rows in sorted(pd.Series(codes).groupby(codes).indices.items())
-    ]
+    parts = [signals.take(np.flatnonzero(codes == code)) for code in range(len(values))]
 
     # A part is unknown unless it could alarm at the strictest level that Holm's method asks for.
     strictest = replace(settings, p_val=settings.p_val / len(parts))
@@ -52,6 +50,7 @@ def breakdown(detector: Detector, signals: Signals, by: Any) -> pd.DataFrame:
 
 
 def _keys_of(signals: Signals, by: Any) -> pd.Series:
+    """Return each image's value of `by`, under the name that the table's index is to have."""
     if not isinstance(by, str):
         values = per_image(by, len(signals), "by")
         return pd.Series(values.tolist(), name=getattr(by, "name", None))

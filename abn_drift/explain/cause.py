@@ -22,20 +22,17 @@ from ..simulate.kinds import (
     KINDS,
     SEEN_REFERENCE,
     UNFAMILIAR,
-    UNSURE,
 )
 from ..table import Table
 from .change import MeasuredChange, raw_shift
 from .place import Place
 
-_MAX_RUNNERS_UP = 2
 _BLANK_VIEW = "the whole view is blank, as if covered"
 
-# A change is an offset, and not one of contrast, if the mean moved by more than so many levels of 255,
-_MIN_OFFSET = 0.3
-# and the log of the standard deviation by less than this.
+_MIN_OFFSET = 0.3  # An offset moves the mean by more than this many levels of 255.
+# Unlike a change of contrast, it moves the log of the standard deviation by less than this.
 _MAX_SPREAD_CHANGE = 0.02
-# Lost contrast alone lifts the darkest pixel by its distance from the mean, taken to be so many levels,
+# Lost contrast alone lifts the darkest pixel by its distance from the mean, taken to be this many levels,
 # times the share that was lost.
 _DARKEST_BELOW_MEAN = 100
 
@@ -79,7 +76,7 @@ def describe_cause(
     change = MeasuredChange(
         kind, encoder, reference, diagnosis, batch, sample, place, share_affected
     )
-    return Cause(kind, describe_change(kind, change, diagnosis.is_blank), others[:_MAX_RUNNERS_UP])
+    return Cause(kind, describe_change(kind, change, diagnosis.is_blank), others)
 
 
 def describe_change(kind: str, change: Change, is_blank: bool = False) -> str:
@@ -119,8 +116,8 @@ def seems_trained_on(encoder: Encoder, reference: Reference, batch: Table) -> bo
 def _suspects(
     encoder: Encoder, reference: Reference, diagnosis: Diagnosis, batch: Table, sample: Table
 ) -> list[str]:
-    """Return the distinct kinds that fit, the likeliest first. Only the first can be "unsure"."""
-    kinds = [diagnosis.kind, *diagnosis.runners_up]
+    """Return the diagnosis's kinds, the likeliest first, refined by what only an explanation measures."""
+    kinds = diagnosis.kinds
     if diagnosis.kind == CONTRAST and _is_only_an_offset(reference, batch, sample):
         kinds.insert(0, BRIGHTNESS)
     if not encoder.classifies:
@@ -128,8 +125,7 @@ def _suspects(
     may_be_seen = not diagnosis.is_fault and reference.calibration.is_exchangeable
     if may_be_seen and seems_trained_on(encoder, reference, batch):
         kinds.insert(0, SEEN_REFERENCE)
-    likeliest, *others = dict.fromkeys(kinds)
-    return [likeliest, *(kind for kind in others if kind != UNSURE)]
+    return Diagnosis.of(kinds, diagnosis.is_fault).kinds
 
 
 def _is_only_an_offset(reference: Reference, batch: Table, sample: Table) -> bool:

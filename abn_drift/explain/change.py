@@ -147,7 +147,7 @@ def raw_shift(
     `batch` holds scaled signals, and `sample` some of the reference's rows.
     """
     undo = reference.scaler.whitenings[family.name].undo
-    usual = reference.calibration.typical(family.of(sample))
+    usual = reference.calibration.without_extremes(family.of(sample))
     shift = undo(family.of(batch).mean(0)) - undo(usual.mean(0))
     return family.named(shift, reference.scaler.shape)
 

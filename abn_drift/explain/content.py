@@ -19,7 +19,7 @@ from ..stats.neighbours import squared_distances
 from ..table import Table
 from ..validation import is_count, require
 
-_N_NEAREST = 3  # Of the reference's images, for each group.
+_N_NEAREST = 3  # Each cluster names this many of the reference's images.
 # An image is worth labelling in full only if it lies this far from all that were picked, as a share of the
 # usual distance between two of the batch's. A near copy of one is worth next to nothing.
 _DISTINCT = 0.5
@@ -90,7 +90,7 @@ class Content:
             return None
         novelty = NOVELTY.of(self.scaled)[index]
         of_patches = np.where(np.array(KINDS[: len(novelty)]) == IMAGE, -np.inf, novelty)
-        if of_patches.max() < 1:
+        if of_patches.max() < 1:  # On the scale of novelty, 1 is the reference's 95th percentile.
             return None
         down, right = self.scaled[STRANGE_PLACES][index, of_patches.argmax()].tolist()
         return down, right
@@ -98,15 +98,14 @@ class Content:
     def to_retrain(self, k: int) -> list[int]:
         """Pick `k` images in turn, each the strangest after a discount for being like an earlier pick."""
         require(is_count(k), "k to be a whole number of 1 or more", k)
-        points = (self.scaled[GIST] if GIST in self.scaled else content_of(self.scaled)).astype(
-            float
-        )
+        features = self.scaled[GIST] if GIST in self.scaled else content_of(self.scaled)
+        points = features.astype(float)
         usual_distance = np.sqrt(2 * points.var(0).sum()) + 1e-12
-        worth = np.logaddexp(0, self.strangeness)
+        value = np.logaddexp(0, self.strangeness)
         distinctness = np.ones(len(points))
         picks = []
         for _ in range(min(k, len(points))):
-            pick = int(np.argmax(worth * distinctness))
+            pick = int(np.argmax(value * distinctness))
             picks.append(pick)
             distances = np.linalg.norm(points - points[pick], axis=1)
             distinctness = np.minimum(distinctness, distances / (_DISTINCT * usual_distance))
@@ -114,6 +113,7 @@ class Content:
         return picks
 
     def _nearest_to(self, members: np.ndarray) -> list[int]:
+        """Return the indices in `x_ref` of the images that lie nearest to the centre of a cluster."""
         rows = self.rows.only([INDEX, GIST]).take(self.rows[INDEX] != UNKNOWN)
         centre = self.scaled[GIST][members].mean(0, np.float64, keepdims=True)
         (distances,) = squared_distances(centre, rows[GIST].astype(float))

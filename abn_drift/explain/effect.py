@@ -78,7 +78,10 @@ class _Means(NamedTuple):
         return {names[i]: (float(self.before[i]), float(self.after[i])) for i in self.present}
 
     def by_difference(self, names: Sequence[str]) -> dict[str, tuple[float, float]]:
-        """Counts and areas share a unit, and by z-score a rare class would come before a common one."""
+        """Return the means by name, the largest difference first.
+
+        That suits counts and areas, which share a unit. By z-score, a rare class would come first.
+        """
         order = sorted(self.present, key=lambda i: -abs(self.after[i] - self.before[i]))
         return {names[i]: (float(self.before[i]), float(self.after[i])) for i in order}
 

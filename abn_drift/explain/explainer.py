@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,37 +17,26 @@ from ..networks.heads import EMBEDDING, REGRESSION
 from ..networks.network import BuiltIn
 from ..online.stream import MAX_DIAGNOSED, Stream
 from ..reference.detector import Detector
-from ..reference.harm import Harm, level_of
+from ..reference.harm import level_of
 from ..reference.readings import read_all
 from ..reference.reference import CONDITION, Reference
 from ..reference.reference_set import Comparison, ReferenceSet
-from ..reference.verdict import Verdict
-from ..signals.classes import distinct_names
 from ..signals.encoder import Encoder, Pictures
-from ..signals.families import ATTENDED, ATTENTION_MAP
 from ..signals.table import Signals
-from ..simulate.kinds import CLASS_MIX, FROZEN_FEED, OBSTRUCTION, SEEN_REFERENCE, UNFAMILIAR, UNSURE
-from ..stats import counts
-from ..stats.tails import affected_share
+from ..simulate.kinds import UNSURE
 from ..table import Table
-from .cause import Cause, describe_cause
-from .content import Content
+from .analysis import Analysis
 from .effect import effect_on_answers
-from .explanation import Example, Explanation
-from .focus import Focus, focus_of_change, focus_of_region
+from .explanation import Explanation
 from .image_table import ImageTable
 from .labelling import Labelling
-from .mistakes import Mistakes, estimate_mistakes
 from .mix import class_mix
-from .names import shared_folder, short_names
-from .place import Place, locate
+from .names import shared_folder
 from .summary import BUILT_IN, USERS_MODEL
 
-N_EXAMPLES = 12  # So many of the strangest images are kept, for the report to show.
-# Which those are is known only once all have been read. So many are held by each way of being strange.
+N_EXAMPLES = 12  # This many of the strangest images are kept, for the report to show.
+# Which those are is known only once all have been read. Until then, this many are held for each score.
 _N_HELD = 2 * N_EXAMPLES
-_N_OF_GROUP = 6  # So many images of each cluster fill a row of the report.
-_CAUSES_WITHOUT_PLACE = (FROZEN_FEED, SEEN_REFERENCE)  # These change no part of an image.
 
 
 def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explanation:
@@ -60,7 +48,7 @@ def explain_batch(detector: Detector, x: Any, groups: Any, times: Any) -> Explan
 
     def strangeness_in_nearest_condition(part: Signals) -> np.ndarray:
         pairs = zip(latest.conditions, latest.scale(part))
-        return np.min([each.strangeness.in_each_way(scaled) for each, scaled in pairs], axis=0)
+        return np.min([each.strangeness.all_scores(scaled) for each, scaled in pairs], axis=0)
 
     signals, pictures, mean = detector.encoder.observe_keeping(
         x, settings.batch_size, settings.verbose, _N_HELD, strangeness_in_nearest_condition
@@ -128,152 +116,6 @@ def explain_comparison(
     return _explain(detector, references, comparison, pictures={})
 
 
-@dataclass(frozen=True)
-class _Analysis:
-    """The measurements of one tested batch. Each is made once, when it is first needed.
-
-    Attributes
-    ----------
-    encoder : Encoder
-    reference : Reference
-        That of the condition which the verdict is against.
-    scaled : Signals
-        The whole batch.
-    verdict : Verdict
-    """
-
-    encoder: Encoder
-    reference: Reference
-    scaled: Signals
-    verdict: Verdict
-
-    @property
-    def sample(self) -> Table:
-        return self.reference.sample
-
-    @cached_property
-    def evidence_indices(self) -> np.ndarray:
-        """The indices of the images that the verdict rests on, or of all if it rests on none."""
-        if len(self.verdict.evidence):
-            return self.verdict.evidence
-        return np.arange(len(self.scaled))
-
-    @cached_property
-    def evidence(self) -> Table:
-        return self.scaled.take(self.evidence_indices)
-
-    @property
-    def diagnosis(self) -> Diagnosis | None:
-        """The verdict's, unless `min_distance` held the alarm back."""
-        return self.verdict.diagnosis if self.verdict.is_drift else None
-
-    @property
-    def is_new_content(self) -> bool:
-        return self.diagnosis is not None and self.diagnosis.kind == UNFAMILIAR
-
-    @property
-    def is_obstructed(self) -> bool:
-        """Whether something hides a part of the view, and not all of it."""
-        if self.diagnosis is None:
-            return False
-        return self.diagnosis.kind == OBSTRUCTION and not self.diagnosis.is_blank
-
-    @cached_property
-    def content(self) -> Content:
-        rises = self.reference.strangeness.rises(self.scaled)
-        strangeness = self.reference.strangeness.along(rises, self.scaled)
-        return Content(self.scaled, self.reference.unseen_rows, strangeness, rises[1:])
-
-    @cached_property
-    def strange_share(self) -> float:
-        """The share of the evidence that is too strange for the reference."""
-        strangeness = self.reference.strangeness
-        if not (self.is_new_content and self.content.clusters):
-            return affected_share(strangeness.of_faults(self.evidence), strangeness.usual_of_faults)
-        if not self.reference.calibration.is_exchangeable:
-            # All of a lot's images are a little strange, so only those that are plainly so are counted.
-            return float(self.content.is_unfamiliar.mean())
-        along_batch = partial(strangeness.along, strangeness.rises(self.scaled))
-        return affected_share(along_batch(self.evidence), along_batch(self.sample))
-
-    @cached_property
-    def ranking(self) -> np.ndarray:
-        return np.argsort(-self.content.strangeness, kind="stable")
-
-    @cached_property
-    def place(self) -> Place:
-        p_val = self.verdict.threshold
-        hidden = self.diagnosis.hidden if self.diagnosis else None
-        return locate(self.reference, self.evidence, self.sample, p_val, self.is_obstructed, hidden)
-
-    @cached_property
-    def cause(self) -> Cause | None:
-        if self.diagnosis is None:
-            return None
-        # A change that is too faint to count in single images is taken to lie in all of them.
-        share = self.strange_share if self.strange_share > 0 else 1.0
-        return describe_cause(
-            self.encoder,
-            self.reference,
-            self.diagnosis,
-            self.evidence,
-            self.sample,
-            self.place,
-            share,
-        )
-
-    def share_affected(self) -> float:
-        """Return the share of strange images or, for another class mix, of images that changed class."""
-        if self.cause is None or self.cause.kind != CLASS_MIX:
-            return self.strange_share
-        marginals = self.reference.marginals
-        old_counts = marginals.class_counts(marginals.rows)
-        return counts.distance(old_counts, marginals.class_counts(self.evidence))
-
-    def focus(self) -> Focus:
-        """Return whether the change lies on the object or on the background."""
-        if self.cause is None or not self.encoder.attends:
-            return Focus()
-        focus = Focus()
-        if self.cause.kind not in _CAUSES_WITHOUT_PLACE and ATTENDED.name in self.scaled:
-            focus = focus_of_change(self.reference, self.evidence, self.verdict.fired)
-        if self.is_obstructed and self.place.is_local:
-            on_object = focus.part == "object"
-            focus = focus_of_region(self.encoder.spec, self.sample, self.place.region, on_object)
-        return focus
-
-    def ranked_names(self) -> list[str] | None:
-        """Return the images' names, the strangest first, or None if no image has one."""
-        names = self.scaled["name"]
-        if not any(isinstance(name, str) for name in names):
-            return None
-        return [str(name) for name in names[self.ranking]]
-
-    def examples(self, indices: list[int], pictures: Pictures) -> list[Example]:
-        """Return some of the images, each with its picture if that was kept."""
-        encoder, scaled = self.encoder, self.scaled
-        is_fault = self.verdict.status == "fault"
-        return [
-            Example(
-                name=name,
-                predicted=encoder.classes[scaled["predicted"][i]] if encoder.classifies else None,
-                image=encoder.spec.shown(pictures.get(i)),
-                attention=expit(ATTENTION_MAP.of(scaled)[i]) if encoder.attends else None,
-                place=None if is_fault else self.content.strange_place(i),
-            )
-            for i, name in zip(indices, short_names(scaled["name"], indices))
-        ]
-
-    def shown_groups(self, pictures: Pictures) -> list[list[Example]]:
-        """Return a few images of each cluster if the change is no fault, those with a picture first."""
-        if self.diagnosis is None or self.diagnosis.is_fault:
-            return []
-        shown = [
-            sorted(each.indices, key=lambda i: i not in pictures) for each in self.content.clusters
-        ]
-        return [self.examples(indices[:_N_OF_GROUP], pictures) for indices in shown]
-
-
 def _explain(
     detector: Detector,
     references: ReferenceSet,
@@ -290,11 +132,11 @@ def _explain(
     encoder = detector.encoder
     _, reference, scaled, verdict = comparison
     rows = reference.marginals.rows
-    analysis = _Analysis(encoder, reference, scaled, verdict)
+    analysis = Analysis(encoder, reference, scaled, verdict)
     cause = analysis.cause
     focus = analysis.focus()
     harm = references.harm(comparison)
-    mistakes = _mistakes(analysis, *references.labelled_for(comparison), harm)
+    mistakes = analysis.mistakes(*references.labelled_for(comparison), harm)
     mix = class_mix(encoder, rows, scaled)
     drift_detected = verdict.is_drift or bool(verdict.fired)
     effect = effect_on_answers(encoder, reference, scaled, drift_detected)
@@ -359,22 +201,6 @@ def _explain(
         _map_extent=_map_extent(encoder),
         _labelling=Labelling.of(encoder, scaled, detector.settings.seed),
     )
-
-
-def _mistakes(
-    analysis: _Analysis, reference: Reference, batch: Table, harm: Harm | None
-) -> Mistakes:
-    """Estimate the mistakes by class, against the reference whose labels serve the batch."""
-    if harm is None or reference.harm_estimator is None:
-        return Mistakes({}, {})
-    names = distinct_names(analysis.encoder.classes)
-    estimate = partial(estimate_mistakes, names, reference.harm_estimator, reference.labelled)
-    mistakes = estimate(batch, harm.accuracy)
-    is_familiar = ~analysis.content.is_unfamiliar
-    if analysis.is_new_content and is_familiar.mean() > 0.5:
-        # A few new things among the old are probably of no known class, so none of those has missed them.
-        return mistakes._replace(missed=estimate(batch.take(is_familiar), accuracy=1.0).missed)
-    return mistakes
 
 
 def _has_confidence(encoder: Encoder) -> bool:

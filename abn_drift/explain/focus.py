@@ -55,7 +55,7 @@ def focus_of_change(reference: Reference, batch: Table, fired: Sequence[str]) ->
     test = MeanShiftTest(reference.calibration)
     undo = reference.scaler.whitenings[ATTENDED.name].undo
     old, new = ATTENDED.of(reference.rows), ATTENDED.of(batch)
-    raw = undo(reference.calibration.typical(old)), undo(new)
+    raw = undo(reference.calibration.without_extremes(old)), undo(new)
 
     z_scores = _z_scores_by_side(test, raw, (old, new))
     inside_z, outside_z = z_scores.max(1)

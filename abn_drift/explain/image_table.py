@@ -71,8 +71,10 @@ class ImageTable:
 
     def _fault_scores(self) -> np.ndarray:
         """They have the scale of novelty: the reference's median is 0, and its 95th percentile 1."""
-        median, high = np.quantile(self.strangeness.usual_of_faults, [0.5, 0.95])
-        return (self.strangeness.of_faults(self.content.scaled) - median) / max(high - median, 1e-6)
+        median, high = np.quantile(self.strangeness.usual_fault_scores, [0.5, 0.95])
+        return (self.strangeness.fault_score(self.content.scaled) - median) / max(
+            high - median, 1e-6
+        )
 
 
 def _groups_of(scaled: Table) -> list[str | None]:

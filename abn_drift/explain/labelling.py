@@ -18,7 +18,7 @@ from ..table import Table
 from ..validation import is_count, require
 
 _DOUBTFUL_SHARE = 0.3  # The least confident images, which make the first stratum.
-# Each of those is so much likelier to be sampled. More gains little where confidence is informative, and
+# Each of those is this much likelier to be sampled. More gains little where confidence is informative, and
 # costs where a fault has made it misleading.
 _OVERSAMPLING = 1.5
 _MIN_SAMPLE = 2  # One image of each stratum.

@@ -15,8 +15,8 @@ import numpy as np
 from ..reference.harm import HarmEstimator
 from ..table import Table
 
-_MAX_IMAGES = 2000  # So many of a batch stand for all.
-# Of the correction for the mix. More of them magnify the errors of an uncalibrated model.
+_MAX_IMAGES = 2000  # A larger batch is thinned to this size, which bounds the memory.
+# The correction for the mix is iterated this often. More rounds magnify an uncalibrated model's errors.
 _ROUNDS = 3
 _FEWEST_IMAGES = 0.5  # A share of fewer expected images than this is unknown.
 _TINY = 1e-9
@@ -47,36 +47,51 @@ def estimate_mistakes(
     columns = [labelled["label"], labelled["predicted"], batch["predicted"]]
     present = np.unique(np.concatenate(columns))
     true, predicted, now_predicted = (np.searchsorted(present, column) for column in columns)
-    before = np.zeros(
-        (len(present), len(present))
-    )  # A row for each predicted class, a column for each true.
+    # These tables of confusions have a row for each predicted class, and a column for each true one.
+    before = np.zeros((len(present), len(present)))
     np.add.at(before, (predicted, true), 1)
 
-    doubts = [1 - estimator.chances_of_being_right(table) for table in (labelled, batch)]
-    probabilities = _of_true_classes(before, predicted, now_predicted, doubts)
+    old_doubt, new_doubt = (1 - estimator.probability_correct(table) for table in (labelled, batch))
+    expected_errors = np.bincount(predicted, old_doubt, len(present))
+    probabilities = _of_true_classes(before, expected_errors, now_predicted, new_doubt)
     after = np.zeros_like(before)
     np.add.at(after, now_predicted, probabilities)
     after = _with_further_errors(after, before, (1 - accuracy) * len(batch))
 
     own_names = [names[i] for i in present]
     return Mistakes(
-        _shares(own_names, before, after, axis=0), _shares(own_names, before, after, axis=1)
+        missed=_shares(own_names, before, after, axis=0),
+        wrongly_flagged=_shares(own_names, before, after, axis=1),
     )
 
 
 def _of_true_classes(
-    confusions: np.ndarray, old: np.ndarray, new: np.ndarray, doubts: Sequence[np.ndarray]
+    confusions: np.ndarray, expected_errors: np.ndarray, predicted: np.ndarray, doubt: np.ndarray
 ) -> np.ndarray:
-    """Return each new image's probability of each true class, given the predicted classes and the doubts."""
+    """Return each image's probability of each true class, with shape (n_images, n_classes).
+
+    Parameters
+    ----------
+    confusions : ndarray of shape (n_classes, n_classes)
+        The reference's counts, by predicted and then by true class.
+    expected_errors : ndarray of shape (n_classes,)
+        How many errors the model's confidence led one to expect there, for each predicted class.
+    predicted, doubt : ndarray of shape (n_images,)
+        Each image's predicted class, and the estimated probability that it is wrong.
+    """
     n_classes = len(confusions)
     mix = (confusions.sum(0) + 1 / n_classes) / (confusions.sum() + 1)
     # One more error, in proportion to the classes, steadies those with few.
     errors = (confusions + mix) * (1 - np.eye(n_classes)) + _TINY
-    expected_errors = np.bincount(old, doubts[0], n_classes) + 1 - mix + _TINY
-    doubt = (doubts[1] * (errors.sum(1) / expected_errors)[new]).clip(_TINY, 1 - _TINY)
-    usual = doubt[:, None] * (errors / errors.sum(1, keepdims=True))[new]
-    usual[np.arange(len(new)), new] = 1 - doubt
+    expected_errors = expected_errors + 1 - mix + _TINY
 
+    # Each doubt is scaled by how far its class's real errors exceeded the expected ones. It is then spread
+    # over the other classes as those errors were.
+    doubt = (doubt * (errors.sum(1) / expected_errors)[predicted]).clip(_TINY, 1 - _TINY)
+    usual = doubt[:, None] * (errors / errors.sum(1, keepdims=True))[predicted]
+    usual[np.arange(len(predicted)), predicted] = 1 - doubt
+
+    # That holds for the reference's mix of classes. Expectation-maximisation adapts it to the batch's.
     probabilities = usual
     for _ in range(_ROUNDS):
         probabilities = usual * (probabilities.mean(0) / mix)

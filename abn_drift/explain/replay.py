@@ -23,10 +23,9 @@ from ..reference.verdict import Verdict
 from ..signals.table import Signals
 
 _STRENGTHS = ("small", "medium")
-# Each shift has to be encoded anew, so it is put on only this multiple of the largest batch size,
+# Each shift has to be encoded anew, so it is put on only this multiple of the largest batch size.
 _POOL_FACTOR = 1.5
-# but on at least so many images.
-_MIN_POOL = 100
+_MIN_POOL = 100  # With fewer images, small batches would be too much alike.
 
 
 @dataclass(frozen=True)
@@ -145,9 +144,8 @@ def _find_usable(detector: Detector, signals: Signals) -> tuple[np.ndarray, Cali
         predict=lambda: unseen["predicted"],
         density=1,
         seed=detector.settings.seed,
-        warn=lambda message: (
-            None
-        ),  # Its warnings are about a reference, which these images are not.
+        # Its warnings are about a reference, which these images are not.
+        warn=lambda message: None,
     )
     if calibration.is_exchangeable:
         order = np.sort(order)

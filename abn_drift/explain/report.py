@@ -16,7 +16,7 @@ from PIL import Image
 from ..networks.heads import CLASSIFICATION, DETECTION, MULTILABEL, REGRESSION, SEGMENTATION
 from ..simulate.base import Advice
 from ..simulate.kinds import KINDS, UNSURE
-from .plots import mean_panels, of_examples, side_by_side, unfamiliar_groups
+from .panels import describe_count, mean_panels, of_examples, side_by_side, unfamiliar_groups
 
 if TYPE_CHECKING:
     from .explanation import Explanation
@@ -63,6 +63,7 @@ def render(explanation: Explanation, images: bool) -> str:
         status_label=_STATUS_LABELS[explanation.status],
         colour=colour_of(explanation),
         time_span=describe_time_span(explanation.start, explanation.end),
+        image_count=describe_count(explanation.n_images),
         images=images,
         panels=side_by_side(explanation) if images else [],
         has_batch_mean=explanation.means[1] is not None,

@@ -15,7 +15,7 @@ BUILT_IN = "the built-in network"
 USERS_MODEL = "your model"
 
 _HARM_HEADINGS = {"harmless": "Looks harmless", "harmful": "Harmful", "unclear": "Unclear"}
-# To keep its lines short, the summary names so many images, and so many flooded or vanished classes.
+# To keep its lines short, the summary names only a few images, and a few flooded or vanished classes.
 _MAX_NAMED_IMAGES = 3
 _MAX_NAMED_CLASSES = 2
 

@@ -13,7 +13,7 @@ _MAX_LOG_STRETCH = 0.3  # A fault's trace is made weaker or stronger by up to th
 _MAX_SECOND_FAULT = 0.3  # Up to this share of another fault's trace is added.
 _MOVED_SHARE = 0.25  # In this share of the faults of the whole picture, the view has moved too.
 _MAX_FADING = 0.4  # With the seasons, a view matches its reference worse by up to this share.
-_NOISE_ROWS = 1024  # So many rows of noise are whitened, and then used again with either sign.
+_NOISE_ROWS = 1024  # This many rows of noise are whitened, and then used again with either sign.
 
 
 class Augmenter:

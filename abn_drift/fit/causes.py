@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +22,8 @@ class _Plan(NamedTuple):
     """How the classifier is trained.
 
     Each simulated image gives `rows_per_example` varied rows, with noise of up to `jitter` standard
-    deviations of the reference. So many `networks`, each with so many hidden `units`, are trained on
-    those rows.
+    deviations of the reference. Those rows train a number of `networks`, each with one hidden layer of
+    `units`.
     """
 
     rows_per_example: float
@@ -44,17 +45,18 @@ _PLANS = {
 }
 _MAX_VARIED_ROWS = 38_000  # It bounds the time and the memory that a large reference takes.
 _CLEAN_WEIGHT = 2  # Clean images' share of the varied rows, in the units of `Simulation.weight`.
-# Clean examples need no simulation, and the faintest faults differ from them only slightly. So there is
-# up to one for every so many faulty ones, which is more than their weight calls for.
+# Clean examples need no simulation, and the faintest faults differ from them only slightly. So they
+# are more than their weight calls for: the faulty ones outnumber them by as little as this factor.
 _FAULTY_PER_CLEAN = 3
 _BATCH_SIZE = 256
-# After so many epochs comes one more at this share of the learning rate, which damps the steps' noise.
-_EPOCHS, _SETTLING = 2, 0.2
-_CHUNK_ROWS = 512  # Rows are varied so many at a time, which fit a core's own cache.
-_MAX_EXTENT_ROWS = 1500  # So many rows of a kind are enough to find its centre and its spread.
+_EPOCHS = 2
+# One more epoch follows at this share of the learning rate, which damps the steps' noise.
+_SETTLING = 0.2
+_CHUNK_ROWS = 512  # This many rows are varied at a time, since they fit a core's own cache.
+_MAX_EXTENT_ROWS = 1500  # This many rows of a kind are enough to find its centre and its spread.
 _RIDGE_PENALTY = 20.0  # For the estimates of strength.
 
-# An obstruction is visible if it changes some cell by so much: in log amplitude, or in 32 levels.
+# An obstruction is visible if it changes some cell by this much, in log amplitude or in units of 32 levels.
 _MIN_VISIBLE_CHANGE = 0.4
 
 
@@ -73,6 +75,7 @@ def fit_cause_classifier(
     count = min(round(plan.rows_per_example * len(examples)), _MAX_VARIED_ROWS)
     chosen = rng.choice(len(examples), count, p=examples["weight"] / examples["weight"].sum())
 
+    # The rows to train on are the examples as they were simulated, and then the varied ones.
     exact = cause_features(whitened, scaler.shape)
     features = np.empty((len(exact) + count, exact.shape[1]), np.float32)
     features[: len(exact)] = exact
@@ -88,7 +91,8 @@ def fit_cause_classifier(
         own = examples["kind"] == index
         sizes.append(_fit_strength(exact[own], examples["strength"][own]))
         rows = np.flatnonzero(labels == index)
-        extents.append(_centre_and_spread(features[rows[:: -(-len(rows) // _MAX_EXTENT_ROWS)]]))
+        step = math.ceil(len(rows) / _MAX_EXTENT_ROWS)
+        extents.append(_centre_and_spread(features[rows[::step]]))
     return CauseClassifier(scaler.shape, kinds, hidden, output, np.array(sizes), np.array(extents))
 
 
@@ -97,9 +101,8 @@ def _examples(
 ) -> Table:
     """Return raw signals of faulty and of clean images, with each one's "kind" and "weight"."""
     faulty, originals = simulated.faulty, simulated.originals
-    kind = np.array([kinds.index(name) for name in simulated.simulations.values()])[
-        faulty["simulation"]
-    ]
+    kind_of_simulation = np.array([kinds.index(name) for name in simulated.simulations.values()])
+    kind = kind_of_simulation[faulty["simulation"]]
     faulty = faulty.with_columns({"kind": kind})
 
     # A patch on a plain part of the picture changes nothing, and would teach that clean is obstructed.
@@ -109,6 +112,7 @@ def _examples(
     least = min(_MIN_VISIBLE_CHANGE, np.median(largest[is_patch]))
     faulty = faulty.take(~is_patch | (largest >= least))
 
+    # The images of each simulation share its weight.
     weights = np.array([simulation.weight for simulation in simulated.simulations])
     weight = (weights / np.bincount(faulty["simulation"]))[faulty["simulation"]]
     faulty = faulty.with_columns({"weight": weight}).without(["simulation"])
@@ -133,7 +137,8 @@ def _registered(examples: Table, originals: Table, shape: Shape) -> np.ndarray:
     A picture would match a mean that holds it too well.
     """
     sources = np.unique(examples["source"])
-    first, second = sources[: -(-len(sources) // 2)], sources[len(sources) // 2 :]
+    # With an odd number, both halves hold the middle one. So neither is ever empty.
+    first, second = sources[: math.ceil(len(sources) / 2)], sources[len(sources) // 2 :]
     matches = np.empty((len(examples), 4), np.float32)
     for own, other in (first, second), (second, first):
         rows = np.isin(examples["source"], own)

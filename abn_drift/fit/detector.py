@@ -36,9 +36,11 @@ from .reference import fit_reference
 from .scan import Scan, scan_reference
 
 # The most images, and bytes, that are kept at a larger size for the simulations.
-_MAX_SAMPLED, _MAX_SAMPLED_BYTES = 4000, 400 * 2**20
+_MAX_SAMPLED = 4000
+_MAX_SAMPLED_BYTES = 400 * 2**20
 # The default shares of a reference that are fitted on. A network needs more images than a scaler does.
-_SHARE_FOR_NETWORK, _SHARE_FOR_SCALER = 0.5, 0.3
+_SHARE_FOR_NETWORK = 0.5
+_SHARE_FOR_SCALER = 0.3
 
 
 def fit(
@@ -64,7 +66,7 @@ def fit(
         require_name_for_each_output(options.classes, given)
         scenes = Scenes.fit(scan.signals, len(scan.labels), seed)
         # The view of a few pictures would show each of them.
-        if settings.keep_pictures and scenes.copy_radius is not None:
+        if settings.keep_pictures and not scenes.has_few_pictures:
             scan = with_sketches(scan, spool, settings)
         network_pass = NetworkPass(scan, spool, patches, settings)
         spooled_density = density * (len(spool) / spool.seen)
@@ -89,22 +91,15 @@ def fit(
             memory, novelty = fit_memory(patches, split, arrangement.block, seed)
             encoder, raw = with_memory(encoder, memory), raw.with_columns(novelty.columns)
 
-        allowed = split.folds[-1].simulated_on
-        # No fault is recognised by its sketch, so the simulations need none.
-        originals = scan.signals.without([families.SKETCH.name])
-        simulated = [family for family in scan.measured if family != families.SKETCH]
-        simulator = Simulator(sample, sampled, allowed, originals, scan.spec, simulated)
+        simulator = _simulator(scan, sample, sampled, allowed=split.folds[-1].simulated_on)
         reference = fit_reference(scan, raw, arrangement, split, scenes, simulator, settings)
 
     reference = replace(reference, trained_here=given is None)
     encoder, reference, assumption = with_labels(encoder, reference, scan, options)
-    n_lots = calibration.n_stated_groups if reference.scaler.view is None else None
-    weights = weights_for(encoder.has_real_answers, n_lots)
-    reference = replace(reference, calibration=replace(calibration, weights=weights))
+    reference = _with_weights(reference, encoder.has_real_answers)
     if scan.targets is not None:
-        errors = targets.errors(
-            network.head, reference.rows, scan.targets[split.rows], encoder.kept
-        )
+        truth = scan.targets[split.rows]
+        errors = targets.errors(network.head, reference.rows, truth, encoder.kept)
         reference = replace(reference, errors=errors)
     if settings.verbose:
         _report(reference, assumption)
@@ -132,6 +127,8 @@ def _arrange(
     density: float,
     seed: int,
 ) -> Arrangement:
+    """Find how the images depend on each other. A given classifier is run only if that needs it."""
+
     def predict() -> np.ndarray | None:
         if given is None or given.head.task != CLASSIFICATION:
             return None
@@ -150,7 +147,24 @@ def _default_train_share(scan: Scan, given: Network | None, calibration: Calibra
     return 0
 
 
+def _simulator(scan: Scan, sample: Spool, sampled: np.ndarray, allowed: np.ndarray) -> Simulator:
+    """Return the simulator of faults on the `sample`. It skips the sketches, by which no fault is known."""
+    originals = scan.signals.without([families.SKETCH.name])
+    simulated = [family for family in scan.measured if family != families.SKETCH]
+    return Simulator(sample, sampled, allowed, originals, scan.spec, simulated)
+
+
+def _with_weights(reference: Reference, has_real_answers: bool) -> Reference:
+    """Return the reference with the shares of the false-alarm rate that suit it and its model."""
+    calibration = reference.calibration
+    is_fixed_view = reference.scaler.view is not None
+    n_lots = None if is_fixed_view else calibration.n_stated_groups
+    weights = weights_for(has_real_answers, n_lots)
+    return replace(reference, calibration=replace(calibration, weights=weights))
+
+
 def _report(reference: Reference, assumption: str | None) -> None:
+    """Print what the fit found to standard error."""
     lines = [f"Reference: {reference.calibration.description}"]
     if assumption:
         lines.append(f"Reference: {assumption}")

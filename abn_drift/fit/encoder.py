@@ -136,6 +136,7 @@ class NetworkPass:
 
 
 def _bare_encoder(network: Network, scan: Scan) -> Encoder:
+    """Return an encoder with nothing fitted: no choice of classes, no memory and no identity."""
     return Encoder(scan.spec, network, scan.measured, identity="")
 
 

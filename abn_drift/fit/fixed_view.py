@@ -28,15 +28,17 @@ def with_sketches(scan: Scan, spool: Spool, settings: Settings) -> Scan:
         return scan
 
     def sketched(step: int) -> Table:
+        """Return the signals of every `step`-th image, with its sketch."""
         indices = np.arange(0, len(spool), step)
         measure = partial(measure_pixels, spec=scan.spec, families=[SKETCH])
         sketches = measure_spooled(spool, indices, measure, "Reading the view", settings)
         return scan.signals.take(slice(None, None, step)).with_columns(sketches.columns)
 
-    if not View.fit(sketched(math.ceil(len(spool) / MAX_FRAMES)), shape).is_recognisable:
+    sample = sketched(step=math.ceil(len(spool) / MAX_FRAMES))
+    if not View.fit(sample, shape).is_recognisable:
         return scan
     tested = [*scan.tested, VIEW] if FAULTS in scan.tested else scan.tested
-    return replace(scan, signals=sketched(1), measured=[*scan.measured, SKETCH], tested=tested)
+    return replace(scan, signals=sketched(step=1), measured=[*scan.measured, SKETCH], tested=tested)
 
 
 def fit_view(raw: Table, shape: Shape, period: np.ndarray | None) -> View | None:

@@ -14,11 +14,12 @@ from ..signals.patches import Patches
 from ..stats.cover import farthest_points
 from ..table import Table
 
-# Of each kind of descriptor. It bounds the size of a save and the time of a search.
+# This many descriptors of each kind are remembered, which bounds the size of a save and a search's time.
 _MAX_REMEMBERED = 1024
-_MAX_IMAGES = 1024  # They are chosen from at most so many images,
-_MAX_CANDIDATES = 30_000  # and from so many of their patches.
-# At most one in so many of an image's patches is remembered. So no image can be put together again, and an
+# They are chosen from a sample of the images, and of their patches, which bounds the time of a fit.
+_MAX_IMAGES = 1024
+_MAX_CANDIDATES = 30_000
+# At most one in this many of an image's patches is remembered. So no image can be put together again, and an
 # odd one cannot fill the memory.
 _PATCHES_PER_REMEMBERED = 16
 _BATCH_SIZE = 64
@@ -130,6 +131,7 @@ def _choose(
 
 
 def _shuffled(banks: list[_Bank], rng: np.random.Generator) -> _Bank:
+    """Join the parts' banks in a random order, so that a save does not show which patches go together."""
     descriptors, sources = map(np.concatenate, zip(*banks))
     order = rng.permutation(len(sources))
     return _Bank(descriptors[order], sources[order])

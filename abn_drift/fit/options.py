@@ -48,11 +48,9 @@ class FitOptions:
                 "Expected a transform or a preprocess_fn to make the model's input, got both. Leave one out."
             )
         if self.classes is not None:
-            is_list = isinstance(self.classes, Collection) and not isinstance(
-                self.classes, _UNLISTED
+            require(
+                _are_names(self.classes), "classes to be a list of distinct names", self.classes
             )
-            is_distinct = is_list and 0 < len(set(map(str, self.classes))) == len(self.classes)
-            require(is_distinct, "classes to be a list of distinct names", self.classes)
         require(self.task in (None, *TASKS), f"a task among {TASKS}", self.task)
         require(self.subfolders in SUBFOLDERS, f"subfolders among {SUBFOLDERS}", self.subfolders)
         if self.train_size is not None:
@@ -68,7 +66,15 @@ class FitOptions:
                 raise ValueError(f"{name}= would have no effect, because {reason}. Leave it out.")
 
 
-def sort_out(arguments: dict[str, Any]) -> tuple[Settings, FitOptions]:
+def _are_names(classes: Any) -> bool:
+    """Return whether a value is an ordered collection of one or more distinct names."""
+    if not isinstance(classes, Collection) or isinstance(classes, _UNLISTED):
+        return False
+    names = [str(name) for name in classes]
+    return len(names) > 0 and len(set(names)) == len(names)
+
+
+def split_arguments(arguments: dict[str, Any]) -> tuple[Settings, FitOptions]:
     """Divide a detector's keyword arguments into those that outlive the fit and those that do not."""
     of_settings = {field.name for field in fields(Settings)}
     of_fit = {field.name for field in fields(FitOptions)}

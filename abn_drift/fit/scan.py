@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..calibration.periods import ENOUGH_PERIODS
 from ..calibration.split import require_images
-from ..cautions import caution
-from ..images import context
 from ..images.form import Form
 from ..images.inference import infer_spec
 from ..images.labels import encode, has_classes
@@ -24,7 +21,6 @@ from ..images.spec import ImageSpec
 from ..images.spool import Spool
 from ..images.transform import Transform
 from ..networks.backends import with_frozen_model
-from ..networks.heads import CLASSIFICATION, EMBEDDING
 from ..networks.network import BuiltIn, Network
 from ..networks.user_model import UserModel
 from ..reference.settings import Settings
@@ -38,13 +34,11 @@ from ..stats.whitening import TOLERANCE
 from ..table import Columns, Table
 from ..validation import require
 from . import targets
+from .context import find_context
 from .options import TRAINING_OPTIONS, FitOptions
 
-_PROBE_IMAGES = 8  # A user's model is first run on so many, to find its task and its layers.
-# A source's labels are names and not classes if there are more than this many, and one for every
-# other image.
-_MAX_SMALL_CLASSES = 10
-_LISTED_FOLDERS = 3  # A message names so many.
+# A user's model is first run on this many images, to find its task and its layers.
+_PROBE_IMAGES = 8
 _LARGE_BLOCK = 30 * 2**20  # In bytes. glibc takes no notice of a block over 32 MiB.
 
 
@@ -106,31 +100,13 @@ def scan_reference(
         options.x_ref_preprocessed,
     )
     require_images(len(spool), len(spool), len(spool))
-    if options.subfolders in ("classes", "groups") and not folders:
-        raise ValueError(
-            f"Expected a folder with every image in a subfolder, for subfolders={options.subfolders!r}, "
-            "got another source. Leave it out, or pass y_ref= or groups=."
-        )
-
-    image_context, truth = _context_of(spool, network, bool(folders), options)
-    is_guessing = bool(folders) and options.subfolders == "auto" and options.y_ref is None
-    are_lots = is_guessing and _must_be_lots(image_context["label"], network, options)
-    if are_lots:
-        as_groups = context.stated(len(spool), groups=image_context["label"])
-        image_context = image_context.with_columns(
-            {**as_groups, "label": np.full(len(spool), None)}
-        )
-    labels, codes = encode(image_context["label"])
+    found = find_context(spool, network, folders, options)
+    labels, codes = encode(found.table["label"])
     offered = collector.offered
     if not _map_shows_evidence(network, codes):
         offered = offered - {families.ATTENDED.needs}
     measured = families.measurable(offered)
-    tested = families.resolve(options.signals, offered)
-    if not settings.keep_pictures:  # Novelty rests on remembered patches.
-        tested = [family for family in tested if family != families.NOVELTY]
-        require(
-            bool(tested), "signals other than novelty, with keep_pictures=False", options.signals
-        )
+    tested = _families_to_test(options.signals, offered, settings.keep_pictures)
 
     def measure(views: Views) -> Columns:
         return {**measure_pixels(views, spec, measured), **identify(views)}
@@ -152,12 +128,12 @@ def scan_reference(
         spec=for_files(spec, x_ref, options.transform, may_pickle, is_in_reference),
         measured=measured,
         tested=tested,
-        signals=signals.with_columns({**image_context.columns, "label": codes}),
+        signals=signals.with_columns({**found.table.columns, "label": codes}),
         labels=labels,
-        guessed_labels=is_guessing and bool(labels),
-        assumption=_assumption(folders, bool(labels), are_lots) if is_guessing else None,
+        guessed_labels=found.guessed_labels,
+        assumption=found.assumption,
         mean=collector.total / spool.seen,
-        targets=truth,
+        targets=found.targets,
     )
 
 
@@ -254,48 +230,15 @@ def _requested_spec(options: FitOptions, network: Network | None) -> ImageSpec:
     return replace(spec, own_model=True, processor=processor, input_size=network.input_size)
 
 
-def _context_of(
-    spool: Spool, network: Network | None, has_folders: bool, options: FitOptions
-) -> tuple[Table, np.ndarray | None]:
-    """Return each spooled image's name, time, group and label, and any true values that are no classes.
-
-    What the user states comes before what the source holds.
-    """
-    labels, times, groups = zip(*spool.notes)
-    if not _are_classes(labels, network, has_folders, options):
-        labels = (None,) * len(labels)
-    y_ref, truth = options.y_ref, None
-    if network and y_ref is not None and network.head.task not in (CLASSIFICATION, EMBEDDING):
-        truth = targets.checked(network.head, y_ref, spool.seen)[spool.arrived]
-        y_ref = None
-
-    stated = context.stated(spool.seen, options.groups, options.times, y_ref)
-    found = context.from_source(spool.arrived.tolist(), labels, np.array(times))
-    found = found.with_columns({"group": np.array(groups, np.int64)})
-    return found.with_columns({k: column[spool.arrived] for k, column in stated.items()}), truth
-
-
-def _are_classes(
-    labels: Sequence[Any], network: Network | None, has_folders: bool, options: FitOptions
-) -> bool:
-    """Return whether a source's own labels can stand as classes."""
-    if network is not None:
-        # Subfolders tell how the images are sorted, whatever the task. A data set's other targets do not.
-        return has_folders or network.head.task in (CLASSIFICATION, EMBEDDING)
-    if options.y_ref is None and len(set(labels)) > max(len(labels) / 2, _MAX_SMALL_CLASSES):
-        caution(
-            "Most images have a label of their own, so the source's labels are taken as names and ignored."
-        )
-        return False
-    return True
-
-
-def _must_be_lots(subfolders: np.ndarray, network: Network | None, options: FitOptions) -> bool:
-    """Return whether subfolders are enough to be periods, and too many to be the classes of the model."""
-    if network is None or network.head.task != CLASSIFICATION or options.groups is not None:
-        return False
-    count = len(set(subfolders))
-    return count >= ENOUGH_PERIODS and count > network.head.width
+def _families_to_test(signals: Any, offered: set[str], keep_pictures: bool) -> list[Family]:
+    """Return the families that `signals=` names, of those that the images and the network allow."""
+    tested = families.resolve(signals, offered)
+    if keep_pictures:
+        return tested
+    # Novelty rests on remembered patches.
+    tested = [family for family in tested if family != families.NOVELTY]
+    require(bool(tested), "signals other than novelty, with keep_pictures=False", signals)
+    return tested
 
 
 def _map_shows_evidence(network: Network | None, codes: np.ndarray) -> bool:
@@ -305,23 +248,3 @@ def _map_shows_evidence(network: Network | None, codes: np.ndarray) -> bool:
     if isinstance(network, BuiltIn):
         return network.architecture.tied
     return True
-
-
-def _assumption(folders: list[str], as_classes: bool, as_lots: bool) -> str:
-    listed = ", ".join(map(repr, folders[:_LISTED_FOLDERS]))
-    if len(folders) > _LISTED_FOLDERS:
-        listed += ", ..."
-    if as_lots:
-        return (
-            f"The subfolders ({listed}) were taken as lots, since they outnumber the model's classes. "
-            "If they are not, pass subfolders='classes' or 'ignore'."
-        )
-    if as_classes:
-        return (
-            f"The subfolders ({listed}) were taken as classes. Confirm that with subfolders='classes'; "
-            "if they are days, lots or cameras, pass 'groups' or 'ignore'."
-        )
-    return (
-        f"The subfolders ({listed}) were not taken as classes. If they are, pass "
-        "subfolders='classes'."
-    )

@@ -67,7 +67,8 @@ def fit_fault_weights(simulated: Simulated, scaler: Scaler, sources: np.ndarray)
     scored = [index for index, simulation in enumerate(simulated.simulations) if simulation.score]
     faulty = simulated.faulty
     faulty = faulty.take(np.isin(faulty["simulation"], scored) & np.isin(faulty["source"], sources))
-    n_features = fault_features(scaler.whiten(simulated.faulty.take([0])), scaler.shape).shape[1]
+    one_image = scaler.whiten(simulated.faulty.take([0]))
+    n_features = fault_features(one_image, scaler.shape).shape[1]
     weights = np.zeros((n_features + 1, len(scored)), np.float32)
     if not len(faulty):
         return weights
@@ -91,7 +92,7 @@ def fit_fault_weights(simulated: Simulated, scaler: Scaler, sources: np.ndarray)
 
 @contextmanager
 def stopping_early() -> Iterator[None]:
-    """Silence scikit-learn's warning about convergence, for a fit whose few iterations are meant."""
+    """Silence scikit-learn's warning about convergence, for a fit that is cut short on purpose."""
     from sklearn.exceptions import ConvergenceWarning
 
     with ONE_AT_A_TIME, warnings.catch_warnings():

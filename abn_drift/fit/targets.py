@@ -24,7 +24,7 @@ _SUM_TOLERANCE = 0.01
 # Labels with more distinct values than this are not those of a model with two classes.
 _MOST_BINARY_LABELS = 10
 # A model is taken for a backbone if it has over this many outputs for each distinct label, and if, of
-# at least so many predictions, over this share are no label at all. A classifier's never are.
+# at least this many predictions, over this share are no label at all. A classifier's never are.
 _OUTPUTS_PER_LABEL = 4
 _FEWEST_PREDICTIONS = 20
 _STRAY_SHARE = 0.9

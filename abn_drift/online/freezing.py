@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..calibration.scenes import FROZEN_RUN, Position, Scenes, still_runs
+from ..calibration.frozen import FROZEN_RUN, Position, still_runs
+from ..calibration.scenes import Scenes
 from ..signals.table import Signals
 from .pace import SHORTEST_FAULT
 

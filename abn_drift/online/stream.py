@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..calibration.scenes import FROZEN, Position
+from ..calibration.frozen import FROZEN, Position
 from ..calibration.sequential import NewFrames, SequentialTest, Step
 from ..calibration.sliding import RUN_LENGTHS
 from ..diagnosis.result import Status
@@ -66,7 +66,7 @@ class Stream:
         Each test's state on all the frames. With several conditions, there follows each test's state on
         only the frames that were routed to it.
     log_odds : ndarray of shape (n_conditions,)
-        Those of each condition, after the last frame.
+        The log odds that the stream is in each condition, after the last frame.
     time, n_counted : int
         The frames since the last reset, and their independent units.
     position, group : Position, int
@@ -74,6 +74,7 @@ class Stream:
     status, change_time
         As in the verdict on the last frame.
     recent : deque of KeptFrame
+        The latest frames, the oldest first.
     """
 
     def __init__(
@@ -170,8 +171,10 @@ class Stream:
             self.change_time = step.change_time
             if step.fired:
                 self.status = self._diagnose(latest, len(earlier) + i + 1, route[i], step.fired)
+            elif frames.skipped[i] or test.is_blind:
+                self.status = "unknown"
             else:
-                self.status = "unknown" if frames.skipped[i] or test.is_blind else "normal"
+                self.status = "normal"
             verdicts.append(self._verdict(test, step, frames.skipped[i]))
 
             ends_streak = alarms[i] and (i + 1 == len(alarms) or not alarms[i + 1])
@@ -203,9 +206,9 @@ class Stream:
         """Follow the scenes and the groups. Also return for how many frames each has been frozen, or 0."""
         first = self.references.first
         starts_scene, frozen_for, self.position = first.scenes.follow(signals, self.position)
-        groups = (
-            np.full(len(signals), UNKNOWN) if first.calibration.ignores_groups else signals["group"]
-        )
+        groups = signals["group"]
+        if first.calibration.ignores_groups:
+            groups = np.full(len(signals), UNKNOWN)
         same_group = (groups != UNKNOWN) & (groups == np.append(self.group, groups[:-1]))
         self.group = int(groups[-1])
         return NewFrames(scaled, ~starts_scene, same_group, first.is_known(signals)), frozen_for
@@ -237,7 +240,8 @@ class Stream:
         for i, condition in enumerate(route.tolist()):
             own = in_turns[condition][i]
             candidates = [own, *(alone[k][i] for k in np.flatnonzero(can_clear[i]))]
-            decisions.append(next((each for each in candidates if not each.step.fired), own))
+            quiet = [each for each in candidates if not each.step.fired]
+            decisions.append(quiet[0] if quiet else own)
         return route, decisions
 
     def _advance_tests(self, states: list[Any], frames: list[NewFrames]) -> list[list[_Decision]]:

@@ -10,11 +10,12 @@ from ..signals.families import LAYOUT, MARKS
 from ..signals.family import Family, Shape
 from ..table import Table
 
-# Frames are averaged over so many stretches. A clock's digits stand for whole stretches, while a scene
+# Frames are averaged over this many stretches. A clock's digits stand for whole stretches, while a scene
 # averages out.
 _STRETCHES = 24
-# A line of the top or bottom third holds a clock if it changes so many times more than any in between.
+# A line of the top or bottom third holds a clock if it changes this many times more than any in between.
 _TICKING = 2
+_MIN_CHANGE = 1e-3  # This is added, so that rounding in a still picture is no clock.
 # On such a line, a place stands still if it changes by under this share of the most that any does.
 _STILL = 0.5
 
@@ -26,7 +27,8 @@ def still_columns_beside_clock(raw: Table, shape: Shape) -> dict[Family, np.ndar
     """
     by_line = _change_over_time(raw, MARKS, shape)["cells"].max(1)
     third = len(by_line) // 3
-    has_clock = by_line > _TICKING * by_line[third : len(by_line) - third].max() + 1e-3
+    in_middle = by_line[third : len(by_line) - third].max()
+    has_clock = by_line > _TICKING * in_middle + _MIN_CHANGE
     if not has_clock.any():
         return {}
     has_clock = ndimage.binary_dilation(has_clock)  # The tops and feet of the digits change less.

@@ -36,7 +36,8 @@ _MIN_STEP_WIDTH = 0.01
 # give the mean of that total variation distance, and 1.5 of its standard deviations.
 _CHANCE_MEAN = 0.4
 _CHANCE_MARGIN = 0.45
-_DISJOINT_SHARE = 0.6  # So much of the smaller sign's loss falls on other images than the larger's.
+# This share of the smaller sign's loss falls on other images than the larger's.
+_DISJOINT_SHARE = 0.6
 
 _MIN_IN_CLASS = 10  # With fewer, a class's images are ranked among all the reference's.
 # An outlier scores above these quantiles of its own class, and of the whole reference.
@@ -45,15 +46,16 @@ _OUTLIER_OVERALL = 0.995
 _MIN_OUTLIERS = 3  # Fewer are not judged on their own.
 _OTHER_MIX_P = 0.05  # Under this p-value of their counts, some images have another mix of classes.
 
-_STANDARD_ERRORS = 2  # Each end of the interval allows for so many, which covers about 95%.
+# Each end of the interval allows for this many standard errors, which covers about 95%.
+_STANDARD_ERRORS = 2
 _ERRORS_BETWEEN_PERIODS = 3  # A reference's few periods show their spread only roughly.
 _HIDDEN_LOSS = 1.1  # The lower end multiplies the worst loss by this plus that loss itself.
 _SPURIOUS_SHARE = 0.5  # The upper end takes this share of the loss to be none.
 
 _MAX_HARMLESS_LOSS = 0.03  # In a harmless batch, lost confidence and its error stay under this.
 _NEGLIGIBLE = 0.01  # A loss under this counts as none.
-_SAME_MIX_P = 0.2  # The class counts' p-value is above this: there is no hint of a change.
-_NEGLIGIBLE_MIX_CHANGE = 0.005  # Or their total variation distance is under this.
+_SAME_MIX_P = 0.2  # The mix of classes is the same if the p-value of their counts is above this.
+_NEGLIGIBLE_MIX_CHANGE = 0.005  # The mix is also the same within this total variation distance.
 # Where most images look changed, each class with this share of the reference must be seen to survive.
 _MIN_CLASS_SHARE = 0.005
 _MOST_IMAGES = 0.5
@@ -146,7 +148,7 @@ class HarmEstimator:
         self._calibration = calibration
         self._is_right = labelled["predicted"] == labelled["label"]
         self._accuracy = float(self._is_right.mean())
-        self._usual_chances = self.chances_of_being_right(labelled)
+        self._usual_probabilities = self.probability_correct(labelled)
         self._neighbours = Neighbours(content_of(sample))
 
     def estimate(self, batch: Table, have_images_changed: bool, are_new_things: bool) -> Harm:
@@ -166,13 +168,7 @@ class HarmEstimator:
         accuracy = max(reference_accuracy - signs.loss, 0)
         unfamiliar = self._unfamiliar_share(batch) if are_new_things else 0.0
 
-        variance = _variance(accuracy, len(batch)) + _variance(
-            reference_accuracy, len(self._labelled)
-        )
-        margin = _STANDARD_ERRORS * np.sqrt(variance)
-        if not self._calibration.is_exchangeable:
-            between_periods = self._standard_error(self._is_right.astype(float), len(batch))
-            margin = max(margin, _ERRORS_BETWEEN_PERIODS * between_periods)
+        margin = self._sampling_margin(accuracy, len(batch))
         # A model in deep trouble hides much of it, so the allowance grows faster than the loss.
         worst_loss = signs.worst_loss * (_HIDDEN_LOSS + signs.worst_loss)
         low = reference_accuracy - max(worst_loss, unfamiliar * reference_accuracy) - margin
@@ -186,7 +182,7 @@ class HarmEstimator:
         interval = float(max(low, 0)), float(min(high, 1))
         return Harm(float(accuracy), interval, reference_accuracy, level)
 
-    def chances_of_being_right(self, scaled: Table) -> np.ndarray:
+    def probability_correct(self, scaled: Table) -> np.ndarray:
         """Turn the log odds of each image's top class into the mean of two estimates that it is right.
 
         One is the model's own (Guillory et al. 2021). The other needs no calibrated model: a soft step at
@@ -198,7 +194,7 @@ class HarmEstimator:
 
     def error_of_estimate(self, n_images: int) -> float:
         """Return the standard error of the estimate, on batches of this size that are like the reference."""
-        return self._standard_error(self._usual_chances, n_images)
+        return self._standard_error(self._usual_probabilities, n_images)
 
     @cached_property
     def _usual_strangeness(self) -> np.ndarray:
@@ -206,21 +202,32 @@ class HarmEstimator:
 
     @cached_property
     def _step(self) -> tuple[float, float]:
+        """The threshold and the width of the soft step in confidence."""
         threshold, first_quartile, third_quartile = np.quantile(
             self._labelled["confidence"], [1 - self._accuracy, 0.25, 0.75]
         )
         return threshold, _STEP_WIDTH * (third_quartile - first_quartile) + _MIN_STEP_WIDTH
 
+    def _sampling_margin(self, accuracy: float, n_images: int) -> float:
+        """Return how far chance alone can set a batch's accuracy apart from the reference's."""
+        of_reference = _variance(self._accuracy, len(self._labelled))
+        margin = _STANDARD_ERRORS * np.sqrt(_variance(accuracy, n_images) + of_reference)
+        if self._calibration.is_exchangeable:
+            return margin
+        between_periods = self._standard_error(self._is_right.astype(float), n_images)
+        return max(margin, _ERRORS_BETWEEN_PERIODS * between_periods)
+
     def _standard_error(self, values: np.ndarray, n_images: int) -> float:
         return float(self._calibration.standard_error(values, np.resize(values, n_images)))
 
     def _unfamiliar_share(self, batch: Table) -> float:
+        """Estimate the share of a batch that is novel. It is 0 if novelty is not measured."""
         if NOVELTY.name not in batch:
             return 0.0
         return affected_share(novelty_of(batch), novelty_of(self._sample))
 
     def _measure_signs(self, batch: Table, have_images_changed: bool) -> _Signs:
-        before, after = self._usual_chances, self.chances_of_being_right(batch)
+        before, after = self._usual_probabilities, self.probability_correct(batch)
         n_old, n_new = len(before), len(after)
         variance = before.var() / n_old + max(before.var(), after.var()) / n_new + 1 / n_new**2
         old_counts, new_counts = counts.per_class(self._sample["predicted"], batch["predicted"])

@@ -23,11 +23,15 @@ from ..view import model as view
 from .harm import Harm
 from .reference_set import Comparison, ReferenceSet
 
-# A usual range reaches so many standard errors each way, so that a healthy batch seldom has even one of
+# A usual range reaches this many standard errors each way, so that a healthy batch seldom has even one of
 # its readings outside.
 _USUAL_ERRORS = 3
 _SHIFTS = ("shift_y", "shift_x")  # In the order of a registration's columns.
-_SHIFT_STEP = 0.5  # A move is measured in steps of so many pixels of the working size.
+_SHIFT_STEP = 0.5  # A move is measured in steps of this many pixels of the working size.
+# The usual range of a move reaches one step beyond these quantiles of the reference's moves.
+_USUAL_MOVES = (0.05, 0.95)
+# A move is read only if this share of the frames that show the view match the template somewhere.
+_MIN_REGISTERED = 0.25
 
 UNFAMILIAR_SHARE, ESTIMATED_ACCURACY = "unfamiliar_share", "estimated_accuracy"
 # What comes before the slash in the names of a model's readings, such as "share/defect".
@@ -38,7 +42,8 @@ _WORDS_OF_TASKS = {
     heads.SEGMENTATION: "area",
     heads.REGRESSION: "output",
 }
-# Any other reading may be anything from 0 up. Pixels may be negative, as they are when they are normalised.
+# The values that each kind of reading can take. Normalised pixels can be negative. A kind that is not
+# listed can be anything from 0 up.
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(
         [view.MATCH, view.CHANGED_AREA, UNFAMILIAR_SHARE, CONFIDENCE.name, "share", "area"], (0, 1)
@@ -79,18 +84,7 @@ def read(
     """
     readings = _of_means(_of_each_image(batch), _of_each_image(rows), calibration)
     if view.MATCH in batch and template is not None:
-        scales = np.divide([spec.native.height, spec.native.width], spec.size)
-        moves, usual_moves = _moves(batch, template), _moves(rows, template)
-        if len(moves) and len(usual_moves):
-            lows, highs = np.quantile(usual_moves, [0.05, 0.95], axis=0)
-            for name, now, low, high, scale in zip(
-                _SHIFTS, np.median(moves, 0), lows, highs, scales
-            ):
-                readings.values[name] = float(now * scale)
-                readings.usual[name] = (
-                    float((low - _SHIFT_STEP) * scale),
-                    float((high + _SHIFT_STEP) * scale),
-                )
+        readings |= _of_moves(_moves(batch, template), _moves(rows, template), spec)
     return readings
 
 
@@ -120,13 +114,30 @@ def _of_means(new: Columns, old: Columns, calibration: Calibration) -> Readings:
     """Return the readings that are means of a value for each image, in a batch and in the reference."""
     readings = Readings({}, {})
     for name in new:
-        if len(new[name]) and len(old.get(name, ())):
-            like_batch = np.resize(old[name], len(new[name]))
-            margin = _USUAL_ERRORS * calibration.standard_error(old[name], like_batch)
-            usual = old[name].mean() + np.array([-margin, margin])
-            low, high = usual.clip(*_RANGES.get(name.partition("/")[0], (0, np.inf))).tolist()
-            readings.values[name] = float(new[name].mean())
-            readings.usual[name] = low, high
+        if not len(new[name]) or not len(old.get(name, ())):
+            continue
+        like_batch = np.resize(old[name], len(new[name]))
+        margin = _USUAL_ERRORS * calibration.standard_error(old[name], like_batch)
+        usual = old[name].mean() + np.array([-margin, margin])
+        kind, _, _ = name.partition("/")
+        low, high = usual.clip(*_RANGES.get(kind, (0, np.inf))).tolist()
+        readings.values[name] = float(new[name].mean())
+        readings.usual[name] = low, high
+    return readings
+
+
+def _of_moves(new: np.ndarray, old: np.ndarray, spec: ImageSpec) -> Readings:
+    """Return the readings of how far the view has moved, from the `_moves` of a batch and the reference."""
+    readings = Readings({}, {})
+    if not len(new) or not len(old):
+        return readings
+    to_native = np.divide([spec.native.height, spec.native.width], spec.size)
+    lows, highs = np.quantile(old, _USUAL_MOVES, axis=0)
+    values = np.median(new, 0) * to_native
+    lows, highs = (lows - _SHIFT_STEP) * to_native, (highs + _SHIFT_STEP) * to_native
+    for name, value, low, high in zip(_SHIFTS, values.tolist(), lows.tolist(), highs.tolist()):
+        readings.values[name] = value
+        readings.usual[name] = low, high
     return readings
 
 
@@ -160,16 +171,18 @@ def _of_each_image(scaled: Table) -> Columns:
         columns = dict(zip(picture.NAMES, PICTURE.of(scaled).T.astype(float)))
     if view.MATCH in scaled:
         columns[view.MATCH] = scaled[view.MATCH][scaled[view.SHOWS_VIEW]]
-        columns[view.CHANGED_AREA] = scaled[view.CHANGED_AREA][
-            scaled[view.IN_LIGHT] != view.UNSEEN_LIGHT
-        ]
+        is_in_known_light = scaled[view.IN_LIGHT] != view.UNSEEN_LIGHT
+        columns[view.CHANGED_AREA] = scaled[view.CHANGED_AREA][is_in_known_light]
     return columns
 
 
 def _moves(scaled: Table, template: np.ndarray) -> np.ndarray:
-    """Return the moves of the frames that match the template anywhere, or none if few of them do."""
+    """Return how far down and right each frame that matches the template has moved, with shape (n, 2).
+
+    The result is empty if few of the frames match it anywhere.
+    """
     registered = REGISTRATION.of(scaled)
     is_found = is_registered(registered, template)
-    if is_found.sum() < scaled[view.SHOWS_VIEW].sum() / 4:
+    if is_found.sum() < _MIN_REGISTERED * scaled[view.SHOWS_VIEW].sum():
         is_found[:] = False
     return registered[is_found, 2:]

@@ -11,11 +11,12 @@ import numpy as np
 
 from ..calibration.base import Calibration
 from ..calibration.batch import BatchTest, ScaledBatch
+from ..calibration.frozen import FROZEN
 from ..calibration.marginals import Marginals
-from ..calibration.scenes import FROZEN, Scenes
+from ..calibration.scenes import Scenes
 from ..calibration.sequential import SequentialTest
 from ..diagnosis.classifier import CauseClassifier
-from ..diagnosis.diagnoser import SAMPLE, Diagnoser
+from ..diagnosis.diagnoser import MAX_SAMPLE_ROWS, Diagnoser
 from ..diagnosis.result import Status
 from ..images.context import OTHER_SIZE
 from ..images.labels import UNKNOWN
@@ -71,7 +72,7 @@ class Reference:
     n_seen : int
         The number of images that `rows` is a sample of.
     guessed_labels : bool
-        Whether nothing but their being subfolders says that the labels are classes.
+        Whether the labels are subfolders that were only assumed to be classes.
     picture : uint8 ndarray of shape (height, width, channels), optional
         The mean of the images, as it is displayed.
     trained_here : bool
@@ -121,21 +122,21 @@ class Reference:
 
     @cached_property
     def sample(self) -> Table:
-        """Some of the held-out rows, which stand for all."""
-        return self.marginals.rows.thinned(SAMPLE)
+        """An evenly spaced sample of the held-out rows, for what would be slow on all of them."""
+        return self.marginals.rows.thinned(MAX_SAMPLE_ROWS)
 
     @cached_property
     def strangeness(self) -> Strangeness:
-        """What scores single images."""
+        """The scores that rank single images."""
         return Strangeness(self.sample, self.cause_classifier, bool(self.scaler.score_scale))
 
     @cached_property
     def harm_estimator(self) -> HarmEstimator | None:
-        """What estimates the model's accuracy on a batch, or None if there are too few labels for that."""
+        """The estimator of the model's accuracy on a batch, or None if there are too few labels."""
         if len(self.labelled) < MIN_LABELLED:
             return None
         return HarmEstimator(
-            self.sample, self.labelled, self.strangeness.of_faults, self.calibration
+            self.sample, self.labelled, self.strangeness.fault_score, self.calibration
         )
 
     @cached_property
@@ -147,7 +148,7 @@ class Reference:
 
     @cached_property
     def diagnoser(self) -> Diagnoser:
-        """What names the cause of an alarm."""
+        """The diagnoser that names the cause of an alarm against this reference."""
         return Diagnoser(
             self.rows,
             self.marginals,
@@ -250,7 +251,7 @@ class Reference:
         return replace(self, rows=rows, calibration=calibration, n_seen=self.n_seen + count)
 
     def thinned(self, max_rows: int) -> Reference:
-        """Return the reference with at most so many rows, evenly spaced."""
+        """Return the reference with at most `max_rows` rows, evenly spaced."""
         step = math.ceil(len(self.rows) / max_rows)
         if step == 1:
             return self
@@ -289,8 +290,7 @@ def labelled_of(rows: Table) -> Table:
 
 
 def picture_of(shown: np.ndarray | None, scenes: Scenes) -> np.ndarray | None:
-    """Return a mean image within 0-1 as bytes, or None if it is of so few pictures that it shows them."""
-    is_only_a_few = scenes.copy_radius is None
-    if shown is None or is_only_a_few:
+    """Return a mean image within 0-1 as bytes, or None if so few pictures make it that it shows them."""
+    if shown is None or scenes.has_few_pictures:
         return None
     return np.rint(255 * shown).astype(np.uint8)

@@ -68,7 +68,7 @@ class ReferenceSet:
 
     @cached_property
     def router(self) -> Router:
-        """What tells the conditions apart, if there are several."""
+        """The router that tells the conditions apart. It needs two or more."""
         return Router(self.conditions)
 
     def scale(self, signals: Signals) -> list[Signals]:
@@ -98,7 +98,7 @@ class ReferenceSet:
         return strange & in_own[:, None]
 
     def test(self, signals: Signals, settings: Settings, needs_cause: bool = True) -> Comparison:
-        """Test a batch of raw signals. Unless an alarm `needs_cause`, it may be left without a diagnosis."""
+        """Test a batch of raw signals. Without `needs_cause`, an alarm may be left undiagnosed."""
         by_condition = self.scale(signals)
         comparisons = [
             Comparison(k, reference, scaled, reference.test(scaled, settings))
@@ -125,9 +125,11 @@ class ReferenceSet:
             have_images_changed=is_more_than_a_mix or is_of_other_condition,
             are_new_things=diagnosis is None or not diagnosis.is_fault,
         )
-        is_unproven = harm.level == "harmful" and diagnosis is None
-        rests_on_guess = harm.level == "harmless" and reference.guessed_labels
-        return harm._replace(level="unclear") if is_unproven or rests_on_guess else harm
+        if harm.level == "harmful" and diagnosis is None:
+            return harm._replace(level="unclear")
+        if harm.level == "harmless" and reference.guessed_labels:
+            return harm._replace(level="unclear")
+        return harm
 
     def labelled_for(self, comparison: Comparison) -> tuple[Reference, Signals]:
         """Return the reference whose labels serve a tested batch, and the batch on its scale.
@@ -211,7 +213,9 @@ class ReferenceSet:
         else:
             routed = self._test_parts(by_condition, route, settings)
         candidates = [routed, *(each for each in alone if not is_ruled_out[each.condition])]
-        conclusive = [each for each in candidates if each.verdict.status != "unknown"] or [routed]
+        conclusive = [each for each in candidates if each.verdict.status != "unknown"]
+        if not conclusive:
+            conclusive = [routed]
         best_fit = max(conclusive, key=lambda each: each.verdict.p_val)
         if not best_fit.verdict.fired:
             return best_fit
@@ -278,8 +282,8 @@ class ReferenceSet:
 
 def _learn(reference: Reference, scaled: Table, rule: dict[str, int], seed: int) -> Reference:
     """Add the images that are not plainly faulty, as far apart as the reference's own rows lie."""
-    sound = np.flatnonzero(~is_plainly_faulty(scaled, reference.ceiling))
-    return reference.with_added(scaled.take(sound[:: reference.calibration.spacing]), rule, seed)
+    healthy = np.flatnonzero(~is_plainly_faulty(scaled, reference.ceiling))
+    return reference.with_added(scaled.take(healthy[:: reference.calibration.spacing]), rule, seed)
 
 
 def _diagnosed(comparison: Comparison) -> Comparison:

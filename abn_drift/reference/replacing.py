@@ -16,7 +16,8 @@ from ..table import Columns, Table
 from ..view.model import View
 from .reference import INDEX, Reference, as_rows, labelled_of, picture_of
 
-_NO_ROW = -1
+_NO_ROW = -1  # It stands for an image that has no cross-fitted row in the old reference.
+# Each stretch is compared with a view of most of the images, at the cost of this many fits.
 _VIEW_FOLDS = 8
 
 
@@ -56,16 +57,11 @@ def with_other_images(
     scaler = old.scaler.registering_against(signals)
     rows = as_rows(scaler.transform(signals, calibration.extra_families))
     if (old_row[order] != _NO_ROW).any():
-        # Each image's place among its new row and, after those, the old rows.
-        places = np.where(old_row == _NO_ROW, np.arange(len(rows)), len(rows) + old_row)
-        own = rows.only(["label", INDEX]).columns
-        rows = Table.concatenate([rows.without(own), old.rows]).take(places).with_columns(own)
+        rows = _with_old_rows(rows, old.rows, old_row)
     rows = rows.take(order)
     if old.scaler.view is not None:
-        rows = as_rows(
-            rows.with_columns(_compared_unseen(old.scaler.view, signals.take(order))),
-            rows["held_out"],
-        )
+        comparisons = _cross_fitted_comparisons(old.scaler.view, signals.take(order))
+        rows = as_rows(rows.with_columns(comparisons), rows["held_out"])
     _require_images(np.count_nonzero(rows["held_out"]))
     if calibration.shortfall:
         caution(calibration.shortfall)
@@ -84,7 +80,15 @@ def with_other_images(
     )
 
 
-def _compared_unseen(view: View, signals: Table) -> Columns:
+def _with_old_rows(rows: Table, old_rows: Table, old_row: np.ndarray) -> Table:
+    """Put the old row in place of each row for which `old_row` names one. Labels and indices stay new."""
+    kept = rows.only(["label", INDEX]).columns
+    both = Table.concatenate([rows.without(kept), old_rows])
+    places = np.where(old_row == _NO_ROW, np.arange(len(rows)), len(rows) + old_row)
+    return both.take(places).with_columns(kept)
+
+
+def _cross_fitted_comparisons(view: View, signals: Table) -> Columns:
     """Compare each stretch of the images with the view of the others, as later images will be with all."""
     _require_images(len(signals))
     everything = np.arange(len(signals))

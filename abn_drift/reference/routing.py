@@ -15,7 +15,7 @@ from .reference import CONDITION, Reference
 
 T = TypeVar("T", bound=Table)
 
-_MAX_FITTED = 2000  # So many of a condition's rows are enough to learn where it lies.
+_MAX_FITTED = 2000  # This many of a condition's rows are enough to learn where it lies.
 # A batch needs no mixtures if fewer of its images than this are expected to be routed wrongly, since
 # that adds less than this to its probability of a false alarm.
 _NEGLIGIBLE_MISROUTED = 0.01

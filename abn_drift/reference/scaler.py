@@ -37,10 +37,10 @@ from .clock import still_columns_beside_clock
 
 T = TypeVar("T", bound=Table)
 
-_MUTING_NOISE = 1e3  # A column that is taken to have so much noise is as good as left out.
-# One in so many rows is kept from a second whitening, to show how far new images lie from one.
+_MUTING_NOISE = 1e3  # A column that is taken to have this much noise is as good as left out.
+# One in this many rows is kept from a second whitening, to show how far new images lie from one.
 _ROWS_PER_UNSEEN = 4
-# So that a reference of near copies does not make every image an outlier.
+# A score's spread is at least this, so that a reference of near copies does not make every image an outlier.
 _MIN_DISTANCE_SPREAD = 0.1
 
 
@@ -96,10 +96,8 @@ class Scaler:
             if not family.whitened or name not in raw:
                 continue
             rows = family.of(raw)
-            floor = family.min_spread
-            if family.own_units:
-                floor *= float(rows.std()) or 1.0
-            noise = _MUTING_NOISE * muted.get(family, 0)
+            floor = _min_spread(family, rows)
+            noise = np.where(muted[family], _MUTING_NOISE, 0.0) if family in muted else 0.0
             fit_whitening = partial(Whitening.fit, floor=floor, noise=noise, count=n_effective or 0)
             # A `preprocess_fn`'s vectors are the one whitened family that is tested with nothing held out.
             # Then they are only standardised, which leaves their KS tests as they were.
@@ -107,9 +105,13 @@ class Scaler:
             whitenings[name] = fit_whitening(rows, decorrelate)
             if family.in_outlier_score and is_held_out:
                 score_scale[name] = _scale_of_distances(rows, fit_whitening)
-        novelty_scale = _scale_of_novelty(NOVELTY.of(raw)) if NOVELTY.name in raw else None
         return cls(
-            shape, whitenings, score_scale, np.empty(0), _template_of(raw), None, novelty_scale
+            shape,
+            whitenings,
+            score_scale,
+            fault_weights=np.empty(0),
+            template=_template_of(raw),
+            novelty_scale=_scale_of_novelty(NOVELTY.of(raw)) if NOVELTY.name in raw else None,
         )
 
     def transform(self, raw: T, extra_families: Sequence[Family] = ()) -> T:
@@ -198,7 +200,7 @@ class Scaler:
         if self.novelty_scale is not None:
             tolerances[NOVELTY.name] = TOLERANCE / float(self.novelty_scale[1].min())
 
-        # So do the fault features, which the weights then magnify.
+        # The fault features also change at most half as fast, and the weights then magnify that.
         of_pixels = max(tolerances[n] for n in self.whitenings if FAMILIES[n].source == "pixels")
         gain = float(np.linalg.norm(self.fault_weights[:-1], axis=0).max())
         tolerances[FAULTS.name] = max(TOLERANCE, of_pixels * gain / 2)
@@ -207,6 +209,13 @@ class Scaler:
     @cached_property
     def _patch_filters(self) -> np.ndarray:
         return fault_scores.patch_filters(self.whitenings[LAYOUT.name], self.shape)
+
+
+def _min_spread(family: Family, rows: np.ndarray) -> float:
+    """Return the least spread that a family's whitening assumes, in the units of its raw `rows`."""
+    if family.own_units:
+        return family.min_spread * (float(rows.std()) or 1.0)
+    return family.min_spread
 
 
 def _template_of(raw: Table) -> np.ndarray | None:
@@ -223,6 +232,7 @@ def _scale_of_distances(rows: np.ndarray, fit_whitening: Callable[..., Whitening
 
 
 def _scale_of_novelty(scores: np.ndarray) -> np.ndarray:
+    """Return `Scaler.novelty_scale` for clean images' scores, of shape (n_images, n_kinds)."""
     median, high = np.quantile(scores, [0.5, 0.95], axis=0)
     return np.array([median, np.maximum(high - median, _MIN_DISTANCE_SPREAD)], np.float32)
 

@@ -14,12 +14,13 @@ from ..table import Table
 _OUTLIER_WEIGHT = 3  # The log odds that one unit of the outlier score counts as.
 
 
-def in_general(scaled: Table) -> np.ndarray:
+def general_score(scaled: Table) -> np.ndarray:
     """Return each image's outlier score, or its novelty if that is greater."""
     return np.hstack([OUTLIERS.tested(scaled), *_novelty(scaled)]).max(1)
 
 
 def _novelty(scaled: Table) -> list[np.ndarray]:
+    """Return the novelty scores in a list, which is empty if novelty is not measured."""
     return [NOVELTY.of(scaled)] if NOVELTY.name in scaled else []
 
 
@@ -40,7 +41,7 @@ class Strangeness:
         self._classifier = classifier
         self._has_outlier_score = has_outlier_score
 
-    def of_faults(self, scaled: Table) -> np.ndarray:
+    def fault_score(self, scaled: Table) -> np.ndarray:
         """Return the log odds of any known fault, plus the outlier score, which shows any other."""
         odds = self._classifier.unclean_odds(scaled)
         if not self._has_outlier_score:
@@ -48,22 +49,22 @@ class Strangeness:
         return odds + _OUTLIER_WEIGHT * OUTLIERS.tested(scaled)[:, 0]
 
     @cached_property
-    def usual_of_faults(self) -> np.ndarray:
-        """That score in the sample."""
-        return self.of_faults(self._sample)
+    def usual_fault_scores(self) -> np.ndarray:
+        """The `fault_score` of each row of the sample."""
+        return self.fault_score(self._sample)
 
-    def in_each_way(self, scaled: Table) -> np.ndarray:
-        """Return the score `of_faults` and then each kind of novelty, with shape (n_images, n_ways)."""
-        return np.column_stack([self.of_faults(scaled), *_novelty(scaled)])
+    def all_scores(self, scaled: Table) -> np.ndarray:
+        """Return the `fault_score` and then each kind of novelty, with shape (n_images, n_scores)."""
+        return np.column_stack([self.fault_score(scaled), *_novelty(scaled)])
 
     def rises(self, batch: Table) -> np.ndarray:
-        """Return by how many standard errors a batch has more strange images, in each of the ways."""
-        return self._usual.rises(self.in_each_way(batch), np.zeros(len(batch), int))
+        """Return by how many standard errors a batch has more strange images, for each of `all_scores`."""
+        return self._usual.rises(self.all_scores(batch), np.zeros(len(batch), int))
 
-    def along(self, rises: np.ndarray, scaled: Table) -> np.ndarray:
-        """Return the score in which each way counts as far as it has risen in a batch."""
-        return self._usual.blend(self.in_each_way(scaled), rises)
+    def blended_score(self, rises: np.ndarray, scaled: Table) -> np.ndarray:
+        """Return a mean of `all_scores` in which each counts as far as it `rises` in a batch."""
+        return self._usual.blend(self.all_scores(scaled), rises)
 
     @cached_property
     def _usual(self) -> UsualScores:
-        return UsualScores(self.in_each_way(self._sample), np.zeros(len(self._sample), int))
+        return UsualScores(self.all_scores(self._sample), np.zeros(len(self._sample), int))

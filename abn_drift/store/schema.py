@@ -8,10 +8,11 @@ import numpy as np
 
 from .. import __version__
 from ..calibration.base import Calibration
+from ..calibration.frozen import Position
 from ..calibration.independent import Independent
 from ..calibration.periodic import Periodic
 from ..calibration.periods import Periods
-from ..calibration.scenes import Position, Scenes
+from ..calibration.scenes import Scenes
 from ..calibration.weights import Weights
 from ..diagnosis.classifier import CauseClassifier
 from ..reference.reference import Reference

@@ -8,7 +8,7 @@ from abn_drift import ABNDrift
 from abn_drift.atomic import replace_file
 from abn_drift.fit.detector import fit
 from abn_drift.fit.encoder import given_network
-from abn_drift.fit.options import FitOptions, sort_out
+from abn_drift.fit.options import FitOptions, split_arguments
 from abn_drift.networks.outputs import Response
 
 
@@ -28,4 +28,4 @@ def fit_remembering(x_ref, model, folder, **arguments):
         return Response.joined([pickle.loads(path.read_bytes()) for path in paths], len(x))
 
     network.raw_response = run_once
-    return ABNDrift(fit(x_ref, "pytorch", *sort_out({"model": network, **arguments})))
+    return ABNDrift(fit(x_ref, "pytorch", *split_arguments({"model": network, **arguments})))

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from support import held
 
-from abn_drift.calibration.scenes import FROZEN_RUN, Position, Scenes, few_kinds
+from abn_drift.calibration.fingerprints import few_kinds
+from abn_drift.calibration.frozen import FROZEN_RUN, Position
+from abn_drift.calibration.scenes import Scenes
 from abn_drift.images.labels import UNKNOWN
 from abn_drift.signals.identity import identify
 from abn_drift.table import Table

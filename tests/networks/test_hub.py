@@ -10,7 +10,7 @@ from support.classifiers import NEW, REFERENCE, X, named, small_resnet, small_vi
 from support.user_models import configured, response_of
 
 from abn_drift import load_detector, save_detector, shifts
-from abn_drift.explain.plots import of_examples
+from abn_drift.explain.panels import of_examples
 from abn_drift.networks.hub import HubModel
 
 slow = pytest.mark.slow

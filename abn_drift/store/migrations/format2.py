@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...calibration.scenes import Position
+from ...calibration.frozen import Position
 from ...diagnosis.classifier import cause_features
 from ...reference.scaler import Scaler
 from ...signals import picture
