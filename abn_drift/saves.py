@@ -7,6 +7,7 @@ data.
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
 
 from .reference.detector import Detector
@@ -19,6 +20,9 @@ def load(path: Path, allow_pickle: bool, may_be_online: bool = True) -> Detector
 
     An online detector comes without its stream. Unless it `may_be_online`, it raises a `TypeError`.
     """
+    if allow_pickle and os.getcwd() not in sys.path:
+        # A pickle names the user's modules, which `python` would find in the current folder.
+        sys.path.append(os.getcwd())
     with opened(path) as (config, folder):
         if config["name"] == ONLINE and not may_be_online:
             raise TypeError(

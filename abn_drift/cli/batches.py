@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -101,8 +99,6 @@ def _images_at(path: Path, fps: float | None) -> Any:
 def _load(path: Path, allow_pickle: bool) -> Detector:
     from .. import saves
 
-    if allow_pickle:  # A pickle names the user's modules, which `python` would find here.
-        sys.path.append(os.getcwd())
     return saves.load(path, allow_pickle, may_be_online=False)
 
 

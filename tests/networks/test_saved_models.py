@@ -151,7 +151,15 @@ print(json.dumps([load(name).score(np.load("new.npy")) for name in {list(detecto
 
 
 @pytest.mark.slow
-def test_check_finds_the_users_module_beside_it(tmp_path):
+@pytest.mark.parametrize(
+    "command, expected",
+    [
+        ("check saved x.npy", "No drift found"),
+        ("watch gate --state state --once --detector saved", "gate: "),
+    ],
+)
+def test_a_command_finds_the_users_module_beside_it(command, expected, tmp_path):
+    (tmp_path / "gate").mkdir()
     module = """
 import torch
 class Net(torch.nn.Linear):
@@ -160,13 +168,13 @@ class Net(torch.nn.Linear):
 """
     (tmp_path / "mymodel.py").write_text(module)
     np.save(tmp_path / "x.npy", X)
-    code = """
+    code = f"""
 import numpy as np, abn_drift, mymodel
 from abn_drift.cli import main
 cd = abn_drift.ABNDrift(np.load("x.npy")[:100], model=mymodel.Net(768, 3), verbose=0)
 abn_drift.save_detector(cd, "saved")
 del sys.modules["mymodel"], sys.path[0]  # As for the installed command.
 sys.path_importer_cache.clear()
-main(["check", "saved", "x.npy", "--allow-pickle"])
+main("{command} --allow-pickle".split())
 """
-    assert "No drift found" in python(code, cwd=tmp_path, without=["tensorflow"])
+    assert expected in python(code, cwd=tmp_path, without=["tensorflow"])
