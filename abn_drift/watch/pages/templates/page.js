@@ -5,10 +5,16 @@ const STALE_MS = isLive ? 30000 : 600000;
 let freshAt = isLive ? Date.now() : 1000 * document.body.dataset.made;
 let lastFetched = null;
 
+// Return a duration as a count of the largest unit that it holds at least twice.
+function inUnits(minutes) {
+  const hours = minutes / 60;
+  if (hours >= 48) return [hours / 24, "day"];
+  if (hours >= 2) return [hours, "hour"];
+  return [minutes, "minute"];
+}
+
 function showAge() {
-  const minutes = (Date.now() - freshAt) / 60000;
-  const [count, unit] =
-    minutes < 120 ? [minutes, "minute"] : minutes < 2880 ? [minutes / 60, "hour"] : [minutes / 1440, "day"];
+  const [count, unit] = inUnits((Date.now() - freshAt) / 60000);
   const words = new Intl.RelativeTimeFormat("en").format(-Math.max(Math.round(count), 1), unit);
   const isStale = Date.now() - freshAt > STALE_MS;
   document.getElementById("age").textContent = words;
