@@ -29,9 +29,15 @@ _PRIVATE_DOMAINS = (
 )
 _TLS_SCHEMES = ("https://", "rtsps://", "rtmps://", "tls://")
 ADVICE = (
-    "If the camera signs its own certificate, or your organisation does, name that certificate's file in "
-    "the variable REQUESTS_CA_BUNDLE. To go without the check on a network that you trust, pass "
-    "--no-check-certificate, or set check_certificate = false for the feed"
+    "If the camera signs its own certificate, or your organisation does, add that to a file of trusted "
+    "certificates, and name the file in the variable REQUESTS_CA_BUNDLE. To go without the check on a "
+    "network that you trust, pass --no-check-certificate, or set check_certificate = false for the feed"
+)
+# No option of ours reaches the segments of an HLS stream. PyAV 19 checks them against this file alone.
+HLS_ADVICE = (
+    "The certificate of its HLS segments may have been refused. FFmpeg trusts only the authorities in "
+    "/etc/pki/tls/cert.pem for those, whatever the options say. On Debian or Ubuntu, link that path to "
+    "/etc/ssl/certs/ca-certificates.crt"
 )
 
 

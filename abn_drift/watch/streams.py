@@ -10,7 +10,7 @@ import time
 from typing import Any
 
 from ..images import times
-from ..images.decoding import as_picture, duration, open_container, reason, sampled
+from ..images.decoding import as_picture, duration, open_container, pyav, reason, sampled
 from ..images.files import count_values
 from ..images.held import EncodedPicture
 from ..store.history import FeedRecord
@@ -163,6 +163,10 @@ class StreamReader(FrameReader):
             if self._is_checked and error.errno == errno.EIO:
                 cause = f"{error.strerror}, as when its certificate is refused"
                 raise OSError(0, f"{cause}. {certificates.ADVICE}") from None
+            raise
+        except pyav().InvalidDataError as error:
+            if certificates.uses_tls(self._url) and ".m3u8" in self._url:
+                raise OSError(0, f"{error.strerror}. {certificates.HLS_ADVICE}") from None
             raise
 
     def _take_snapshot(self, picture: EncodedPicture) -> None:

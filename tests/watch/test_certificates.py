@@ -7,6 +7,7 @@ import threading
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import av
 import pytest
 from support.feeds import days
 from support.filming import as_jpeg, wait_for, write_video
@@ -149,6 +150,18 @@ def test_a_camera_is_reached_if_its_certificate_is_trusted_or_not_checked(
             assert wait_for(lambda: requests, seconds=30)[0].startswith(b"OPTIONS")
         else:
             assert wait_for(lambda: reader.take(1), seconds=30)[0].picture is not None
+
+
+def test_an_hls_stream_whose_segments_ffmpeg_refuses_gets_advice(certificate, reading):
+    if int(av.__version__.split(".")[0]) < 19:
+        pytest.skip("needs a PyAV that checks certificates by default")
+    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n0.ts\n#EXT-X-ENDLIST\n"
+    with (
+        tls_camera(*certificate(), playlist) as (address, requests),
+        reading(f"https://{address}/live.m3u8", False) as reader,
+    ):
+        assert "/etc/pki/tls/cert.pem" in wait_for(lambda: reader.problem, seconds=30)
+    assert all(b"live.m3u8" in line for line in requests)
 
 
 def test_a_missing_file_of_authorities_is_named(certificate, reading, tmp_path, monkeypatch):
