@@ -16,7 +16,7 @@ from ..signals import picture
 from ..signals.classes import distinct_names
 from ..signals.encoder import Encoder
 from ..signals.families import CONFIDENCE, NOVELTY, PERCEPTION, PICTURE, REGISTRATION
-from ..signals.phases import is_registered
+from ..signals.phases import MOVE, is_registered
 from ..signals.tasks import AMOUNTS
 from ..table import Columns, Table
 from ..view import model as view
@@ -185,4 +185,4 @@ def _moves(scaled: Table, template: np.ndarray) -> np.ndarray:
     is_found = is_registered(registered, template)
     if is_found.sum() < _MIN_REGISTERED * scaled[view.SHOWS_VIEW].sum():
         is_found[:] = False
-    return registered[is_found, 2:]
+    return registered[is_found, MOVE]
