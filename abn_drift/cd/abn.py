@@ -80,8 +80,9 @@ class ABNDrift(BaseABNDrift):
         Which sets of per-image features to test; docs/method.md lists them. Results call a set a `family`.
     min_distance : float, default 0
         An alarm also needs this `distance`: for those who care only for drift that moves the model.
-    update_x_ref : {"last": N} or {"reservoir_sampling": N}, optional
-        How `predict` adds each batch to the reference. It never adds one that alarms.
+    update_x_ref : dict, optional
+        With `{"last": N}` or `{"reservoir_sampling": N}`, `predict` adds each batch to the reference. It
+        never adds one that alarms.
     train_size : float, optional
         The part of `x_ref` that is fitted on and never tested against. The default is half when
         anything is trained, and 30% for a trained ABN; with `model=`, at most 2,000 images.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import shutil
 import tempfile
@@ -37,6 +38,12 @@ from .loading import DETECTORS, load_detector
 # a config that points into the staging folder.
 _REPLACED = "replaced.json"
 _INTERIM = "interim"
+
+# The host logs a warning for each subfolder that it makes. Those in a staging folder are no news to a user.
+for _module in "saving", "_pytorch.saving", "_tensorflow.saving":
+    logging.getLogger(f"alibi_detect.saving.{_module}").addFilter(
+        lambda record: STAGING not in record.getMessage()
+    )
 
 
 def save_detector(detector: ABNDrift | ABNDriftOnline, filepath: str | os.PathLike[str]) -> None:

@@ -35,6 +35,12 @@ def snapshots_of(save, folder, monkeypatch):
     return snapshots
 
 
+def test_a_save_of_a_users_model_logs_nothing(tmp_path, caplog):
+    save_detector(watch(torch_classifier()), tmp_path / "detector")
+    assert (tmp_path / "detector" / "model").is_dir()
+    assert caplog.messages == []
+
+
 def test_a_save_cut_short_at_any_step_leaves_a_whole_detector(cd, tmp_path, monkeypatch):
     with_model = watch(torch_classifier())
     old, new = ABNDriftOnline.from_detector(with_model, 1e6), ABNDriftOnline.from_detector(cd, 1e6)
