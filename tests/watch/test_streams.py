@@ -129,7 +129,7 @@ def test_a_stream_that_drops_is_connected_to_again(reading):
 
 def test_live_frames_that_find_no_room_are_dropped_and_counted(reading, gate, monkeypatch):
     monkeypatch.setattr(frame_queue, "_MOST_FRAMES", 4)
-    monkeypatch.setattr(streams, "_QUEUE_PATIENCE", 0.001)
+    monkeypatch.setattr(streams, "_QUEUE_TIMEOUT", 0.001)
     camera = streaming_camera(X[:12], per_connection=12)
     with camera as (address, _), reading(f"http://{address}/video", fps=1e9) as reader:
         wait_for(lambda: reader.problem, seconds=20)
