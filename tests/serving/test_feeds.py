@@ -5,15 +5,14 @@ import pytest
 from support.serving import INVERTED, NEW
 
 from abn_drift import ABNDrift, ABNDriftOnline, save_detector
-from abn_drift.cd.loading import load_core
 from abn_drift.store import streams, windows
 
 pytest.importorskip("mlserver")
 
-from abn_drift.serving.frames import OnlineFeed  # noqa: E402
-from abn_drift.serving.metrics import ModelMetrics  # noqa: E402
+from support import served_feeds  # noqa: E402
+from support.served_feeds import send  # noqa: E402
+
 from abn_drift.serving.settings import RuntimeSettings  # noqa: E402
-from abn_drift.serving.windows import BatchFeed  # noqa: E402
 
 SETTINGS = RuntimeSettings(batch_size=50, allow_accept=True, state_save_freq=20)
 
@@ -31,16 +30,7 @@ def saved(request, cd, tmp_path_factory):
 
 
 def open_feed(saved, state, settings=SETTINGS):
-    state.mkdir(exist_ok=True)
-    detector, stream = load_core(saved)
-    metrics = ModelMetrics("feed", "", is_online=stream is not None)
-    if stream is None:
-        return BatchFeed(detector, state / windows.file_name(detector), settings, metrics)
-    return OnlineFeed(detector, stream, state / streams.file_name(stream), settings, metrics)
-
-
-def send(feed, x):
-    return feed.take(feed.observe(x))
+    return served_feeds.open_feed(saved, state, settings)
 
 
 def test_after_a_checkpoint_a_new_feed_answers_as_the_old_one_does(saved, tmp_path):
