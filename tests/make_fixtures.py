@@ -1,115 +1,164 @@
-"""Writes a tiny saved detector of each kind, and a state folder of `watch`, with their results.
+"""Freezes the present save format and history: writes small saves of each kind, and what they must keep.
 
-Run it once, when a new format or history is frozen. A folder that exists is left alone, since
-fixtures of released formats never change.
+Run it once, for a release that brings a new format or history. An archive that exists is left alone, since
+the fixtures of a release never change. All the images are made up.
+
+The saves go into one xz archive, in which the many arrays that they have in common take room only once.
 """
 
 import json
+import os
 import sqlite3
+import tarfile
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import torch
 from support import FIXTURES, scenes
-from support.classifiers import keras_functional, small_resnet, to_onnx, torch_classifier
-from support.commands import incidents
+from support.classifiers import keras_functional, torch_classifier
+from support.commands import feeds, incidents, invoke
 from support.feeds import blurred
-from support.models import Ending, Segmenter, as_queries, blobs
-from support.released import camera_days, darker_days, reference_images, results, watch
+from support.filming import webhook
+from support.released import (
+    accepted_batch,
+    grey_days,
+    reference_images,
+    results,
+    turned_days,
+    watch,
+)
+from support.served_feeds import open_released_feed, send
 
-from abn_drift import ABNDrift, ABNDriftOnline, load_detector, save_detector
-from abn_drift.networks import OnnxModel
-from abn_drift.store import history, windows
+from abn_drift import ABNDrift, ABNDriftOnline, __version__, load_detector, save_detector
+from abn_drift.networks import fit
+from abn_drift.store import history
 from abn_drift.store.schema import FORMAT
 
 
-def named(scratch):
-    """Save a tiny model of `transformers`, and return the name that loads it."""
-    for part in small_resnet():
-        part.save_pretrained(scratch)
-    return str(scratch)
+def round_trained_kernels():
+    """Make every training end by rounding its kernels to a few values, so that they take little room."""
+    train = fit._trained
+
+    def rounded(values):
+        if values.ndim < 4:
+            return values
+        step = 2 * values.std()
+        return np.rint(values / step) * step
+
+    def train_and_round(*arguments):
+        return {name: rounded(values) for name, values in train(*arguments).items()}
+
+    fit._trained = train_and_round
 
 
-def classifiers(scratch):
-    """Return batches by name, and detectors by name, as the next two functions do."""
+def write_state_folder(folder):
+    """Write a state folder of `watch`, and return what is to be recorded of it.
+
+    The feed `gate` was blurred and repaired, and then turned to a view that was accepted. Now it has moved,
+    and the alert of that still waits for its webhook. The feed `dock` is being learnt.
+    """
+    state, scratch = folder / "state", Path("frames")
+    options = ["--learn", "8d"]
+    x = grey_days(8, 1)
+    repaired = [reference_images("camera"), x[:24], blurred(x[24:36]), x[36:60]]
+    watch(state, scratch, *options, gate=np.vstack([*repaired, turned_days(2, 2)]), dock=x[:3])
+    invoke("accept", state, "gate")
+    with webhook(refusals=float("inf")) as (address, _):
+        moved = np.roll(turned_days(1, 3), 4, 2)
+        notify = "--notify", f"json://{address}"
+        watch(state, scratch, *options, *notify, status=2, gate=moved, dock=x[:0])
+
+    np.savez_compressed(folder / "later.npz", gate=x[60:], dock=x[3:6])
+    (state / "watch.lock").unlink()
+    with closing(sqlite3.connect(state / history.FILE)) as database:
+        database.execute("VACUUM")
+    return {
+        "before": incidents(state),
+        "images": feeds(state)["gate"]["images"],
+        "options": options,
+    }
+
+
+def classifiers():
+    """Return some batches of independent images by name, and detectors of such images by name."""
     x, y = scenes(140, seed=0)
     x_ref = reference_images("built-in")
     options = {"y_ref": y[:100], "epochs": 3, "verbose": 0}
-    online = ABNDriftOnline(x_ref, 100, 10, model=named(scratch), **options)
+    built_in = ABNDrift(x_ref, "pytorch", update_x_ref={"reservoir_sampling": 50}, **options)
+    built_in.accept(np.vstack([accepted_batch("built-in", seed) for seed in (1, 2)]))
+    online = ABNDriftOnline.from_detector(ABNDrift(x_ref, "pytorch", **options), 100, 10)
     online.predict_many(scenes(5, seed=1)[0])
     return {"clean": x[100:120], "blurred": blurred(x[120:])}, {
-        "built-in": ABNDrift(x_ref, "pytorch", update_x_ref={"reservoir_sampling": 50}, **options),
+        "built-in": built_in,
+        "online": online,
         "pytorch": ABNDrift(x_ref, model=torch_classifier(), signals="paper", **options),
         "keras": ABNDrift(x_ref, model=keras_functional(), **options),
-        "online": online,
     }
 
 
-def other_tasks(scratch):
-    def fit(model, task, *names):
-        example = (torch.zeros(1, 3, 24, 24),)
-        path = to_onnx(model, scratch / f"{task}.onnx", example, output_names=names)
-        x_ref = reference_images("onnx")
-        return ABNDrift(x_ref, model=OnnxModel(path, size=24), task=task, verbose=0)
-
-    return {"clean": blobs(20, 3), "fewer": blobs(20, 2, 0.1, 0.1)}, {
-        "onnx-segmenter": fit(Segmenter(), "segmentation", "logits"),
-        "onnx-detector": fit(Ending(as_queries), "detection", "logits", "pred_boxes"),
-    }
-
-
-def fixed_camera(scratch):
-    cd = ABNDrift(reference_images("periods"), model=named(scratch), epochs=1, verbose=0)
-    cd.accept(darker_days(3, 1))
+def fixed_camera(learnt):
+    """Return a camera's batches and its detectors, which are made of the save that `watch` has `learnt`."""
+    cd = load_detector(learnt)
     online = ABNDriftOnline.from_detector(cd, 100, 10)
-    online.predict_many(camera_days(1, 2)[:5])
-    batches = {
-        "clean": camera_days(1, 3),
-        "accepted": darker_days(1, 4),
-        "moved": np.roll(camera_days(1, 5), 2, 2),
-    }
-    return batches, {"periods": cd, "online-periods": online}
+    online.predict_many(grey_days(1, 2)[:5])
+    batches = {"clean": grey_days(1, 3), "moved": np.roll(grey_days(1, 5), 4, 2)}
+    return batches, {"camera": cd, "online-camera": online}
 
 
-def write_detectors(folder, scratch):
-    """Write a detector of each kind and a server's window, and return what is to be recorded."""
+def write_server_state(folder):
+    """Write the state of a server of the built-in detector, and return what is to be recorded of it.
+
+    It has accepted inverted images, updated its reference with one window, and part-filled the next.
+    """
+    x = scenes(68, seed=2)[0]
+    feed = open_released_feed(folder / "built-in", folder / "server")
+    feed.accept(feed.observe(255 - x[:40]))
+    send(feed, x[40:60])
+    send(feed, blurred(x[60:]))
+    feed.checkpoint()
+    feed.close()
+    conditions = feed._detector.references.conditions
+    return {"seen": feed.n_seen, "seen by condition": [each.n_seen for each in conditions]}
+
+
+def write_detectors(folder, learnt):
+    """Write a detector of each kind and a server's state, and return what is to be recorded of them."""
     recorded = {}
-    for make in classifiers, other_tasks, fixed_camera:
-        batches, detectors = make(scratch)
+    for batches, detectors in classifiers(), fixed_camera(learnt):
         for name, detector in detectors.items():
             save_detector(detector, folder / name)
             np.savez_compressed(folder / name / "batches.npz", **batches)
             recorded[name] = results(detector, folder / name)
-    cd = load_detector(folder / "built-in")
-    counts = {"seen": 28, "quiet_until": 20}
-    window = windows.Window(pending=[cd.signals(blurred(scenes(8, 2)[0]))], **counts)
-    windows.write(window, folder / windows.file_name(cd._core))
-    return {**recorded, "window": counts}
+    return {**recorded, "server": write_server_state(folder)}
 
 
-def write_state_folder(folder, scratch):
-    """Write a state folder in which `gate` has had one fault and has another, and `dock` is being learnt."""
-    x = camera_days(27, 0)
-    gate = [x[:192], blurred(x[192:228]), x[228:264], np.roll(x[264:288], 2, 2)]
-    watch(folder / "state", scratch, gate=np.vstack(gate), dock=x[:3])
-    np.savez_compressed(folder / "later.npz", gate=x[288:], dock=x[3:6])
-    (folder / "state" / "watch.lock").unlink()
-    with closing(sqlite3.connect(folder / "state" / history.FILE)) as database:
-        database.execute("VACUUM")
-    return {"before": incidents(folder / "state")}
-
-
-def write_if_absent(folder, write):
-    if folder.exists():
-        return
+def write_recorded(folder, write, *arguments):
     folder.mkdir()
-    with tempfile.TemporaryDirectory() as scratch:
-        recorded = write(folder, Path(scratch))
+    recorded = write(folder, *arguments)
     (folder / "results.json").write_text(json.dumps(recorded, indent=1) + "\n")
 
 
+def without_owner(member):
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return member
+
+
+def main():
+    path = FIXTURES / f"release-{__version__}.tar.xz"
+    if path.exists():
+        return
+    round_trained_kernels()
+    saves, watched = Path(f"format-{FORMAT}"), Path(f"history-{history.VERSION}")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        write_recorded(watched, write_state_folder)
+        write_recorded(saves, write_detectors, watched / "state" / "network")
+        with tarfile.open(path, "w:xz", preset=9) as archive:
+            for folder in saves, watched:
+                archive.add(folder, filter=without_owner)
+
+
 if __name__ == "__main__":
-    write_if_absent(FIXTURES / f"format-{FORMAT}", write_detectors)
-    write_if_absent(FIXTURES / f"history-{history.VERSION}", write_state_folder)
+    main()

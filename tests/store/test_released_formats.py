@@ -6,17 +6,22 @@ improve, so these tests leave alone what the fixtures recorded of those.
 """
 
 import json
+import shutil
 
 import numpy as np
 import pytest
-from support import FIXTURES, assert_rate
+from support import FIXTURES, assert_rate, scenes
+from support.feeds import blurred
 from support.released import (
+    accepted_batch,
     batches_of,
     clean_batch,
-    darker_days,
+    grey_days,
     last_result,
     reference_images,
+    released,
     served,
+    turned_days,
 )
 
 from abn_drift import ABNDriftOnline, load_detector, save_detector
@@ -24,11 +29,13 @@ from abn_drift.signals.families import answer_of
 from abn_drift.state import checksum, unpack
 from abn_drift.store import checked
 from abn_drift.store.schema import FORMAT
+from abn_drift.view.model import IS_LOST
 
-SAVED = sorted(path.parent for path in FIXTURES.glob("format-*/*/config.toml"))
+SAVED = [path.parent for path in released("format-*/*/config.toml")]
 ONLINE = [folder for folder in SAVED if folder.name.startswith("online")]
 BATCH = [folder for folder in SAVED if folder not in ONLINE]
-CAMERAS = [folder for folder in SAVED if folder.name.endswith("periods")]
+CAMERAS = [folder for folder in SAVED if folder.name.endswith(("periods", "camera"))]
+WITH_ACCEPTED = [*released("format-2/*periods"), *released("format-3/built-in")]
 
 
 def each_of(folders, quick=None):
@@ -70,7 +77,8 @@ def test_every_kind_has_a_fixture():
     both = {"built-in", "pytorch", "keras", "online"}
     first = {*both, "named"}
     second = {*both, "onnx-segmenter", "onnx-detector", "periods", "online-periods"}
-    for version, kinds in {"format-1": first, "format-2": second}.items():
+    third = {*both, "camera", "online-camera"}
+    for version, kinds in {"format-1": first, "format-2": second, "format-3": third}.items():
         assert {folder.name for folder in SAVED if folder.parent.name == version} == kinds
 
 
@@ -133,12 +141,33 @@ def test_a_stream_of_format_2_keeps_the_state_of_its_tests(folder, shared):
             assert (state.stall_sum, state.stall_began) == (old["earned"], old["since"])
 
 
-@each_of(CAMERAS)
+@each_of([folder for folder in ONLINE if folder.parent.name == "format-3"])
+def test_a_stream_of_format_3_keeps_the_state_of_its_tests(folder, shared):
+    stream = shared(folder)._stream
+    (path,) = folder.glob("state/*")
+    saved = checked.read(path, "stream")
+    assert stream.n_counted == saved["n_counted"]
+    np.testing.assert_array_equal(stream.log_odds, saved["log_odds"])
+    for state, old in zip(stream.states, saved["states"], strict=True):
+        np.testing.assert_equal({key: getattr(state, key) for key in old}, old)
+
+
+@each_of(released("format-3/*camera"))
+def test_a_fixed_view_is_kept(folder, shared):
+    core = shared(folder)._core
+    own, turned = (
+        core.reference.scale(core.observe(x)) for x in (grey_days(1, 100), turned_days(1, 100))
+    )
+    assert not own[IS_LOST].any()
+    assert turned[IS_LOST].all()
+
+
+@each_of(WITH_ACCEPTED)
 def test_accepted_conditions_are_kept(folder, shared):
     core = shared(folder)._core
     assert len(core.references.conditions) == 2
-    days = (core.observe(darker_days(1, seed)) for seed in range(100, 110))
-    assert_rate([core.test(day).verdict.is_drift for day in days])
+    batches = (core.observe(accepted_batch(folder.name, seed)) for seed in range(100, 110))
+    assert_rate([core.test(batch).verdict.is_drift for batch in batches])
 
 
 @each_of(SAVED)
@@ -152,14 +181,16 @@ def test_the_clear_drift_is_still_found(folder, shared):
         assert detector.score(drifted)[0] < detector.p_val
 
 
-@each_of(BATCH, quick={"format-1/built-in", "format-2/periods"})
+@each_of(
+    BATCH, quick={"format-1/built-in", "format-2/periods", "format-3/built-in", "format-3/camera"}
+)
 def test_a_batch_detector_keeps_its_false_alarm_promise(folder, shared):
     detector = shared(folder)
     p_values = [detector.score(clean_batch(folder.name, seed))[0] for seed in range(100, 200)]
     assert_rate([p_val < detector.p_val for p_val in p_values], detector.p_val)
 
 
-@each_of(ONLINE, quick={"format-2/online"})
+@each_of(ONLINE, quick={"format-2/online", "format-3/online"})
 def test_an_online_detector_keeps_its_false_alarm_promise(folder):
     detector = load(folder)
     frames = np.concatenate([clean_batch(folder.name, seed) for seed in range(100, 150)])
@@ -172,7 +203,36 @@ def test_an_online_detector_keeps_its_false_alarm_promise(folder):
     assert_rate(alarms, 1 / detector.ert)
 
 
-def test_a_servers_window_is_kept():
+@pytest.fixture
+def resumed_server(tmp_path):
+    """A served feed that has gone on from a copy of the server's state of format 3."""
+    pytest.importorskip("mlserver")
+    from support.served_feeds import open_released_feed
+
+    (folder,) = released("format-3")
+    state = shutil.copytree(folder / "server", tmp_path / "server")
+    feed = open_released_feed(folder / "built-in", state)
+    yield feed
+    feed.close()
+
+
+def test_a_server_keeps_its_position_and_its_updated_and_accepted_references(resumed_server):
+    recorded = recorded_of(*released("format-3/server"))
+    conditions = resumed_server._detector.references.conditions
+    assert resumed_server.n_seen == recorded["seen"]
+    assert [each.n_seen for each in conditions] == recorded["seen by condition"]
+
+
+def test_a_server_keeps_its_recent_images(resumed_server):
+    assert sum(map(len, resumed_server._recent)) == resumed_server.n_seen
+
+
+def test_a_server_fills_the_window_that_it_had_begun_and_finds_its_blur(resumed_server):
+    outputs = resumed_server.take(resumed_server.observe(blurred(scenes(12, 100)[0])))
+    assert (outputs["n_images"].tolist(), outputs["is_drift"].tolist()) == ([20], [1])
+
+
+def test_a_servers_window_of_format_2_is_kept():
     folder = FIXTURES / "format-2"
     cd, window = served(folder)
     recorded = recorded_of(folder / "window")
@@ -181,7 +241,7 @@ def test_a_servers_window_is_kept():
     assert cd.predict(*window.pending)["data"]["is_drift"]
 
 
-@each_of([folder for folder in SAVED if folder.name in ("built-in", "online", "online-periods")])
+@each_of([folder for folder in SAVED if folder.name == "built-in" or folder in ONLINE])
 def test_saving_again_gives_the_present_format_and_the_same_results(folder, tmp_path):
     detector = load(folder)
     save_detector(detector, tmp_path)
@@ -195,29 +255,27 @@ def test_saving_again_gives_the_present_format_and_the_same_results(folder, tmp_
 def test_a_format_1_detector_gains_a_status(name):
     folder = FIXTURES / "format-1" / name
     detector = load(folder)
-    blurred = batches_of(folder)["blurred"]
-    assert last_result(detector, blurred)["status"] == "fault"
+    x = batches_of(folder)["blurred"]
+    assert last_result(detector, x)["status"] == "fault"
     explanation = (
-        detector.explain() if isinstance(detector, ABNDriftOnline) else detector.explain(blurred)
+        detector.explain() if isinstance(detector, ABNDriftOnline) else detector.explain(x)
     )
     assert explanation.status == "fault"
 
 
-def checksums_in(folder, arrays):
+def checksums_in(folder):
     """Return the checksum of each saved state, but for the version of the release that wrote it."""
-    states = {name: unpack(np.load(folder / name)) for name in arrays}
+    states = {name: unpack(np.load(folder / name)) for name in ("x_ref.npy", "c_ref.npy")}
     states |= {path.name: checked.read(path, "stream") for path in folder.glob("state/*")}
     return {name: checksum({**state, "written_by": None}) for name, state in states.items()}
 
 
-@pytest.mark.parametrize("name", ["built-in", "online", "online-periods"])
+@pytest.mark.parametrize("name", ["built-in", "online", "online-camera"])
 def test_what_is_saved_changes_only_with_the_format(name, tmp_path):
     """Until the present format has fixtures, a new save of the last format's stands in for them."""
-    first = FIXTURES / f"format-{FORMAT}" / name
-    if not first.exists():
+    first = next(iter(released(f"format-{FORMAT}/{name}")), None)
+    if first is None:
         first = tmp_path / "first"
-        save_detector(load(FIXTURES / f"format-{FORMAT - 1}" / name), first)
+        save_detector(load(*released(f"format-{FORMAT - 1}/{name}")), first)
     save_detector(load(first), tmp_path / "second")
-    # A named model's c_ref.npy holds the settings of whichever `transformers` wrote it.
-    arrays = ["x_ref.npy", "c_ref.npy"] if name == "built-in" else ["x_ref.npy"]
-    assert checksums_in(tmp_path / "second", arrays) == checksums_in(first, arrays)
+    assert checksums_in(tmp_path / "second") == checksums_in(first)

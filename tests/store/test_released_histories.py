@@ -18,10 +18,10 @@ import pytest
 from support import FIXTURES, ROOT, assert_rate
 from support.commands import feeds, incidents, invoke
 from support.feeds import blurred, to_bytes, view
-from support.filming import as_jpeg, snapshot_camera, wait_for
+from support.filming import as_jpeg, snapshot_camera, wait_for, webhook
 from support.histories import sql
 from support.mishaps import elsewhere
-from support.released import camera_days, copy_of_state, watch
+from support.released import camera_days, copy_of_state, grey_days, released, turned_days, watch
 
 from abn_drift import load_detector
 from abn_drift.store import history
@@ -33,14 +33,19 @@ N_CLEAN_DAYS = 20
 FALSE_INCIDENTS_A_DAY = 0.02  # What `watch` promises for each period.
 
 
-@pytest.fixture(scope="module", params=sorted(FIXTURES.glob("history-*")), ids=lambda f: f.name)
+@pytest.fixture(scope="module", params=released("history-*"), ids=lambda f: f.name)
 def folder(request):
     return request.param
 
 
+def recorded_of(folder):
+    """Return a fixture's incidents, and the images and options that `gate` had. Version 1 has defaults."""
+    return {"images": 288, "options": [], **json.loads((folder / "results.json").read_text())}
+
+
 @pytest.fixture(scope="module")
 def past(folder):
-    return json.loads((folder / "results.json").read_text())["before"]
+    return recorded_of(folder)["before"]
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +55,12 @@ def resumed(folder, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("resumed")
     state = copy_of_state(folder, scratch)
     later = np.load(folder / "later.npz")
-    clean = np.concatenate([later["gate"], camera_days(N_CLEAN_DAYS - 3, 100)])
-    watch(state, scratch / "clean", gate=clean, dock=later["dock"])
+    days = camera_days if folder.name == "history-1" else grey_days
+    clean = np.concatenate([later["gate"], days(N_CLEAN_DAYS - 3, 100)])
+    options = recorded_of(folder)["options"]
+    watch(state, scratch / "clean", *options, gate=clean, dock=later["dock"])
     found = SimpleNamespace(feeds=feeds(state), after_clean=incidents(state), n_clean=len(clean))
-    watch(state, scratch / "blurred", gate=blurred(camera_days(3, 101)))
+    watch(state, scratch / "blurred", *options, gate=blurred(days(3, 101)))
     found.after_blur = incidents(state)
     return found
 
@@ -69,13 +76,13 @@ def test_it_opens_with_its_past_incidents(folder, past, tmp_path):
 
 def test_watch_keeps_the_past_incidents(resumed, past):
     by_id = {incident["id"]: incident for incident in resumed.after_blur}
-    ended, standing = past
-    assert by_id[ended["id"]] == ended
+    *ended, standing = past
+    assert [by_id[each["id"]] for each in ended] == ended
     assert by_id[standing["id"]]["start"] == standing["start"]
 
 
-def test_each_feed_goes_on_from_its_position(resumed):
-    assert resumed.feeds["gate"]["images"] == 288 + resumed.n_clean
+def test_each_feed_goes_on_from_its_position(folder, resumed):
+    assert resumed.feeds["gate"]["images"] == recorded_of(folder)["images"] + resumed.n_clean
     assert (resumed.feeds["dock"]["state"], resumed.feeds["dock"]["images"]) == ("learning", 6)
 
 
@@ -121,6 +128,40 @@ def test_a_feed_of_version_1_gains_its_view_from_normal_frames(tmp_path):
     assert incidents(state)[-1]["end"] is None
 
 
+@pytest.fixture
+def version_2(tmp_path):
+    """A copy of the state folder of version 2, and a function that gives `gate` more frames."""
+    (folder,) = released("history-2")
+    state = copy_of_state(folder, tmp_path)
+
+    def go_on(frames, *options):
+        watch(state, tmp_path / "frames", *recorded_of(folder)["options"], *options, gate=frames)
+
+    return state, go_on
+
+
+def test_a_waiting_alert_of_version_2_is_sent(version_2):
+    state, go_on = version_2
+    with webhook() as (address, messages):
+        go_on(np.roll(turned_days(1, 100)[:1], 4, 2), "--notify", f"json://{address}")
+    (message,) = messages
+    assert f"Incident {incidents(state)[-1]['id']} began" in message["message"]
+
+
+def test_an_open_incident_of_version_2_stands_while_its_fault_does(version_2):
+    state, go_on = version_2
+    standing = incidents(state)[-1]["id"]
+    go_on(np.roll(turned_days(3, 100), 4, 2))
+    assert standing in [each["id"] for each in incidents(state) if each["end"] is None]
+
+
+def test_an_accepted_view_of_version_2_is_still_normal(version_2):
+    state, go_on = version_2
+    assert feeds(state)["gate"]["accepted_views"] == 1
+    go_on(turned_days(3, 100))
+    assert feeds(state)["gate"]["status"] == "normal"
+
+
 def tables_of(state):
     with closing(sqlite3.connect(state / history.FILE)) as database:
         return dict(database.execute("SELECT name, sql FROM sqlite_master"))
@@ -128,12 +169,12 @@ def tables_of(state):
 
 def test_every_earlier_version_has_a_fixture():
     for version in range(1, history.VERSION):
-        assert (FIXTURES / f"history-{version}").is_dir()
+        assert released(f"history-{version}")
 
 
 def test_the_tables_change_only_with_the_version(tmp_path):
     """Until the present version has a fixture, its tables are still free to change."""
-    for frozen in FIXTURES.glob(f"history-{history.VERSION}/state"):
+    for frozen in released(f"history-{history.VERSION}/state"):
         with history.History(tmp_path, create=True):
             assert tables_of(tmp_path) == tables_of(shutil.copytree(frozen, tmp_path / "copy"))
 

@@ -1,13 +1,16 @@
 """What the fixtures of released formats were made from, and what they record."""
 
 import shutil
-from functools import partial
+import tarfile
+import tempfile
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
 from abn_drift import ABNDriftOnline, load_detector
 from abn_drift.store import windows
-from support import scenes
+from support import FIXTURES, scenes
 from support.commands import aged, feeds, invoke
 from support.feeds import days, to_bytes
 from support.filming import write_days
@@ -16,15 +19,44 @@ from support.models import blobs
 camera_days = partial(days, size=16)
 
 
+@cache
+def _unpacked():
+    """Return a temporary folder with the content of each release's archive. It lasts until the exit."""
+    scratch = tempfile.TemporaryDirectory()
+    for path in FIXTURES.glob("release-*.tar.xz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(scratch.name, filter="data")
+    return scratch
+
+
+def released(pattern):
+    """Return the fixtures' paths that match a pattern, whether they lie in a folder or in an archive."""
+    return [
+        path for root in (FIXTURES, Path(_unpacked().name)) for path in sorted(root.glob(pattern))
+    ]
+
+
 def darker_days(count, seed):
     """Return frames of the condition that the camera's detectors have accepted."""
     return to_bytes(0.5 * camera_days(count, seed))
+
+
+def grey_days(count, seed):
+    """Return frames of the camera of format 3 and history 2, which are large enough to have a fixed view."""
+    return days(count, seed, size=24)[..., 1:2]
+
+
+def turned_days(count, seed):
+    """Return frames of the second view, which that camera's state folder has accepted."""
+    return np.roll(grey_days(count, seed), 10, 1)
 
 
 def reference_images(name):
     """Return the images that the detector of this name was fitted on."""
     if name.endswith("periods"):
         return camera_days(10, 0)
+    if name.endswith("camera"):
+        return grey_days(8, 0)
     if name.startswith("onnx"):
         return blobs(60, 0)
     return scenes(140, 0)[0][:100]
@@ -34,9 +66,16 @@ def clean_batch(name, seed):
     """Return new images that are drawn like `reference_images`: a camera's day, or else 20."""
     if name.endswith("periods"):
         return camera_days(1, seed)
+    if name.endswith("camera"):
+        return grey_days(1, seed)
     if name.startswith("onnx"):
         return blobs(20, seed)
     return scenes(20, seed)[0]
+
+
+def accepted_batch(name, seed):
+    """Return a batch like `clean_batch`, in the condition that the detector of this name has accepted."""
+    return to_bytes(0.5 * clean_batch(name, seed))
 
 
 def batches_of(folder):
@@ -67,16 +106,17 @@ def served(folder):
     return cd, windows.read(folder / windows.file_name(cd._core))
 
 
-def watch(state, scratch, **frames):
+def watch(state, scratch, *options, status=0, **frames):
     """Run `watch` once on more frames of each feed, and return what it printed."""
     scratch.mkdir(exist_ok=True)
     taken = feeds(state) if state.exists() else {}
     folders = []
     for name, x in frames.items():
         first = taken[name]["images"] if name in taken else 0
-        folders.append(aged(write_days(scratch / name, x, first)))
-    options = "--state", state, "--learn", "14d", "--backend", "pytorch", "--once"
-    return invoke("watch", *folders, *options).stdout
+        images = x[..., 0] if x.shape[3] == 1 else x
+        folders.append(aged(write_days(scratch / name, images, first)))
+    defaults = "--state", state, "--learn", "14d", "--backend", "pytorch", "--once"
+    return invoke("watch", *folders, *defaults, *options, status=status).stdout
 
 
 def copy_of_state(folder, scratch):
