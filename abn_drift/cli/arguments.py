@@ -155,7 +155,8 @@ def _add_watch(commands: Any) -> None:
     watch.add_argument(
         "--fps",
         type=values.rate,
-        help="frames to take from each second of video (default 1; more of a short file)",
+        help="frames to take from each second of video (default: its key frames, at most one a "
+        "second; more of a short file)",
     )
     watch.add_argument(
         "--time-format",

@@ -52,7 +52,7 @@ def _test_alerts(plan: Plan) -> Outcome:
     if not failures:
         raise ValueError("Expected someone for --test-alerts to tell. Pass --notify or --webhook.")
     lines = [
-        f"{name}: {'It took the message.' if failure is None else failure.reason}"
+        f"{name}: {'The test message was delivered.' if failure is None else failure.reason}"
         for name, failure in failures.items()
     ]
     return Outcome("\n".join(lines), ERROR if any(failures.values()) else SUCCESS)

@@ -88,7 +88,11 @@ class Audit:
         if self.in_order:
             source += ", as runs in their order"
         batches = f"{self.trials} clean and {self.power_trials} shifted batches for each rate"
-        return "\n".join([self._conclusion(), "", *table, "", f"{batches}, from {source}."])
+        note = (
+            f"{batches}, from {source}.\n"
+            "Those batches overlap. The last row counts how many could be drawn that would not."
+        )
+        return "\n".join([self._conclusion(), "", *table, "", note])
 
     def _conclusion(self) -> str:
         if self.trustworthy is False:

@@ -127,4 +127,4 @@ def describe_region(region: np.ndarray) -> str:
     """Say where the centre of a boolean mask of the frame lies, and how much the mask covers."""
     centre = (np.argwhere(region).mean(0) + 0.5) / region.shape
     row, column = (int(len(ROW_NAMES) * fraction) for fraction in centre)
-    return f"fixed at the {name_of_ninth(row, column)}, within {region.mean():.0%} of the frame"
+    return f"always at the {name_of_ninth(row, column)}, within {region.mean():.0%} of the frame"

@@ -56,10 +56,10 @@ def describe_verdict(explanation: Explanation) -> str:
 def describe_harm(explanation: Explanation) -> str:
     """Say what the change costs the model, and which classes have flooded or vanished."""
     sentences = [_describe_accuracy(explanation)]
-    for verb, names in ("flooded", explanation.flooded), ("vanished", explanation.vanished):
+    for verb, names in ("risen", explanation.flooded), ("fallen", explanation.vanished):
         for name in names[:_MAX_NAMED_CLASSES]:
             before, after = explanation.class_shares[name]
-            sentences.append(f'"{name}" has {verb}: {before:.0%} to {after:.0%}.')
+            sentences.append(f'The share of "{name}" has {verb} from {before:.0%} to {after:.0%}.')
     return " ".join(sentences)
 
 

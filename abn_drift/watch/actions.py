@@ -99,8 +99,8 @@ def acknowledge(history: History, feed: FeedRecord, incident: str | None = None)
     for each in chosen:
         history.incidents.acknowledge(each.id)
     return (
-        f"No more reminders will come of {counted(len(chosen), 'incident')} of {feed.name}. "
-        "You will still hear of an end, and of any new incident."
+        f"Reminders are off for {counted(len(chosen), 'incident')} of {feed.name}. "
+        "You will still be told when an incident ends or a new one begins."
     )
 
 

@@ -166,7 +166,7 @@ class FeedRunner:
         self.start_testing(fitted.detector, fitted.last_frames)
         if fitted.left_out:
             LOG.warning("%s: %s", self.record.name, fitted.left_out)
-        LOG.info("%s: It has been learnt, and is being tested.", self.record.name)
+        LOG.info("%s: The detector is ready, and tests each new picture.", self.record.name)
         return True
 
     def _log_first_picture(self, frame: Frame) -> None:
@@ -181,7 +181,10 @@ class FeedRunner:
         checks = "It is checked against what it has learnt."
         if self._encoder is None:
             until = self._training.end_in_words(frame.time)
-            checks = f"It learns until {until}. Meanwhile a lost, moved, covered or frozen view is found."
+            checks = (
+                f"It learns until {until}. "
+                "Until then it reports only a lost, moved, covered or frozen view."
+            )
         size = f"{form.width}x{form.height}"
         LOG.info("%s: Pictures of %s are coming. %s", self.record.name, size, checks)
 

@@ -263,7 +263,7 @@ class Training:
     def _start_fit(self, fitter: Worker) -> None:
         self._keeper.save()
         pictures, times = self.frames.pictures_and_times()
-        LOG.info("%s: Learning it from %d frames.", self._record.name, len(pictures))
+        LOG.info("%s: Fitting a detector to %d frames.", self._record.name, len(pictures))
         incidents = self._history.incidents.of_feed(self._record.id, with_held=True)
         self._fit = fitter.submit(lambda: self._learn(pictures, times, incidents))
 

@@ -93,7 +93,7 @@ def watch(plan: Plan, out: TextIO, read_plan: Callable[[], Plan] | None = None) 
         run.loop(stopping, edits)
         are_all_read = True
         if stopping.is_set():
-            LOG.info("Stopping, as a signal asked.")
+            LOG.info("Stopping on request (Ctrl-C or SIGTERM).")
         else:
             are_all_read = feeds.report_unread()
             storage.until_done(run.remind)

@@ -83,6 +83,11 @@ def percent(hits):
     return f"{100 * hits.mean():.0f}"
 
 
+def healthy_and_faulty(found):
+    """Format the alarms of `found`, whose first row is of the healthy days."""
+    return [f"{found[0].sum()} of {found.shape[1]}", f"{percent(found[1:])}%"]
+
+
 def report(replays):
     def of_all_cameras(name, decide):
         return np.hstack([decide(results[name]) for results in replays.values()])
@@ -90,17 +95,15 @@ def report(replays):
     headline, by_fault = [], []
     for name in next(iter(replays.values())):
         usual, tuned = of_all_cameras(name, alarms), of_all_cameras(name, alarms_with_hindsight)
-        healthy = f"{usual[0].sum()} of {usual.shape[1]}"
-        of_tuned = (
-            "" if name == OURS else f"{tuned[0].sum()} healthy; {percent(tuned[1:])}% of faulty"
-        )
-        headline.append([name, healthy, f"{percent(usual[1:])}%", of_tuned])
+        of_tuned = ["", ""] if name == OURS else healthy_and_faulty(tuned)
+        headline.append([name, *healthy_and_faulty(usual), *of_tuned])
         by_fault.append([name, *map(percent, (usual if name == OURS else tuned)[1:])])
     header = [
         "detector",
         "healthy days that alarm",
         "faulty days that alarm",
-        "tuned with hindsight",
+        "tuned: healthy days",
+        "tuned: faulty days",
     ]
     table("Later days of three cameras", header, headline)
     titles = [fault.__name__.replace("_", " ") for fault in FAULTS]
@@ -108,8 +111,7 @@ def report(replays):
 
     rows = []
     for camera, results in replays.items():
-        found = alarms(results[OURS])
-        rows.append([camera, f"{found[0].sum()} of {found.shape[1]}", f"{percent(found[1:])}%"])
+        rows.append([camera, *healthy_and_faulty(alarms(results[OURS]))])
     table("Later days, by camera", ["camera", *header[1:3]], rows)
 
 

@@ -60,7 +60,7 @@ WORDINGS = [
     ("geometry", {"move": "3 pixels up"}, "3 pixels up"),
     ("geometry", {"layout_change": 1}, "moved, turned, zoomed or mirrored"),
     ("geometry", {"layout_change": 2}, "moved, turned, zoomed or mirrored, by a lot"),
-    ("local obstruction", {"place": "fixed at the centre"}, "fixed at the centre"),
+    ("local obstruction", {"place": "always at the centre"}, "always at the centre"),
     (
         "local obstruction",
         {"place": None, "strength": 0.5},

@@ -12,7 +12,7 @@ from abn_drift.explain.place import Place, attended_area, describe_region
 def test_a_region_is_named_by_the_ninth_that_holds_its_centre(row, column, name):
     region = np.zeros((6, 6), bool)
     region[2 * row : 2 * row + 2, 2 * column : 2 * column + 2] = True
-    assert describe_region(region) == f"fixed at the {name}, within 11% of the frame"
+    assert describe_region(region) == f"always at the {name}, within 11% of the frame"
 
 
 @pytest.mark.parametrize("is_local, marked", [(True, [False, True]), (False, [True, True])])
@@ -29,6 +29,6 @@ def test_the_marked_region_covers_a_smudge(scene_cd):
     x = scenes(200, seed=9)[0]
     x[:, 2:6, 10:14] = 0.7 * shifts.apply(x, "blur", 2)[:, 2:6, 10:14]
     explanation = scene_cd.explain(x)
-    assert explanation.cause.startswith("local obstruction: fixed at the top right")
+    assert explanation.cause.startswith("local obstruction: always at the top right")
     assert explanation.where.marked[1:3, 5:7].all()
     assert explanation.where.marked.mean() < 0.4

@@ -57,7 +57,7 @@ def test_confidence_stands_in_for_an_accuracy():
 
 def test_a_vanished_class_follows_the_harm():
     explanation = made_up(vanished=["cat"], class_shares={"cat": (0.3, 0.01)})
-    assert explanation.harm.endswith('labels. "cat" has vanished: 30% to 1%.')
+    assert explanation.harm.endswith('labels. The share of "cat" has fallen from 30% to 1%.')
 
 
 def test_the_summary_has_a_line_for_each_finding():

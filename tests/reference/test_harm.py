@@ -198,7 +198,7 @@ def test_a_flood_of_defects_under_a_colour_cast_is_harmful(inspection):
     assert low <= true_accuracy(inspection, x, 0) <= high
     assert explanation.accuracy_of == "your model"
     assert explanation.flooded == ["1"]
-    assert '"1" has flooded' in explanation.harm
+    assert '"1" has risen' in explanation.harm
 
 
 @pytest.mark.parametrize("n", [50, 200, 1000])

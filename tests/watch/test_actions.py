@@ -216,7 +216,7 @@ class TestRelearn:
         self.watch(tmp_path)
         dates = "--since", "2024-03-01 00:01", "--until", "2024-03-01 01:01"
         invoke("feeds", tmp_path / "state", "relearn", "gate", *dates)
-        assert "Learning it from 120 frames" in self.watch(tmp_path).stderr
+        assert "Fitting a detector to 120 frames" in self.watch(tmp_path).stderr
 
     def test_a_detectors_feed_starts_again_from_it(self, story_state, go_on):
         invoke("accept", story_state, "gate")

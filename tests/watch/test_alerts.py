@@ -240,7 +240,7 @@ def test_a_test_reaches_each_recipient_once_and_names_one_that_is_down(story, wa
         )
     assert [post["title"] for post in posts] == ["watch: a test"] * 2
     outcomes = [line.partition(": ")[2] for line in done.stdout.splitlines()]
-    assert outcomes == ["It took the message."] * 2 + ["Connection refused."]
+    assert outcomes == ["The test message was delivered."] * 2 + ["Connection refused."]
     assert not (tmp_path / "state").exists()
 
 

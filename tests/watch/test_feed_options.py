@@ -249,7 +249,7 @@ def test_a_video_file_is_learnt_again_from_itself(tmp_path):
     write_video(tmp_path / "clip.mkv", days(20, 1))
     for areas in [], [[0, 0, 0.2, 0.2]]:
         table = f'[feeds.clip]\nsource = "clip.mkv"\nignore = {areas}'
-        assert "It has been learnt" in run(tmp_path, f'backend = "pytorch"\n{table}').stderr
+        assert "The detector is ready" in run(tmp_path, f'backend = "pytorch"\n{table}').stderr
 
 
 @pytest.mark.parametrize("later", [["yard", "gate"], ["gate"], ["dock", "gate"]])

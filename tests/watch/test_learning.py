@@ -45,7 +45,7 @@ def short(tmp_path_factory):
 
 def test_a_feed_learns_until_its_span_is_full(short):
     assert "gate: learning; 20 images" in short.first_run.stdout
-    assert "INFO gate: Learning it from 48 frames" in short.second_run.stderr
+    assert "INFO gate: Fitting a detector to 48 frames" in short.second_run.stderr
 
 
 def test_a_feed_says_what_has_come_and_until_when_it_learns(short):
@@ -247,7 +247,7 @@ def test_a_tiny_grey_first_feed_does_not_blind_the_next(tmp_path):
 def test_half_of_a_raw_video_is_learnt(tmp_path):
     write_video(tmp_path / "gate.h264", days(8, 0), rate=2, codec="libx264")
     done = watch(tmp_path / "state", aged(tmp_path) / "gate.h264")
-    assert "Learning it from 48 frames" in done.stderr
+    assert "Fitting a detector to 48 frames" in done.stderr
     assert "; 96 images" in done.stdout
 
 

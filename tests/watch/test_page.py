@@ -133,8 +133,9 @@ def test_a_chart_breaks_at_a_gap_and_marks_what_is_unusual(history, gate):
 def test_no_feed_is_normal_while_watch_is_not_running(watch_once, tmp_path):
     watch_once(tmp_path / "state", aged(write_days(tmp_path / "gate", STORY[:24])))
     with History(tmp_path / "state") as history:
-        labels = [wall.wall(history, is_running).tiles[0].label for is_running in (True, False)]
-    assert labels == ["Normal", "Not watched"]
+        running, stopped = (wall.wall(history, is_running).tiles[0] for is_running in (True, False))
+    assert (running.label, stopped.label) == ("Normal", "Not watched")
+    assert stopped.advice.startswith("It was normal when watch stopped.")
 
 
 @pytest.mark.parametrize(

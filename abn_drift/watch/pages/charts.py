@@ -35,7 +35,7 @@ _KINDS = {
     "output": _Kind("Output “{}”", "{:.4g}"),
     "unfamiliar_share": _Kind("Unfamiliar pictures", "{:.0%}"),
     "view_match": _Kind("Match with the learnt view", "{:.0%}"),
-    "changed_area": _Kind("Changed area", "{:.0%}"),
+    "changed_area": _Kind("Changed area", "{:.1%}"),
     "shift_x": _Kind("Moved right", "{:.1f} px"),
     "shift_y": _Kind("Moved down", "{:.1f} px"),
     "brightness": _Kind("Brightness", "{:.3g}"),

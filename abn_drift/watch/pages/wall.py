@@ -82,7 +82,7 @@ class Wall:
         if troubled:
             verb = "needs" if troubled == 1 else "need"
             return f"{troubled} of {counted(len(self.tiles), 'feed')} {verb} a look"
-        return "No incident is open" if self.is_running else "No feed is being watched"
+        return "No feed needs a look" if self.is_running else "No feed is being watched"
 
 
 def wall(history: History, is_running: bool) -> Wall:
@@ -115,7 +115,7 @@ def _advice(summary: FeedSummary, state: str, incident: Incident | None) -> str:
     if incident is not None:
         return incident.action
     if state == UNWATCHED:
-        return "Start watch"
+        return f"It was {LABELS[summary.state].lower()} when watch stopped. Start watch"
     if state == "normal":
         return "Nothing to do"
     if record.images == 0:
