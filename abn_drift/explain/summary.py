@@ -33,7 +33,8 @@ def summarise(explanation: Explanation) -> str:
         lines.append(_describe_clusters(explanation))
     if explanation.effect:
         lines.append(f"Effect: {explanation.effect}.")
-    lines.append(explanation.harm)
+    if explanation.has_answers:
+        lines.append(explanation.harm)
     return "\n".join(map(printable, lines))
 
 

@@ -74,3 +74,7 @@ def test_the_summary_has_a_line_for_each_finding():
 
 def test_the_summary_holds_no_control_characters():
     assert "\x1b" not in str(made_up(cause='class mix: more "\x1b[2J"'))
+
+
+def test_the_summary_of_a_camera_without_a_model_says_nothing_of_accuracy():
+    assert "ccuracy" not in str(made_up(confidence=None))
