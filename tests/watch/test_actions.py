@@ -175,7 +175,7 @@ class TestRelearn:
         invoke("feeds", root / "state", "relearn", "gate", *dates)
         done = self.watch(root)
         assert "was closed" in done.stdout
-        assert ("has been learnt" in done.stderr) == (last <= 24)
+        assert ("The detector is ready" in done.stderr) == (last <= 24)
         self.watch(root, moved(6, 3))
         line = invoke("feeds", root / "state").stdout
         assert line.startswith("gate: normal; 360 images")

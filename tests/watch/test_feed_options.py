@@ -121,7 +121,7 @@ def test_ignoring_an_area_learns_the_feed_again_and_only_other_faults_count(tmp_
 
     gate = {"ignore": [[0, 0, 0.45, 0.5]]}
     done = run(tmp_path, top, gate=gate)
-    assert "ignored areas have changed" in done.stderr and "has been learnt" in done.stderr
+    assert "ignored areas have changed" in done.stderr and "The detector is ready" in done.stderr
     write_days(tmp_path / "gate", np.concatenate([with_poster(days(3, 3)), days(2, 4)]), first=180)
     invoke("watch", aged(tmp_path / "gate"), "--state", state, "--once")  # It keeps the areas.
     assert feeds(state)["gate"]["state"] == "normal"

@@ -16,7 +16,10 @@ from support.filming import time_of, write_days, write_deep_video, write_video
 from support.mishaps import elsewhere
 
 from abn_drift import load_detector
+from abn_drift.store.history import History
 from abn_drift.watch.learner import Learner, is_same_detector
+from abn_drift.watch.pages.incident import incident_page
+from abn_drift.watch.pages.wall import tile
 
 
 def watch(state, *arguments, status=0):
@@ -167,7 +170,15 @@ class TestTwoFeedsOnOneNetwork:
         assert (two_feeds.state / "network" / "c_ref.npy").read_bytes() == two_feeds.first_network
 
     def test_each_incident_shows_the_view_as_it_was_learnt(self, two_feeds):
-        assert two_feeds.page.count('alt="As it was learnt"') == len(incidents(two_feeds.state))
+        with History(two_feeds.state) as history:
+            tiles = {each.id: tile(history, each, True) for each in history.feeds.all()}
+            pages = [
+                incident_page(history, each, tiles[each.feed]) for each in history.incidents.all()
+            ]
+        assert ["As learnt" in page.pictures for page in pages] == [True] * 3
+
+    def test_the_file_shows_each_incident_before_it_began(self, two_feeds):
+        assert two_feeds.page.count('alt="Before"') == len(incidents(two_feeds.state))
 
     def test_a_learnt_feed_accepts_a_new_view(self, two_feeds, tmp_path):
         state = shutil.copytree(two_feeds.state, tmp_path / "state")

@@ -130,7 +130,7 @@ def test_sigterm_does_not_wait_for_a_fit(tmp_path):
     folder = aged(write_days(tmp_path / "gate", days(41, 0, 128)))
     options = "--state", tmp_path / "state", "--learn", "40d", "--metrics", "off"
     with watching(folder, *options) as process:
-        assert any("Learning it" in line for line in process.stderr)
+        assert any("Fitting a detector" in line for line in process.stderr)
         process.terminate()
         stdout, stderr = process.communicate(timeout=120)
     assert process.returncode == 0, stderr
