@@ -142,7 +142,7 @@ def thirty_streams(lab, _):
     faulty = [[healthy, footage.clip(lab, fault=fault), seconds / 2] for fault in footage.FAULTS]
     schedule = [*faulty, *[[healthy, None, 0]] * (30 - len(faulty))]
     names = [*footage.FAULTS, *(f"healthy-{number}" for number in range(30))]
-    saved = detector(lab)
+    saved = detector(lab, reference=KEY_FRAMES)
     with tempfile.TemporaryDirectory() as state, footage.streams(schedule) as urls:
         sources = [f"{name}={url}" for name, url in zip(names, urls)]
         with (
