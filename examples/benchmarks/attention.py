@@ -75,7 +75,7 @@ def clutter(lab):
             peaks.append(percent(test.holds(maps), False))
             accuracies.append(percent(predicted == test.labels, False))
         rows.append([backend, ", ".join(peaks), ", ".join(accuracies)])
-    table("Digits among clutter, %, by seed", ["training", "peak on the digit", "accuracy"], rows)
+    table("Digits among clutter, %, by seed", ["network", "peak on the digit", "accuracy"], rows)
 
 
 def grad_cam(model, x):
