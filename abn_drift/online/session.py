@@ -26,6 +26,7 @@ from .freezing import FreezeCheck
 from .incidents import Check, Close, Evolve, Identify, IncidentTracker, Open, OpenIncident, Step
 from .pace import CLOCK, Pace
 from .recent import FeedBasis, RecentState
+from .tampering import TamperResult
 from .window import Finding, Window, is_clearly_quiet
 
 
@@ -128,12 +129,17 @@ class Session:
     @property
     def is_view_missing(self) -> bool:
         """Whether the view has gone missing within the last period, which may yet become an incident."""
-        window = self.latest_window()
-        tampering = window.tampering if window else None
-        if tampering is None or not tampering.is_sound.any():
+        tampering = self._recent_tampering()
+        if tampering is None:
             return False
         last_sound = np.flatnonzero(tampering.is_sound)[-1]
         return bool(tampering.is_missing[last_sound:].any())
+
+    @property
+    def is_view_disturbed(self) -> bool:
+        """Whether the view has been lost, moved or partly covered within the last period, and still is."""
+        tampering = self._recent_tampering()
+        return tampering is not None and not tampering.is_sound[-1]
 
     @property
     def normal_until(self) -> float | None:
@@ -259,6 +265,14 @@ class Session:
         self.slow.frames = self.quick.frames = None
         self.tracker.seen_since = {}
         self.is_tested = False
+
+    def _recent_tampering(self) -> TamperResult | None:
+        """Return the tamper check of the last period, or None unless some of its frames show the view."""
+        window = self.latest_window()
+        tampering = window.tampering if window else None
+        if tampering is None or not tampering.is_sound.any():
+            return None
+        return tampering
 
     def _push_frame(self, frame: Signals) -> list[Event]:
         """Take one frame, which `pace` has counted, and run the checks that are due."""

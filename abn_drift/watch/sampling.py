@@ -28,14 +28,15 @@ def fails_trial(feed: FeedRecord, session: Session, frame: Frame) -> bool:
     """Return whether a key frame that a session has just taken shows that its key frames will not do.
 
     A codec gives them more bits than other frames, so a reference of those may find them sharper or noisier.
-    That shows within the first periods, as a sign that would become an incident.
+    That shows within the first periods, as a sign that would become an incident. But no codec hides or moves
+    the view, so such a change is left to become one.
     """
     if key_frame_of(frame.shown) is None:
         return False
     if feed.key_frames_since is None:
         feed.key_frames_since = frame.time
     is_on_trial = frame.time - feed.key_frames_since < _PERIODS_OF_TRIAL * session.period
-    return is_on_trial and session.has_unconfirmed_change
+    return is_on_trial and session.has_unconfirmed_change and not session.is_view_disturbed
 
 
 class Sampling(NamedTuple):

@@ -225,3 +225,21 @@ def test_key_frames_that_are_unlike_a_detectors_reference_raise_no_alarm(fps, n_
     assert incidents(state) == []
     assert ("all frames are decoded" in done.stderr) == (n_images > 300)
     assert feeds(state)["gate"]["images"] >= n_images
+
+
+@pytest.mark.parametrize("fault", [np.zeros_like, lambda frame: np.roll(frame, 6, 1)])
+def test_a_gross_fault_during_their_trial_is_not_blamed_on_key_frames(fault, tmp_path):
+    def film(name, frames):
+        options = {"x264-params": "keyint=10:scenecut=0:bframes=0:qp=10"}
+        return write_video(tmp_path / name, frames, rate=5, codec="libx264", options=options)
+
+    old = film("old.mp4", [noisy(number) for number in range(3000)])
+    later = [noisy(5000 + number) for number in range(1800)]
+    new = film("new.mp4", later[:900] + [fault(frame) for frame in later[900:]])
+    save_detector(ABNDrift(Video(old, 0.5), "pytorch", epochs=1, verbose=0), tmp_path / "detector")
+    state = tmp_path / "state"
+    done = invoke(
+        "watch", f"gate={new}", "--state", state, "--once", "--detector", tmp_path / "detector"
+    )
+    assert [each["status"] for each in incidents(state)] == ["fault"]
+    assert "all frames are decoded" not in done.stderr
