@@ -28,8 +28,8 @@ def fails_trial(feed: FeedRecord, session: Session, frame: Frame) -> bool:
     """Return whether a key frame that a session has just taken shows that its key frames will not do.
 
     A codec gives them more bits than other frames, so a reference of those may find them sharper or noisier.
-    That shows within the first periods, as a sign that would become an incident. But no codec hides or moves
-    the view, so such a change is left to become one.
+    That shows within the first periods, as a change that would become a false incident. A codec never hides
+    or moves the view, so a disturbed view counts as a real fault, and does not end the trial.
     """
     if key_frame_of(frame.shown) is None:
         return False

@@ -206,22 +206,28 @@ def test_a_signal_stores_all_that_a_stream_has_put_off(tmp_path):
     assert feeds(state)["gate"]["images"] >= len(asked) - 3
 
 
+def film(path, frames, quality):
+    """Write H.264 at five frames a second, with a key frame every 2 s."""
+    options = {"x264-params": f"keyint=10:scenecut=0:bframes=0:{quality}"}
+    return write_video(path, frames, rate=5, codec="libx264", options=options)
+
+
+def watch_with_detector(reference, video, state):
+    """Fit a detector to the reference, and watch the video once with it."""
+    saved = state.with_name("detector")
+    save_detector(ABNDrift(reference, "pytorch", epochs=1, verbose=0), saved)
+    return invoke("watch", f"gate={video}", "--state", state, "--once", "--detector", saved)
+
+
 @pytest.mark.parametrize(
     "fps, n_images", [(0.5, 300), (1, 500)], ids=["of key frames", "of others too"]
 )
 def test_key_frames_that_are_unlike_a_detectors_reference_raise_no_alarm(fps, n_images, tmp_path):
-    def film(name, seed, options):
-        frames = [noisy(seed + number) for number in range(3000)]
-        options = {"x264-params": f"keyint=10:scenecut=0:bframes=0:{options}"}
-        return write_video(tmp_path / name, frames, rate=5, codec="libx264", options=options)
-
-    old, new = (film(f"{seed}.mp4", seed, "qp=10:ipratio=0.2") for seed in (0, 5000))
-    detector = ABNDrift(Video(old, fps), "pytorch", epochs=1, verbose=0)
-    save_detector(detector, tmp_path / "detector")
+    quality = "qp=10:ipratio=0.2"
+    old = film(tmp_path / "old.mp4", [noisy(number) for number in range(3000)], quality)
+    new = film(tmp_path / "new.mp4", [noisy(5000 + number) for number in range(3000)], quality)
     state = tmp_path / "state"
-    done = invoke(
-        "watch", f"gate={new}", "--state", state, "--once", "--detector", tmp_path / "detector"
-    )
+    done = watch_with_detector(Video(old, fps), new, state)
     assert incidents(state) == []
     assert ("all frames are decoded" in done.stderr) == (n_images > 300)
     assert feeds(state)["gate"]["images"] >= n_images
@@ -229,17 +235,10 @@ def test_key_frames_that_are_unlike_a_detectors_reference_raise_no_alarm(fps, n_
 
 @pytest.mark.parametrize("fault", [np.zeros_like, lambda frame: np.roll(frame, 6, 1)])
 def test_a_gross_fault_during_their_trial_is_not_blamed_on_key_frames(fault, tmp_path):
-    def film(name, frames):
-        options = {"x264-params": "keyint=10:scenecut=0:bframes=0:qp=10"}
-        return write_video(tmp_path / name, frames, rate=5, codec="libx264", options=options)
-
-    old = film("old.mp4", [noisy(number) for number in range(3000)])
+    old = film(tmp_path / "old.mp4", [noisy(number) for number in range(3000)], "qp=10")
     later = [noisy(5000 + number) for number in range(1800)]
-    new = film("new.mp4", later[:900] + [fault(frame) for frame in later[900:]])
-    save_detector(ABNDrift(Video(old, 0.5), "pytorch", epochs=1, verbose=0), tmp_path / "detector")
+    new = film(tmp_path / "new.mp4", later[:900] + [fault(frame) for frame in later[900:]], "qp=10")
     state = tmp_path / "state"
-    done = invoke(
-        "watch", f"gate={new}", "--state", state, "--once", "--detector", tmp_path / "detector"
-    )
+    done = watch_with_detector(Video(old, 0.5), new, state)
     assert [each["status"] for each in incidents(state)] == ["fault"]
     assert "all frames are decoded" not in done.stderr
